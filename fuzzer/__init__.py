@@ -1,0 +1,1 @@
+"""How to run and judge a program. Knows no database and no HTTP."""

@@ -1,0 +1,48 @@
+"""What a backend is: one self-contained function, and what the judge must know about it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Run = Callable[..., Any]
+"""`run(model, inputs, **settings) -> outputs`. Reproducers print it as it stands.
+
+It may use `torch`, `nn` and `np`, and imports all else itself. A backend that moves the inputs
+puts the moved tensors into the `inputs` list, where writes and gradients are then looked for.
+"""
+
+
+class UnavailableError(Exception):
+    """The backend cannot run here. The message gives the cause and what to install."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a backend owes and offers. Plain data, sent from the sandbox to its worker."""
+
+    writes_back: bool = False  # owes the writes to inputs and buffers
+    keeps_structure: bool = False  # owes tuples and Python numbers, not just flat tensors
+    trains: bool = False  # owes gradients
+    formats: tuple[int, ...] = ()  # storage formats that an input can be cast to
+    # Documented limits: by the dtype whose wrong results they explain, the reason in words.
+    limits: Mapping[str, str] = field(default_factory=dict)
+    confirmed_on: str | None = None  # the backend that confirms its findings and takes the blame
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str  # canonical, with its settings
+    run: Run
+    settings: Mapping[str, Any] = field(default_factory=dict)  # keywords of `run`
+    traits: Traits = field(default_factory=Traits)
+    # `run_dynamic(model, input_sets, **settings) -> list of outputs` compiles once, with a
+    # symbolic size wherever the sets differ.
+    run_dynamic: Run | None = None
+    # The stages before the last, in order, each a `run(model, inputs)` that stops there.
+    stages: Mapping[str, Run] = field(default_factory=dict)
+    last_stage: str | None = None
+    refuses: Callable[[BaseException], bool] = lambda error: isinstance(error, NotImplementedError)
+    # Whether a process that has run it may fork; false with thread pools or a device context.
+    forks: bool = False
+    # Whether a process may go on after it has raised; false for a device.
+    survives_errors: bool = True

@@ -1,0 +1,1 @@
+"""Decides whether a backend's results are ones that PyTorch allows."""

@@ -1,0 +1,1 @@
+"""From TVM's Relax graphs back to torch source."""

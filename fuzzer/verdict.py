@@ -1,0 +1,74 @@
+"""The judgement of one run of a case. Plain data, and free of torch."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNSUPPORTED = "unsupported"  # the backend declined cleanly
+    UNDEFINED = "undefined"  # PyTorch promises no result
+
+
+class Kind(StrEnum):
+    VALUE = "value"
+    NONFINITE = "nonfinite"  # only NaN or Inf handling differs
+    DTYPE = "dtype"
+    SHAPE = "shape"
+    STRUCTURE = "structure"
+    MUTATION = "mutation"  # only inputs or buffers differ
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+
+    @property
+    def is_wrong_result(self) -> bool:
+        return self not in (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one result of a run is found."""
+
+    role: Literal["output", "input", "buffer", "gradient"]
+    # A position among the flattened outputs or the inputs, or a buffer's or parameter's name.
+    key: int | str
+    # With dynamic shapes, which of the runs.
+    run: int = 0
+
+
+@dataclass(frozen=True)
+class Element:
+    """One compared element. The numbers are text, so NaN and 64-bit integers survive JSON."""
+
+    index: tuple[int, ...]
+    expected: str
+    actual: str
+    allowed: str  # "inf" where PyTorch promises nothing
+    wrong: bool
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One wrong result."""
+
+    place: Place
+    kind: Kind
+    summary: str  # one line: which result, how many elements, and the worst of them
+    expected_type: str  # as in "float32[2, 3]"
+    actual_type: str
+    elements: tuple[Element, ...] = ()  # a bounded excerpt that includes the worst
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    kind: Kind | None = None
+    explanation: str = ""  # one line
+    differences: tuple[Difference, ...] = ()
+    # What tells two errors or crashes apart: the raising frame, or the signal.
+    site: str = ""
+    # The traceback, and the end of the backend's output.
+    log: str = ""

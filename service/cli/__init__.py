@@ -1,0 +1,1 @@
+"""The `dissent` command."""

@@ -1,0 +1,23 @@
+"""The `dissent` command. Each command imports what it needs when it runs, so help is quick."""
+
+import sys
+
+from typer import Typer
+
+from service.cli.options import err
+from strategies.errors import InputError
+
+app = Typer(
+    help="Find, shrink and replay bugs in PyTorch translators and devices.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        err.print(f"error: {error}")
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Schedules jobs on workers and writes their results to the store."""

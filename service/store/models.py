@@ -1,0 +1,180 @@
+"""The tables."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+
+class Status(StrEnum):
+    OPEN = "open"
+    FIXED = "fixed"
+    REGRESSED = "regressed"
+    IGNORED = "ignored"
+    DUPLICATE = "duplicate"
+
+
+def now() -> datetime:
+    """Times are stored in UTC, without a zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class Base(DeclarativeBase):
+    # Named constraints let a migration alter them on SQLite.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {str: Text, list[str]: JSON, dict[str, Any]: JSON}
+
+
+class Campaign(Base):
+    __tablename__ = "campaigns"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[str] = mapped_column(default="running")  # or finished, or interrupted
+    host: Mapped[str]
+    pid: Mapped[int]
+    backends: Mapped[list[str]]
+    seed: Mapped[int] = mapped_column(BigInteger)
+    started_at: Mapped[datetime] = mapped_column(default=now)
+    updated_at: Mapped[datetime] = mapped_column(default=now)  # the heartbeat, and then the end
+    cases: Mapped[int] = mapped_column(BigInteger, default=0)
+    operators: Mapped[int] = mapped_column(BigInteger, default=0)
+    verdicts: Mapped[dict[str, Any]] = mapped_column(default=dict)  # counts by outcome
+    faults: Mapped[int] = mapped_column(default=0)  # our own
+
+
+class Failure(Base):
+    __tablename__ = "failures"
+    __table_args__ = (
+        Index(None, "backend", "id"),
+        Index(None, "status", "id"),
+        Index(None, "kind", "id"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    backend: Mapped[str]
+    title: Mapped[str]
+    kind: Mapped[str]
+    status: Mapped[str] = mapped_column(default=Status.OPEN)
+    duplicate_of: Mapped[int | None] = mapped_column(ForeignKey("failures.id"), index=True)
+    note: Mapped[str] = mapped_column(default="")
+    upstream: Mapped[str | None]
+    nodes: Mapped[int]
+    size: Mapped[int] = mapped_column(BigInteger)
+    minimized: Mapped[bool]
+    digest: Mapped[str] = mapped_column(index=True)
+    occurrences: Mapped[int] = mapped_column(BigInteger, default=1)
+    version: Mapped[str]  # of the backend, when the case was last run
+    campaign_id: Mapped[int | None] = mapped_column(ForeignKey("campaigns.id"), index=True)
+    first_seen: Mapped[datetime] = mapped_column(default=now, index=True)
+    last_seen: Mapped[datetime] = mapped_column(default=now)
+
+    evidence: Mapped["Evidence"] = relationship(cascade="all, delete-orphan")
+    tags: Mapped[list["Tag"]] = relationship(cascade="all, delete-orphan")
+    history: Mapped[list["Event"]] = relationship(order_by="Event.id")
+
+
+class Evidence(Base):
+    """A failure's smallest case. It is bulky, so it stays out of the table that lists scan."""
+
+    __tablename__ = "evidence"
+
+    failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), primary_key=True)
+    case: Mapped[str]
+    source: Mapped[str]
+    script: Mapped[str]
+    needs: Mapped[list[str]]
+    verdict: Mapped[dict[str, Any]]  # a fuzzer.verdict.Verdict
+    environment: Mapped[dict[str, Any]]
+    stage: Mapped[str | None]
+    kernels: Mapped[list[str]]
+    rate: Mapped[float]
+
+
+class Tag(Base):
+    """An operator or a dtype of a failure's case, to filter by."""
+
+    __tablename__ = "tags"
+    __table_args__ = (Index(None, "facet", "name", "failure_id"),)
+
+    failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), primary_key=True)
+    facet: Mapped[str] = mapped_column(primary_key=True)  # op or dtype
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Trigger(Base):
+    """A failure has several when other operators, or merged failures, share its cause."""
+
+    __tablename__ = "triggers"
+    __table_args__ = (UniqueConstraint("backend", "digest"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), index=True)
+    backend: Mapped[str]
+    digest: Mapped[str]  # of the text
+    text: Mapped[str]
+
+
+class Event(Base):
+    """A line of a failure's history."""
+
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), index=True)
+    at: Mapped[datetime] = mapped_column(default=now)
+    what: Mapped[str]  # found, seen, shrunk, noted, or the new status
+    detail: Mapped[str] = mapped_column(default="")
+    version: Mapped[str | None]
+
+
+class Queued(Base):
+    """A suspect that waits to be shrunk."""
+
+    __tablename__ = "suspects"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    backend: Mapped[str] = mapped_column(index=True)
+    case: Mapped[str]
+    kind: Mapped[str]
+    ops: Mapped[list[str]]
+    nodes: Mapped[int]
+    hint: Mapped[str]
+    runs: Mapped[int] = mapped_column(default=0)
+    claimed_by: Mapped[int | None] = mapped_column(ForeignKey("campaigns.id"))
+
+
+class Build(Base):
+    """One version of one backend."""
+
+    __tablename__ = "builds"
+    __table_args__ = (UniqueConstraint("backend", "version"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    backend: Mapped[str]
+    version: Mapped[str]
+    last_used: Mapped[datetime] = mapped_column(default=now)
+
+
+class Covered(Base):
+    """One tally of a build's strategies.coverage.Coverage."""
+
+    __tablename__ = "coverage"
+    __table_args__ = (Index(None, "build_id", "fact"),)
+
+    build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"), primary_key=True)
+    op: Mapped[str] = mapped_column(primary_key=True)
+    fact: Mapped[str] = mapped_column(primary_key=True)
+    passed: Mapped[int] = mapped_column(BigInteger)
+    failed: Mapped[int] = mapped_column(BigInteger)
+    raised: Mapped[int] = mapped_column(BigInteger)
+    refused: Mapped[int] = mapped_column(BigInteger)

@@ -1,0 +1,1 @@
+"""What to run. Knows no backend and no database."""

@@ -1,0 +1,1 @@
+"""The operator declarations, one file for each family."""
