@@ -63,6 +63,7 @@ class Finding:
     version: str
     title: str
     trigger: str
+    identity: str  # findings of one backend with one identity are one failure
     needs: tuple[str, ...]  # the trigger in words, a line for each call
     verdict: Verdict
     case: str
@@ -76,6 +77,7 @@ class Finding:
     minimized: bool
     rate: float  # the share of runs in a fresh sandbox that failed
     environment: Mapping[str, str]
+    joins: int | None = None  # the known failure that has the same cause
     stage: str | None = None  # the first stage of the backend that is wrong
     kernels: tuple[str, ...] = ()
     documented: str | None = None  # why it is to be ignored: the backend documents this limit

@@ -120,6 +120,7 @@ class Trigger(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), index=True)
     backend: Mapped[str]
+    identity: Mapped[str] = mapped_column(index=True)
     digest: Mapped[str]  # of the text
     text: Mapped[str]
 
