@@ -4,7 +4,17 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 
@@ -21,6 +31,16 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+class AnyText(TypeDecorator[str]):
+    """Text from a backend may hold a NUL or a lone surrogate, which a database would refuse."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.encode(errors="replace").decode().replace("\0", "?")
+
+
 class Base(DeclarativeBase):
     # Named constraints let a migration alter them on SQLite.
     metadata = MetaData(
@@ -31,7 +51,7 @@ class Base(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
         }
     )
-    type_annotation_map: ClassVar = {str: Text, list[str]: JSON, dict[str, Any]: JSON}
+    type_annotation_map: ClassVar = {str: AnyText, list[str]: JSON, dict[str, Any]: JSON}
 
 
 class Campaign(Base):
@@ -120,7 +140,7 @@ class Trigger(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), index=True)
     backend: Mapped[str]
-    identity: Mapped[str] = mapped_column(index=True)
+    identity: Mapped[str] = mapped_column(index=True)  # a digest too: an index entry is bounded
     digest: Mapped[str]  # of the text
     text: Mapped[str]
 
@@ -133,7 +153,7 @@ class Event(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), index=True)
     at: Mapped[datetime] = mapped_column(default=now)
-    what: Mapped[str]  # found, seen, shrunk, noted, or the new status
+    what: Mapped[str]  # found, seen, shrunk, retested, noted, or the new status
     detail: Mapped[str] = mapped_column(default="")
     version: Mapped[str | None]
 
@@ -142,6 +162,7 @@ class Queued(Base):
     """A suspect that waits to be shrunk."""
 
     __tablename__ = "suspects"
+    __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     backend: Mapped[str] = mapped_column(index=True)
@@ -151,6 +172,7 @@ class Queued(Base):
     nodes: Mapped[int]
     hint: Mapped[str]
     runs: Mapped[int] = mapped_column(default=0)
+    deaths: Mapped[int] = mapped_column(default=0)  # of workers that were shrinking it
     claimed_by: Mapped[int | None] = mapped_column(ForeignKey("campaigns.id"))
 
 

@@ -1,0 +1,152 @@
+"""Opening a database, and the one lock that its writers share."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.orm import Session
+
+from service.store.models import Base
+from strategies.errors import InputError
+
+REVISIONS = ("0001",)  # oldest first; listed here because Alembic is slow to import
+PATIENCE = 5  # seconds to wait for a lock or a server
+_WRITERS = int.from_bytes(b"dissent")  # the key of PostgreSQL's advisory lock
+
+
+def connect(db: str, *, create: bool = True) -> Engine:
+    """Open a SQLite file or a URL, and bring it to this release's schema."""
+    url = _url(db)
+    if not create and url.drivername == "sqlite" and not Path(url.database or "").exists():
+        raise InputError(f"No database at {db}. Run `dissent fuzz` first, or name one with --db.")
+    engine = _engine(url)
+    try:
+        _migrate(engine)
+    except DBAPIError as error:
+        raise InputError(f"Cannot use the database {shown(url)}: {cause(error)}") from None
+    finally:
+        engine.dispose()  # leaves nothing open on a database that was refused
+    return engine
+
+
+@contextmanager
+def writing(engine: Engine) -> Iterator[Session]:
+    """A transaction that no other writer interleaves with, in this process or on any machine."""
+    with Session(engine, expire_on_commit=False) as session, session.begin():
+        _lock(session.connection())
+        yield session
+
+
+def shown(url: URL) -> str:
+    """A name for the database that --db accepts, less any password."""
+    if url.drivername == "sqlite":
+        return url.database or ""
+    public = URL.create("postgresql", url.username, None, url.host, url.port, url.database)
+    query = {key: value for key, value in url.query.items() if "password" not in key}
+    return public.set(query=query).render_as_string()
+
+
+def cause(error: DBAPIError) -> str:
+    """The driver's words, without the statement and its parameters."""
+    return str(error.orig).strip().partition("\n")[0]
+
+
+def is_full(error: DBAPIError) -> bool:
+    if isinstance(error.orig, sqlite3.Error):
+        # A quota, or no room for the log's index, is reported as a failed write.
+        return error.orig.sqlite_errorcode in (
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_IOERR_WRITE,
+            sqlite3.SQLITE_IOERR_SHMSIZE,
+        )
+    return getattr(error.orig, "sqlstate", None) == "53100"  # disk_full
+
+
+def _url(db: str) -> URL:
+    db = db.strip()
+    if "://" not in db:
+        url = URL.create("sqlite", database=db)
+    else:
+        try:
+            url = make_url(db)
+        except (ArgumentError, ValueError):
+            raise InputError("--db is not a URL like postgresql://user@host:5432/name.") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        if "@" in f"{url.host}{url.database}":  # the rest of a password, which must not be shown
+            raise InputError("Write an @ in the database's password as %40.")
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise InputError(f"--db takes SQLite or PostgreSQL, not {url.get_backend_name()}.")
+    if url.database in (None, "", ":memory:"):
+        raise InputError("--db needs the name of a file.")
+    return url.set(drivername="sqlite", database=str(Path(url.database or "").expanduser()))
+
+
+def _engine(url: URL) -> Engine:
+    if url.drivername == "sqlite":
+        engine = create_engine(url, json_serializer=_json, connect_args={"timeout": PATIENCE})
+        event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys = ON"))
+        return engine
+    limits = {"connect_timeout": str(PATIENCE), "tcp_user_timeout": str(PATIENCE * 1000)}
+    url = url.set(query={**limits, **url.query})
+    try:
+        return create_engine(url, json_serializer=_json, pool_pre_ping=True)
+    except ImportError:
+        raise InputError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
+
+
+def _json(value: object) -> str:
+    """Less any lone surrogate in a backend's output, which no reader could encode."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+
+
+def _lock(connection: Connection) -> None:
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        # The second limit frees the lock of a daemon that froze or lost its network.
+        connection.exec_driver_sql(
+            f"SET LOCAL lock_timeout = '{PATIENCE}s';"
+            "SET LOCAL idle_in_transaction_session_timeout = '60s';"
+            f"SELECT pg_advisory_xact_lock({_WRITERS})"
+        )
+
+
+def _migrate(engine: Engine) -> None:
+    with engine.connect() as connection:
+        if _revision(connection) != REVISIONS[-1]:
+            from alembic import command
+            from alembic.config import Config
+
+            config = Config(attributes={"connection": connection})
+            scripts = str(files("torchdissent.migrations"))
+            config.set_main_option("script_location", scripts.replace("%", "%%"))
+            _lock(connection)  # of daemons that start together, the others find the work done
+            command.upgrade(config, "head")
+            connection.commit()
+        if engine.dialect.name == "sqlite":
+            # Lets the server read while a campaign writes. The mode lasts, so if the file is
+            # busy or read-only now, the next process to open it sets it.
+            with suppress(OperationalError):
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+
+def _revision(connection: Connection) -> str | None:
+    name = shown(connection.engine.url)
+    tables = set(inspect(connection).get_table_names())
+    if "alembic_version" not in tables:
+        if tables and (connection.dialect.name == "sqlite" or tables & set(Base.metadata.tables)):
+            raise InputError(f"{name} is another program's database. Name a new one with --db.")
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if revision not in REVISIONS:
+        raise InputError(
+            f"{name} has schema {revision!r}, from a newer release of torchdissent or from another"
+            " program. Upgrade torchdissent, or name another database with --db."
+        )
+    return revision

@@ -1,0 +1,172 @@
+"""One bug, one record: how findings and retests change the stored failures.
+
+Each function that writes is free of races inside `database.writing`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from hashlib import sha256
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session, aliased
+
+from fuzzer.jobs import Finding, Known
+from fuzzer.verdict import Outcome, Verdict
+from service.store.models import Event, Evidence, Failure, Status, Tag, Trigger, now
+
+MAX_TRIGGERS = 200  # of one failure
+MAX_ROUTINE_EVENTS = 50  # of one failure; what changed its status, and its notes, are all kept
+_ROUTINE = ("seen", "shrunk", "retested")
+
+
+def record(session: Session, finding: Finding, campaign_id: int | None = None) -> tuple[int, bool]:
+    """File a finding. Returns its failure's id, and whether that failure is new."""
+    failure = _same_bug(session, finding)
+    is_new = failure is None
+    if failure is None:
+        failure = _open(session, finding, campaign_id)
+    else:
+        _meet_again(session, failure, finding)
+    _add_trigger(session, failure, finding)
+    session.flush()
+    return failure.id, is_new
+
+
+def recur(session: Session, counts: Mapping[int, int]) -> None:
+    """Count the cases that were recognised, by their triggers, as known failures."""
+    for failure_id, count in counts.items():
+        if failure := resolve(session, failure_id):
+            failure.occurrences += count
+            failure.last_seen = now()
+
+
+def retested(session: Session, failure_id: int, verdict: Verdict, version: str) -> Failure:
+    """Move a failure on by the verdict that its case got from this version of its backend."""
+    failure = session.get_one(Failure, failure_id)
+    before, failure.version = failure.version, version
+    versions = f"on {version}" if before == version else f"on {version}, after {before}"
+    if verdict.outcome is Outcome.PASS and failure.status not in (Status.FIXED, Status.DUPLICATE):
+        _move(session, failure, Status.FIXED, f"passes {versions}", version)
+    elif verdict.outcome is Outcome.FAIL and failure.status == Status.FIXED:
+        _move(session, failure, Status.REGRESSED, f"fails {versions}", version)
+    else:
+        detail = ": ".join(filter(None, (verdict.outcome, verdict.explanation)))
+        _log(session, failure, "retested", detail, version)
+    if verdict.outcome is Outcome.FAIL:
+        failure.last_seen = now()
+    return failure
+
+
+def known(session: Session, backend: str) -> tuple[Known, ...]:
+    """The triggers to steer around. Those of a fixed failure are fair game again."""
+    owner = aliased(Failure)
+    rows = session.execute(
+        select(owner, Trigger.text)
+        .join(Trigger, Trigger.failure_id == owner.id)
+        .where(Trigger.backend == backend)
+        .order_by(Trigger.id)
+    )
+    triggers = ((_merged_into(session, failure), text) for failure, text in rows.all())
+    return tuple(Known(each.id, text) for each, text in triggers if each.status != Status.FIXED)
+
+
+def resolve(session: Session, failure_id: int) -> Failure | None:
+    failure = session.get(Failure, failure_id)
+    return failure and _merged_into(session, failure)
+
+
+def _merged_into(session: Session, failure: Failure) -> Failure:
+    while failure.duplicate_of is not None:
+        failure = session.get_one(Failure, failure.duplicate_of)
+    return failure
+
+
+def _same_bug(session: Session, finding: Finding) -> Failure | None:
+    failure_id = finding.joins or session.scalar(
+        select(Trigger.failure_id)
+        .where(Trigger.backend == finding.backend, Trigger.identity == _digest(finding.identity))
+        .order_by(Trigger.id)
+        .limit(1)
+    )
+    return None if failure_id is None else resolve(session, failure_id)
+
+
+def _open(session: Session, finding: Finding, campaign_id: int | None) -> Failure:
+    failure = Failure(backend=finding.backend, campaign_id=campaign_id, evidence=Evidence())
+    _keep_case(failure, finding)
+    session.add(failure)
+    session.flush()
+    _log(session, failure, "found", "", finding.version)
+    if finding.documented:
+        failure.note = finding.documented
+        _move(session, failure, Status.IGNORED, finding.documented, finding.version)
+    return failure
+
+
+def _meet_again(session: Session, failure: Failure, finding: Finding) -> None:
+    failure.occurrences += 1
+    failure.last_seen = now()
+    if failure.backend != finding.backend:
+        return  # merged across backends: the case would not replay on this failure's backend
+    if failure.status == Status.FIXED:
+        detail = f"fails on {finding.version}, after {failure.version}"
+        _move(session, failure, Status.REGRESSED, detail, finding.version)
+        _keep_case(failure, finding)  # whatever its size, since the stored case passes
+    elif (not finding.minimized, finding.size) < (not failure.minimized, failure.size):
+        _log(session, failure, "shrunk", finding.title, finding.version)
+        _keep_case(failure, finding)
+    else:
+        _log(session, failure, "seen", finding.title, finding.version)
+
+
+def _keep_case(failure: Failure, finding: Finding) -> None:
+    assert finding.verdict.kind is not None
+    failure.kind = finding.verdict.kind
+    for name in ("title", "nodes", "size", "minimized", "digest", "version"):
+        setattr(failure, name, getattr(finding, name))
+    evidence = failure.evidence
+    for name in ("case", "source", "script", "stage", "rate"):
+        setattr(evidence, name, getattr(finding, name))
+    evidence.needs = list(finding.needs)
+    evidence.kernels = list(finding.kernels)
+    evidence.verdict = asdict(finding.verdict)
+    evidence.environment = dict(finding.environment)
+    failure.tags = [
+        Tag(facet=facet, name=name)
+        for facet, names in (("op", finding.ops), ("dtype", finding.dtypes))
+        for name in dict.fromkeys(names)
+    ]
+
+
+def _add_trigger(session: Session, failure: Failure, finding: Finding) -> None:
+    digest = _digest(finding.trigger)
+    stored = session.scalar(
+        select(Trigger.id).where(Trigger.backend == finding.backend, Trigger.digest == digest)
+    )
+    count = session.scalar(select(func.count()).where(Trigger.failure_id == failure.id)) or 0
+    if stored is None and count < MAX_TRIGGERS:
+        session.add(
+            Trigger(
+                failure_id=failure.id,
+                backend=finding.backend,
+                identity=_digest(finding.identity),
+                digest=digest,
+                text=finding.trigger,
+            )
+        )
+
+
+def _move(session: Session, failure: Failure, status: Status, why: str, version: str) -> None:
+    failure.status = status
+    _log(session, failure, status, why, version)
+
+
+def _log(session: Session, failure: Failure, what: str, detail: str, version: str) -> None:
+    session.add(Event(failure_id=failure.id, what=what, detail=detail, version=version))
+    routine = select(Event.id).where(Event.failure_id == failure.id, Event.what.in_(_ROUTINE))
+    oldest = routine.order_by(Event.id.desc()).offset(MAX_ROUTINE_EVENTS)
+    session.execute(delete(Event).where(Event.id.in_(oldest)))
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()
