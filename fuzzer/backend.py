@@ -7,8 +7,9 @@ from typing import Any
 Run = Callable[..., Any]
 """`run(model, inputs, **settings) -> outputs`. Reproducers print it as it stands.
 
-It may use `torch`, `nn` and `np`, and imports all else itself. A backend that moves the inputs
-puts the moved tensors into the `inputs` list, where writes and gradients are then looked for.
+The imports, constants and functions of this package that it names are printed with it. A backend
+that moves the inputs puts the moved tensors into the `inputs` list, where writes and gradients are
+then looked for.
 """
 
 
@@ -46,3 +47,5 @@ class Backend:
     forks: bool = False
     # Whether a process may go on after it has raised; false for a device.
     survives_errors: bool = True
+    # The modules under test, by import name. They give its version and its build's fingerprint.
+    modules: tuple[str, ...] = ()

@@ -1,0 +1,90 @@
+"""`torch.compile` with Inductor, on the CPU or on a device."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fuzzer.backend import Backend, Traits
+from fuzzer.backends import aot_eager
+from fuzzer.backends import device as devices
+from fuzzer.backends.aot_eager import mark_dynamic
+from fuzzer.backends.device import full_precision, move
+from fuzzer.backends.refusals import Refusal, Refusals
+
+STAGES = {"dynamo": "eager", "aot": "aot_eager", "decompositions": "aot_eager_decomp_partition"}
+REFUSALS = (*aot_eager.REFUSALS, Refusal("MissingOperatorWithoutDecomp"))
+
+
+def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+    torch.compiler.reset()
+    return torch.compile(model, fullgraph=True)(*inputs)
+
+
+def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
+    torch.compiler.reset()
+    mark_dynamic(input_sets)
+    compiled = torch.compile(model, fullgraph=True)
+    return [compiled(*inputs) for inputs in input_sets]
+
+
+def run_on(model: nn.Module, inputs: list[Tensor], device: str, backend: str = "inductor") -> Any:
+    full_precision(device)
+    move(model, inputs, device)
+    torch.compiler.reset()
+    with torch.device(device):
+        outputs = torch.compile(model, backend=backend, fullgraph=True)(*inputs)
+    torch.get_device_module(device).synchronize()
+    return outputs
+
+
+def run_dynamic_on(model: nn.Module, input_sets: list[list[Tensor]], device: str) -> list[Any]:
+    full_precision(device)
+    for inputs in input_sets:
+        move(model, inputs, device)
+    with torch.device(device):
+        outputs = run_dynamic(model, input_sets)
+    torch.get_device_module(device).synchronize()
+    return outputs
+
+
+def backend(*, device: str = "cpu") -> Backend:
+    tune()
+    traits = Traits(writes_back=True, keeps_structure=True, trains=True)
+    if device == "cpu":
+        return Backend(
+            "inductor",
+            run,
+            traits=traits,
+            run_dynamic=run_dynamic,
+            stages={stage: partial(aot_eager.run, backend=to) for stage, to in STAGES.items()},
+            last_stage="inductor",
+            refuses=Refusals(REFUSALS),
+            forks=True,
+        )
+    return Backend(
+        "inductor",
+        run_on,
+        {"device": device},
+        traits,
+        run_dynamic_on,
+        # A kernel that is wrong in eager mode on the device is no fault of the compiler.
+        stages={"device": partial(devices.run_cuda, device=device)}
+        | {stage: partial(run_on, device=device, backend=to) for stage, to in STAGES.items()},
+        last_stage="inductor",
+        refuses=Refusals(REFUSALS + devices.REFUSALS),
+        survives_errors=False,
+        modules=(*devices.start(device), "triton"),
+    )
+
+
+def tune() -> None:
+    """Spare the work that pays only for a program that is compiled twice, or is large."""
+    from torch._functorch import config as aot
+    from torch._inductor import config
+
+    config.compile_threads = 1
+    # These caches outlive a rebuild that keeps its version string. That of the C++ kernels stays.
+    config.fx_graph_cache = aot.enable_autograd_cache = False
+    torch._dynamo.config.automatic_dynamic_local_pgo = False

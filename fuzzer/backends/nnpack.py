@@ -1,0 +1,39 @@
+"""NNPACK's convolution in place of the ordinary one, wherever it applies."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fuzzer.backend import Backend, Traits, UnavailableError
+
+
+class Nnpack(TorchDispatchMode):
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op is torch.ops.aten.convolution.default and applies(*args):
+            x, weight, bias, stride, padding = args[:5]
+            return torch._nnpack_spatial_convolution(x, weight, bias, padding, stride)
+        return op(*args, **kwargs or {})
+
+
+def applies(x: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, *rest: Any) -> bool:
+    dilation, transposed, _, groups = rest
+    if x.dim() != 4 or x.dtype != torch.float32 or transposed or {*dilation, groups} != {1}:
+        return False
+    fits = all(pad < size <= 16 for pad, size in zip(padding * 2, weight.shape[2:], strict=False))
+    # Its transforms spread a NaN over a whole tile, by design.
+    finite = all(t.numel() and t.isfinite().all() for t in (x, weight))
+    return fits and finite and torch._nnpack_available()
+
+
+def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+    with Nnpack():
+        return model(*inputs)
+
+
+def backend() -> Backend:
+    if not torch._nnpack_available():
+        raise UnavailableError("NNPACK needs a torch built with it, and a CPU with AVX2 or NEON.")
+    traits = Traits(writes_back=True, keeps_structure=True)
+    return Backend("nnpack", run, traits=traits, forks=True)

@@ -1,0 +1,62 @@
+"""`torch.onnx.export`, run by ONNX Runtime on the CPU."""
+
+import os
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fuzzer.backend import Backend
+from fuzzer.backends import export
+from fuzzer.backends.export import export_dynamic
+from fuzzer.backends.refusals import Refusal, Refusals
+
+RUNTIME = (Refusal("NotImplemented", site="onnxruntime/"),)  # no kernel for the dtype
+REFUSALS = (*export.REFUSALS, *RUNTIME, Refusal("DispatchError"))
+
+
+def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+    program: Any = torch.onnx.export(model, tuple(inputs), dynamo=True, verbose=False)
+    program.initialize_inference_session(session)
+    return program(*(x.contiguous() for x in inputs))
+
+
+def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
+    exported = export_dynamic(model, input_sets)
+    program: Any = torch.onnx.export(exported, dynamo=True, verbose=False)
+    program.initialize_inference_session(session)
+    for inputs in deepcopy(input_sets):
+        exported.module()(*inputs)  # raises on sizes outside its guards, which ONNX leaves out
+    return [program(*(x.contiguous() for x in inputs)) for inputs in input_sets]
+
+
+def session(model: bytes) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run_reference(model: nn.Module, inputs: list[Tensor], optimize: bool) -> Any:
+    """ONNX's reference evaluator stands in for the runtime, so what it gets wrong is the graph's."""
+    program: Any = torch.onnx.export(model, tuple(inputs), optimize=optimize, verbose=False)
+    return program.call_reference(*inputs)
+
+
+def backend() -> Backend:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    return Backend(
+        "onnx",
+        run,
+        run_dynamic=run_dynamic,
+        stages={
+            "exporter": partial(run_reference, optimize=False),
+            "optimiser": partial(run_reference, optimize=True),
+        },
+        last_stage="runtime",
+        refuses=Refusals(REFUSALS),
+    )

@@ -1,0 +1,34 @@
+"""OpenVINO's PyTorch frontend on a traced module, run by its CPU plugin."""
+
+import os
+
+import torch
+from torch import Tensor, nn
+
+from fuzzer.backend import Backend, Traits
+from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.backends.torchscript import TRACER, rehearsal
+
+LIMITS = {
+    "int64": "OpenVINO documents that its CPU plugin runs int64 as int32.",
+    "float64": "OpenVINO documents that its CPU plugin has no float64 inference.",
+}
+REFUSALS = (*TRACER, Refusal("OpConversionFailure"))
+
+
+def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    import openvino as ov
+
+    with rehearsal(model, inputs) as copies:  # traced here, or OpenVINO would call `model.eval()`
+        traced = torch.jit.trace(model, copies, check_trace=False, strict=False)
+    shapes = [ov.PartialShape(list(x.shape)) for x in inputs]
+    converted = ov.convert_model(traced, example_input=copies, input=shapes)
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    request = ov.compile_model(converted, "CPU", options).create_infer_request()
+    request.infer([x.detach().contiguous().numpy() for x in inputs])
+    return [torch.tensor(y.data) for y in request.output_tensors]
+
+
+def backend() -> Backend:
+    return Backend("openvino", run, traits=Traits(limits=LIMITS), refuses=Refusals(REFUSALS))

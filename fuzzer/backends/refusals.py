@@ -1,0 +1,57 @@
+"""How a backend says "I do not take this", as opposed to going wrong."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """An exception's type, with the place that raises it or, from C++, its wording."""
+
+    type: str  # the name of its class, or of a base
+    site: str = ""  # searched in "path:function" of the raising frame
+    text: str = ""  # searched in the message
+
+    def matches(self, error: BaseException) -> bool:
+        frames = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+        site = f"{frames[-1].co_filename}:{frames[-1].co_name}" if frames else ""
+        return bool(
+            any(base.__name__ == self.type for base in type(error).__mro__)
+            and re.search(self.site, site.replace("\\", "/"))
+            and re.search(self.text, str(error))
+        )
+
+
+@dataclass(frozen=True)
+class Refusals:
+    """A backend's `refuses`: whether an error, or one that it wraps, is a listed refusal."""
+
+    listed: tuple[Refusal, ...]
+
+    def __call__(self, error: BaseException) -> bool:
+        return any(refusal.matches(cause) for cause in causes(error) for refusal in self.listed)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        # Dynamo and Inductor hold what they wrap in an attribute.
+        error = error.__cause__ or getattr(error, "inner_exception", None)
+
+
+# Of everything that captures a graph with fake tensors: Dynamo, torch.export and the ONNX exporter.
+CAPTURE = (
+    Refusal("NotImplementedError"),
+    Refusal("Unsupported"),
+    Refusal("UserError"),
+    Refusal("GuardOnDataDependentSymNode"),
+    Refusal("ConstraintViolationError"),
+    Refusal("DataDependentOutputException"),
+    Refusal("DynamicOutputShapeException"),
+    Refusal("UnsupportedOperatorException"),
+    Refusal("UnsupportedFakeTensorException"),
+)

@@ -1,0 +1,57 @@
+"""TorchScript, by scripting or by tracing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from fuzzer.backend import Backend, Traits
+from fuzzer.backends.refusals import Refusal, Refusals
+
+TRACER = (
+    Refusal("NotImplementedError"),
+    Refusal("RuntimeError", text="Only tensors, lists, tuples of tensors|Tracer cannot infer type"),
+)
+FRONTEND = (
+    Refusal("FrontendError"),
+    Refusal("RuntimeError", site="torch/jit/_(recursive|script).py"),
+)
+
+
+def run_script(model: nn.Module, inputs: list[Tensor]) -> Any:
+    return warmed(torch.jit.script(model), inputs)(*inputs)
+
+
+def run_trace(model: nn.Module, inputs: list[Tensor]) -> Any:
+    with rehearsal(model, inputs) as copies:
+        traced = torch.jit.trace(model, copies, check_trace=False, strict=False)
+    return warmed(traced, inputs)(*inputs)
+
+
+def warmed(module: nn.Module, inputs: list[Tensor]) -> nn.Module:
+    """The executor profiles a first run, and only then optimises."""
+    with rehearsal(module, inputs) as copies:
+        module(*copies)
+    return module
+
+
+@contextmanager
+def rehearsal(model: nn.Module, inputs: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+    """Yields copies of the inputs for an extra run, and then undoes its writes to the model."""
+    state = [(x, x.clone()) for x in (*model.parameters(), *model.buffers())]
+    yield deepcopy(tuple(x.detach() for x in inputs))
+    for x, before in state:
+        x.data.copy_(before)
+
+
+def backend(*, mode: Literal["script", "trace"] = "script") -> Backend:
+    return Backend(
+        "torchscript",
+        run_script if mode == "script" else run_trace,
+        traits=Traits(writes_back=True),
+        refuses=Refusals(TRACER + FRONTEND if mode == "script" else TRACER),
+        forks=True,
+    )
