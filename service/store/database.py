@@ -19,11 +19,15 @@ PATIENCE = 5  # seconds to wait for a lock or a server
 _WRITERS = int.from_bytes(b"dissent")  # the key of PostgreSQL's advisory lock
 
 
+class NoDatabaseError(InputError):
+    """The SQLite file does not exist yet."""
+
+
 def connect(db: str, *, create: bool = True) -> Engine:
     """Open a SQLite file or a URL, and bring it to this release's schema."""
     url = _url(db)
     if not create and url.drivername == "sqlite" and not Path(url.database or "").exists():
-        raise InputError(f"No database at {db}. Run `dissent fuzz` first, or name one with --db.")
+        raise NoDatabaseError(f"No database at {db}. Run `dissent fuzz`, or name one with --db.")
     engine = _engine(url)
     try:
         _migrate(engine)

@@ -70,6 +70,14 @@ def known(session: Session, backend: str) -> tuple[Known, ...]:
     return tuple(Known(each.id, text) for each, text in triggers if each.status != Status.FIXED)
 
 
+def outdated(session: Session, backend: str, version: str) -> list[int]:
+    """The failures whose cases were last run on another version of their backend."""
+    due = select(Failure.id).where(
+        Failure.backend == backend, Failure.version != version, Failure.status != Status.DUPLICATE
+    )
+    return list(session.scalars(due.order_by(Failure.id)))
+
+
 def resolve(session: Session, failure_id: int) -> Failure | None:
     failure = session.get(Failure, failure_id)
     return failure and _merged_into(session, failure)
