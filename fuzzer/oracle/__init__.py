@@ -1,1 +1,1 @@
-"""Decides whether a backend's results are ones that PyTorch allows."""
+"""Tells a backend's wrong results from the differences that PyTorch allows."""
