@@ -1,13 +1,15 @@
 """TVM through torch.export: import with `from_exported_program`, build for LLVM, run on the VM."""
 
+from typing import Literal
+
 import torch
-from torch import nn
 
 from fuzzer.backend import Backend
-from fuzzer.backends.tvm_compiled import compiled
+from fuzzer.backends.tvm_capture import export_dynamic
+from fuzzer.backends.tvm_compiled import compiled, run_on_each
 
 
-def run(model: nn.Module, inputs: list[torch.Tensor], weights: str = "embedded") -> object:
+def run(model: torch.nn.Module, inputs: list[torch.Tensor], weights: str = "embedded") -> object:
     import tvm.relax.frontend.torch
 
     frontend, keep = tvm.relax.frontend, weights == "parameters"
@@ -21,24 +23,13 @@ def run(model: nn.Module, inputs: list[torch.Tensor], weights: str = "embedded")
 
 
 def run_dynamic(
-    model: nn.Module, input_sets: list[list[torch.Tensor]], weights: str = "embedded"
+    model: torch.nn.Module, input_sets: list[list[torch.Tensor]], weights: str = "embedded"
 ) -> list[object]:
-    import tvm.relax.frontend.torch
+    from tvm.relax.frontend.torch import from_exported_program
 
-    frontend, keep = tvm.relax.frontend, weights == "parameters"
-    sets = [tuple(x.detach().contiguous().clone() for x in inputs) for inputs in input_sets]
-    sizes = torch.export.AdditionalInputs()
-    for inputs in sets:
-        sizes.add(inputs)
-    # The last set is the largest, and export takes a size of 0 or 1 for a constant.
-    exported = torch.export.export(model, sets[-1], dynamic_shapes=sizes)
-    module = frontend.torch.from_exported_program(exported, keep_params_as_input=keep)
-    module, params = frontend.detach_params(module)
-    main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    runs = [main(*inputs, *params.get("main", [])) for inputs in sets]
-    own = tvm.runtime.Tensor
-    return [[torch.from_dlpack(y) if isinstance(y, own) else y for y in ys] for ys in runs]
+    exported, keep = export_dynamic(model, input_sets), weights == "parameters"
+    return run_on_each(from_exported_program(exported, keep_params_as_input=keep), input_sets)
 
 
-def backend(weights: str = "embedded") -> Backend:
-    return compiled("export", run, run_dynamic, weights)
+def backend(weights: Literal["embedded", "parameters"] = "embedded") -> Backend:
+    return compiled("export", weights, run, run_dynamic)

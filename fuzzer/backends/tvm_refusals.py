@@ -1,37 +1,30 @@
-"""Which exceptions are a clean "no" from TVM or from the tracer in front of it."""
+"""Which exceptions are a clean "no" from TVM, or from the tracer in front of it."""
 
 import re
 from pathlib import PurePath
-from traceback import FrameSummary, extract_tb
+from traceback import walk_tb
 
-# Whatever is raised below these, PyTorch raised it before TVM saw a graph.
-CAPTURES = {
-    ("_symbolic_trace.py", "symbolic_trace"),
-    ("__init__.py", "export"),
-    ("exported_program.py", "run_decompositions"),
-}
+from fuzzer.backends.refusals import Refusal, Refusals
 
-# How TVM words a limit that it knows of.
-DECLINES = re.compile(
-    r"unsupported|not (yet )?(supported|handled|implemented|accepted)|(only|not) supports?\b", re.I
+# Whatever is raised below these calls, PyTorch raised before TVM saw a graph.
+CAPTURES = re.compile(
+    r"/torch/(fx/_symbolic_trace.py:symbolic_trace|export/\w+.py:(export|run_decompositions))$"
 )
 
-# The importers' limits that are worded otherwise or not at all, by the converter that raises.
-LIMITS = {
-    (AssertionError, "_interpolate"),  # antialias, recompute_scale_factor
-    (ValueError, "_scaled_dot_product_attention"),  # ranks other than 2 and 4
-}
+IMPORTER = r"/tvm/relax/frontend/torch/\w+.py:"
+DECLINES = r"(?i)unsupported|not (yet )?(support|handled|implemented|accepted)|only supports?\b"
+
+LISTED = Refusals(
+    (
+        Refusal("NotImplementedError"),
+        Refusal("Exception", site="/tvm/", text=DECLINES),
+        Refusal("AssertionError", site=IMPORTER + "_interpolate$"),  # antialias, recomputed scales
+        Refusal("ValueError", site=IMPORTER + "_scaled_dot_product_attention$"),  # other ranks
+    )
+)
 
 
 def refuses(error: BaseException) -> bool:
-    frames = extract_tb(error.__traceback__)
-    if isinstance(error, NotImplementedError) or any(map(_is_capture, frames)):
-        return True
-    if not frames or "tvm" not in PurePath(frames[-1].filename).parts:
-        return False
-    return (type(error), frames[-1].name) in LIMITS or DECLINES.search(str(error)) is not None
-
-
-def _is_capture(frame: FrameSummary) -> bool:
-    path = PurePath(frame.filename)
-    return "torch" in path.parts and (path.name, frame.name) in CAPTURES
+    codes = (frame.f_code for frame, _ in walk_tb(error.__traceback__))
+    sites = (f"{PurePath(code.co_filename).as_posix()}:{code.co_name}" for code in codes)
+    return LISTED(error) or any(map(CAPTURES.search, sites))

@@ -1,0 +1,34 @@
+"""TVM's importers without its compiler: torch to Relax, and back to torch by our generator."""
+
+from importlib import import_module
+from typing import Literal
+
+import torch
+
+from fuzzer.backend import Backend, Traits
+from fuzzer.backends.tvm_capture import compact, guarded
+from fuzzer.backends.tvm_refusals import refuses
+
+
+def run(model: torch.nn.Module, inputs: list[torch.Tensor], importer: str, weights: str) -> object:
+    from fuzzer.relax.generator import translate
+    from fuzzer.relax.importers import to_relax
+
+    inputs = [compact(x) for x in inputs]
+    return translate(to_relax(model, inputs, importer, weights)).build()(*inputs)
+
+
+def backend(
+    importer: Literal["fx", "export"] = "fx",
+    weights: Literal["embedded", "parameters"] = "embedded",
+) -> Backend:
+    import_module("fuzzer.relax.importers")  # before any fork, so that no sandbox pays for it
+    setting = "" if weights == "embedded" else f",weights={weights}"
+    return Backend(
+        name="tvm-roundtrip",
+        run=guarded(run, importer),
+        settings={"importer": importer, "weights": weights},
+        traits=Traits(confirmed_on=f"tvm-{importer}{setting}"),
+        refuses=refuses,
+        forks=True,
+    )

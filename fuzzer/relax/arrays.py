@@ -1,0 +1,78 @@
+"""Relax's array operators that take more than one torch call. Generated source holds them."""
+
+import torch
+from torch import Tensor
+
+
+def clip(x: Tensor, low: float, high: float) -> Tensor:
+    """The bounds are cast to the dtype of `x`."""
+    if x.is_floating_point():
+        return x.double().clamp(low, high).to(x.dtype)
+    ends = torch.iinfo(x.dtype)
+    return x.clamp(*(int(min(max(bound, ends.min), ends.max)) for bound in (low, high)))
+
+
+def divide(x: Tensor, y: Tensor) -> Tensor:
+    return torch.div(x, y, rounding_mode=None if x.is_floating_point() else "trunc")
+
+
+def mean(x: Tensor, *, axis: tuple[int, ...] | None, keepdims: bool) -> Tensor:
+    if x.is_floating_point():
+        return x.mean(axis, keepdims)
+    total = x.sum(axis, keepdims, dtype=x.dtype)
+    return total.div(x.numel() // total.numel(), rounding_mode="trunc")
+
+
+def median(x: Tensor, *, axis: tuple[int, ...] | None, keepdims: bool) -> object:
+    return tuple(x.median(axis[0], keepdims)) if axis else x.median()
+
+
+def one_hot(
+    x: Tensor, on: float, off: float, *, depth: int, axis: int, dtype: torch.dtype
+) -> Tensor:
+    return torch.where(x[..., None] == torch.arange(depth), on, off).movedim(-1, axis).to(dtype)
+
+
+def permute_dims(x: Tensor, *, axes: tuple[int, ...] | None) -> Tensor:
+    return x.permute(tuple(reversed(range(x.ndim))) if axes is None else axes)
+
+
+def prod(x: Tensor, *, axis: tuple[int, ...] | None, shape: tuple[int, ...]) -> Tensor:
+    for dim in range(x.ndim) if axis is None else axis:
+        x = x.prod(dim, keepdim=True, dtype=x.dtype)
+    return x.reshape(shape)
+
+
+def split(x: Tensor, *, indices_or_sections: int | tuple[int, ...], axis: int) -> object:
+    """Sections have the size of the largest, until the axis runs out."""
+    if isinstance(indices_or_sections, int):
+        size = -(-x.shape[axis] // indices_or_sections)
+        indices_or_sections = tuple(size * i for i in range(1, indices_or_sections))
+    return x.tensor_split(indices_or_sections, axis)
+
+
+def strided_slice(x: Tensor, axes: tuple[int, ...], *bounds: tuple[int, ...]) -> Tensor:
+    """The bounds are the begins, the ends and perhaps the strides, which may be negative."""
+    for axis, *limits in zip(axes, *bounds, strict=True):
+        kept = range(x.shape[axis])[slice(*limits)]
+        x = x.index_select(axis, torch.tensor(kept, dtype=torch.int64))
+    return x
+
+
+def take(x: Tensor, index: Tensor, *, axis: int | None, shape: tuple[int, ...]) -> Tensor:
+    """A negative index does not count from the end: it is out of bounds."""
+    x, axis = (x.flatten(), 0) if axis is None else (x, axis)
+    index = index.flatten().long()
+    if ((index < 0) | (index >= x.shape[axis])).any():
+        raise IndexError(f"take reads outside an axis of size {x.shape[axis]}")
+    return x.index_select(axis, index).reshape(shape)
+
+
+def topk(
+    x: Tensor, *, k: int, axis: int, ret_type: str, largest: bool, dtype: torch.dtype
+) -> object:
+    """A `k` below 1 means all. Of equal values, the first comes first."""
+    order = x.argsort(dim=axis, descending=largest, stable=True)
+    order = order.narrow(axis, 0, k) if k > 0 else order
+    values, indices = x.gather(axis, order), order.to(dtype)
+    return {"values": values, "indices": indices, "both": (values, indices)}[ret_type]
