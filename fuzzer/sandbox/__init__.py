@@ -1,1 +1,7 @@
-"""The child process in which a backend runs."""
+"""The processes in which a backend runs, so that nothing it does reaches the judge.
+
+worker            never imports a backend
+└─ keeper         outlives the worker just long enough to clean up
+   └─ host        imports torch and the backend, once
+      └─ runner   a fork of the host that runs subjects; cheap to replace
+"""

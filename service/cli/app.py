@@ -4,6 +4,8 @@ import sys
 
 from typer import Typer
 
+from service.cli.backends import backends
+from service.cli.check import check
 from service.cli.options import err
 from strategies.errors import InputError
 
@@ -13,6 +15,8 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(check)
+app.command()(backends)
 
 
 def main() -> None:

@@ -1,0 +1,87 @@
+"""The inside of a sandbox: the host, and the runners that it forks.
+
+Both take tasks, which are pickled functions of no arguments, and answer with the value or with an
+exception for the worker to raise. `None` in place of a task asks the host for a runner.
+"""
+
+import faulthandler
+import os
+import pickle
+import signal
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+from typing import Any
+
+from fuzzer.backend import UnavailableError
+from fuzzer.sandbox.errors import Fault
+from strategies.errors import InputError
+
+# Makes a process print where it is, and die.
+LAST_WORDS = signal.SIGUSR1
+
+
+def send(connection: Connection, message: object) -> None:
+    # Not Connection.send: with its pickler, torch would put tensors into shared memory.
+    connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+
+def fork(body: Callable[[], None]) -> int:
+    """Run `body` in a child, whose own process group keeps its signals from its parent."""
+    if pid := os.fork():
+        return pid
+    try:
+        os.setpgid(0, 0)
+        body()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def main(control: Connection) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.enable()
+    signal.signal(LAST_WORDS, signal.SIG_DFL)
+    faulthandler.register(LAST_WORDS, chain=True)
+    import torch
+
+    torch.set_num_threads(1)
+    for task in _tasks(control):
+        if task is not None:
+            _answer(control, task)
+            continue
+        with Connection(recv_handle(control)) as connection:
+            runner = fork(partial(_serve, connection, control))
+        send(control, runner)
+        send(control, os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1]))
+
+
+def _serve(connection: Connection, control: Connection) -> None:
+    control.close()
+    for task in _tasks(connection):
+        _answer(connection, task)
+
+
+def _tasks(connection: Connection) -> Iterator[Any]:
+    while True:
+        try:
+            yield connection.recv()
+        except (EOFError, ConnectionError):
+            return
+
+
+def _answer(connection: Connection, task: Callable[[], object]) -> None:
+    try:
+        send(connection, task())
+    except SystemExit as request:
+        traceback.print_exc()
+        os._exit(request.code if isinstance(request.code, int) else int(request.code is not None))
+    except UnavailableError as error:
+        send(connection, UnavailableError(str(error)))
+    except InputError as error:
+        send(connection, InputError(str(error)))
+    except Exception:
+        send(connection, Fault(traceback.format_exc()))

@@ -1,0 +1,243 @@
+"""The worker's end of a sandbox: it calls tasks in there, and holds them to their limits."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe, wait
+from multiprocessing.reduction import send_handle
+from typing import TypeVar, cast
+
+import psutil
+
+from fuzzer.sandbox import keeper
+from fuzzer.sandbox.errors import Died, Stopped
+from fuzzer.sandbox.host import LAST_WORDS, send
+from fuzzer.sandbox.scratch import Scratch
+from fuzzer.verdict import Kind
+
+T = TypeVar("T")
+
+OUTPUT_KEPT = 6000  # bytes
+SCRATCH_LIMIT = 2 << 30  # bytes of files that one runner may write
+_POLL = 0.05  # seconds between looks at the clock, the memory and `stop`
+_SURVEY = 0.5  # seconds between the dearer looks for children and files
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "TVM_NUM_THREADS": "1",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or asking whether there is a GPU forbids a fork
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    memory: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    memory: int  # resident bytes of the runner and its children
+    files: int  # bytes in the scratch folder
+    processes: int
+
+
+class Sandbox:
+    """Starts at once and in the background. Once its host is gone it is no longer `alive`."""
+
+    def __init__(self, stop: Callable[[], bool]) -> None:
+        self.scratch = Scratch()
+        self._stop = stop
+        self._control, theirs = Pipe()
+        with theirs:
+            module = [sys.executable, "-P", "-u", "-m", keeper.__name__]
+            self._keeper = subprocess.Popen(
+                [*module, str(theirs.fileno()), self.scratch.path],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | _ENVIRONMENT | self.scratch.environment,
+                start_new_session=True,
+            )
+        assert self._keeper.stdout
+        self._output = self._keeper.stdout
+        os.set_blocking(self._output.fileno(), False)
+        self._tail = b""
+        self._runner: Connection | None = None
+        self._hosts: set[int] = set()  # the host, and what it started as it loaded the backend
+        self._watched: set[int] = set()  # the rest, at the last survey
+        self._runner_pid = 0
+        self._files = 0
+        self._surveyed = time.monotonic()
+
+    @property
+    def alive(self) -> bool:
+        if self._control.closed or not keeper.is_alive(self._keeper.pid):
+            return False
+        return self._runner is not None or not self._control.poll()
+
+    @property
+    def has_runner(self) -> bool:
+        # The host speaks unasked only to say that its runner has ended.
+        return self._runner is not None and not self._control.poll()
+
+    def call_host(self, task: Callable[[], T], limits: Limits) -> T:
+        """Run a task in the host, so that every later runner inherits its effects."""
+        self.retire()
+        try:
+            value = self._call(self._control, task, limits)
+        except BaseException:
+            self.close()
+            raise
+        self._hosts, self._watched = keeper.members(self._keeper.pid), set()
+        self.scratch.keep()
+        return value
+
+    def call(self, task: Callable[[], T], limits: Limits) -> T:
+        """Run a task in the runner, which is first forked if there is none."""
+        try:
+            if not self.has_runner:
+                self._fork()
+            assert self._runner
+            return self._call(self._runner, task, limits)
+        except BaseException:
+            self.retire()
+            raise
+
+    def usage(self) -> Usage:
+        if time.monotonic() - self._surveyed > _SURVEY:
+            self._watched = keeper.members(self._keeper.pid) - self._hosts
+            self._files = self.scratch.growth()
+            self._surveyed = time.monotonic()
+        memory = 0
+        for pid in self._watched:
+            with suppress(psutil.Error):
+                memory += psutil.Process(pid).memory_info().rss
+        return Usage(memory, self._files, len(self._watched))
+
+    def retire(self) -> None:
+        """End the runner, with the children and the files that it left."""
+        if self._runner is None:
+            return
+        keeper.kill_members(self._keeper.pid, spare=self._hosts)
+        self._reap()
+
+    def close(self) -> None:
+        if self._control.closed:
+            return
+        keeper.kill_members(self._keeper.pid)
+        for stream in (self._keeper.stdin, self._output, self._control, self._runner):
+            if stream is not None:
+                stream.close()
+        self._runner = None
+        with suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(3)
+        shutil.rmtree(self.scratch.path, ignore_errors=True)  # the keeper may have been killed
+
+    def _fork(self) -> None:
+        self.retire()
+        try:
+            ours, theirs = Pipe()
+            with theirs:
+                send(self._control, None)
+                send_handle(self._control, theirs.fileno(), 0)
+            self._runner_pid = self._control.recv()
+        except (EOFError, OSError):
+            raise self._crash() from None
+        self._runner, self._watched = ours, {self._runner_pid}
+
+    def _call(self, connection: Connection, task: Callable[[], T], limits: Limits) -> T:
+        self.output()  # of earlier tasks
+        deadline = time.monotonic() + limits.seconds
+        with suppress(OSError):  # found out below
+            send(connection, task)
+        while True:
+            if self._stop():
+                raise Stopped
+            # A child of the runner may hold its connection open, so listen to the host too.
+            ready = wait(list({connection, self._control, self._output.fileno()}), _POLL)
+            self._drain()
+            if connection in ready:
+                break
+            if self._control in ready:
+                raise self._crash()
+            self._enforce(limits, deadline)
+        try:
+            answer = connection.recv()
+        except (EOFError, OSError):
+            raise self._crash() from None
+        if isinstance(answer, Exception):
+            raise answer
+        return cast(T, answer)
+
+    def _enforce(self, limits: Limits, deadline: float) -> None:
+        usage = self.usage()
+        if usage.memory > limits.memory:
+            cause = Kind.CRASH, "memory", f"used more than {limits.memory >> 20} MiB of memory"
+        elif usage.files > SCRATCH_LIMIT:
+            cause = Kind.CRASH, "disk", f"wrote more than {SCRATCH_LIMIT >> 20} MiB of files"
+        elif time.monotonic() > deadline:
+            cause = Kind.TIMEOUT, "timeout", f"did not finish in {limits.seconds:g} s"
+        else:
+            return
+        for pid in [self._runner_pid] if self._runner else keeper.members(self._keeper.pid):
+            with suppress(OSError):
+                os.kill(pid, LAST_WORDS)
+        self._drain()
+        self._control.poll(0.5)
+        raise Died(*cause, log=self.output())
+
+    def _crash(self) -> Died:
+        """Why the runner, or else the host, has ended."""
+        code = None
+        if self._runner is not None:
+            self._control.poll(1)  # its connection closes just before it ends
+            keeper.kill_members(self._keeper.pid, spare=self._hosts)
+        log = self.output()
+        if self._runner is not None:
+            code = self._reap()
+        if code is None:
+            with suppress(subprocess.TimeoutExpired):
+                self._keeper.wait(0 if self._control.closed else 3)
+            self.close()
+            code = self._keeper.returncode or 0
+            code = 128 - code if code > 128 else code
+        if code >= 0:
+            return Died(Kind.CRASH, f"exit({code})", f"exited with status {code}", log)
+        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        return Died(Kind.CRASH, name, f"died of {name} ({signal.strsignal(-code)})", log)
+
+    def _reap(self) -> int | None:
+        """The exit code of the runner, which has been killed. None if the host is gone too."""
+        assert self._runner
+        self._runner.close()
+        self._runner, self._watched, self._files = None, set(), 0
+        with suppress(EOFError, OSError):
+            if self._control.poll(3):
+                code: int = self._control.recv()
+                self.scratch.sweep()
+                return code
+        self.close()
+        return None
+
+    def _drain(self) -> None:
+        if not self._output.closed:
+            self._tail = (self._tail + (self._output.read(1 << 20) or b""))[-OUTPUT_KEPT:]
+
+    def output(self) -> str:
+        """The end of what was printed since the last call of this."""
+        self._drain()
+        tail, self._tail = self._tail, b""
+        return tail.decode(errors="replace")

@@ -1,0 +1,86 @@
+"""A sandbox's folder for temporary files and compiler caches."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_SNAPSHOTS_KEPT = 3
+_SMALLEST_SNAPSHOT = 1 << 20  # less is as quick to make again
+_LARGEST_SNAPSHOT = 1 << 30
+
+
+class Scratch:
+    def __init__(self) -> None:
+        # Only named here. The keeper makes it, so it never exists with nobody to remove it.
+        self.path = Path(tempfile.gettempdir(), f"dissent-{secrets.token_hex(6)}")
+        self._kept: dict[str, int] = {}
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {
+            "TMPDIR": str(self.path),
+            "TORCHINDUCTOR_CACHE_DIR": str(self.path / "inductor"),
+            "TRITON_CACHE_DIR": str(self.path / "triton"),
+        }
+
+    def keep(self) -> None:
+        """What is here now is the backend's set-up, which no sweep removes."""
+        self._kept = dict(self._entries())
+
+    def growth(self) -> int:
+        """Bytes written since `keep`."""
+        return sum(size for _, size in self._entries()) - sum(self._kept.values())
+
+    def sweep(self) -> None:
+        """Remove what runs have left. A compiler that was killed may have left half a file."""
+        for path, _ in self._entries():
+            if path not in self._kept:
+                with suppress(OSError):
+                    (os.rmdir if os.path.isdir(path) else os.unlink)(path)  # noqa: PTH112
+
+    def restore(self, build: str) -> None:
+        """Bring in what `save` kept for this build. Without it a start is only slower."""
+        try:
+            os.utime(_snapshot(build))
+            shutil.copytree(_snapshot(build), self.path, dirs_exist_ok=True)
+        except OSError:
+            self.sweep()
+        self.keep()
+
+    def save(self, build: str) -> None:
+        """Keep the set-up, such as Inductor's precompiled header, for later sandboxes of the user.
+
+        Call it after the canary and before any subject, so that it holds no kernel of a case.
+        """
+        snapshot = _snapshot(build)
+        size = sum(self._kept.values())
+        if snapshot.exists() or not _SMALLEST_SNAPSHOT <= size <= _LARGEST_SNAPSHOT:
+            return
+        # A snapshot comes and goes by renaming, so other sandboxes see all of it or nothing.
+        draft = snapshot.with_name(self.path.name)
+        with suppress(OSError):
+            shutil.copytree(self.path, draft)
+            os.utime(draft)
+            draft.rename(snapshot)
+            by_age = sorted(snapshot.parent.iterdir(), key=lambda path: path.stat().st_mtime)
+            for old in by_age[:-_SNAPSHOTS_KEPT]:
+                shutil.rmtree(old.rename(draft))
+        shutil.rmtree(draft, ignore_errors=True)
+
+    def _entries(self) -> Iterator[tuple[str, int]]:
+        """Each path with its size, a folder after what it holds."""
+        for folder, folders, files in os.walk(self.path, topdown=False):
+            for name in files + folders:
+                with suppress(OSError):
+                    path = f"{folder}/{name}"
+                    yield path, os.lstat(path).st_size
+
+
+def _snapshot(build: str) -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(cache, "torchdissent", "set-up", hashlib.sha256(build.encode()).hexdigest()[:16])

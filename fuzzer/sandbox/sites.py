@@ -1,0 +1,112 @@
+"""Where an exception was raised, in a form that is the same for one bug and differs between two.
+
+A site holds nothing that changes with the program or the machine: no line, path, size or name of a
+value. Errors of native code all surface in one Python frame, so they add a stem of their message.
+"""
+
+import dis
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+
+_NATIVE_FILE = r"\.(?:c|cc|cpp|cu|cuh|h|hpp|mm)"
+_NATIVE_PLACE = re.compile(rf"([\w-]+{_NATIVE_FILE})\"?:\d+")
+_DIAGNOSTIC = re.compile(r"\d: (?:fatal )?error: .*")
+# What raises or dispatches on behalf of its caller.
+_GO_BETWEENS = ("torch/__init__.py", "torch/_dynamo/exc.py", "torch/_ops.py", "function.pxi")
+_SUBJECT = re.compile(r"subject_[0-9a-f]{8}$")
+_DTYPE = re.compile(r"(?i)bool(ean)?|byte|char|short|int|long|half|float|double")
+_STEM_WORDS = 20
+_LINE = 300  # characters
+
+
+def explanation(error: BaseException) -> str:
+    """One line: the type and the message of the root cause."""
+    root = _root_cause(error)
+    line = " ".join(f"{type(root).__name__}: {_gist(str(root))}".split()).rstrip(": ")
+    return line if len(line) <= _LINE else f"{line[: _LINE // 2]}…{line[-_LINE // 2 :]}"
+
+
+def site(error: BaseException) -> str:
+    root = _root_cause(error)
+    name, message = type(root).__name__, str(root)
+    entry = next((entry for entry in _deepest_first(root) if _is_meaningful(entry)), None)
+    if entry is None:
+        return f"{name}: {_stem(message)}"
+    # TVM puts its C++ frames into the traceback, under their full signatures.
+    function = entry.tb_frame.f_code.co_name.partition("(")[0].split()[-1]
+    where = f"{name} at {_file(entry)}:{function}"
+    # Python's own errors quote the program's names and values, and their frame says enough.
+    is_pythons = isinstance(root, LookupError | AttributeError | NameError)
+    if (is_pythons or _raises_itself(entry)) and not _DIAGNOSTIC.search(message):
+        return where
+    return f"{where}: {_stem(message)}".rstrip(": ")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    seen = set()
+    while id(error) not in seen:
+        seen.add(id(error))
+        # Dynamo and Inductor cut the chain, and keep the cause in an attribute.
+        cause = error.__cause__ or getattr(error, "inner_exception", None)
+        # A failed command says only that; the error around it has the compiler's output.
+        if isinstance(cause, BaseException) and type(cause) is not subprocess.CalledProcessError:
+            error = cause
+    return error
+
+
+def _deepest_first(error: BaseException) -> Iterator[TracebackType]:
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    return reversed(entries)
+
+
+def _is_meaningful(entry: TracebackType) -> bool:
+    path = entry.tb_frame.f_code.co_filename
+    package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
+    is_generated = path.startswith(("<", f"{tempfile.gettempdir()}/")) or _SUBJECT.match(package)
+    return not (is_generated or package in sys.stdlib_module_names or path.endswith(_GO_BETWEENS))
+
+
+def _file(entry: TracebackType) -> str:
+    """The path from the top of its package."""
+    path = Path(entry.tb_frame.f_code.co_filename)
+    package = entry.tb_frame.f_globals.get("__package__") if path.suffix == ".py" else None
+    return "/".join([*package.split("."), path.name]) if package else path.name
+
+
+def _raises_itself(entry: TracebackType) -> bool:
+    code = entry.tb_frame.f_code
+    if re.search(f"{_NATIVE_FILE}$", code.co_filename):
+        return True
+    return entry.tb_next is None and dis.opname[code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _gist(message: str) -> str:
+    """The part that names the cause: a compiler's first error, or the first paragraph.
+
+    OpenVINO starts with a line for each layer that passed the exception on.
+    """
+    if diagnostic := _DIAGNOSTIC.search(message):
+        return diagnostic[0][3:]
+    paragraph = message.strip()[:4000].partition("\n\n")[0]
+    return re.sub(r"^(Exception from \S+\n)+(?=.*:\d+)", "", paragraph)
+
+
+def _stem(message: str) -> str:
+    """The native file that a message names, and its words without the values between them."""
+    text = _gist(message)
+    files = _NATIVE_PLACE.findall(text)[-1:]
+    text = re.sub(r"\(([A-Z]\w+)\)", r" \1 ", text)  # onnxruntime's name for the operator
+    text = re.sub(r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`|‘[^’]*’", " ", text)  # noqa: RUF001
+    for _ in range(4):  # brackets nest
+        text = re.sub(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}", " ", text)
+    words = [word.strip(".,:;!?") for word in text.split()]
+    words = [word for word in words if word.isalpha() and word[1:] and not _DTYPE.fullmatch(word)]
+    return " ".join([*files, *words[:_STEM_WORDS]])

@@ -1,0 +1,150 @@
+"""What is done inside a sandbox. The worker imports this to name a task, so torch comes late."""
+
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from fuzzer.backend import Backend, Run, Traits, UnavailableError
+from fuzzer.backends import registry
+from fuzzer.jobs import Profile, Target
+from fuzzer.sandbox import sites
+from fuzzer.subject import Subject
+from fuzzer.verdict import Kind, Outcome, Verdict
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from fuzzer.adapter import Adapter
+    from fuzzer.observation import Observation
+
+TRACEBACK_KEPT = 8000  # characters
+
+
+@dataclass(frozen=True)
+class Loading:
+    forks: bool  # the host may also run the backend
+    started_threads: bool  # which a fork would not inherit
+
+
+@dataclass(frozen=True)
+class Description:
+    profile: Profile
+    traits: Traits
+    dynamic: bool
+    stages: tuple[str, ...]  # before the last
+    last_stage: str | None
+    survives_errors: bool
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One run of a subject: what it gave, or a verdict if it gave nothing."""
+
+    result: "Observation | Verdict"
+    seconds: float  # inside the backend
+    kernels: tuple[str, ...] = ()
+
+
+def preload() -> None:
+    """Import in the host what each runner would otherwise import."""
+    for module in ("environment", "kernels", "oracle.reference"):
+        import_module(f"fuzzer.{module}")
+
+
+def load(name: str) -> Loading:
+    preload()
+    threads = psutil.Process().num_threads()
+    return Loading(_backend(name).forks, psutil.Process().num_threads() > threads)
+
+
+def obstacle(name: str) -> str | None:
+    try:
+        _backend(name)
+    except (UnavailableError, InputError) as error:
+        return str(error)
+    return None
+
+
+def describe(name: str) -> Description:
+    from fuzzer.environment import profile
+
+    backend = _backend(name)
+    return Description(
+        profile(backend),
+        backend.traits,
+        backend.run_dynamic is not None,
+        tuple(backend.stages),
+        backend.last_stage,
+        backend.survives_errors,
+    )
+
+
+def adapter(name: str) -> "Adapter":
+    from fuzzer.adapter import describe
+
+    return describe(_backend(name))
+
+
+def attempt(name: str, subject: Subject, stage: str | None = None, record: bool = False) -> Attempt:
+    from fuzzer.kernels import recording
+    from fuzzer.observation import BackendError, observe
+
+    backend = _backend(name)
+    if stage is not None:
+        backend = replace(backend, run=backend.stages[stage], run_dynamic=None, settings={})
+    seconds = 0.0
+    kernels: list[str] = []
+
+    def measured(run: Run) -> Run:
+        def call(*arguments: Any, **settings: Any) -> Any:
+            nonlocal seconds, kernels
+            started = time.perf_counter()
+            try:
+                with recording() if record else nullcontext([]) as kernels:
+                    return run(*arguments, **settings)
+            finally:
+                seconds += time.perf_counter() - started
+
+        return call
+
+    dynamic = measured(backend.run_dynamic) if backend.run_dynamic else None
+    result: Observation | Verdict
+    try:
+        result = observe(subject, replace(backend, run=measured(backend.run), run_dynamic=dynamic))
+    except BackendError as wrapper:
+        result = _raised(wrapper.__cause__ or wrapper, wrapper.log, backend)
+    return Attempt(result, seconds, tuple(kernels))
+
+
+def canary(target: Target, subject: Subject) -> Verdict:
+    """Judged on the spot, so that the worker need not have imported torch yet."""
+    from fuzzer.oracle.reference import Reference
+
+    result = attempt(target.backend, subject).result
+    if isinstance(result, Verdict):
+        return result
+    reference = Reference(subject, target.rtol, target.atol)
+    return reference.judge(result, _backend(target.backend).traits)
+
+
+@cache
+def _backend(name: str) -> Backend:
+    try:
+        return registry.load(name)
+    except (UnavailableError, InputError):
+        raise
+    except Exception as error:
+        raise UnavailableError(f"Loading {name} raised {sites.explanation(error)}") from error
+
+
+def _raised(error: BaseException, log: str, backend: Backend) -> Verdict:
+    explanation, site = sites.explanation(error), sites.site(error)
+    if backend.refuses(error):
+        return Verdict(Outcome.UNSUPPORTED, None, explanation, site=site)
+    if len(log) > TRACEBACK_KEPT:  # the root cause is printed first, and the last error last
+        log = f"{log[: TRACEBACK_KEPT * 3 // 4]}\n[…]\n{log[-TRACEBACK_KEPT // 4 :]}"
+    return Verdict(Outcome.FAIL, Kind.ERROR, explanation, site=site, log=log)

@@ -1,0 +1,183 @@
+"""One backend kept ready to run: loaded, past its canary, and started again whatever befalls it."""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from fuzzer.backend import UnavailableError
+from fuzzer.jobs import Target
+from fuzzer.sandbox import tasks
+from fuzzer.sandbox.canaries import CANARIES
+from fuzzer.sandbox.errors import Died
+from fuzzer.sandbox.processes import Limits, Sandbox, Usage
+from fuzzer.sandbox.tasks import Attempt, Description
+from fuzzer.verdict import Kind, Outcome, Verdict
+
+T = TypeVar("T")
+
+SETUP_SECONDS = 240.0  # for loading, and for a canary, unless the target allows more
+GROWTH = Usage(memory=512 << 20, files=256 << 20, processes=32)  # at which a runner is replaced
+_DISK_FULL = 16 << 20  # free bytes
+# Deaths that need not be the subject's doing: a kill from outside, or what earlier runs used up.
+_SENT = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
+_USED_UP = {"memory", "disk"}
+
+
+class WarmSandbox:
+    def __init__(self, target: Target, stop: Callable[[], bool]) -> None:
+        self._target = target
+        self._stop = stop
+        self._setup = Limits(max(target.timeout, SETUP_SECONDS), max(target.memory, Target.memory))
+        self._sandbox = Sandbox(stop)
+        self._description: Description | None = None  # set once the backend has passed its canary
+        self._canaries = list(CANARIES)  # the last one to pass comes first
+        self._host_is_warm = False  # if not, each runner warms up on a canary
+        self._runs = 0  # of this runner
+        self._idle_memory = 0
+
+    @property
+    def description(self) -> Description:
+        return self._description or self._start()
+
+    def attempt(self, task: Callable[[], Attempt], seconds: float, fresh: bool) -> Attempt:
+        """Run a subject. A death that may have another cause counts only if it happens again."""
+        attempt = self._attempt(task, seconds, fresh)
+        site = attempt.result.site if isinstance(attempt.result, Verdict) else None
+        if site in _SENT or (site in _USED_UP and self._runs > 1):
+            return self._attempt(task, seconds, fresh=True)
+        return attempt
+
+    def ask(self, task: Callable[[], T]) -> T:
+        """Run a task of our own beside the backend."""
+        self._ready(fresh=False)
+        return self._set_up(self._sandbox.call, task)
+
+    def canary(self) -> None:
+        if self._is_up:
+            self._pass_canary()
+        else:
+            self._start()
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+    @property
+    def _is_up(self) -> bool:
+        return self._description is not None and self._sandbox.alive
+
+    def _attempt(self, task: Callable[[], Attempt], seconds: float, fresh: bool) -> Attempt:
+        self._ready(fresh)
+        self._runs += 1
+        started = time.monotonic()
+        try:
+            attempt = self._sandbox.call(task, Limits(seconds, self._target.memory))
+        except Died as death:
+            attempt = Attempt(death.verdict, time.monotonic() - started)
+        verdict = attempt.result
+        if isinstance(verdict, Verdict) and verdict.outcome is Outcome.FAIL:
+            self._require_disk_space()
+            if output := self._sandbox.output():
+                log = f"{verdict.log}\nThe end of the backend's output:\n{output}"
+                attempt = replace(attempt, result=replace(verdict, log=log))
+            if not self.description.survives_errors:
+                self._sandbox.retire()
+        if self._has_grown():
+            self._sandbox.retire()
+        return attempt
+
+    def _has_grown(self) -> bool:
+        usage = self._sandbox.usage()
+        room = min(GROWTH.memory, (self._target.memory - self._idle_memory) // 2)
+        return (
+            usage.memory - self._idle_memory > room
+            or usage.files > GROWTH.files
+            or usage.processes > GROWTH.processes
+        )
+
+    def _require_disk_space(self) -> None:
+        """A compiler fails in many ways on a full disk, and none of them is its bug."""
+        folder = self._sandbox.scratch.path.parent
+        if shutil.disk_usage(folder).free < _DISK_FULL:
+            raise UnavailableError(f"The disk that holds {folder} is full. Free it, or set TMPDIR.")
+
+    def _ready(self, fresh: bool) -> None:
+        if not self._is_up:
+            self._start()
+        elif not self._sandbox.has_runner or (fresh and self._runs):
+            self._sandbox.retire()
+            self._runs = 0
+            if not self._host_is_warm:
+                self._pass_canary()
+
+    def _start(self, warm_host: bool = True) -> Description:
+        if self._description is not None or not self._sandbox.alive:
+            self._replace_sandbox()
+        self._description = None
+        name = self._target.backend
+        loading = self._set_up(self._sandbox.call_host, partial(tasks.load, name))
+        if loading.started_threads and not loading.forks:
+            self._replace_sandbox()  # each runner must load the backend for itself
+            self._set_up(self._sandbox.call_host, tasks.preload)
+        description = self._set_up(self._sandbox.call, partial(tasks.describe, name))
+        self._sandbox.retire()
+        build = f"{name} {description.profile}"
+        self._sandbox.scratch.restore(build)
+        self._host_is_warm = loading.forks and warm_host
+        if self._host_is_warm:
+            try:
+                self._sandbox.call_host(self._canary_task(self._canaries[0]), self._setup)
+            except Died:
+                return self._start(warm_host=False)
+        self._pass_canary()
+        self._idle_memory = self._sandbox.usage().memory
+        if self._idle_memory > self._target.memory:
+            raise UnavailableError(
+                f"{name} holds {self._idle_memory >> 20} MiB when idle. Raise --memory."
+            )
+        self._sandbox.scratch.keep()
+        self._sandbox.scratch.save(build)
+        self._description = description
+        return description
+
+    def _replace_sandbox(self) -> None:
+        self._sandbox.close()
+        self._sandbox = Sandbox(self._stop)
+
+    def _set_up(self, call: Callable[[Callable[[], T], Limits], T], task: Callable[[], T]) -> T:
+        try:
+            return call(task, self._setup)
+        except Died as death:
+            raise UnavailableError(f"Loading {self._target.backend}, it {death}.") from death
+
+    def _canary_task(self, expression: str) -> Callable[[], Verdict]:
+        return partial(tasks.canary, self._target, CANARIES[expression])
+
+    def _pass_canary(self) -> None:
+        """In a new runner. A backend that declines every canary cleanly is narrow, not broken."""
+        failures: dict[str, Verdict] = {}
+        for expression in self._canaries:
+            self._sandbox.retire()
+            self._runs = 0
+            try:
+                verdict = self._sandbox.call(self._canary_task(expression), self._setup)
+            except Died as death:
+                verdict = death.verdict
+            if verdict.outcome is Outcome.PASS:
+                self._canaries.sort(key=expression.__ne__)
+                return
+            if verdict.outcome is Outcome.FAIL:
+                failures[expression] = verdict
+            hangs = sum(failure.kind is Kind.TIMEOUT for failure in failures.values())
+            if hangs > 1 or not self._sandbox.alive:
+                break
+        if failures:
+            self._sandbox.close()
+            self._require_disk_space()
+            expression, verdict = next(iter(failures.items()))
+            raise UnavailableError(
+                f"{self._target.backend} fails on a trivial program, `{expression}`: "
+                f"{verdict.explanation}"
+            )

@@ -1,0 +1,90 @@
+"""`dissent check`: judge the user's own model."""
+
+import sys
+from contextlib import closing, redirect_stdout
+from importlib.util import decode_source
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit
+
+from fuzzer.backend import UnavailableError
+from fuzzer.jobs import Target
+from fuzzer.verdict import Outcome
+from service.cli.options import Json, err, out, print_json
+from service.cli.target import Atol, BackendName, ExpectKernel, Memory, Rtol, Timeout
+from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_verdict, verdict_json
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from fuzzer.bench import Bench
+    from fuzzer.subject import Subject
+
+Files = Annotated[
+    list[Path],
+    Argument(metavar="MODEL.py...", help="Files that define a class Model and get_inputs()."),
+]
+_WORST_FIRST = (2, 1, CANNOT_JUDGE, 0)
+
+
+def check(
+    files: Files,
+    backend: BackendName,
+    timeout: Timeout = Target.timeout,
+    memory: Memory = Target.memory,
+    rtol: Rtol = None,
+    atol: Atol = None,
+    expect_kernel: ExpectKernel = None,
+    json: Json = False,
+) -> None:
+    """Compare your own model on a backend with eager PyTorch.
+
+    Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
+    """
+    from fuzzer.bench import Bench, Fault
+
+    codes = []
+    with closing(Bench(Target(backend, timeout, memory, rtol, atol, expect_kernel))) as bench:
+        for file in files:
+            try:
+                codes.append(_check_file(bench, file, json))
+            except (InputError, UnavailableError, Fault) as error:
+                problem = f"a fault in torchdissent:\n{error}" if type(error) is Fault else error
+                err.print(f"error: {problem}")
+                codes.append(2 if isinstance(error, InputError) else CANNOT_JUDGE)
+                if json:
+                    unjudged = {"verdict": None, "kind": None, "error": str(problem)}
+                    print_json({"file": str(file), "backend": backend, **unjudged})
+    raise Exit(min(codes, key=_WORST_FIRST.index))
+
+
+def _check_file(bench: "Bench", file: Path, json: bool) -> int:
+    subject = _read(file)
+    rate = stage = None
+    with redirect_stdout(sys.stderr):  # the model may print
+        verdict = bench.judge(subject, fresh=True)
+        if verdict.outcome is Outcome.FAIL:
+            verdict, rate = bench.confirm(subject, first=verdict)
+            stage = bench.stage_at_fault(subject) if rate == 1 else None
+    if json:
+        line = {"file": str(file), "backend": bench.target.backend, **verdict_json(verdict)}
+        print_json({**line, "rate": rate, "stage": stage})
+    else:
+        out.print(f"{file}: ", end="")
+        print_verdict(verdict)
+        if rate is not None and rate < 1:
+            out.print(f"  It comes and goes: {rate:.0%} of the runs in a fresh process failed.")
+        if stage:
+            out.print(f"  stage at fault: {stage}")
+    return exit_code(verdict)
+
+
+def _read(file: Path) -> "Subject":
+    from fuzzer.subject import Subject
+
+    try:
+        return Subject(decode_source(file.read_bytes()), str(file.resolve()))
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+    except (SyntaxError, UnicodeError) as error:
+        raise InputError(f"{file} is not Python source in UTF-8.") from error
