@@ -1,0 +1,45 @@
+"""A bound on what eager may allocate, checked before each operator runs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+MOST_BYTES = 1 << 30
+MOST_OPERATORS = 200_000
+
+
+class OverBudgetError(Exception):
+    pass
+
+
+class Budget(TorchDispatchMode):
+    """Counts every result as if it were kept and compact, so a huge view counts too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bytes = self.operators = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        size = _result_bytes(func, args, kwargs or {})
+        self.operators += 1
+        if self.bytes + size > MOST_BYTES or self.operators > MOST_OPERATORS:
+            raise OverBudgetError(f"it needs over {MOST_BYTES >> 20} MiB, or runs too many steps")
+        self.bytes += 0 if func.is_view else size
+        return func(*args, **kwargs or {})
+
+
+def _result_bytes(func: Any, args: Any, kwargs: dict[str, Any]) -> int:
+    if func is torch.ops.aten.repeat_interleave.Tensor:
+        return 8 * int(args[0].double().abs().sum())
+    args, kwargs = tree_map_only(Tensor, lambda tensor: tensor.to("meta"), (args, kwargs))
+    if any(argument.name == "device" for argument in func._schema.arguments):
+        kwargs = {**kwargs, "device": torch.device("meta")}
+    try:
+        results = func(*args, **kwargs)
+    except Exception:
+        # Its result depends on values, and then is no larger than a few of its operands.
+        results = args
+    return sum(r.numel() * r.itemsize for r in tree_leaves(results) if isinstance(r, Tensor))

@@ -1,0 +1,138 @@
+"""The operators, and how one is declared."""
+
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import nn
+
+from strategies import operators
+from strategies.program import Call, Ref, refs
+from strategies.signature import Signature, overloads
+from strategies.spelling import Arguments, Function, Module, Spelling, Template, resolve
+
+if TYPE_CHECKING:
+    from strategies.draw import Draw
+
+Drawn = dict[str, Any]
+"""Arguments by name: constants, tensors from `Draw`, slices, tuples of these, or `OMIT`."""
+
+Rule = Callable[["Draw"], Drawn]
+Spelled = str | type[nn.Module] | Spelling
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    family: str
+    rule: Rule
+    spellings: Mapping[str, Spelling]  # the plainest first
+    common: bool  # in everyday models, and so drawn more often
+    view: bool  # a result may share the memory of `input`
+
+    @cached_property
+    def is_pointwise(self) -> bool:
+        return any(torch.Tag.pointwise in overload.tags for overload in overloads(self.name))
+
+    def fitting(self, arguments: Arguments) -> list[Spelling]:
+        return [s for s in self.spellings.values() if s.signature(arguments) is not None]
+
+
+_declared: dict[str, Operator] = {}
+
+
+def declare(
+    name: str,
+    rule: Rule,
+    *spelled: Spelled,
+    family: str,
+    common: bool = False,
+    view: bool = False,
+    renames: Mapping[str, str] | None = None,
+    without: tuple[str, ...] = (),
+) -> None:
+    """Add an operator.
+
+    The functions and methods that torch has under `name` are its spellings, in-place ones
+    included, unless listed in `without`. `spelled` adds more: an alias ("subtract"), a path
+    ("torch.linalg.norm"), a template ("{input} - {other}") or a module. `renames` maps a
+    spelling's name for a parameter to the rule's.
+    """
+    spellings = {
+        spelling.name: spelling
+        if isinstance(spelling, Template)
+        else replace(spelling, renames={**(renames or {}), **spelling.renames})
+        for item in (name, *spelled)
+        for spelling in _spellings(item)
+        if spelling.name not in without
+    }
+    if name in _declared or not spellings:
+        raise ValueError(f"{name} is declared twice, or has no spelling")
+    _declared[name] = Operator(name, family, rule, spellings, common, view)
+
+
+class Family:
+    """The operators of one file: `family = Family(__name__)`."""
+
+    def __init__(self, module: str) -> None:
+        self.name = module.rpartition(".")[2]
+
+    def add(self, name: str, rule: Rule, *spelled: Spelled, **options: Any) -> None:
+        """Declare an operator whose rule others share. The options are those of `declare`."""
+        declare(name, rule, *spelled, family=self.name, **options)
+
+    def operator(self, *spelled: Spelled, **options: Any) -> Callable[[Rule], Rule]:
+        """Declare the operator that the decorated rule is named for, less a trailing `_`."""
+
+        def decorate(rule: Rule) -> Rule:
+            self.add(rule.__name__.removesuffix("_"), rule, *spelled, **options)
+            return rule
+
+        return decorate
+
+
+def _spellings(item: Spelled) -> Iterator[Spelling]:
+    if isinstance(item, type):
+        yield Module(item)
+    elif not isinstance(item, str):
+        yield item
+    elif "{" in item:
+        yield Template(item)
+    elif "." in item:
+        yield Function(item)
+    else:
+        # Where there is no method, `torch.x` beside `F.x` is the raw kernel, which nobody calls.
+        raw = resolve(f"F.{item}") and not resolve(f"Tensor.{item}")
+        seen = []
+        for suffix in ("", "_"):
+            for owner in ("F", "Tensor") if raw else ("torch", "F", "Tensor"):
+                function = resolve(f"{owner}.{item}{suffix}")
+                if callable(function) and function not in seen:
+                    seen.append(function)
+                    yield Function(f"{owner}.{item}{suffix}")
+
+
+@cache
+def catalogue() -> Mapping[str, Operator]:
+    for family in pkgutil.iter_modules(operators.__path__):
+        import_module(f"{operators.__name__}.{family.name}")
+    return dict(sorted(_declared.items()))
+
+
+def spelling_of(call: Call) -> Spelling:
+    return catalogue()[call.op].spellings[call.spelling]
+
+
+def signature_of(call: Call) -> Signature:
+    return spelling_of(call).signature(call.arguments) or ()
+
+
+def written(call: Call) -> tuple[Ref, ...]:
+    """The operands that a call overwrites."""
+    if spelling_of(call).writes or call.arguments.get("inplace"):
+        return tuple(refs(call.arguments.get("input")))
+    return tuple(refs(call.arguments.get("out")))

@@ -1,0 +1,80 @@
+"""The choices that shape a program. Each is one Hypothesis draw, and shrinks to its first option."""
+
+from bisect import bisect
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from functools import lru_cache
+from itertools import accumulate
+from typing import Literal, TypeVar
+
+from hypothesis import strategies as st
+
+T = TypeVar("T")
+_GRAIN = 1 << 16
+
+
+class Omit(Enum):
+    """Stands for an argument that is left out. It is false, like most defaults."""
+
+    OMIT = 0
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+
+OMIT = Omit.OMIT
+
+
+class UnfitError(Exception):
+    """No arguments suit the tensors at hand."""
+
+
+@lru_cache(maxsize=4096)
+def _below(count: int) -> st.SearchStrategy[int]:
+    return st.integers(0, count - 1)
+
+
+class Choices:
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def integer(self, low: int, high: int) -> int:
+        """From `low` to `high`, both included."""
+        if high < low:
+            raise UnfitError(f"no integer from {low} to {high}")
+        return low if low == high else low + self._draw(_below(high - low + 1))
+
+    def pick(self, *options: T) -> T:
+        return options[self.integer(0, len(options) - 1)]
+
+    def chance(self, probability: float) -> bool:
+        if not 0 < probability < 1:
+            return probability >= 1
+        return self.integer(0, 255) >= 256 * (1 - probability)
+
+    def weighted(self, weights: Mapping[T, float]) -> T:
+        return list(weights)[self.index(list(accumulate(weights.values())))]
+
+    def index(self, cumulative: Sequence[float]) -> int:
+        """A position, as likely as the step that the running sum of weights takes there."""
+        if not cumulative:
+            raise UnfitError("nothing to choose from")
+        return bisect(cumulative, cumulative[-1] * self.integer(0, _GRAIN - 1) / _GRAIN)
+
+    def shuffled(self, items: Sequence[T]) -> list[T]:
+        left = list(items)
+        return [left.pop(self.integer(0, len(left) - 1)) for _ in items]
+
+    def maybe(self, value: T, probability: float = 0.5) -> T | Omit:
+        return value if self.chance(probability) else OMIT
+
+    def option(self, *values: T) -> T | Omit:
+        """One of the values half of the time, and else nothing."""
+        return self.pick(*values) if self.chance(0.5) else OMIT
+
+    def flag(self) -> bool | Omit:
+        return self.pick(OMIT, OMIT, True, True, False)
+
+    def number(self, low: float, high: float) -> float:
+        """One of 21 evenly spaced floats, both ends included."""
+        return float(f"{low + (high - low) * self.integer(0, 20) / 20:.3g}")

@@ -1,0 +1,20 @@
+"""The dtypes that programs use, in groups, each with its plainest first."""
+
+import torch
+
+Dtypes = tuple[torch.dtype, ...]
+
+WIDE_FLOATS: Dtypes = (torch.float32, torch.float64)
+FLOATS: Dtypes = (*WIDE_FLOATS, torch.float16, torch.bfloat16)
+INTEGERS: Dtypes = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+BOOL: Dtypes = (torch.bool,)
+NUMBERS: Dtypes = FLOATS + INTEGERS
+EXACT: Dtypes = INTEGERS + BOOL
+ALL: Dtypes = NUMBERS + BOOL
+
+
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+BY_NAME = {name_of(dtype): dtype for dtype in ALL}

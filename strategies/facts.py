@@ -1,0 +1,167 @@
+"""What is true of a call. Coverage counts facts, steering weighs them, and triggers need them.
+
+A plain call has few: what is left after shrinking toward one is what the failure needs.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+from torch import Tensor
+
+from strategies.catalogue import signature_of, spelling_of, written
+from strategies.coverage import DTYPE
+from strategies.dtypes import name_of
+from strategies.machine import Machine, shares_storage
+from strategies.program import Argument, Call, Ref, Slice, atoms
+from strategies.signature import REQUIRED, Parameter
+from strategies.spelling import Function, positional_range
+
+Facts = frozenset[str]
+
+SPELLING = "spelling="
+KEYWORD = "by keyword"
+POSITIONAL = "by position"
+IN_PLACE = "in place"
+MIXED = "mixed dtypes"
+NONFINITE = "NaN or Inf"
+EMPTY = "empty"
+SCALAR = "0-d"
+STRIDED = "strided"
+ALIASED = "aliased"
+HUGE = "large values"
+TINY = "tiny values"
+NEGATIVE = "negative values"
+ZERO = "zeros"
+LONG = "16 or more elements"
+BROADCAST = "broadcast"
+WEIGHT = "weights"
+FORMAT = "storage format "
+
+# Most calls have some of these by chance, so they tell failures apart only when nothing else does.
+INCIDENTAL = frozenset({NEGATIVE, ZERO, LONG, BROADCAST, WEIGHT})
+_SAMPLED = 1 << 12  # elements looked at in each operand
+
+
+def facts_of(call: Call, machine: Machine) -> Facts:
+    """Ask before the call runs, since it may overwrite its operands."""
+    return frozenset((*_of_spelling(call), *_of_arguments(call), *_of_operands(call, machine)))
+
+
+def is_about_argument(fact: str) -> bool:
+    return fact.startswith(".")
+
+
+def _of_spelling(call: Call) -> Iterator[str]:
+    yield SPELLING + call.spelling
+    if written(call) and "out" not in call.arguments:
+        yield IN_PLACE
+    if isinstance(spelling_of(call), Function) and call.positional is not None:
+        usual, most = positional_range(signature_of(call), call.arguments)
+        if min(call.positional, most) != usual:
+            yield KEYWORD if call.positional < usual else POSITIONAL
+
+
+def _of_arguments(call: Call) -> Iterator[str]:
+    for parameter in signature_of(call):
+        if parameter.key in call.arguments and parameter.key != "inplace":
+            value = call.arguments[parameter.key]
+            yield from (f".{parameter.key}{fact}" for fact in _of_argument(parameter, value))
+
+
+def _of_argument(parameter: Parameter, value: Argument) -> Iterator[str]:
+    if parameter.is_default(value):
+        return
+    if isinstance(value, bool | str) or value is None:
+        yield f"={value!r}"
+        return
+    if parameter.default is not REQUIRED:
+        yield "=…"
+    elif isinstance(value, int | float):
+        yield f" is {'a float' if isinstance(value, float) else 'an int'}"
+    numbers = [atom for atom in atoms(value) if isinstance(atom, int | float)]
+    if any(number < 0 for number in numbers):
+        yield "<0"
+    if any(not math.isfinite(number) for number in numbers):
+        yield " is not finite"
+    if any(0 < abs(number) < 1e-3 for number in numbers):
+        yield " is tiny"
+    if value == 0 and "dim" not in parameter.key:
+        yield "=0"
+    if parameter.key == "index" and isinstance(value, tuple):
+        yield from {f" has {kind}" for item in value for kind in _of_index(item)}
+
+
+def _of_index(item: Argument) -> Iterator[str]:
+    match item:
+        case Slice(start, stop, step):
+            if step not in (None, 1):
+                yield "a step"
+            if min(start or 0, stop or 0) < 0:
+                yield "a negative bound"
+            elif start is not None and stop is not None and start >= stop:
+                yield "an empty slice"
+        case Ref():
+            yield "a tensor"
+        case int():
+            yield "an int"
+        case _:
+            yield "None" if item is None else "..."
+
+
+def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
+    operands: list[Tensor] = [machine[ref] for ref in call.operands]
+    if not operands:
+        return
+    main = call.arguments.get("input")
+    first: Tensor = machine[main] if isinstance(main, Ref) else operands[0]
+    yield DTYPE + name_of(first.dtype)
+    data = [machine[ref] for ref in _data(call)]
+    if len({tensor.dtype for tensor in data}) > 1:
+        yield MIXED
+    if len({tensor.shape for tensor in data}) > 1:
+        yield BROADCAST
+    if any(shares_storage(a, b) for a, b in combinations(operands, 2)):
+        yield ALIASED
+    for ref, tensor in zip(call.operands, operands, strict=True):
+        yield from _of_tensor(tensor)
+        if leaf := machine.leaves.get(ref.id):
+            if leaf.role != "input":
+                yield WEIGHT
+            if leaf.format is not None:
+                yield f"{FORMAT}{leaf.format}"
+
+
+def _data(call: Call) -> Iterator[Ref]:
+    """The operands that take part in type promotion, unlike indices and masks."""
+    for key, value in call.arguments.items():
+        if not any(word in key for word in ("ind", "mask", "cond", "target", "repeats", "offsets")):
+            yield from (atom for atom in atoms(value) if isinstance(atom, Ref))
+
+
+def _of_tensor(tensor: Tensor) -> Iterator[str]:
+    count = tensor.numel()
+    if not count:
+        yield EMPTY
+        return
+    if not tensor.ndim:
+        yield SCALAR
+    if count >= 16:
+        yield LONG
+    if tensor.storage_offset() or not tensor.is_contiguous():
+        yield STRIDED
+    flat = tensor.reshape(-1)
+    seen = set((flat if count <= _SAMPLED else flat[:_SAMPLED]).tolist())
+    finite = [value for value in seen if math.isfinite(value)]
+    if len(finite) < len(seen):
+        yield NONFINITE
+    if 0 in seen:
+        yield ZERO
+    if finite:
+        low, high = min(finite), max(finite)
+        if low < 0:
+            yield NEGATIVE
+        if max(high, -low) > 64:
+            yield HUGE
+        elif 0 < max(high, -low) < 1e-3:
+            yield TINY

@@ -1,0 +1,131 @@
+"""A program: an immutable list of operator calls over inputs and weights."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from types import EllipsisType
+from typing import Literal, TypeAlias
+
+import torch
+
+from strategies.storage import Storage
+
+Shape = tuple[int, ...]
+Role = Literal["input", "parameter", "buffer"]
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A leaf or the result of a call; `path` picks among several results."""
+
+    id: int
+    path: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: int | None = None
+    stop: int | None = None
+    step: int | None = None
+
+
+Constant = bool | int | float | str | torch.dtype | torch.memory_format | EllipsisType | None
+Argument: TypeAlias = "Constant | Slice | Ref | tuple[Argument, ...]"
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A tensor that no call makes. Leaves with one storage alias each other."""
+
+    id: int
+    storage: Storage
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    role: Role = "input"
+    requires_grad: bool = False
+    dynamic: tuple[int, ...] = ()  # the dimensions whose size varies between runs
+    format: int | None = None  # a device's storage format
+
+    @classmethod
+    def of(cls, id: int, tensor: torch.Tensor, role: Role = "input") -> "Leaf":
+        """A contiguous leaf with a storage of its own."""
+        shape = tuple(tensor.shape)
+        return cls(id, Storage.of(id, tensor), shape, contiguous_strides(shape), role=role)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.storage.dtype
+
+    @property
+    def is_compact(self) -> bool:
+        whole = self.storage.size == torch.Size(self.shape).numel()
+        return whole and self.offset == 0 and self.strides == contiguous_strides(self.shape)
+
+    def tensor(self) -> torch.Tensor:
+        return self.storage.tensor().as_strided(self.shape, self.strides, self.offset)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: int
+    op: str
+    spelling: str
+    arguments: Mapping[str, Argument]  # by the operator's own names, whatever the spelling's
+    positional: int | None = None  # how many are passed by position; by default, the required
+
+    @property
+    def operands(self) -> tuple[Ref, ...]:
+        return tuple(refs(tuple(self.arguments.values())))
+
+    def rewired(self, change: Callable[[Ref], Ref]) -> "Call":
+        def visit(argument: Argument) -> Argument:
+            if isinstance(argument, tuple):
+                return tuple(map(visit, argument))
+            return change(argument) if isinstance(argument, Ref) else argument
+
+        return replace(self, arguments={k: visit(v) for k, v in self.arguments.items()})
+
+
+@dataclass(frozen=True)
+class Program:
+    leaves: tuple[Leaf, ...]
+    calls: tuple[Call, ...]
+    outputs: tuple[Ref, ...]
+    tupled: bool = False  # whether a lone output is returned as a tuple of one
+
+    @property
+    def inputs(self) -> tuple[Leaf, ...]:
+        return tuple(leaf for leaf in self.leaves if leaf.role == "input")
+
+    @property
+    def has_gradients(self) -> bool:
+        return any(leaf.requires_grad for leaf in self.leaves)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(leaf.dynamic for leaf in self.leaves)
+
+    def without_unused_leaves(self) -> "Program":
+        used = {ref.id for call in self.calls for ref in call.operands}
+        used.update(ref.id for ref in self.outputs)
+        return replace(self, leaves=tuple(leaf for leaf in self.leaves if leaf.id in used))
+
+
+def atoms(argument: Argument) -> Iterator[Argument]:
+    if isinstance(argument, tuple):
+        for item in argument:
+            yield from atoms(item)
+    else:
+        yield argument
+
+
+def refs(argument: Argument) -> Iterator[Ref]:
+    return (atom for atom in atoms(argument) if isinstance(atom, Ref))
+
+
+def contiguous_strides(shape: Shape) -> Shape:
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= max(size, 1)
+    return tuple(reversed(strides))

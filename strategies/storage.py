@@ -1,0 +1,33 @@
+"""The values behind a leaf."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+
+@dataclass(frozen=True)
+class Storage:
+    """`size` elements. Where `data` holds fewer, they are a pattern that repeats."""
+
+    id: int
+    dtype: torch.dtype
+    size: int
+    data: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, id: int, values: torch.Tensor, size: int | None = None) -> "Storage":
+        flat = torch.empty(values.numel(), dtype=values.dtype)
+        flat.copy_(values.detach().reshape(-1))
+        data = flat.view(torch.uint8).numpy().tobytes() if len(flat) else b""
+        return cls(id, values.dtype, len(flat) if size is None else size, data)
+
+    def pattern(self) -> torch.Tensor:
+        if not self.data:
+            return torch.empty(0, dtype=self.dtype)
+        return torch.frombuffer(bytearray(self.data), dtype=self.dtype).clone()
+
+    def tensor(self) -> torch.Tensor:
+        pattern = self.pattern()
+        if len(pattern) == self.size:
+            return pattern
+        return pattern.repeat(-(-self.size // len(pattern)))[: self.size].clone()

@@ -1,0 +1,95 @@
+"""Bulk values. They come from one drawn seed, since Hypothesis allows few choices an example."""
+
+from typing import Literal, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+Palette = Literal["moderate", "ties", "wide", "tiny", "extreme", "nonfinite"]
+Bounds = tuple[float | None, float | None]
+UNBOUNDED: Bounds = (None, None)
+N = TypeVar("N", np.float64, np.int64)
+
+
+def values(
+    rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
+) -> torch.Tensor:
+    if dtype == torch.bool:
+        low, high = within
+        drawn = (rng.random(count) < 0.5) | (low is not None and low > 0)
+        return torch.from_numpy(drawn & (high is None or high >= 1))
+    make = _floats if dtype.is_floating_point else _integers
+    return torch.from_numpy(make(rng, count, dtype, palette, within)).to(dtype)
+
+
+def _floats(
+    rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
+) -> NDArray[np.float64]:
+    low, high = _window(within, 3)
+    moderate = rng.uniform(low, high, count).round(2).clip(low, high)
+    info = torch.finfo(dtype)
+    match palette:
+        case "moderate":
+            return moderate
+        case "ties":
+            drawn = rng.integers(-6, 7, count) / 2
+        case "wide":
+            drawn = rng.uniform(-150, 150, count).round(1)
+        case "tiny":
+            drawn = moderate * max(float(rng.choice([1e-4, 1e-6, 1e-9, 1e-20])), info.tiny * 100)
+        case "extreme":
+            edges = np.array([0.0, 1e4, 2.0**24, 1e10, 1e30, info.max, info.tiny]).clip(0, info.max)
+            drawn = _sprinkled(rng, moderate, np.concatenate([edges, -edges]))
+        case "nonfinite":
+            return _sprinkled(rng, moderate, np.array([np.nan, np.nan, np.inf, -np.inf, 0.0]))
+    return np.where(_inside(drawn, within), drawn, moderate)
+
+
+def _integers(
+    rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
+) -> NDArray[np.int64]:
+    info = torch.iinfo(dtype)
+    low, high = _window(within, 9)
+    least = max(int(np.ceil(low)), info.min)
+    moderate = rng.integers(least, max(int(high), least) + 1, count)
+    match palette:
+        case "moderate":
+            return moderate
+        case "wide":
+            reach = int(rng.choice([120, 30_000, 2_100_000_000]))
+            drawn = rng.integers(max(-reach, info.min), min(reach, info.max), count)
+        case "extreme":
+            edges = [
+                2**24 + 1,
+                -(2**24) - 3,
+                2**31 + 5,
+                2**53 + 1,
+                info.max - 1,
+                info.max,
+                info.min,
+            ]
+            drawn = _sprinkled(rng, moderate, np.array(edges).clip(info.min, info.max))
+        case _:
+            drawn = rng.integers(max(-2, info.min), 3, count)
+    return np.where(_inside(drawn, within), drawn, moderate)
+
+
+def _window(within: Bounds, reach: float) -> tuple[float, float]:
+    """The part of the bounds that holds moderate values."""
+    low, high = within
+    if low is not None and high is not None:
+        return low, high
+    if low is not None:
+        return low, max(low, 0) + reach
+    return (-reach, reach) if high is None else (min(high, 0) - reach, high)
+
+
+def _inside(drawn: NDArray[np.generic], within: Bounds) -> NDArray[np.bool_]:
+    low, high = within
+    above = np.greater_equal(drawn, -np.inf if low is None else low)
+    return np.logical_and(above, np.less_equal(drawn, np.inf if high is None else high))
+
+
+def _sprinkled(rng: np.random.Generator, base: NDArray[N], special: NDArray[N]) -> NDArray[N]:
+    return np.where(rng.random(len(base)) < 0.35, rng.choice(special, len(base)), base)
