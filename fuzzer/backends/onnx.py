@@ -2,7 +2,7 @@
 
 import os
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ REFUSALS = (*export.REFUSALS, *RUNTIME, Refusal("DispatchError"))
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:
     program: Any = torch.onnx.export(model, tuple(inputs), dynamo=True, verbose=False)
     program.initialize_inference_session(session)
-    return program(*(x.contiguous() for x in inputs))
+    return program(*(x.contiguous() for x in inputs if torch.is_tensor(x)))
 
 
 def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
@@ -49,6 +49,7 @@ def run_reference(model: nn.Module, inputs: list[Tensor], optimize: bool) -> Any
 
 def backend() -> Backend:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    keep_registry()
     return Backend(
         "onnx",
         run,
@@ -60,3 +61,12 @@ def backend() -> Backend:
         last_stage="runtime",
         refuses=Refusals(REFUSALS),
     )
+
+
+@cache
+def keep_registry() -> None:
+    """Build the table of converters once. The exporter does so each time, in most of its time."""
+    from torch.onnx._internal.exporter import _registration
+
+    registry: Any = _registration.ONNXRegistry
+    registry.from_torchlib = staticmethod(cache(registry.from_torchlib))

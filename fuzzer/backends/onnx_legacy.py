@@ -1,7 +1,7 @@
 """The TorchScript-based ONNX exporter, run by ONNX Runtime on the CPU."""
 
 import io
-from copy import deepcopy
+import os
 from typing import Any
 
 import torch
@@ -16,15 +16,17 @@ REFUSALS = (*RUNTIME, *TRACER, Refusal("OnnxExporterError"))
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from onnxruntime import OrtValue
+
     file: Any = io.BytesIO()
-    feed = {f"input{i}": x.detach().contiguous() for i, x in enumerate(inputs)}
-    torch.onnx.export(
-        model, tuple(map(deepcopy, feed.values())), file, input_names=list(feed), dynamo=False,
-        opset_version=20, training=torch.onnx.TrainingMode.PRESERVE,
-    )  # fmt: skip
+    feed = {f"input{i}": torch.as_tensor(x).detach() for i, x in enumerate(inputs)}
+    copies = tuple(x.clone() for x in feed.values())
+    mode = torch.onnx.TrainingMode.PRESERVE
+    torch.onnx.export(model, copies, file, input_names=list(feed), training=mode, dynamo=False)
     runtime = session(file.getvalue())
-    arrays = {x.name: feed[x.name].numpy() for x in runtime.get_inputs()}
-    return [torch.from_numpy(y) for y in runtime.run(None, arrays)]
+    used = {x.name: OrtValue.from_dlpack(feed[x.name].contiguous()) for x in runtime.get_inputs()}
+    return [torch.from_dlpack(y).clone() for y in runtime.run_with_ort_values(None, used)]
 
 
 def backend() -> Backend:

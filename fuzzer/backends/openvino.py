@@ -1,6 +1,7 @@
 """OpenVINO's PyTorch frontend on a traced module, run by its CPU plugin."""
 
 import os
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,8 +27,16 @@ def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
     converted = ov.convert_model(traced, example_input=copies, input=shapes)
     options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     request = ov.compile_model(converted, "CPU", options).create_infer_request()
-    request.infer([x.detach().contiguous().numpy() for x in inputs])
-    return [torch.tensor(y.data) for y in request.output_tensors]
+    for x, slot in zip(inputs, request.input_tensors, strict=True):
+        view(slot).copy_(x.detach())
+    request.infer()
+    return [view(y).clone() for y in request.output_tensors]
+
+
+def view(tensor: Any) -> Tensor:
+    """NumPy has no bfloat16, so OpenVINO shows those bytes as float16."""
+    x = torch.from_numpy(tensor.data)
+    return x.view(torch.bfloat16) if tensor.element_type.to_string() == "bf16" else x
 
 
 def backend() -> Backend:

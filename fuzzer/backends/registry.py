@@ -122,10 +122,13 @@ def located(place: str) -> str:
     """A module's name as it is, or a file's absolute path."""
     if is_dotted(place) and not place.endswith(".py"):
         return place
-    path = Path(place).expanduser().absolute()
-    if path.suffix != ".py" or not path.is_file():
-        raise InputError(f"There is no Python file at {str(path)!r}.")
-    return str(path.resolve())
+    try:
+        path = Path(place).expanduser().resolve()
+        if path.suffix == ".py" and path.is_file():
+            return str(path)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"Cannot look for {place!r}: {error}") from error
+    raise InputError(f"There is no Python file at {str(path)!r}.")
 
 
 def checked(name: str, spec: Spec) -> dict[str, Value]:

@@ -14,6 +14,7 @@ from fuzzer.backends.refusals import Refusal, Refusals
 TRACER = (
     Refusal("NotImplementedError"),
     Refusal("RuntimeError", text="Only tensors, lists, tuples of tensors|Tracer cannot infer type"),
+    Refusal("RuntimeError", text="cannot be traced|cannot be understood by the tracer"),
 )
 FRONTEND = (
     Refusal("FrontendError"),
@@ -42,7 +43,7 @@ def warmed(module: nn.Module, inputs: list[Tensor]) -> nn.Module:
 def rehearsal(model: nn.Module, inputs: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
     """Yields copies of the inputs for an extra run, and then undoes its writes to the model."""
     state = [(x, x.clone()) for x in (*model.parameters(), *model.buffers())]
-    yield deepcopy(tuple(x.detach() for x in inputs))
+    yield deepcopy(tuple(x.detach() if torch.is_tensor(x) else x for x in inputs))
     for x, before in state:
         x.data.copy_(before)
 
