@@ -6,7 +6,10 @@ from typer import Typer
 
 from service.cli.backends import backends
 from service.cli.check import check
+from service.cli.fuzz import fuzz
 from service.cli.options import err
+from service.cli.retest import retest
+from service.cli.roundtrip import roundtrip
 from strategies.errors import InputError
 
 app = Typer(
@@ -15,8 +18,11 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(fuzz)
+app.command()(retest)
 app.command()(check)
 app.command()(backends)
+app.command()(roundtrip)
 
 
 def main() -> None:

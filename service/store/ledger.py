@@ -3,7 +3,7 @@
 Each function that writes is free of races inside `database.writing`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from hashlib import sha256
 
@@ -40,9 +40,12 @@ def recur(session: Session, counts: Mapping[int, int]) -> None:
             failure.last_seen = now()
 
 
-def retested(session: Session, failure_id: int, verdict: Verdict, version: str) -> Failure:
-    """Move a failure on by the verdict that its case got from this version of its backend."""
+def retested(
+    session: Session, failure_id: int, verdict: Verdict, version: str
+) -> tuple[Failure, bool]:
+    """Take the verdict on a failure's case. Returns the failure, and whether its status moved."""
     failure = session.get_one(Failure, failure_id)
+    status = failure.status
     before, failure.version = failure.version, version
     versions = f"on {version}" if before == version else f"on {version}, after {before}"
     if verdict.outcome is Outcome.PASS and failure.status not in (Status.FIXED, Status.DUPLICATE):
@@ -54,7 +57,7 @@ def retested(session: Session, failure_id: int, verdict: Verdict, version: str) 
         _log(session, failure, "retested", detail, version)
     if verdict.outcome is Outcome.FAIL:
         failure.last_seen = now()
-    return failure
+    return failure, failure.status != status
 
 
 def known(session: Session, backend: str) -> tuple[Known, ...]:
@@ -70,12 +73,24 @@ def known(session: Session, backend: str) -> tuple[Known, ...]:
     return tuple(Known(each.id, text) for each, text in triggers if each.status != Status.FIXED)
 
 
+def distinct(session: Session, backends: Sequence[str]) -> list[Failure]:
+    """The failures of these backends, or of all, that are not merged into others."""
+    query = select(Failure).where(Failure.status != Status.DUPLICATE).order_by(Failure.id)
+    return list(session.scalars(query.where(Failure.backend.in_(backends)) if backends else query))
+
+
 def outdated(session: Session, backend: str, version: str) -> list[int]:
     """The failures whose cases were last run on another version of their backend."""
     due = select(Failure.id).where(
         Failure.backend == backend, Failure.version != version, Failure.status != Status.DUPLICATE
     )
     return list(session.scalars(due.order_by(Failure.id)))
+
+
+def is_fixed(session: Session, finding: Finding) -> bool:
+    """Whether recording it would show a regression."""
+    failure = _same_bug(session, finding)
+    return failure is not None and failure.status == Status.FIXED
 
 
 def resolve(session: Session, failure_id: int) -> Failure | None:

@@ -1,17 +1,23 @@
-"""Databases of both kinds, and findings to put in them."""
+"""Databases of both kinds, findings to put in them, and a stage for daemons."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
+import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
+import psutil
 import pytest
 
 from fuzzer.jobs import Finding
 from fuzzer.verdict import Difference, Element, Kind, Outcome, Place, Verdict
+from service.daemon import worker
 from service.store.database import connect
 
 
@@ -104,3 +110,73 @@ def finding():
         return replace(plain, **changes)
 
     return make
+
+
+class Stage:
+    """A folder in which real daemons and workers run the jobs of daemon/scripted.py."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.started = []
+        (folder / "backend.py").touch()
+
+    def backend(self, name="a", **settings):
+        pairs = [f"{key}={value}" for key, value in sorted(settings.items())]
+        return ",".join([f"{self.folder}/backend.py:{name}", *pairs])
+
+    def cue(self, name, text=""):
+        (self.folder / name).write_text(text)
+
+    def uncue(self, name):
+        (self.folder / name).unlink()
+
+    def journal(self, job=None):
+        path = self.folder / "journal"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [entry for entry in map(json.loads, lines) if job in (None, entry["job"])]
+
+    def python(self, code, *arguments, **options):
+        streams = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        command = [sys.executable, "-P", "-c", code, *map(str, arguments)]
+        self.started.append(subprocess.Popen(command, cwd=self.folder, **streams | options))
+        return self.started[-1]
+
+    def start(self, *arguments, **options):
+        """Start `dissent`."""
+        script = "import service.daemon.worker as worker; worker.JOBS = 'scripted'"
+        return self.python(
+            f"{script}; from service.cli.app import main; main()", *arguments, **options
+        )
+
+    def run(self, *arguments):
+        process = self.start(*arguments)
+        stdout, stderr = process.communicate(timeout=120)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    @staticmethod
+    def wait_for(condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        while not (answer := condition()):
+            assert time.monotonic() < deadline, "waited in vain"
+            time.sleep(0.02)
+        return answer
+
+    def wait_for_workers_to_end(self):
+        def is_running(pid):
+            with suppress(psutil.NoSuchProcess):
+                return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+
+        pids = {entry["pid"] for entry in self.journal()}
+        self.wait_for(lambda: not any(map(is_running, pids)), seconds=15)
+
+
+@pytest.fixture
+def stage(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("daemon")), prepend=os.pathsep)
+    monkeypatch.delenv("DISSENT_DB", raising=False)
+    monkeypatch.setattr(worker, "JOBS", "scripted")
+    stage = Stage(tmp_path)
+    yield stage
+    for process in stage.started:
+        with process:
+            process.kill()

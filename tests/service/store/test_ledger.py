@@ -70,7 +70,7 @@ def test_life_cycle(session, finding):
         (Verdict(Outcome.UNDEFINED), "5", "fixed"),
         (FAILS, "6", "regressed"),
     ]:
-        failure = ledger.retested(session, 1, verdict, version)
+        failure, _ = ledger.retested(session, 1, verdict, version)
         assert (failure.status, failure.version) == (status, version)
         assert bool(ledger.known(session, "tvm-fx")) == (status != "fixed")
     assert history(session) == ["found", "retested", "retested", "fixed", "retested", "regressed"]

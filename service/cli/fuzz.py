@@ -1,0 +1,155 @@
+"""`dissent fuzz`."""
+
+import math
+import secrets
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from fuzzer.jobs import Target
+from service.cli.options import DEFAULT_DB, Db, Json, err, print_json
+from service.cli.target import (
+    Atol,
+    BackendNames,
+    ExpectKernel,
+    Memory,
+    Rtol,
+    Timeout,
+    parse_duration,
+)
+from service.cli.verdicts import CANNOT_JUDGE, inert
+
+if TYPE_CHECKING:
+    from service.daemon.campaign import Campaign
+
+Time = Annotated[
+    float | None,
+    Option("--time", parser=parse_duration, metavar="TIME", help="Stop after this long: 90s, 8h."),
+]
+Cases = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Stop after this many programs, and shrink what they found."),
+]
+Ops = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Only these operators of `dissent ops`.")
+]
+Dtypes = Annotated[list[str] | None, Option(metavar="A,B", help="Only these dtypes.")]
+Workers = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="By default, as many as there are cores and memory for."),
+]
+Seed = Annotated[int | None, Option(min=0, max=2**63 - 1, metavar="N", help="Random by default.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
+]
+Serve = Annotated[bool, Option("--serve", help="Serve the API and the page meanwhile.")]
+FailOnNew = Annotated[
+    bool, Option("--fail-on-new", help="Exit with 1 if a failure is new or has regressed.")
+]
+
+
+def fuzz(
+    backends: BackendNames = None,
+    seconds: Time = None,
+    cases: Cases = None,
+    ops: Ops = None,
+    dtypes: Dtypes = None,
+    workers: Workers = None,
+    seed: Seed = None,
+    timeout: Timeout = Target.timeout,
+    memory: Memory = Target.memory,
+    rtol: Rtol = None,
+    atol: Atol = None,
+    expect_kernel: ExpectKernel = None,
+    cluster: Cluster = None,
+    serve: Serve = False,
+    host: Annotated[str, Option(help="The address for --serve.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port for --serve.")] = 8000,
+    fail_on_new: FailOnNew = False,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Find, shrink and store failures, until a limit or a signal.
+
+    By default it fuzzes the installed main translators and any accelerator.
+    """
+    started = time.monotonic()
+    from fuzzer.backends import registry
+    from service.cli import progress
+    from service.cli.db_option import db_option
+    from service.daemon.campaign import Campaign
+    from service.daemon.plan import Plan
+    from service.daemon.pool import open_pool
+    from service.daemon.selection import select
+    from service.store.database import connect
+
+    names = list(dict.fromkeys(map(registry.canonical, backends or [])))
+    chosen = select(*(",".join(each) if each else None for each in (ops, dtypes)))
+    with ExitStack() as stack:
+        stack.enter_context(progress.logged())
+        pool = stack.enter_context(open_pool(cluster, workers))
+        engine = connect(db)
+        if serve:
+            from service.web.server import serving
+
+            err.print(f"Serving at {stack.enter_context(serving(engine, host, port))}")
+        plan = Plan(
+            tuple(
+                Target(name, timeout, memory, rtol, atol, expect_kernel)
+                for name in names or pool.defaults()
+            ),
+            secrets.randbits(32) if seed is None else seed,
+            seconds or math.inf,
+            cases,
+            *chosen,
+            named=bool(names),
+            started=started,
+        )
+        campaign = Campaign(plan, engine, pool.recruit)
+        err.print(inert(f"Fuzzing {', '.join(campaign.backends)} with seed {plan.seed}."))
+        stack.enter_context(_on_signals(campaign.interrupt))
+        with progress.watching(campaign) as tick:
+            campaign.run(tick)
+    if as_json:
+        print_json(progress.summary_json(campaign))
+    elif campaign.progress.total.cases or campaign.progress.new:
+        progress.print_summary(campaign, db_option(db, engine))
+    raise Exit(_conclude(campaign, fail_on_new))
+
+
+def _conclude(campaign: "Campaign", fail_on_new: bool) -> int:
+    """Say what went wrong, if anything did. Returns the exit status."""
+    progress = campaign.progress
+    for lane in campaign.rota.lanes:
+        if lane.unavailable:
+            err.print(inert(f"{lane.target.backend} cannot run: {lane.unavailable}"))
+    if campaign.halt or not progress.total.compared:
+        err.print(inert(f"error: {campaign.halt or _why_nothing(campaign)}"))
+        return CANNOT_JUDGE
+    news = [each for each in progress.new + progress.regressed if each.status != "ignored"]
+    return int(fail_on_new and bool(news))
+
+
+def _why_nothing(campaign: "Campaign") -> str:
+    if campaign.progress.total.cases:
+        return "Nothing was compared: every program was unsupported or undefined."
+    if all(lane.unavailable for lane in campaign.rota.lanes):
+        return "Nothing was compared, as no backend can run."
+    return "Nothing was compared: the campaign ended before a backend had run a program."
+
+
+@contextmanager
+def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

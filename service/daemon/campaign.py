@@ -1,0 +1,142 @@
+"""A campaign from start to end: a thread for each worker, and one that keeps the books."""
+
+import time
+from collections.abc import Callable, Iterable
+from threading import Event, Thread
+
+from sqlalchemy import Engine
+from sqlalchemy.orm import Session
+
+from service.daemon import shift
+from service.daemon.clerk import Clerk
+from service.daemon.plan import Plan
+from service.daemon.progress import Progress
+from service.daemon.rota import Rota
+from service.daemon.steering import Steering
+from service.daemon.worker import HaltError, Worker
+from service.store import campaigns, suspects
+
+HEARTBEAT = 5.0  # seconds
+SAVE_STEERING = 30.0
+STOPPING = 7.0  # seconds from a signal to the end
+LAST_WAIT = 60.0  # for a database that is away when the time is up
+
+
+class Campaign:
+    def __init__(self, plan: Plan, engine: Engine, recruit: Callable[[], Iterable[Worker]]) -> None:
+        """`recruit` is asked now and then for the workers that have not been given before."""
+        self.plan = plan
+        self.backends = [target.backend for target in plan.targets]
+        self.progress = Progress(self.backends)
+        self.rota = Rota(plan)
+        self.id: int | None = None
+        self.queued = 0  # suspects that wait to be shrunk
+        self.halt: str | None = None  # why it could not go on
+        self._clerk = Clerk(engine)
+        self._recruit = recruit
+        self._shifts: list[tuple[Worker, Thread]] = []
+        self._interrupted: float | None = None
+        self._over = Event()
+        self._error: Exception | None = None
+
+    def interrupt(self) -> None:
+        """Takes no lock, so a signal handler may call it."""
+        self._interrupted = self._interrupted or time.monotonic()
+
+    def run(self, tick: Callable[[], None] = lambda: None) -> None:
+        """This thread waits for neither a worker nor the database, so it ends on time."""
+        books = self._spawn(self._keep_books)
+        try:
+            while not (self._interrupted or self._over.wait(0.05)):
+                if self.plan.left <= 0 or self.rota.is_done():
+                    break
+                tick()
+        finally:
+            self._stop(books)
+        if self._error:
+            raise self._error
+
+    def _stop(self, books: Thread) -> None:
+        with self.rota.lock:
+            self._over.set()
+        for worker, _ in self._shifts:
+            worker.stop()
+        ended = time.monotonic()
+        while books.is_alive():
+            if time.monotonic() > min(ended + LAST_WAIT, (self._interrupted or 1e99) + STOPPING):
+                self.halt = self.halt or "The database is away, so the last results are not saved."
+                return
+            books.join(0.05)
+
+    def _keep_books(self) -> None:
+        clerk = self._clerk
+        self.id = clerk.do(campaigns.begin, self.backends, self.plan.seed)
+        steering = Steering(clerk)
+        desk = shift.Desk(self.id, self.plan, self.rota, clerk, steering, self.progress)
+        self._spawn(lambda: self._keep_recruiting(desk))
+        saved = time.monotonic()
+        while not self._over.wait(HEARTBEAT):
+            clerk.do(self._report, desk.campaign_id)
+            if time.monotonic() - saved > SAVE_STEERING:
+                steering.save()
+                saved = time.monotonic()
+        self._dismiss()
+        steering.save()
+        clerk.do(self._report, desk.campaign_id, last=True)
+
+    def _report(self, session: Session, campaign_id: int, *, last: bool = False) -> None:
+        total = self.progress.total
+        campaigns.report(
+            session, campaign_id, total.verdicts, total.operators, self.progress.faults
+        )
+        campaigns.sweep(session)
+        self.queued = suspects.count(session, self.backends)
+        if last:
+            campaigns.end(session, campaign_id, "interrupted" if self.halt else "finished")
+
+    def _keep_recruiting(self, desk: shift.Desk) -> None:
+        while not self._over.is_set():
+            workers = list(self._recruit())
+            with self.rota.lock:  # the first turns' lengths depend on how many workers there are
+                if self._over.is_set():
+                    return
+                self.rota.hosts += [worker.host for worker in workers]
+                self._shifts = [each for each in self._shifts if each[1].is_alive()]
+                self._shifts += [(worker, self._employ(desk, worker)) for worker in workers]
+            self._over.wait(1)
+
+    def _employ(self, desk: shift.Desk, worker: Worker) -> Thread:
+        def work() -> None:
+            try:
+                shift.work(desk, worker)
+            finally:
+                worker.close()
+                if not self._over.is_set():
+                    with self.rota.lock:
+                        self.rota.hosts.remove(worker.host)
+
+        return self._spawn(work)
+
+    def _dismiss(self) -> None:
+        """Wait for the last results, unless their workers have hung."""
+        deadline = time.monotonic() + STOPPING - 2
+        for _, thread in self._shifts:
+            while thread.is_alive() and time.monotonic() < deadline:
+                thread.join(0.05)
+                if self._clerk.is_waiting:
+                    deadline = time.monotonic() + STOPPING
+
+    def _spawn(self, task: Callable[[], None]) -> Thread:
+        def guarded() -> None:
+            try:
+                task()
+            except HaltError as error:
+                self.halt = self.halt or str(error)
+                self._over.set()
+            except Exception as error:
+                self._error = self._error or error
+                self._over.set()
+
+        thread = Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread

@@ -1,0 +1,59 @@
+"""The daemon's way to the store. While the database is locked or away, its callers wait."""
+
+import logging
+import time
+from collections.abc import Callable
+from threading import Lock
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.orm import Session
+
+from service.daemon.worker import HaltError
+from service.store.database import cause, is_full, shown, writing
+
+P = ParamSpec("P")
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class Clerk:
+    """A waiting caller holds on to its result and starts no job, so nothing is lost or piles up."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.is_waiting = False
+        self._engine = engine
+        self._lock = Lock()  # one connection, however many workers
+
+    def do(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kw: P.kwargs) -> T:
+        """Run `work` in a transaction, as often as it takes to commit."""
+        with self._lock:
+            while True:
+                try:
+                    with writing(self._engine) as session:
+                        answer = work(session, *args, **kw)
+                except DBAPIError as error:
+                    self._wait_or_halt(error)
+                    continue
+                if self.is_waiting:
+                    log.info("The database is back.")
+                self.is_waiting = False
+                return answer
+
+    def _wait_or_halt(self, error: DBAPIError) -> None:
+        name = shown(self._engine.url)
+        if is_full(error):
+            raise HaltError(
+                f"The disk that holds the database {name} is full ({cause(error)})."
+                " What is stored is intact. Free some space, and start again."
+            )
+        passing = isinstance(error, OperationalError) or error.connection_invalidated
+        if self._engine.dialect.name == "sqlite":
+            passing = "locked" in cause(error)
+        if not passing:
+            raise HaltError(f"Cannot write to the database {name}: {cause(error)}")
+        if not self.is_waiting:
+            log.warning("Waiting for the database %s: %s", name, cause(error))
+        self.is_waiting = True
+        time.sleep(0.5)

@@ -1,0 +1,74 @@
+"""What a campaign has done so far."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+from threading import Lock
+
+from fuzzer.jobs import Result
+from fuzzer.verdict import Outcome
+from service.store.models import Failure, Status
+
+MAX_FAULTS_LOGGED = 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Score:
+    verdicts: Counter[Outcome] = field(default_factory=Counter)
+    operators: int = 0
+    seconds: float = 0.0  # in jobs
+    backend_seconds: float = 0.0  # of which inside the backend
+
+    @property
+    def cases(self) -> int:
+        return self.verdicts.total()
+
+    @property
+    def compared(self) -> int:
+        return self.verdicts[Outcome.PASS] + self.verdicts[Outcome.FAIL]
+
+    def plus(self, other: "Score | Result") -> "Score":
+        return Score(
+            self.verdicts + other.verdicts,
+            self.operators + other.operators,
+            self.seconds + other.seconds,
+            self.backend_seconds + other.backend_seconds,
+        )
+
+
+class Progress:
+    """Any thread may read it: scores are replaced whole, and lists only grow."""
+
+    def __init__(self, backends: list[str]) -> None:
+        self.scores = {backend: Score() for backend in backends}
+        self.total = Score()
+        self.new: list[Failure] = []
+        self.regressed: list[Failure] = []
+        self.fixed: list[Failure] = []
+        self.faults = 0
+        self._logged: set[str] = set()
+        self._lock = Lock()
+
+    def add(self, backend: str, result: Result) -> None:
+        with self._lock:
+            self.scores[backend] = self.scores[backend].plus(result)
+            self.total = self.total.plus(result)
+        for text in result.faults:
+            self.fault(backend, text)
+
+    def fault(self, backend: str, text: str) -> None:
+        with self._lock:
+            self.faults += 1
+            if text in self._logged or len(self._logged) >= MAX_FAULTS_LOGGED:
+                return
+            self._logged.add(text)
+        log.error("Fault in torchdissent itself, not stored as a bug of %s: %s", backend, text)
+
+    def announce(self, failure: Failure, *, is_new: bool = False) -> None:
+        """A failure is new, or has been fixed or has regressed."""
+        is_fixed = failure.status == Status.FIXED
+        (self.new if is_new else self.fixed if is_fixed else self.regressed).append(failure)
+        what = "new" if failure.status == Status.OPEN else failure.status
+        log.info("#%d %s  %s  %s", failure.id, what, failure.backend, failure.title)

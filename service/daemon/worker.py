@@ -1,0 +1,178 @@
+"""The daemon's end of a worker: a process that takes one job at a time, and may die of it."""
+
+import os
+import pickle
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from threading import TIMEOUT_MAX, Lock, Timer
+from typing import Protocol
+
+import psutil
+
+from fuzzer.jobs import Job, Probe, Result
+from service.daemon.child import GRACE
+
+JOBS = "fuzzer.worker"  # the module with perform(job, stop) and close()
+MAX_GROWTH = 1 << 30  # resident bytes that a worker may gain before a new one takes over
+MIN_FREE = 32 << 20  # bytes; with less, a compiler's errors would pass for bugs
+_OUTPUT_SHOWN = 3000  # bytes
+
+
+class LostError(Exception):
+    """The worker died, hung or left the cluster. Its next job starts a new one."""
+
+
+class HaltError(Exception):
+    """The campaign cannot go on. The message says why, in one line."""
+
+
+class Worker(Protocol):
+    @property
+    def host(self) -> str:
+        """Workers of one host have the same backends."""
+
+    @property
+    def is_gone(self) -> bool:
+        """For good: it will run no more jobs."""
+
+    def run(self, job: Job) -> Result: ...
+
+    def stop(self) -> None:
+        """From any thread, and at once: have `run` return what it has, and start no more."""
+
+    def close(self) -> None: ...
+
+
+def patience(job: Job) -> float:
+    """Seconds after which a job has hung. Confirming a timeout takes many runs that time out."""
+    return 600 + 30 * job.target.timeout
+
+
+class LocalWorker:
+    host = ""
+
+    def __init__(self) -> None:
+        self.is_gone = False
+        self._process: _Process | None = None
+        self._starting = False
+        self._lock = Lock()
+
+    def run(self, job: Job) -> Result:
+        _require_space()
+        with self._lock:
+            if self.is_gone:
+                raise LostError("was stopped")
+            if self._process is None or not self._process.is_alive():
+                self._process = _Process()
+            process, self._starting = self._process, isinstance(job, Probe)
+        try:
+            result = process.call(job)
+        except LostError:
+            _require_space()
+            raise
+        finally:
+            self._starting = False
+        _require_space()
+        if process.growth() > MAX_GROWTH:
+            process.close()
+        return result
+
+    def stop(self) -> None:
+        with self._lock:
+            was_gone, self.is_gone = self.is_gone, True
+            if self._process and not was_gone:
+                self._process.hang_up()
+                # One that is starting has nothing to save, and may be deep in an import.
+                self._process.kill_after(0 if self._starting else GRACE)
+
+    def close(self) -> None:
+        self.stop()
+        if self._process:
+            self._process.close()
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._first_size = 0
+        with theirs:
+            self._popen = subprocess.Popen(
+                [sys.executable, "-P", "-m", "service.daemon.child", JOBS, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the daemon, which then stops it in order
+            )
+
+    def is_alive(self) -> bool:
+        return self._popen.poll() is None
+
+    def call(self, job: Job) -> Result:
+        watchdog = self.kill_after(patience(job))
+        try:
+            self._output.truncate(0)
+            self._channel.sendall(pickle.dumps(job))
+            with self._channel.makefile("rb") as stream:
+                result: Result = pickle.load(stream)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise LostError(self._last_words()) from None
+        finally:
+            watchdog.cancel()
+        return result
+
+    def growth(self) -> int:
+        """Resident bytes gained since its first job."""
+        try:
+            size: int = psutil.Process(self._popen.pid).memory_info().rss
+        except psutil.Error:
+            return 0
+        self._first_size = self._first_size or size
+        return size - self._first_size
+
+    def hang_up(self) -> None:
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+
+    def kill(self) -> None:
+        """Its sandbox sees it go, and cleans up after itself."""
+        self._popen.kill()
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_RDWR)
+
+    def kill_after(self, seconds: float) -> Timer:
+        timer = Timer(min(seconds, TIMEOUT_MAX), self.kill)
+        timer.daemon = True
+        timer.start()
+        return timer
+
+    def close(self) -> None:
+        self.hang_up()
+        with suppress(subprocess.TimeoutExpired):
+            self._popen.wait(2)
+        self.kill()
+        self._popen.wait()
+
+    def __del__(self) -> None:
+        self._channel.close()
+        self._output.close()
+
+    def _last_words(self) -> str:
+        self.close()
+        code = self._popen.returncode
+        how = f"exited with status {code}" if code >= 0 else f"died: {signal.strsignal(-code)}"
+        size = self._output.seek(0, os.SEEK_END)
+        self._output.seek(max(0, size - _OUTPUT_SHOWN))
+        return f"{how}\n{self._output.read().decode(errors='replace')}".strip()
+
+
+def _require_space() -> None:
+    folder = tempfile.gettempdir()
+    if shutil.disk_usage(folder).free < MIN_FREE:
+        raise HaltError(f"The disk that holds {folder} is full. Free some space, or set TMPDIR.")

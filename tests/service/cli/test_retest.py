@@ -1,0 +1,68 @@
+import json
+import shlex
+
+import pytest
+
+from service.store import ledger
+from service.store.database import connect, writing
+
+
+@pytest.fixture
+def store(stage, finding):
+    def store(*backends, **changes):
+        engine = connect(str(stage.folder / "dissent.db"))
+        with writing(engine) as session:
+            for backend in backends:
+                ledger.record(session, finding(backend=backend, **changes))
+        engine.dispose()
+
+    return store
+
+
+def statuses(done):
+    return [(row["id"], row["status"], row["version"]) for row in json.loads(done.stdout)]
+
+
+def test_a_failure_is_fixed_and_regresses(stage, store):
+    store(stage.backend("a"), stage.backend("b"))
+    stage.cue("mended")
+    done = stage.run("retest", "-b", stage.backend("a"), "--json")
+    assert (done.returncode, statuses(done)) == (0, [(1, "fixed", "1")])
+    stage.uncue("mended")
+    stage.cue("version", "2")
+    done = stage.run("retest", "-b", stage.backend("a"), "-b", stage.backend("b"), "--json")
+    assert statuses(done) == [(1, "regressed", "2"), (2, "open", "2")]
+
+
+def test_a_failure_that_comes_and_goes_must_pass_many_times(stage, store):
+    store(stage.backend(), rate=0.5)
+    stage.cue("mended")
+    assert "#1  pass, now fixed" in stage.run("retest", 1, "-b", stage.backend()).stdout
+    assert len(stage.journal("retest")) == 7  # 0.5 ** 7 < 1%
+
+
+def test_code_that_the_database_names_is_not_loaded(stage, store):
+    folder = stage.folder / "it's $(here)"
+    folder.mkdir()
+    (folder / "backend.py").touch()
+    store(f"{folder}/backend.py:run")
+    assert stage.run("retest").returncode == 125
+    done = stage.run("retest", 1)
+    assert done.returncode == 2
+    assert not (folder / "journal").exists()
+    _, *arguments = shlex.split(done.stderr.partition("trust it: ")[2])
+    assert "#1  fail, still open" in stage.run(*arguments).stdout
+
+
+def test_another_backend_cannot_change_the_status(stage, store):
+    store("tvm-fx")
+    done = stage.run("retest", 1, "-b", "onnx")
+    assert (done.returncode, "dissent replay 1 -b onnx" in done.stderr) == (2, True)
+
+
+def test_a_backend_that_cannot_run_leaves_the_status(stage, store):
+    store(stage.backend())
+    stage.cue("missing")
+    done = stage.run("retest", "-b", stage.backend(), "--json")
+    assert (done.returncode, statuses(done)) == (125, [])
+    assert "its library is missing" in done.stderr

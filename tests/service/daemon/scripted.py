@@ -1,0 +1,106 @@
+"""Stands in for fuzzer.worker in a real worker process, so that faults come on cue and quickly.
+
+The backend is `FOLDER/backend.py:name`, with these settings: `bugs`, how many its programs hit;
+`shrinks`, the jobs that one takes to shrink. Files in the folder cue the rest, and each job is
+written to the journal there.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from fuzzer.backends.spec import parse
+from fuzzer.jobs import Finding, Fuzz, Probe, Profile, Result, Retest, Shrink, Suspect
+from fuzzer.verdict import Kind, Outcome, Verdict
+from strategies.coverage import Tally
+
+
+def perform(job, stop):
+    spec = parse(job.target.backend)
+    file, _, name = spec.name.rpartition(":")
+    folder, kind = Path(file).parent, type(job).__name__.lower()
+
+    def cue(what):
+        return any((folder / each).exists() for each in (what, f"{name}.{what}"))
+
+    entry = {"job": kind, "backend": name, "pid": os.getpid(), "host": os.environ.get("HOST_NAME")}
+    if isinstance(job, Fuzz):
+        entry |= {"seed": job.seed, "covered": sum(each.passed for each in job.coverage.values())}
+    with (folder / "journal").open("a") as journal:
+        journal.write(json.dumps(entry) + "\n")
+
+    if cue("missing") or cue(f"missing-on-{entry['host']}"):
+        return Result(unavailable="its library is missing")
+    if cue(f"crash-{kind}"):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if cue(f"raise-{kind}"):
+        raise KeyError("a bug of our own")
+    if cue("flood"):
+        sys.stdout.write("noise\n" * 200_000)
+    if cue("leak"):
+        leaked.append(b"x" * (30 << 20))
+    while cue(f"hang-{kind}") or (cue(f"slow-{kind}") and not stop()):
+        time.sleep(0.02)
+
+    version = (folder / "version").read_text() if cue("version") else "1"
+    result = Result(profile=Profile(job.target.backend, version, {}))
+    match job:
+        case Probe():
+            pass
+        case Fuzz():
+            fuzz(job, result, 0 if cue("mended") else spec.settings.get("bugs", 0))
+        case Shrink(suspect=suspect):
+            if stop() or suspect.runs + 1 < spec.settings.get("shrinks", 1):
+                result.unfinished = replace(suspect, nodes=2, runs=suspect.runs + 1)
+            else:
+                result.finding = finding(suspect.hint, result.profile)
+        case Retest():
+            fails = Verdict(Outcome.FAIL, Kind.VALUE)
+            result.verdict = Verdict(Outcome.PASS) if cue("mended") else fails
+    return result
+
+
+def fuzz(job, result, bugs):
+    time.sleep(0.03)
+    cases = min(job.cases, 10)
+    known = {each.trigger: each.failure for each in job.known}
+    result.verdicts = Counter({Outcome.PASS: cases})
+    result.operators = 2 * cases
+    result.coverage = {("abs", ""): Tally(passed=cases)}
+    for bug in (f"bug{number}" for number in range(bugs)):
+        if bug in known:
+            result.recurred[known[bug]] += 1
+        else:
+            result.suspects.append(Suspect(bug, Kind.VALUE, (bug,), 5, bug))
+
+
+def finding(bug, profile):
+    texts = dict.fromkeys(
+        ("title", "trigger", "identity", "case", "source", "script", "digest"), bug
+    )
+    return Finding(
+        profile.blames,
+        profile.version,
+        **texts,
+        needs=(bug,),
+        verdict=Verdict(Outcome.FAIL, Kind.VALUE),
+        ops=(bug,),
+        dtypes=("float32",),
+        nodes=1,
+        size=1,
+        minimized=True,
+        rate=1.0,
+        environment={},
+    )
+
+
+def close():
+    pass
+
+
+leaked = []
