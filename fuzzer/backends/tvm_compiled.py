@@ -51,4 +51,5 @@ def run_on_each(module: object, input_sets: list[list[torch.Tensor]]) -> list[ob
 def unpack(x: object) -> object:
     if hasattr(x, "__dlpack__"):
         return torch.from_dlpack(x)
-    return tuple(map(unpack, x)) if hasattr(x, "__iter__") else x
+    kind = torch.Size if isinstance(x, tuple) else tuple  # TVM's Shape is a tuple, its Array is not
+    return kind(map(unpack, x)) if hasattr(x, "__iter__") else x

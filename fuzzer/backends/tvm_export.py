@@ -5,7 +5,8 @@ from typing import Literal
 import torch
 
 from fuzzer.backend import Backend
-from fuzzer.backends.tvm_capture import export_dynamic
+from fuzzer.backends.export import export_dynamic
+from fuzzer.backends.tvm_capture import compact
 from fuzzer.backends.tvm_compiled import compiled, run_on_each
 
 
@@ -13,12 +14,12 @@ def run(model: torch.nn.Module, inputs: list[torch.Tensor], weights: str = "embe
     import tvm.relax.frontend.torch
 
     frontend, keep = tvm.relax.frontend, weights == "parameters"
-    compact = tuple(x.detach().clone(memory_format=torch.contiguous_format) for x in inputs)
-    exported = torch.export.export(model, compact)
+    copies = tuple(x.detach().clone(memory_format=torch.contiguous_format) for x in inputs)
+    exported = torch.export.export(model, copies)
     module = frontend.torch.from_exported_program(exported, keep_params_as_input=keep)
     module, params = frontend.detach_params(module)
     main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    outputs = main(*compact, *params.get("main", []))
+    outputs = main(*copies, *params.get("main", []))
     return [torch.from_dlpack(y) if isinstance(y, tvm.runtime.Tensor) else y for y in outputs]
 
 
@@ -27,7 +28,8 @@ def run_dynamic(
 ) -> list[object]:
     from tvm.relax.frontend.torch import from_exported_program
 
-    exported, keep = export_dynamic(model, input_sets), weights == "parameters"
+    exported = export_dynamic(model, [[compact(x) for x in inputs] for inputs in input_sets])
+    keep = weights == "parameters"
     return run_on_each(from_exported_program(exported, keep_params_as_input=keep), input_sets)
 
 

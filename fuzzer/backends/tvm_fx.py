@@ -16,8 +16,8 @@ def run(model: torch.nn.Module, inputs: list[torch.Tensor], weights: str = "embe
     module = frontend.torch.from_fx(traced, types, keep_params_as_input=keep)
     module, params = frontend.detach_params(module)
     main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    compact = [x.detach().clone(memory_format=torch.contiguous_format) for x in inputs]
-    return unpack(main(*compact, *params.get("main", [])))
+    copies = [x.detach().clone(memory_format=torch.contiguous_format) for x in inputs]
+    return unpack(main(*copies, *params.get("main", [])))
 
 
 def run_dynamic(

@@ -19,6 +19,7 @@ LISTED = Refusals(
         Refusal("NotImplementedError"),
         Refusal("Exception", site="/tvm/", text=DECLINES),
         Refusal("AssertionError", site=IMPORTER + "_interpolate$"),  # antialias, recomputed scales
+        Refusal("AssertionError", site=IMPORTER + "from_fx$", text="^Provided inputs"),  # defaults
         Refusal("ValueError", site=IMPORTER + "_scaled_dot_product_attention$"),  # other ranks
     )
 )

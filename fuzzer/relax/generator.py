@@ -84,7 +84,7 @@ class _Writer:
             case ir.Tuple():
                 return self.text(value.fields)
             case relax.ShapeExpr():
-                return self.text(value.values)
+                return f"torch.Size({self.text(value.values)})"
             case ir.Array():
                 items = [self.text(item) for item in value]
                 return f"({', '.join(items)}{',' * (len(items) == 1)})"
@@ -123,9 +123,9 @@ class _Writer:
     def field(self, call: ir.Call, key: str) -> str:
         if key not in ("shape", "dtype") or not isinstance(call.ty, relax.TensorType):
             return self.text(getattr(call.attrs, key))
-        if call.ty.shape is None or call.ty.dtype is None:
+        if not isinstance(call.ty.shape, relax.ShapeExpr) or call.ty.dtype is None:
             raise NotImplementedError(f"Relax could not infer the type of {call.op.name}")
-        return self.text(call.ty.shape if key == "shape" else call.ty.dtype.dtype)
+        return self.text(call.ty.shape.values if key == "shape" else call.ty.dtype.dtype)
 
     def constant(self, constant: ir.GenericConst) -> str:
         value = torch.from_dlpack(constant.value)

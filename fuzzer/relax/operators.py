@@ -135,7 +135,9 @@ OPERATORS: dict[str, Spelling] = {
     "image.affine_grid": (
         "F.affine_grid({0}, ({shape}[0], 1, *{1}), {align_corners}).movedim(-1, 1)"
     ),
-    "image.grid_sample": "F.grid_sample({0}, {1}, {method}, {padding_mode}, {align_corners})",
+    "image.grid_sample": (
+        "F.grid_sample({0}, {1}[:, :2].movedim(1, -1), {method}, {padding_mode}, {align_corners})"
+    ),
     "image.resize2d": layers.resize,
     "image.resize3d": layers.resize,
 }

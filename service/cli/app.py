@@ -7,9 +7,13 @@ from typer import Typer
 from service.cli.backends import backends
 from service.cli.check import check
 from service.cli.fuzz import fuzz
+from service.cli.listing import list_failures
 from service.cli.options import err
 from service.cli.retest import retest
 from service.cli.roundtrip import roundtrip
+from service.cli.serve import serve
+from service.cli.show import show
+from service.cli.triage import ignore, merge, note, reopen
 from strategies.errors import InputError
 
 app = Typer(
@@ -20,8 +24,15 @@ app = Typer(
 )
 app.command()(fuzz)
 app.command()(retest)
+app.command("list")(list_failures)
+app.command()(show)
+app.command()(serve)
 app.command()(check)
 app.command()(backends)
+app.command(rich_help_panel="Triage")(merge)
+app.command(rich_help_panel="Triage")(ignore)
+app.command(rich_help_panel="Triage")(reopen)
+app.command(rich_help_panel="Triage")(note)
 app.command()(roundtrip)
 
 

@@ -1,0 +1,79 @@
+"""`dissent roundtrip`: print the torch source that a model's Relax graph stands for."""
+
+import sys
+import traceback
+from contextlib import redirect_stdout
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from service.cli.check import _read as read_subject
+from service.cli.options import err
+from service.cli.verdicts import CANNOT_JUDGE, inert
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from fuzzer.relax.generator import Translation
+    from fuzzer.subject import Subject
+
+
+class Importer(StrEnum):
+    FX = "fx"
+    EXPORT = "export"
+
+
+def roundtrip(
+    file: Annotated[
+        Path, Argument(metavar="MODEL.py", help="A file that defines Model and get_inputs().")
+    ],
+    importer: Annotated[Importer, Option(help="Which of TVM's importers to use.")] = Importer.FX,
+    save: Annotated[
+        Path | None, Option(metavar="WEIGHTS.pt", help="Write the state dict to this new file.")
+    ] = None,
+) -> None:
+    """Import a model into TVM's Relax, and print that graph as torch source.
+
+    Exits 1 if the importer fails, 2 on bad input, and 125 if the model is declined.
+    """
+    subject = read_subject(file)
+    if not find_spec("tvm"):
+        err.print("error: TVM is not installed: pip install apache-tvm")
+        raise Exit(CANNOT_JUDGE)
+
+    import torch
+
+    with redirect_stdout(sys.stderr), torch.no_grad():  # the model may print
+        translation = _translate(subject, importer)
+    if save:
+        try:
+            with save.open("xb") as stream:
+                torch.save(translation.weights, stream)
+        except OSError as error:
+            raise InputError(f"Cannot write {save}: {error.strerror}.") from error
+    print(translation.source, end="")
+
+
+def _translate(subject: "Subject", importer: str) -> "Translation":
+    from fuzzer.backends.tvm_capture import compact, require_capturable
+    from fuzzer.backends.tvm_refusals import refuses
+    from fuzzer.observation import build
+    from fuzzer.oracle.reference import Reference
+    from fuzzer.relax.generator import translate
+    from fuzzer.relax.importers import to_relax
+    from fuzzer.subject import loaded
+
+    Reference(subject)  # a model that fails in eager is bad input
+    with loaded(subject) as module:
+        model, (inputs, *_) = build(module)
+        try:
+            require_capturable(model, [inputs], importer)
+            return translate(to_relax(model, [compact(x) for x in inputs], importer, "embedded"))
+        except Exception as error:
+            if not refuses(error):
+                traceback.print_exc()
+                raise Exit(1) from error
+            err.print(inert(f"unsupported: {str(error) or repr(error)}".splitlines()[0]))
+            raise Exit(CANNOT_JUDGE) from error
