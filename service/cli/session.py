@@ -1,0 +1,34 @@
+"""A database that already exists, opened for the length of one command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from service.store.database import cause, connect, shown, writing
+from strategies.errors import InputError
+
+
+@contextmanager
+def reading(db: str) -> Iterator[Session]:
+    with _opened(db) as engine, Session(engine) as session:
+        yield session
+
+
+@contextmanager
+def editing(db: str) -> Iterator[Session]:
+    with _opened(db) as engine, writing(engine) as session:
+        yield session
+
+
+@contextmanager
+def _opened(db: str) -> Iterator[Engine]:
+    engine = connect(db, create=False)
+    try:
+        yield engine
+    except DBAPIError as error:
+        raise InputError(f"Cannot use the database {shown(engine.url)}: {cause(error)}") from None
+    finally:
+        engine.dispose()

@@ -1,0 +1,91 @@
+"""Fetching a case from a server, given any address at which it shows the failure."""
+
+import asyncio
+import os
+import re
+
+import httpx
+
+from strategies.errors import InputError
+
+MAX_BYTES = 16 << 20
+SECONDS = 30.0
+
+_FAILURE = re.compile(
+    r"(?P<root>.*?)(/api/v1)?/failures/(?P<id>\d+)(/|/case\.json|/repro\.py|/report\.md)?"
+)
+
+
+def fetch_case(url: str) -> bytes:
+    """The case behind a failure's page, its API detail, or the address of any case file."""
+    address = _parse(url)
+    if match := _FAILURE.fullmatch(address.path):
+        address = address.copy_with(path=f"{match['root']}/api/v1/failures/{match['id']}/case.json")
+    shown = address.copy_with(userinfo=b"", query=None, fragment=None)
+    try:
+        # httpx limits each read; only cancellation bounds a server that answers drop by drop.
+        return asyncio.run(asyncio.wait_for(_download(address), SECONDS))
+    except TimeoutError:
+        raise InputError(f"Cannot fetch {shown}: it took over {SECONDS:g} seconds.") from None
+    except (httpx.HTTPError, httpx.InvalidURL, InputError) as error:
+        raise InputError(f"Cannot fetch {shown}: {str(error) or type(error).__name__}") from None
+
+
+async def _download(address: httpx.URL) -> bytes:
+    async with httpx.AsyncClient(timeout=None, headers={"Accept-Encoding": "identity"}) as client:
+        request = client.build_request("GET", address)
+        # Redirects are followed here, since httpx would read their bodies without a limit.
+        for _ in range(client.max_redirects):
+            _authorize(request)
+            response = await client.send(request, stream=True)
+            if response.next_request is None:
+                return await _read(response)
+            await response.aclose()
+            request = response.next_request
+    raise InputError("it redirects without end.")
+
+
+def _authorize(request: httpx.Request) -> None:
+    """The token goes to the origin in DISSENT_URL, and nowhere else."""
+    request.headers.pop("Authorization", None)
+    token, home = (os.environ.get(name, "").strip() for name in ("DISSENT_TOKEN", "DISSENT_URL"))
+    if token and home and _origin(request.url) == _origin(_parse(home)):
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("DISSENT_TOKEN must be printable ASCII.")
+        request.headers["Authorization"] = f"Bearer {token}"
+
+
+async def _read(response: httpx.Response) -> bytes:
+    if response.status_code == httpx.codes.UNAUTHORIZED:
+        raise InputError(
+            f"set DISSENT_TOKEN to the server's token, and DISSENT_URL to {_origin(response.url)}"
+        )
+    if not response.is_success:
+        reason = httpx.codes.get_reason_phrase(response.status_code)
+        raise InputError(f"the server answers {response.status_code} {reason}.")
+    if response.headers.get("Content-Type", "").startswith("text/html"):
+        raise InputError("it is a web page. Give the address of one failure, or of a case file.")
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > MAX_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    return bytes(body)
+
+
+def _parse(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url.strip())
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise InputError(f"{url!r} is not a URL: {error}") from None
+    if address.scheme not in ("http", "https") or not address.host:
+        raise InputError(
+            f"{url!r} is not a URL: it must start with http:// or https:// and a host."
+        )
+    if (address.port or 0) not in range(2**16):
+        raise InputError(f"{url!r} is not a URL: its port is out of range.")
+    return address
+
+
+def _origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"

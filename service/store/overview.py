@@ -1,0 +1,144 @@
+"""The views across failures: campaigns, coverage and totals."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, case, func, or_, select
+from sqlalchemy.orm import Session
+
+from service.store.campaigns import SILENCE
+from service.store.models import Build, Campaign, Covered, Failure, Queued, Status, Tag, now
+from service.store.queries import latest_build, tally
+from strategies.coverage import ANY, DTYPE, Tally
+
+_DISTINCT = Failure.status != Status.DUPLICATE
+
+
+@dataclass(frozen=True)
+class CampaignSummary:
+    """One run of `dissent fuzz`."""
+
+    id: int
+    state: str
+    host: str
+    backends: list[str]
+    seed: int
+    started_at: datetime
+    updated_at: datetime
+    cases: int
+    operators: int
+    verdicts: dict[str, int]
+    faults: int
+    new_failures: int
+
+
+@dataclass(frozen=True)
+class Cell:
+    """How calls of one operator went on a backend's latest build. With no dtype, all its calls."""
+
+    backend: str
+    version: str
+    op: str
+    dtype: str | None
+    passed: int
+    failed: int
+    raised: int
+    refused: int
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passed, self.failed, self.raised, self.refused)
+
+
+def campaigns(session: Session, *, before: int | None, limit: int) -> list[CampaignSummary]:
+    """Newest first."""
+    found = select(func.count()).where(Failure.campaign_id == Campaign.id, _DISTINCT)
+    query = select(Campaign, _state(), found.scalar_subquery())
+    query = query.order_by(Campaign.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(Campaign.id < before)
+    return [
+        CampaignSummary(
+            id=campaign.id,
+            state=state,
+            host=campaign.host,
+            backends=campaign.backends,
+            seed=campaign.seed,
+            started_at=campaign.started_at.replace(tzinfo=UTC),
+            updated_at=campaign.updated_at.replace(tzinfo=UTC),
+            cases=campaign.cases,
+            operators=campaign.operators,
+            verdicts=campaign.verdicts,
+            faults=campaign.faults,
+            new_failures=new_failures,
+        )
+        for campaign, state, new_failures in session.execute(query)
+    ]
+
+
+def running(session: Session) -> int:
+    return session.scalars(
+        select(func.count()).select_from(Campaign).where(_state() == "running")
+    ).one()
+
+
+def discoveries(session: Session, campaign: CampaignSummary) -> dict[str, list[float]]:
+    """By backend, how many seconds into a campaign each of its new failures was found."""
+    seconds: dict[str, list[float]] = {backend: [] for backend in campaign.backends}
+    query = select(Failure.backend, Failure.first_seen).order_by(Failure.first_seen)
+    for backend, at in session.execute(query.where(Failure.campaign_id == campaign.id, _DISTINCT)):
+        elapsed = at.replace(tzinfo=UTC) - campaign.started_at
+        seconds.setdefault(backend, []).append(max(elapsed.total_seconds(), 0))
+    return seconds
+
+
+def cells(session: Session) -> list[Cell]:
+    rows = session.execute(
+        select(Build, Covered)
+        .join(Covered)
+        .where(Build.id == latest_build(Build.backend))
+        .where(or_(Covered.fact == ANY, Covered.fact.startswith(DTYPE)))
+        .order_by(Build.backend, Covered.op, Covered.fact)
+    )
+    return [
+        Cell(
+            build.backend, build.version, row.op, row.fact.removeprefix(DTYPE) or None, *tally(row)
+        )
+        for build, row in rows
+    ]
+
+
+def failures_by_op(session: Session, dtype: str | None) -> Counter[tuple[str, str]]:
+    """How many failures hold each operator, by operator and backend."""
+    query = select(Tag.name, Failure.backend, func.count()).join(Failure)
+    if dtype:
+        typed = select(Tag.failure_id).where(Tag.facet == "dtype", Tag.name == dtype)
+        query = query.where(Failure.id.in_(typed))
+    query = query.where(Tag.facet == "op", _DISTINCT).group_by(Tag.name, Failure.backend)
+    return Counter({(op, backend): count for op, backend, count in session.execute(query)})
+
+
+def failures_by_status(session: Session) -> dict[tuple[str, str], int]:
+    keys = (Failure.backend, Failure.status)
+    rows = session.execute(select(*keys, func.count()).group_by(*keys))
+    return {(backend, status): count for backend, status, count in rows}
+
+
+def suspects_by_backend(session: Session) -> dict[str, int]:
+    rows = session.execute(select(Queued.backend, func.count()).group_by(Queued.backend))
+    return {backend: count for backend, count in rows}
+
+
+def totals(session: Session) -> tuple[int, int, int]:
+    """The cases, the operators and our own faults, over all campaigns."""
+    columns = (Campaign.cases, Campaign.operators, Campaign.faults)
+    sums = session.execute(select(*map(func.sum, columns))).one()
+    cases, operators, faults = (int(total or 0) for total in sums)
+    return cases, operators, faults
+
+
+def _state() -> ColumnElement[str]:
+    """A campaign that was killed stays "running" in its row until the next one starts."""
+    is_lost = (Campaign.state == "running") & (Campaign.updated_at < now() - SILENCE)
+    return case((is_lost, "interrupted"), else_=Campaign.state)

@@ -1,0 +1,84 @@
+"""What people decide about failures. Each function is free of races inside `database.writing`."""
+
+import re
+
+from sqlalchemy.orm import Session
+
+from service.store.models import Event, Failure, Status
+from service.store.queries import NotFoundError, lineage, require_storable
+from strategies.errors import InputError
+
+MAX_NOTE = 10_000
+MAX_LINK = 2_000
+
+
+def set_status(session: Session, failure: Failure, status: Status) -> None:
+    """Any status but `duplicate` undoes a merge."""
+    if status == failure.status:
+        return
+    if status is Status.DUPLICATE:
+        raise InputError("A duplicate needs the failure that it repeats: give duplicate_of.")
+    _unmerge(session, failure)
+    failure.status = status
+    _log(failure, status, "")
+
+
+def merge(session: Session, duplicate: Failure, into: int) -> None:
+    """Count a failure as another. It keeps its case, its triggers and its own count, for an undo."""
+    try:
+        chain = lineage(session, into)
+    except NotFoundError as error:
+        raise InputError(str(error)) from None  # a bad argument: the failure to change exists
+    if duplicate is chain[0]:
+        raise InputError(f"Failure {into} cannot be a duplicate of itself.")
+    if duplicate in chain:
+        raise InputError(f"Failure {into} is merged into {duplicate.id}. Reopen {into} first.")
+    target = chain[-1]
+    if duplicate.duplicate_of in (into, target.id):
+        return
+    _unmerge(session, duplicate)
+    duplicate.status, duplicate.duplicate_of = Status.DUPLICATE, target.id
+    target.occurrences += duplicate.occurrences
+    target.last_seen = max(target.last_seen, duplicate.last_seen)
+    _log(duplicate, Status.DUPLICATE, f"of {target.id}")
+    _log(target, "merged", f"{duplicate.id}: {duplicate.title}")
+
+
+def annotate(failure: Failure, note: str) -> None:
+    """Replace the note. The history keeps the earlier ones."""
+    note = _checked("A note", note, MAX_NOTE)
+    if note != failure.note:
+        failure.note = note
+        _log(failure, "noted", note)
+
+
+def link(failure: Failure, url: str) -> None:
+    """Name the upstream report, or with no text, forget it."""
+    url = _checked("An upstream link", url, MAX_LINK)
+    # The page makes a link of it, so a scheme such as javascript: must never be stored.
+    if url and not (url.isprintable() and re.fullmatch(r"(?i)https?://\S+", url)):
+        raise InputError("An upstream link starts with http:// or https:// and has no spaces.")
+    if url != (failure.upstream or ""):
+        failure.upstream = url or None
+        _log(failure, "linked", url)
+
+
+def _unmerge(session: Session, failure: Failure) -> None:
+    if failure.duplicate_of is None:
+        return
+    chain = lineage(session, failure.duplicate_of)
+    for target in chain:
+        target.occurrences -= failure.occurrences
+    failure.duplicate_of = None
+    _log(chain[0], "unmerged", f"{failure.id}: {failure.title}")
+
+
+def _checked(what: str, text: str, limit: int) -> str:
+    require_storable(text)
+    if len(text) > limit:
+        raise InputError(f"{what} can have at most {limit:,} characters.")
+    return text.strip()
+
+
+def _log(failure: Failure, what: str, detail: str) -> None:
+    failure.history.append(Event(what=what, detail=detail))

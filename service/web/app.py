@@ -1,0 +1,60 @@
+"""The application: its routes, its guard, and how errors become answers."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy import Engine
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+
+from service.store.queries import NotFoundError
+from service.web import api, monitoring, pages
+from service.web.guard import Guard
+from service.web.templating import render
+from strategies.errors import InputError
+
+MAX_BODY = 256 << 10
+
+
+def create_app(engine: Engine, token: str | None = None) -> FastAPI:
+    app = FastAPI(
+        title="torchdissent",
+        version=version("torchdissent"),
+        docs_url=None,  # both viewers load their code from another host
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        max_body_size=MAX_BODY,
+    )
+    app.state.engine = engine
+    for router in (api.router, monitoring.router, pages.router):
+        app.include_router(router)
+    app.mount("/static", StaticFiles(packages=[("service.web", "static")]))
+    app.add_middleware(Guard, token=token)
+    for error in (InputError, RequestValidationError, HTTPException, OperationalError):
+        app.add_exception_handler(error, _answer)
+    return app
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    status, why = _explain(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    if request.url.path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"detail": why}, status, headers)
+    return render(request, "problem.html", status, why=why)
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    match error:
+        case HTTPException():
+            return error.status_code, error.detail
+        case RequestValidationError():
+            # The input is not echoed: it may hold a NaN or a lone surrogate, which JSON cannot.
+            causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            return 422, "; ".join(causes)
+        case OperationalError():
+            return 503, "The database is locked or away. Try again."
+        case _:
+            return 404 if isinstance(error, NotFoundError) else 422, str(error)

@@ -1,0 +1,89 @@
+"""Who may talk to the server, and what a browser may do with its answers."""
+
+import binascii
+from base64 import b64decode
+from ipaddress import ip_address
+from secrets import compare_digest
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self';"
+    " img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none';"
+    " frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "private, no-cache",
+}
+
+
+class Guard:
+    """With a token, every request must carry it. Without one, it must be addressed to loopback."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self.app, self.token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        await (refusal or self.app)(scope, receive, send_guarded)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        if _is_cross_site(scope["method"], headers):
+            return _refuse(403, "Requests from other sites are refused.")
+        if self.token is None:
+            # A site can point its own name at 127.0.0.1, and so become "the same origin".
+            if not _is_addressed_to_loopback(headers.get("host", "")):
+                return _refuse(403, "Without DISSENT_TOKEN, the server answers only as localhost.")
+        elif scope["path"] != "/healthz" and not compare_digest(
+            _offered_token(headers), self.token.encode()
+        ):
+            refusal = _refuse(401, "Send DISSENT_TOKEN as a bearer token, or as the password.")
+            refusal.headers["WWW-Authenticate"] = 'Basic realm="torchdissent"'
+            return refusal
+        return None
+
+
+def _refuse(status: int, why: str) -> Response:
+    return JSONResponse({"detail": why}, status)
+
+
+def _is_cross_site(method: str, headers: Headers) -> bool:
+    if method == "GET" and headers.get("sec-fetch-dest") == "document":
+        return False  # a link that the user followed: the site that held it sees nothing
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    # Browsers send the above only to HTTPS and loopback; elsewhere, a write still names its origin.
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != headers.get("host")
+
+
+def _is_addressed_to_loopback(host: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name == "localhost" or ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _offered_token(headers: Headers) -> bytes:
+    """A program sends a bearer token. A browser asks its user for a name and a password."""
+    scheme, _, credentials = headers.get("authorization", "").encode("latin-1").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return credentials.strip()
+    if scheme.lower() == b"basic":
+        try:
+            return b64decode(credentials).partition(b":")[2].strip()
+        except binascii.Error:
+            return b""
+    return b""

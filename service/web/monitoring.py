@@ -1,0 +1,54 @@
+"""The health check and the Prometheus metrics. Both come from the database, which daemons share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from service.store import overview
+from service.store.models import Failure
+from service.web.schemas import Reading
+
+router = APIRouter(generate_unique_id_function=lambda route: route.name)
+
+
+@router.get("/healthz")
+def health(session: Reading) -> dict[str, str]:
+    """200 while the database answers, and 503 otherwise. It needs no token."""
+    session.execute(select(Failure.id).limit(1))
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(session: Reading) -> PlainTextResponse:
+    """Totals, for Prometheus."""
+    return PlainTextResponse(generate_latest(_Totals(session)), media_type=CONTENT_TYPE_LATEST)
+
+
+@dataclass(frozen=True)
+class _Totals(Collector):
+    session: Session
+
+    def collect(self) -> Iterator[Metric]:
+        failures = GaugeMetricFamily("dissent_failures", "Failures.", labels=["backend", "status"])
+        for labels, count in overview.failures_by_status(self.session).items():
+            failures.add_metric(labels, count)
+        yield failures
+
+        suspects = GaugeMetricFamily("dissent_suspects", "Cases to shrink.", labels=["backend"])
+        for backend, count in overview.suspects_by_backend(self.session).items():
+            suspects.add_metric([backend], count)
+        yield suspects
+
+        running = overview.running(self.session)
+        yield GaugeMetricFamily("dissent_campaigns_running", "Live campaigns.", running)
+        cases, operators, faults = overview.totals(self.session)
+        yield CounterMetricFamily("dissent_cases", "Cases judged.", cases)
+        yield CounterMetricFamily("dissent_operators", "Calls run and compared.", operators)
+        yield CounterMetricFamily("dissent_faults", "Faults of torchdissent itself.", faults)

@@ -1,0 +1,48 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from fuzzer.verdict import Kind, Outcome, Verdict
+from service.report import draft
+from service.store import queries
+from service.store.database import writing
+from service.store.detail import detail
+from service.store.ledger import record
+
+pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def report(engine, finding):
+    def make(op="abs", **changes):
+        with writing(engine) as session:
+            failure = queries.failure(session, record(session, finding(op, **changes))[0])
+            return draft(detail(session, failure), failure.evidence.script)
+
+    return make
+
+
+def test_it_holds_what_maintainers_ask_for(report):
+    text = report(backend="inductor", stage="aot_eager")
+    assert "```python\nprint('abs')\n```" in text
+    assert "The first stage that fails is `aot_eager`." in text
+    assert "torch: 2.13.0" in text
+    assert ["[0]", "1.0", "-1.0", "1e-06", "wrong"] in map(str.split, text.splitlines())
+
+
+def test_it_says_what_must_be_mended_before_filing(report):
+    rough = report("neg", backend="inductor", script="pass\n" * 120, minimized=False, rate=0.4)
+    ready = report(backend="inductor", stage="inductor")
+    for warning in ("120 lines", "did not shrink", "40% of runs", "aot_eager_decomp_partition"):
+        assert warning in rough
+        assert warning not in ready
+
+
+def test_text_from_a_backend_stays_text(report):
+    text = "` @owned <b>owned</b> --> [owned](http://a.test)\n\n```\n# owned\n````\n~~~ `"
+    verdict = Verdict(Outcome.FAIL, Kind.ERROR, text, log=text)
+    fields = dict.fromkeys(("backend", "title", "script", "stage"), text)
+    markdown = report(verdict=verdict, needs=(text,), environment={text: text}, **fields)
+    blocks = MarkdownIt().parse(markdown)
+    tokens = [token for block in blocks for token in block.children or [block]]
+    assert {token.type for token in tokens if "owned" in token.content} == {"code_inline", "fence"}
+    assert f"{text}\n" in [token.content for token in tokens if token.info == "python"]

@@ -1,0 +1,69 @@
+import re
+
+import pytest
+
+from service.web.plot import staircases
+
+HTML = {"Accept": "text/html"}
+
+
+def test_an_empty_database_says_what_to_run(client):
+    for path in ("/", "/campaigns", "/coverage"):
+        assert "dissent fuzz" in client.get(path).text
+
+
+def test_markup_stays_text_on_every_page(client, filled, markup):
+    client.patch("/api/v1/failures/3", json=dict(note=f"</textarea>{markup}")).raise_for_status()
+    pages = [client.get(path) for path in ("/", "/failures/3", "/campaigns")]
+    pages += [
+        client.get("/", params={name: markup}, headers=HTML)
+        for name in ("q", "op", "backend", markup)
+    ]
+    for page in pages:
+        assert "&lt;img src=x" in page.text, page.url
+        assert "<img src=x" not in page.text, page.url
+
+
+def test_the_page_shows_what_did_not_shrink_and_marks_it(client, filled):
+    rows = client.get("/").text.split("<tr class=")[1:]
+    assert ["not minimized" in row for row in rows] == [True, False, False, False]
+
+
+def test_the_next_page_keeps_the_filters(client, filled):
+    first = client.get("/?backend=tvm-fx&limit=1").text
+    older = re.search(r'rel="next" href="(.*?)"', first)[1].replace("&amp;", "&")
+    assert re.findall(r'href="/failures/(\d+)"', first + client.get(older).text) == ["4", "1"]
+
+
+def test_coverage_links_to_failures_and_shows_what_is_untried(client, filled):
+    _, conv2d, sort = client.get("/coverage").text.split('<th scope="row">')
+    assert "7 passed, 2 failed, 1 refused" in conv2d
+    assert 'href="/?backend=onnx&amp;op=conv2d">1 failure<' in conv2d
+    assert "untried" in sort
+    assert "3 passed, 0 failed" in client.get("/coverage?dtype=fp32").text
+
+
+def test_a_browser_gets_its_errors_as_a_page(client):
+    for path, status in {
+        f"/failures/{2**64}": 404,
+        "/nowhere": 404,
+        "/?kind=odd": 422,
+        "/coverage?dtype=%00": 422,
+    }.items():
+        response = client.get(path, headers=HTML)
+        assert response.status_code == status
+        assert f"<h2>Error {status}</h2>" in response.text
+
+
+@pytest.mark.parametrize(
+    ("seconds", "labels"),
+    [(0, ["0", "1 s"]), (1200, ["0", "5 min", "10 min", "15 min", "20 min"])],
+)
+def test_the_time_axis_has_round_ticks(seconds, labels):
+    assert [label for _, label in staircases({}, seconds).x_ticks] == labels
+
+
+def test_a_line_climbs_at_each_failure():
+    first, second = staircases({"onnx": [25, 50], "lazy": []}, 100).lines
+    assert first.path == "M0,100H25.00V50.00H50.00V0.00H100"
+    assert second.path == "M0,100H100"
