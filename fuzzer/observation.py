@@ -51,7 +51,7 @@ def observe(
 ) -> Observation:
     """Run a fresh model on fresh inputs, and read what the backend owes. `None` is eager."""
     backend = backend or EAGER
-    with _global_state_kept(), loaded(subject) as module:
+    with global_state_kept(), loaded(subject) as module:
         model, input_sets = build(module)
         trains = backend.traits.trains and any(t.requires_grad for t in _tensors(input_sets))
         tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()]
@@ -144,7 +144,8 @@ def _seed() -> None:
 
 
 @contextmanager
-def _global_state_kept() -> Iterator[None]:
+def global_state_kept() -> Iterator[None]:
+    """Seeds the random generators, and afterwards undoes what a subject has done to them."""
     python, numpy, dtype = random.getstate(), np.random.get_state(), torch.get_default_dtype()
     try:
         with torch.random.fork_rng(devices=[]):

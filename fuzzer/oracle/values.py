@@ -29,6 +29,11 @@ class Value:
     def type(self) -> str:
         return f"{self.dtype}{list(self.array.shape)}" if self.is_tensor else self.dtype
 
+    def is_identical(self, other: "Value") -> bool:
+        """Bit for bit, which is far quicker to tell than whether two values are close."""
+        same_type = (self.dtype, self.array.shape) == (other.dtype, other.array.shape)
+        return same_type and self.array.tobytes() == other.array.tobytes()
+
 
 def leaves(result: Any) -> list[Any]:
     """The tensors and other values in a result, in order. A `torch.Size` is one value."""
