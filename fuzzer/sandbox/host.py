@@ -55,7 +55,7 @@ def main(control: Connection) -> None:
             continue
         with Connection(recv_handle(control)) as connection:
             runner = fork(partial(_serve, connection, control))
-        send(control, runner)
+        send(control, (os.getpid(), runner))
         send(control, os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1]))
 
 

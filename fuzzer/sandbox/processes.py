@@ -153,9 +153,10 @@ class Sandbox:
             with theirs:
                 send(self._control, None)
                 send_handle(self._control, theirs.fileno(), 0)
-            self._runner_pid = self._control.recv()
+            host, self._runner_pid = self._control.recv()
         except (EOFError, OSError):
             raise self._crash() from None
+        self._hosts.add(host)
         self._runner, self._watched = ours, {self._runner_pid}
 
     def _call(self, connection: Connection, task: Callable[[], T], limits: Limits) -> T:

@@ -59,7 +59,7 @@ def check(
 
 
 def _check_file(bench: "Bench", file: Path, json: bool) -> int:
-    subject = _read(file)
+    subject = read_subject(file)
     rate = stage = None
     with redirect_stdout(sys.stderr):  # the model may print
         verdict = bench.judge(subject, fresh=True)
@@ -79,7 +79,7 @@ def _check_file(bench: "Bench", file: Path, json: bool) -> int:
     return exit_code(verdict)
 
 
-def _read(file: Path) -> "Subject":
+def read_subject(file: Path) -> "Subject":
     from fuzzer.subject import Subject
 
     try:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from service.cli.check import _read as read_subject
+from service.cli.check import read_subject as read_subject
 from service.cli.options import err
 from service.cli.verdicts import CANNOT_JUDGE, inert
 from strategies.errors import InputError
