@@ -1,16 +1,37 @@
 """A draft of a bug report, in Markdown. Trackers refuse automated reports, so a person files it.
 
-Text from a backend goes only into code spans and fences, where it can be no markup, link or mention.
+A backend's text goes only into code spans and fences, where it is no markup, link or mention.
 """
 
 import re
 from collections.abc import Iterator
 
+from fuzzer.backends.spec import parse
 from fuzzer.verdict import Difference, Kind
 from service.store.detail import Detail
 
 MAX_SCRIPT_LINES = 100  # what PyTorch's compiler maintainers will read
 _LOG_LINES = 40
+
+# Inductor's maintainers judge accuracy by this function of theirs, against float64.
+_BASELINE = """\
+from torch._dynamo.utils import same
+
+
+def outputs(compiled=False, wide=False):
+    torch.manual_seed(0)
+    model = Model().to({device!r})
+    torch.manual_seed(0)
+    inputs = [x.to({device!r}) for x in get_inputs()]
+    if wide:
+        model = model.double()
+        inputs = [x.double() if x.is_floating_point() else x for x in inputs]
+    with torch.no_grad():
+        return (torch.compile(model, fullgraph=True) if compiled else model)(*inputs)
+
+
+print(same(outputs(), outputs(compiled=True), fp64_ref=outputs(wide=True), equal_nan=True))
+"""
 
 
 def draft(failure: Detail, script: str) -> str:
@@ -48,12 +69,15 @@ def _paragraphs(failure: Detail, script: str) -> Iterator[str]:
     if verdict.log:
         yield _fence("\n".join(verdict.log.splitlines()[-_LOG_LINES:]))
 
+    if baseline := _baseline(failure):
+        yield "## Float64 baseline"
+        yield "Placed after `get_inputs()`, this prints False if the error is more than rounding."
+        yield _fence(baseline, "python")
+
     yield "## Versions"
-    versions = {
-        **failure.environment,
-        **({"kernels": ", ".join(failure.kernels)} if failure.kernels else {}),
-    }
-    yield _fence("\n".join(f"{name}: {value}" for name, value in versions.items()))
+    yield _fence("\n".join(f"{name}: {value}" for name, value in failure.environment.items()))
+    if failure.kernels:
+        yield f"Kernels that ran: {', '.join(map(_code, failure.kernels))}."
     yield "Found and shrunk by the fuzzer torchdissent."
 
 
@@ -65,9 +89,21 @@ def _before_filing(failure: Detail, script: str) -> Iterator[str]:
         yield "Cut the program down: it did not shrink fully."
     if (lines := len(script.splitlines())) >= MAX_SCRIPT_LINES:
         yield f"Shorten the script: it has {lines} lines, and should have under {MAX_SCRIPT_LINES}."
-    if failure.backend.startswith("inductor") and not failure.stage:
+    if _baseline(failure):
+        yield "Run the float64 baseline, which nothing has run yet, and add what it prints."
+    if parse(failure.backend).name == "inductor" and not failure.stage:
         yield "Name the first that fails of eager, aot_eager, aot_eager_decomp_partition, inductor."
     yield "File it yourself, and say in your own words why it matters."
+
+
+def _baseline(failure: Detail) -> str | None:
+    backend = parse(failure.backend)
+    differences = failure.verdict.differences
+    if backend.name == "inductor" and any(
+        each.kind is Kind.VALUE and each.place.role == "output" for each in differences
+    ):
+        return _BASELINE.format(device=backend.settings.get("device", "cpu"))
+    return None
 
 
 def _comparison(difference: Difference) -> str:

@@ -127,7 +127,7 @@ def failures_by_status(session: Session) -> dict[tuple[str, str], int]:
 
 def suspects_by_backend(session: Session) -> dict[str, int]:
     rows = session.execute(select(Queued.backend, func.count()).group_by(Queued.backend))
-    return {backend: count for backend, count in rows}
+    return dict(rows.all())
 
 
 def totals(session: Session) -> tuple[int, int, int]:

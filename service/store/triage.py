@@ -24,7 +24,7 @@ def set_status(session: Session, failure: Failure, status: Status) -> None:
 
 
 def merge(session: Session, duplicate: Failure, into: int) -> None:
-    """Count a failure as another. It keeps its case, its triggers and its own count, for an undo."""
+    """Count a failure as another. It keeps its case, triggers and count, for an undo."""
     try:
         chain = lineage(session, into)
     except NotFoundError as error:

@@ -46,3 +46,18 @@ def test_text_from_a_backend_stays_text(report):
     tokens = [token for block in blocks for token in block.children or [block]]
     assert {token.type for token in tokens if "owned" in token.content} == {"code_inline", "fence"}
     assert f"{text}\n" in [token.content for token in tokens if token.info == "python"]
+
+
+@pytest.mark.parametrize(("error", "printed"), [(1e-7, "True\n"), (0.1, "False\n")])
+def test_the_float64_baseline_tells_a_bug_from_rounding(
+    report, monkeypatch, capsys, error, printed
+):
+    import torch
+
+    blocks = MarkdownIt().parse(report(backend="inductor"))
+    _, baseline = (block.content for block in blocks if block.info == "python")
+    monkeypatch.setattr(torch, "compile", lambda model, **_: lambda x: model(x) + error)
+    subject = dict(Model=lambda: torch.nn.Linear(3, 2), get_inputs=lambda: [torch.randn(3)])
+    exec(baseline, dict(subject, torch=torch))
+    assert capsys.readouterr().out == printed
+    assert "baseline" not in report(backend="onnx")
