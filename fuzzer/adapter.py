@@ -37,7 +37,7 @@ def describe(backend: Backend) -> Adapter:
 
 
 def excerpt(function: Run) -> str:
-    source = textwrap.dedent(inspect.getsource(function)).rstrip()
+    source = unannotated(textwrap.dedent(inspect.getsource(function)).rstrip())
     pieces = list(
         dict.fromkeys([*needs(source, inspect.unwrap(function).__module__, set()), source])
     )
@@ -57,7 +57,7 @@ def binding(name: str, module: str, seen: set[tuple[str, str]]) -> Iterator[str]
     if (module, name) in seen or name not in bindings(module):
         return
     seen.add((module, name))
-    statement = bindings(module)[name]
+    statement = unannotated(bindings(module)[name])
     if statement.startswith("from fuzzer."):
         yield from binding(name, statement.split()[1], seen)
     else:
@@ -86,6 +86,20 @@ def bindings(module: str) -> dict[str, str]:
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 found[name] = text
     return found
+
+
+def unannotated(source: str) -> str:
+    """Drop the types from signatures, which would cost a short script lines and imports."""
+    lines = source.split("\n")
+    functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+    for node in sorted(functions, key=lambda node: -node.lineno):
+        if node.returns:
+            for argument in ast.walk(node.args):
+                if isinstance(argument, ast.arg):
+                    argument.annotation = None
+            signature = f"{' ' * node.col_offset}def {node.name}({ast.unparse(node.args)}):"
+            lines[node.lineno - 1 : node.returns.end_lineno] = [signature]
+    return "\n".join(lines)
 
 
 def merged(imports: list[str]) -> str:

@@ -45,7 +45,7 @@ def root(module: str) -> Path | None:
     if file := getattr(sys.modules.get(top), "__file__", None):
         path = Path(file)
     elif spec := find_spec(top):
-        path = Path(spec.origin or sys.modules[module].__file__ or "")
+        path = Path(spec.origin or sys.modules[module].__file__ or top)  # a namespace has no file
     else:
         return None
     return path.parent if path.name == "__init__.py" else path

@@ -1,4 +1,4 @@
-"""Which kernels ran, as the profiler sees it: it knows C++ labels that no dispatch mode is shown."""
+"""Which kernels ran, by the profiler, which sees C++ labels that no dispatch mode does."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -41,5 +41,5 @@ def backend() -> Backend:
         stages={"dynamo": partial(run, backend="eager")},
         last_stage="aot",
         refuses=Refusals(REFUSALS),
-        forks=True,
+        forks=not torch.cuda.is_available(),  # Dynamo opens a context on any GPU that it finds
     )

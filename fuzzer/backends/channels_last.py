@@ -5,22 +5,28 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from fuzzer.backend import Backend, Traits
 
 
 class ChannelsLast(TorchDispatchMode):
-    """Converts around each call, as a view further on may need the strides that it had."""
+    """Each result keeps its ordinary strides, which a view further on may rely on."""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if any(argument.alias_info for argument in op._schema.arguments) or "_unsafe_view" in str(
-            op
-        ):
+        images = any(torch.is_tensor(x) and x.dim() in (4, 5) for x in tree_leaves(args))
+        aliases = any(argument.alias_info for argument in op._schema.arguments)
+        if aliases or not images or op is torch.ops.aten._unsafe_view.default:
             return op(*args, **kwargs)
-        converted = tree_map_only(Tensor, channels_last, args)
-        return tree_map_only(Tensor, Tensor.contiguous, op(*converted, **kwargs))
+        ordinary = op(*tree_map_only(Tensor, Tensor.clone, args), **kwargs)
+        results = op(*tree_map_only(Tensor, channels_last, args), **kwargs)
+        return tree_map(restrided, results, ordinary)
+
+
+def restrided(y: Any, like: Any) -> Any:
+    alike = torch.is_tensor(y) and (y.shape, y.dtype) == (like.shape, like.dtype)
+    return torch.empty_like(like).copy_(y) if alike else y
 
 
 def channels_last(x: Tensor) -> Tensor:

@@ -6,17 +6,21 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._lazy import ts_backend
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fuzzer.backend import Backend, Run, Traits, UnavailableError
-from fuzzer.backends.loader import load_module
+from fuzzer.backends.loader import load_module, modules_of
 from fuzzer.backends.refusals import Refusal, Refusals
 
 # Ascend's storage formats, with the ranks that each can hold.
 FORMATS = {0: range(5), 2: range(9), 3: range(5), 4: range(5), 29: range(2, 9), 30: range(5, 6)}
 
+# Those that hold under a compiler too.
+LACKS = (Refusal("OutOfMemoryError"), Refusal("RuntimeError", text=r"not implemented for '\w+'"))
 REFUSALS = (
+    *LACKS,
     Refusal("NotImplementedError"),
-    Refusal("OutOfMemoryError"),
     Refusal("RuntimeError", text=r"(?i)not (yet |currently )?(implemented|supported)|unsupported"),
     Refusal("RuntimeError", text=r"(?i)(does not|doesn't|only) support"),
     Refusal("RuntimeError", text="CPU fallback is disabled"),
@@ -81,24 +85,26 @@ def run_plugin(model: nn.Module, inputs: list[Tensor], device: str, plugin: str)
 
 def move(model: nn.Module, inputs: list[Tensor], device: str) -> None:
     """Move each storage and rebuild its views, since `.to(device)` would compact them."""
+    owners = [x.untyped_storage() for x in set(filter(torch.is_tensor, tree_leaves(inputs)))]
+
+    @cache
+    def base(storage: torch.UntypedStorage, dtype: torch.dtype) -> Tensor:
+        return torch.empty(0, dtype=dtype).set_(storage).to(device)
+
+    @cache
+    def moved(x: Tensor) -> Tensor:
+        storage = x.untyped_storage()
+        if owners.count(storage) == 1 and x.is_contiguous() and x.nbytes == storage.nbytes():
+            y = x.detach().to(device).requires_grad_(x.requires_grad)
+            return y if x.is_leaf else y.clone()  # only a leaf forbids a write
+        y = base(storage, x.dtype).as_strided(x.shape, x.stride(), x.storage_offset())
+        return y.requires_grad_(x.requires_grad)
+
+    inputs[:] = tree_map_only(Tensor, moved, inputs)
+    for state in map(vars, model.to(device).modules()):
+        state.update({name: x.to(device) for name, x in state.items() if torch.is_tensor(x)})
     if device.partition(":")[2] not in ("", "0"):
         torch.get_device_module(device).set_device(device)
-    for module in model.to(device).modules():
-        vars(module).update(
-            {k: v.to(device) for k, v in vars(module).items() if torch.is_tensor(v)}
-        )
-    tensors = {id(x): x for x in inputs if torch.is_tensor(x)}
-    storages = [x.untyped_storage() for x in tensors.values()]
-    bases, moved = {}, {}
-    for x, storage in zip(tensors.values(), storages, strict=True):
-        if storages.count(storage) == 1 and x.is_contiguous() and x.nbytes == storage.nbytes():
-            y = x.detach().to(device)
-        else:
-            if (storage, x.dtype) not in bases:
-                bases[storage, x.dtype] = x.new_empty(0).set_(storage).to(device)
-            y = bases[storage, x.dtype].as_strided(x.shape, x.stride(), x.storage_offset())
-        moved[id(x)] = y.requires_grad_(x.requires_grad)
-    inputs[:] = [moved.get(id(x), x) for x in inputs]
 
 
 def full_precision(device: str) -> None:
@@ -109,22 +115,21 @@ def full_precision(device: str) -> None:
         matmul.allow_bf16_reduced_precision_reduction = False
 
 
-@cache
 def start_lazy() -> None:
-    from torch._lazy import ts_backend
-
-    ts_backend.init()
+    if not torch._C._dispatch_has_backend_fallback(torch.DispatchKey.Lazy):
+        ts_backend.init()
 
 
 def backend(device: str, /, *, plugin: str | None = None) -> Backend:
     kind = device.partition(":")[0]
     modules = start(device, plugin)
+    formats = tuple(FORMATS) if kind == "npu" else ()
     runs: dict[str, Run] = {"cuda": run_cuda, "lazy": run_lazy, "npu": run_npu}
     return Backend(
         device,
         runs.get(kind, run) if kind == "npu" or not plugin else run_plugin,
         {"device": device} | ({"plugin": plugin} if plugin else {}),
-        Traits(True, True, trains=True, formats=tuple(FORMATS) if kind == "npu" else ()),
+        Traits(writes_back=True, keeps_structure=True, trains=True, formats=formats),
         refuses=Refusals(REFUSALS),
         survives_errors=kind == "lazy",
         modules=modules,
@@ -143,7 +148,7 @@ def start(device: str, plugin: str | None = None) -> tuple[str, ...]:
         forbid_fallback(kind)
         return ()
     try:
-        modules = [load_module(plugin).__name__] if plugin else []
+        modules = modules_of(plugin) if plugin else ()
         driver = torch.get_device_module(kind)
         count = driver.device_count() if driver.is_available() else 0
     except Exception as error:

@@ -61,7 +61,7 @@ def backend(*, device: str = "cpu") -> Backend:
             stages={stage: partial(aot_eager.run, backend=to) for stage, to in STAGES.items()},
             last_stage="inductor",
             refuses=Refusals(REFUSALS),
-            forks=True,
+            forks=aot_eager.backend().forks,
         )
     return Backend(
         "inductor",
@@ -73,7 +73,7 @@ def backend(*, device: str = "cpu") -> Backend:
         stages={"device": partial(devices.run_cuda, device=device)}
         | {stage: partial(run_on, device=device, backend=to) for stage, to in STAGES.items()},
         last_stage="inductor",
-        refuses=Refusals(REFUSALS + devices.REFUSALS),
+        refuses=Refusals(REFUSALS + devices.LACKS),
         survives_errors=False,
         modules=(*devices.start(device), "triton"),
     )

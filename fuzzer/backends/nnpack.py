@@ -22,9 +22,9 @@ def applies(x: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, *re
     if x.dim() != 4 or x.dtype != torch.float32 or transposed or {*dilation, groups} != {1}:
         return False
     fits = all(pad < size <= 16 for pad, size in zip(padding * 2, weight.shape[2:], strict=False))
-    # Its transforms spread a NaN over a whole tile, by design.
-    finite = all(t.numel() and t.isfinite().all() for t in (x, weight))
-    return fits and finite and torch._nnpack_available()
+    # By design its result is contiguous, and its transforms spread a NaN over a whole tile.
+    plain = all(t.numel() and t.is_contiguous() and t.isfinite().all() for t in (x, weight))
+    return fits and plain and torch._nnpack_available()
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:

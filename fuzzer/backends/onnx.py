@@ -42,9 +42,9 @@ def session(model: bytes) -> Any:
 
 
 def run_reference(model: nn.Module, inputs: list[Tensor], optimize: bool) -> Any:
-    """ONNX's reference evaluator stands in for the runtime, so what it gets wrong is the graph's."""
+    """With ONNX's reference evaluator in place of the runtime, a wrong result is the graph's."""
     program: Any = torch.onnx.export(model, tuple(inputs), optimize=optimize, verbose=False)
-    return program.call_reference(*inputs)
+    return program.call_reference(*filter(torch.is_tensor, inputs))
 
 
 def backend() -> Backend:
@@ -60,6 +60,7 @@ def backend() -> Backend:
         },
         last_stage="runtime",
         refuses=Refusals(REFUSALS),
+        forks=True,  # a session with one thread has no pool
     )
 
 

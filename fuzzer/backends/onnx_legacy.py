@@ -2,6 +2,7 @@
 
 import io
 import os
+from functools import wraps
 from typing import Any
 
 import torch
@@ -29,5 +30,16 @@ def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
     return [torch.from_dlpack(y).clone() for y in runtime.run_with_ort_values(None, used)]
 
 
+@wraps(run)
+def run_stateless(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
+    """The exporter stores a buffer as its trace has left it, which is one run too late."""
+    buffers = [x for name, x in model.named_buffers() if not name.endswith("num_batches_tracked")]
+    versions = [x._version for x in buffers]
+    outputs = run(model, inputs)
+    if versions != [x._version for x in buffers]:
+        raise NotImplementedError("the model writes to a buffer, and an ONNX graph has no state")
+    return outputs
+
+
 def backend() -> Backend:
-    return Backend("onnx-legacy", run, refuses=Refusals(REFUSALS))
+    return Backend("onnx-legacy", run_stateless, refuses=Refusals(REFUSALS), forks=True)

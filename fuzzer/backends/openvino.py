@@ -1,6 +1,7 @@
 """OpenVINO's PyTorch frontend on a traced module, run by its CPU plugin."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -40,4 +41,6 @@ def view(tensor: Any) -> Tensor:
 
 
 def backend() -> Backend:
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    import_module("openvino")  # once, before the sandbox forks its runners
     return Backend("openvino", run, traits=Traits(limits=LIMITS), refuses=Refusals(REFUSALS))

@@ -42,10 +42,11 @@ def warmed(module: nn.Module, inputs: list[Tensor]) -> nn.Module:
 @contextmanager
 def rehearsal(model: nn.Module, inputs: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
     """Yields copies of the inputs for an extra run, and then undoes its writes to the model."""
-    state = [(x, x.clone()) for x in (*model.parameters(), *model.buffers())]
+    state = [x.untyped_storage() for x in (*model.parameters(), *model.buffers())]
+    before = [storage.clone() for storage in state]
     yield deepcopy(tuple(x.detach() if torch.is_tensor(x) else x for x in inputs))
-    for x, before in state:
-        x.data.copy_(before)
+    for storage, saved in zip(state, before, strict=True):
+        storage.copy_(saved)
 
 
 def backend(*, mode: Literal["script", "trace"] = "script") -> Backend:

@@ -12,7 +12,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from fuzzer.backend import Backend, Run, Traits, UnavailableError
-from fuzzer.backends.loader import load_module
+from fuzzer.backends.loader import load_module, modules_of
 from strategies.errors import InputError, unknown_name
 
 TRAITS = ("writes_back", "keeps_structure", "trains")
@@ -53,7 +53,7 @@ def backend(function: str, /, **settings: Any) -> Backend:
         {"function": function, **settings},
         Traits(**owed),
         run_dynamic if find(module, f"{name}_dynamic") else None,
-        modules=(module.__name__,),
+        modules=modules_of(place),
     )
 
 

@@ -1,7 +1,7 @@
 """A PrivateUse1 device written in Python. It tests the device path, and is not hardware.
 
-The bytes of a device storage are those of a CPU storage, so views alias as they should, and a kernel
-is the CPU's kernel on CPU views of its arguments. A process can register one such device.
+The bytes of a device storage are those of a CPU storage, so views alias as they should, and a
+kernel is the CPU's kernel on CPU views of its arguments. A process can register only one.
 """
 
 from functools import partial

@@ -1,0 +1,127 @@
+"""What every backend owes. Each runs from the text that a reproducer would print."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from fuzzer.adapter import describe
+from fuzzer.backend import UnavailableError
+from fuzzer.backends import registry
+from fuzzer.observation import BackendError, observe
+from fuzzer.oracle.reference import Reference
+from fuzzer.subject import Subject
+from fuzzer.verdict import Outcome
+
+NEEDS_HARDWARE_OR_A_BUILD = {"cuda", "npu", "xpu", "mps", "nnpack", "onednn-off", "tvm-msc"}
+VARIANTS = ["torchscript,mode=trace", "inductor,device=cuda"]
+SPECS = [*registry.BUILT_IN, *registry.DEVICES, *VARIANTS]
+
+
+def subject(arguments, body, inputs, init="pass", header=""):
+    return Subject(
+        f"""
+import torch
+from torch import nn
+{header}
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        {init}
+
+    def forward(self, {arguments}):
+        {body}
+
+def get_inputs(extra=0):
+    base = torch.randn(4, 4)
+    return [{inputs}]
+"""
+    )
+
+
+AWKWARD = subject(
+    "unused, same, scalar, transposed, strided, expanded, mask, brain",
+    "y = self.linear(transposed);"
+    "return same, y, y, scalar * scalar, strided + expanded, mask, brain",
+    "torch.ones(1), torch.randn(2), torch.randn(()), base.t(), base[1:, ::2],"
+    "torch.randn(2).expand(3, 2), torch.randn(3) > 0, torch.randn(2).bfloat16()",
+    init="self.linear = nn.Linear(4, 2)",
+)
+SQUARE = subject("x", "return x * x", "base")
+EMPTY = subject("x, y", "return x + x, y + y", "torch.ones(0, 2), base")
+NO_INPUTS = subject("", "return self.w + self.w", "", init="self.w = nn.Parameter(torch.randn(3))")
+NAMES = [f"x{i}" for i in range(150)]
+WIDE = subject(", ".join(NAMES), f"return {', '.join(NAMES[::-1])}", "*torch.randn(150, 1)")
+MUTATES = subject("x, y", "x.add_(y); return x * y", "base, torch.randn(4)")
+WRITES = subject(
+    "x, alias, image",
+    "x.add_(1); self.steps.add_(1); return alias * self.steps, self.norm(image)",
+    "base[1:], base[:3], torch.randn(2, 2, 3, 3)",
+    init="self.norm = nn.BatchNorm2d(2); self.steps = nn.Buffer(torch.ones(1))",
+)
+GRADIENTS = subject(
+    "x",
+    "return self.linear(x).tanh()",
+    "base.t().requires_grad_()",
+    init="self.linear = nn.Linear(4, 2)",
+)
+DYNAMIC = subject(
+    "x, y",
+    "return x * y",
+    "torch.randn(2 + extra, 3), torch.randn(3)",
+    header="EXTRA_SIZES = (0, 1, 4)",
+)
+
+
+@pytest.fixture(scope="module", params=SPECS)
+def backend(request):
+    """A backend that only needs a package may be missing from a checkout, but not from CI."""
+    spec = request.param
+    try:
+        return registry.load(spec)
+    except UnavailableError as error:
+        absent = spec in registry.BUILT_IN and registry.missing(spec) and "CI" not in os.environ
+        if absent or spec.rpartition("=")[2] in NEEDS_HARDWARE_OR_A_BUILD:
+            pytest.skip(str(error))
+        raise
+
+
+def printed(backend):
+    def defined(source, name):
+        exec(source, namespace := {})
+        return namespace[name]
+
+    adapter = describe(backend)
+    dynamic = adapter.dynamic_source and defined(adapter.dynamic_source, adapter.dynamic_function)
+    return replace(backend, run=defined(adapter.source, adapter.function), run_dynamic=dynamic)
+
+
+def assert_passes(subject, backend):
+    verdict = Reference(subject).judge(observe(subject, backend), backend.traits)
+    assert verdict.outcome is Outcome.PASS, verdict.explanation
+
+
+def test_takes_awkward_inputs_and_outputs(backend):
+    assert_passes(AWKWARD, printed(backend))
+
+
+@pytest.mark.parametrize("name", ["EMPTY", "NO_INPUTS", "WIDE", "MUTATES"])
+def test_passes_or_refuses(backend, name):
+    try:
+        assert_passes(globals()[name], backend)
+    except BackendError as error:
+        # Only TVM's importers are this narrow.
+        assert backend.name.startswith("tvm") and backend.refuses(error.__cause__), error.log
+
+
+def test_gives_what_its_traits_promise(backend):
+    if backend.traits.writes_back and backend.name != "export":  # it bans writes to aliases
+        assert_passes(WRITES, backend)
+    if backend.traits.trains:
+        assert_passes(GRADIENTS, backend)
+    if backend.run_dynamic:
+        assert_passes(DYNAMIC, printed(backend))
+    for run in backend.stages.values():
+        assert_passes(SQUARE, replace(backend, run=run, settings={}))
+    assert bool(backend.stages) == bool(backend.last_stage)
+    assert backend.name in SPECS

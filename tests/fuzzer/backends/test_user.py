@@ -1,0 +1,113 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from fuzzer.adapter import describe
+from fuzzer.backend import Traits, UnavailableError
+from fuzzer.backends import registry
+from fuzzer.environment import profile
+from strategies.errors import InputError
+
+SOURCE = """
+from dataclasses import dataclass
+
+@dataclass
+class Options:
+    offset: "int" = 1
+
+def run(model, inputs, scale=1):
+    return model(*inputs) * scale + Options().offset
+
+def run_dynamic(model, input_sets, scale=1):
+    return [run(model, inputs, scale) for inputs in input_sets]
+
+def static(model, inputs):
+    return model(*inputs)
+
+if __name__ == "__main__":
+    raise SystemExit("not for import")
+"""
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    path = tmp_path / "my backend.py"
+    path.write_text(SOURCE)
+    return path
+
+
+def call(backend):
+    return backend.run(torch.nn.Identity(), [torch.ones(())], **backend.settings)
+
+
+def test_owes_only_values_unless_it_says_so(file):
+    assert registry.load(f"{file}:run").traits == Traits()
+    backend = registry.load(f"{file}:run,writes_back=true,trains=true,scale=3")
+    assert backend.traits == Traits(writes_back=True, trains=True)
+    assert call(backend) == 4
+
+
+def test_a_twin_gives_dynamic_shapes(file):
+    assert registry.load(f"{file}:static").run_dynamic is None
+    backend = registry.load(f"{file}:run,scale=2")
+    assert backend.run_dynamic(abs, [[-1], [-2]], **backend.settings) == [3, 5]
+
+
+def test_only_not_implemented_is_a_refusal(file):
+    refuses = registry.load(f"{file}:run").refuses
+    assert refuses(NotImplementedError()) and not refuses(RuntimeError("not implemented"))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "message"),
+    [("rum", "Did you mean run"), ("run,sclae=2", "sclae"), ("run,trains=yes", "true or false")],
+)
+def test_a_bad_function_or_setting_is_named(file, suffix, message):
+    with pytest.raises(InputError, match=message):
+        registry.load(f"{file}:{suffix}")
+
+
+def test_a_file_that_failed_to_import_is_imported_again(file):
+    file.write_text("import absent_module")
+    with pytest.raises(UnavailableError, match="absent_module"):
+        registry.load(f"{file}:run")
+    file.write_text(SOURCE, encoding="utf-8-sig", newline="\r\n")
+    assert call(registry.load(f"{file}:run")) == 2
+
+
+def test_an_entry_point_is_a_name(file, monkeypatch):
+    file.rename(file.with_name("vendor_backend.py"))
+    info = file.with_name("vendor-1.0.dist-info")
+    info.mkdir()
+    (info / "METADATA").write_text("Name: vendor\nVersion: 1.0\n")
+    points = "[torchdissent.backends]\nvendor = vendor_backend:run\nonnx = vendor_backend:run\n"
+    (info / "entry_points.txt").write_text(points)
+    monkeypatch.syspath_prepend(file.parent)
+    assert registry.names().count("onnx") == registry.names().count("vendor") == 1
+    backend = registry.load("vendor,scale=2")
+    assert (backend.name, call(backend)) == ("vendor,scale=2", 3)
+    assert call(registry.load("vendor_backend:run")) == 2
+
+
+def test_the_version_follows_the_file_and_what_it_imports_from_beside_it(file):
+    sibling = file.with_name("my_kernels.py")
+    sibling.write_text("")
+    file.write_text(f"import my_kernels\n{SOURCE}")
+    backend = registry.load(f"{file}:run")
+    versions = [profile(backend).version, profile(backend).version]
+    for changed in (file, sibling):
+        changed.write_text(changed.read_text() + "# rebuilt\n")
+        versions.append(profile(backend).version)
+    assert versions[0] == versions[1] and len(set(versions)) == 3
+
+
+def test_its_printed_source_runs_the_file_as_it_is_now(file):
+    adapter = describe(registry.load(f"{file}:run"))
+    file.with_name("mended.py").write_text("OFFSET = 10")
+    file.write_text("from mended import OFFSET\n" + SOURCE.replace('"int" = 1', "int = OFFSET"))
+    script = f"{adapter.source}\nprint({adapter.function}(abs, [-1], **{adapter.settings!r}))"
+    assert "fuzzer" not in adapter.source
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "11\n"
