@@ -61,6 +61,13 @@ class Choices:
             raise UnfitError("nothing to choose from")
         return bisect(cumulative, cumulative[-1] * self.integer(0, _GRAIN - 1) / _GRAIN)
 
+    def position(self, size: int) -> int:
+        """A place among `size`, counted from either end."""
+        return self.integer(0, size - 1) - size * self.chance(0.35)
+
+    def divisor(self, number: int) -> int:
+        return self.pick(*(n for n in range(1, min(number, 128) + 1) if number % n == 0))
+
     def shuffled(self, items: Sequence[T]) -> list[T]:
         left = list(items)
         return [left.pop(self.integer(0, len(left) - 1)) for _ in items]

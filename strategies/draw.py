@@ -60,11 +60,14 @@ class Draw(Choices):
         within: Bounds = UNBOUNDED,
         least: int = 0,
         writable: bool = False,
+        suits: Callable[[Tensor], bool] = lambda tensor: True,
+        new: Callable[[], Shape] | None = None,
     ) -> Tensor:
         """A tensor at hand, or else a new input.
 
         `shape` fixes the sizes that are not None. `within` is the operator's domain, which only
         programs meant to hold NaN may leave. `least` bounds every size that is not fixed.
+        `suits` asks more of a tensor at hand, and `new` draws the shape of a new one.
         """
         low, high = (rank, rank) if isinstance(rank, int) else rank
         if shape is not None:
@@ -77,12 +80,13 @@ class Draw(Choices):
             return (
                 all(size >= least if fixed is None else size == fixed for fixed, size in sizes)
                 and not (writable and overlaps_itself(tensor))
+                and suits(tensor)
                 and _holds(tensor, within)
             )
 
         if (found := self._at_hand(fits)) is not None:
             return found
-        sizes = self.shape((low, high), least)
+        sizes = new() if new and not self.mood.large else self.shape((low, high), least)
         if shape is not None:
             sizes = tuple(
                 s if fixed is None else fixed for fixed, s in zip(shape, sizes, strict=True)
@@ -115,6 +119,10 @@ class Draw(Choices):
         shape = () if mixed and self.chance(0.3) else self.broadcast(tensor.shape, grow=True)
         return self.like(tensor, shape, dtype=dtype, within=within)
 
+    def fresh(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        """A new input, whatever is at hand."""
+        return self._input(tuple(shape), dtype, UNBOUNDED)
+
     def weight(self, tensor: Tensor, shape: Sequence[int], within: Bounds = (-1.5, 1.5)) -> Tensor:
         """A new parameter of `tensor`'s dtype. A function may get it as an input instead."""
         role: Role = "parameter" if tensor.is_floating_point() else "buffer"
@@ -129,14 +137,17 @@ class Draw(Choices):
         size: int,
         *,
         negative: bool = False,
-        unique: bool = False,
+        unique: int = 0,
         dtype: torch.dtype = torch.int64,
     ) -> Tensor:
-        """Positions on an axis of `size`; if `unique`, no two in the last dimension are equal."""
-        if math.prod(shape) and size < (shape[-1] if unique and shape else 1):
+        """Positions on an axis of `size`; no two are equal within the last `unique` dimensions."""
+        split = max(len(shape) - unique, 0)
+        distinct = math.prod(shape[split:])
+        if math.prod(shape) and size < distinct:
             raise UnfitError("too few positions")
-        if unique and shape:
-            drawn = self._rng.random((*shape[:-1], size)).argsort()[..., : shape[-1]]
+        if distinct > 1:
+            drawn = self._rng.random((*shape[:split], size)).argsort()[..., :distinct]
+            drawn = drawn.reshape(tuple(shape))
         else:
             drawn = self._rng.integers(max(size, 1), size=tuple(shape))
         if negative and self.chance(0.4):
@@ -157,6 +168,9 @@ class Draw(Choices):
         allowed = [dtype for dtype in among if dtype in self._dtypes]
         return self.weighted({d: 1 if evenly else _DTYPE_WEIGHTS.get(d, 1) for d in allowed})
 
+    def allows(self, dtype: torch.dtype) -> bool:
+        return dtype in self._dtypes
+
     def scalar(self, tensor: Tensor, within: Bounds = UNBOUNDED) -> Any:
         """A Python number to combine with `tensor`: mostly of its own kind, and often special."""
         options: tuple[float, ...] = (2, 1, 0, 3, -1, -2, 5, 7, -3, 100)
@@ -170,6 +184,13 @@ class Draw(Choices):
             options = (True, False, 1, 2)
         inside = [value for value in options if _between(value, value, within)]
         return self.pick(*inside or [bound for bound in within if bound is not None])
+
+    def element(self, tensor: Tensor) -> Any:
+        """A Python number that `tensor` can hold."""
+        if tensor.is_floating_point():
+            most = torch.finfo(tensor.dtype).max
+            return self.scalar(tensor, (-most, most) if most < 1e9 else UNBOUNDED)
+        return self.scalar(tensor, UNBOUNDED if tensor.dtype.is_signed else (0, None))
 
     def size(self, least: int = 1) -> int:
         return max(least, 1) - 1 + self.pick(2, 3, 1, 2, 3, 4, 4, 5)
@@ -201,8 +222,7 @@ class Draw(Choices):
 
     def dim(self, tensor: Tensor, extra: int = 0) -> int:
         """An axis of `tensor`, or of a result with `extra` more, counted from either end."""
-        rank = max(tensor.ndim + extra, 1)
-        return self.integer(0, rank - 1) - rank * self.chance(0.35)
+        return self.position(max(tensor.ndim + extra, 1))
 
     def dims(self, tensor: Tensor, count: int | None = None) -> tuple[int, ...]:
         """Distinct axes in any order: `count` of them, or else at least one."""
