@@ -1,27 +1,59 @@
-"""Pairs the outputs of a backend that owes only a flat list with those of eager."""
+"""Pairs each value that a backend owes with the one that it gave."""
 
 import numpy as np
 
+from fuzzer.backend import Traits
+from fuzzer.observation import Observation
+from fuzzer.oracle.differences import wrong_structure
 from fuzzer.oracle.values import Value
+from fuzzer.verdict import Difference, Place
+
+_LISTED = 8  # outputs in a message
 
 
-def aligned(expected: list[Value], actual: list[Value]) -> list[Value] | None:
-    """The actual outputs, one for each expected one, or `None` if they do not add up.
+def paired(
+    expected: Observation, actual: Observation, traits: Traits
+) -> tuple[dict[Place, Value | None], list[Difference]]:
+    """The actual value at each place that is owed, and the runs whose outputs do not pair up."""
+    found: dict[Place, Value | None] = {}
+    misshapen = []
+    for run, outline in enumerate(expected.outlines):
+        wanted, given = expected.outputs(run), actual.outputs(run)
+        if traits.keeps_structure:
+            shapes = outline, actual.outlines[run] if run < len(actual.outlines) else "nothing"
+            outputs = given if shapes[0] == shapes[1] else None
+        else:
+            shapes, outputs = (_listing(wanted), _listing(given)), _aligned(wanted, given)
+        if outputs is None:
+            misshapen.append(wrong_structure(run, *shapes))
+        found |= {Place("output", key, run): value for key, value in enumerate(outputs or [])}
+    owes = {"input": traits.writes_back, "buffer": traits.writes_back, "gradient": traits.trains}
+    found |= {at: actual.values.get(at) for at in expected.values if owes.get(at.role)}
+    return found, misshapen
+
+
+def _listing(values: list[Value]) -> str:
+    types = [value.type for value in values[:_LISTED]] + ["…"] * (len(values) > _LISTED)
+    return f"{len(values)} ({', '.join(types)})"
+
+
+def _aligned(expected: list[Value], actual: list[Value]) -> list[Value] | None:
+    """From a flat list, one output for each expected one, or `None` if they do not add up.
 
     Python numbers and sizes may come back as tensors of any dtype, joined or split in any way.
     What is neither a tensor nor a number need not come back at all.
     """
     pending = [value for value in reversed(actual) if not value.is_text]
     numbers: list[object] = []
-    paired = []
+    outputs = []
     for position, value in enumerate(expected):
         if value.is_text:
-            paired.append(value)
+            outputs.append(value)
         elif value.is_tensor:
             if numbers or not pending:
                 return None
             found = pending.pop()
-            paired.append(found if found.is_tensor else _as_tensor(found, value))
+            outputs.append(found if found.is_tensor else _as_tensor(found, value))
         else:
             count = value.array.size
             if not count and pending and _is_empty_size(pending[-1], expected[position + 1 :]):
@@ -31,9 +63,9 @@ def aligned(expected: list[Value], actual: list[Value]) -> list[Value] | None:
             if len(numbers) < count:
                 return None
             array = np.array(numbers[:count]).reshape(value.array.shape)
-            paired.append(Value(value.dtype, array, is_tensor=False))
+            outputs.append(Value(value.dtype, array, is_tensor=False))
             del numbers[:count]
-    return None if pending or numbers else paired
+    return None if pending or numbers else outputs
 
 
 def _as_tensor(number: Value, expected: Value) -> Value:

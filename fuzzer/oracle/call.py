@@ -1,6 +1,6 @@
 """One call of an ATen operator, as a replay sees it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
 
 # These update their running statistics although their schemas do not say so.
 _UNDECLARED_WRITES = ("running_mean", "running_var")
@@ -43,6 +44,9 @@ class _Schema:
     parameters: tuple[str, ...]
     outs: frozenset[str]
     writes: frozenset[str]
+    is_view: bool
+    is_pointwise: bool
+    may_draw: bool
 
 
 @cache
@@ -53,6 +57,9 @@ def _schema(operator: OpOverload) -> _Schema:
         tuple(p.name for p in parameters),
         frozenset(p.name for p in parameters if p.is_out),
         frozenset(p.name for p in parameters if p.alias_info and p.alias_info.is_write),
+        operator.is_view or torch.Tag.inplace_view in operator.tags,
+        torch.Tag.pointwise in operator.tags,
+        torch.Tag.nondeterministic_seeded in operator.tags,
     )
 
 
@@ -71,6 +78,18 @@ class Call:
     def name(self) -> str:
         """The same for every overload, in place or not: `add`, `softmax`."""
         return _schema(self.operator).name
+
+    @property
+    def is_view(self) -> bool:
+        return _schema(self.operator).is_view
+
+    @property
+    def is_pointwise(self) -> bool:
+        return _schema(self.operator).is_pointwise
+
+    @property
+    def may_draw(self) -> bool:
+        return _schema(self.operator).may_draw
 
     @property
     def operands(self) -> list[Tensor]:
@@ -94,17 +113,23 @@ class Call:
     def evaluate(self) -> list[Tensor]:
         return self.results(self.run())
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+    def snapshot(self) -> Self:
+        """The call as it stands now, which running it will not change."""
+        writes = _schema(self.operator).writes or "running_mean" in self.arguments
+        return self.map(torch.clone) if writes else self
+
+    def map(self, change: Callable[[Tensor], Tensor], except_for: Sequence[Tensor] = ()) -> Self:
         """The same call on changed tensors."""
 
         def visit(value: Any) -> Any:
             if isinstance(value, list | tuple):
                 return [visit(item) for item in value]
-            return change(value) if isinstance(value, Tensor) else value
+            changes = isinstance(value, Tensor) and not any(value is kept for kept in except_for)
+            return change(value) if changes else value
 
         return replace(self, arguments={name: visit(v) for name, v in self.arguments.items()})
 
-    def having(self, **arguments: Any) -> Self:
+    def having(self, /, **arguments: Any) -> Self:
         """The same call with other values for those of these arguments that it has."""
         changed = {name: arguments.get(name, value) for name, value in self.arguments.items()}
         return replace(self, arguments=changed)
@@ -116,3 +141,23 @@ class Call:
             return self
         kept = {name: value for name, value in self.arguments.items() if name not in outs}
         return replace(self, operator=self.operator.overloadpacket, arguments=kept)
+
+
+class Intercepting(TorchDispatchMode):
+    """While this context is active, `intercept` runs in place of each ATen operator."""
+
+    def intercept(self, call: Call) -> Any:
+        raise NotImplementedError
+
+    def __torch_dispatch__(
+        self,
+        func: OpOverload,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        return self.intercept(Call.of(func, args, kwargs or {}))
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # shielding the mode from Dynamo would import it, which takes seconds

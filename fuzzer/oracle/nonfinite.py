@@ -6,15 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from fuzzer.oracle.call import Call, is_ordinary, storage_of, tensors_in
+from fuzzer.oracle.call import Call, Intercepting, is_ordinary, storage_of, tensors_in
 
 STAND_INS = (1e4, -1e4, 0.0)
 
 
-class WithoutNaN(TorchDispatchMode):
+class WithoutNaN(Intercepting):
     def __init__(self, stand_in: float) -> None:
         super().__init__()
         self.stand_in = stand_in
@@ -26,16 +24,9 @@ class WithoutNaN(TorchDispatchMode):
         with self:
             yield
 
-    def __torch_dispatch__(
-        self,
-        func: OpOverload,
-        types: Any,
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        call = Call.of(func, args, kwargs or {})
+    def intercept(self, call: Call) -> Any:
         returned = call.run()
-        if "empty" not in call.name:
+        if not call.is_view and "empty" not in call.name:
             self._replace(tensors_in([returned]))
         return returned
 

@@ -31,6 +31,8 @@ _CHOOSING = names("""
     unsafe_view upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_nearest_exact1d
     upsample_nearest_exact2d upsample_nearest_exact3d where zero zeros zeros_like
 """)
+_CONSTANTS = names("fill_value max max_val min min_val nan neginf posinf s value")
+_CONVERTING = names("cat clamp copy maximum minimum stack to_copy where")  # integers too
 # Arguments that make arithmetic of one of those.
 _COMPUTING = ("accumulate", "reduce", "decimals")
 # Every backend gets these right to the last bit when the true result fits the dtype.
@@ -58,68 +60,50 @@ _GATED = names("""
 # These compute positions, whose error grows with the size of the image or range.
 _INTERPOLATING = ("upsample_", "grid_sampler", "linspace", "arange")
 _PROBABILITIES = names("hardsigmoid sigmoid softmax")
+_EPS32 = torch.finfo(torch.float32).eps
 
 
-def rounded(call: Call, noise: Noise, rtol: float | None) -> Callable[[list[Tensor]], None]:
-    """Take note of a call's operands before it runs. The function returned nudges its results."""
+def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -> None:
+    """Overwrite the results of a call with others that are just as right."""
+    dtype = next((r.dtype for r in results if is_inexact(r.dtype) and r.numel()), None)
     chooses = call.name in _CHOOSING and not any(map(call.arguments.get, _COMPUTING))
-    before = call.map(torch.clone) if call.written or "running_mean" in call.arguments else call
-
-    def nudge(results: list[Tensor]) -> None:
-        floats = [result for result in results if is_inexact(result.dtype) and result.numel()]
-        if floats and not (chooses and _keeps_dtype(call, floats[0].dtype)):
-            _nudge(before, results, floats[0].dtype, chooses, noise, rtol)
-
-    return nudge
-
-
-def _keeps_dtype(call: Call, dtype: torch.dtype) -> bool:
-    if any(isinstance(value, float | int) for value in map(call.arguments.get, _CONSTANTS)):
-        return False
-    if call.name in ("copy", "to_copy", "cat", "stack", "maximum", "minimum"):
-        return all(operand.dtype == dtype for operand in call.operands)
-    return all(operand.dtype == dtype for operand in call.operands if is_inexact(operand.dtype))
-
-
-_CONSTANTS = ("value", "fill_value", "s", "min", "max", "min_val", "max_val", "nan")
-
-
-def _nudge(
-    call: Call,
-    results: list[Tensor],
-    dtype: torch.dtype,
-    chooses: bool,
-    noise: Noise,
-    rtol: float | None,
-) -> None:
+    if dtype is None or (chooses and _keeps_dtype(call, dtype)):
+        return
     size = precision(dtype, rtol).nudge
 
     def disturbed(operand: Tensor) -> Tensor:
-        return _widen(operand) * (1 + size * noise.like(operand))
+        return _widen(operand).mul_(noise.like(operand).mul_(size).add_(1))
 
-    sometimes_exact = chooses or call.name in _CORRECTLY_ROUNDED
-    overflows = not all(_finite(result) for result in results)
-    plain = _in_float64(call, _widen, results) if sometimes_exact or overflows else results
+    may_be_exact = chooses or call.name in _CORRECTLY_ROUNDED
+    overflows = not all(map(_finite, results))
+    plain = _in_float64(call, _widen, results) if may_be_exact or overflows else results
     moved = plain if chooses else _in_float64(call, disturbed, results)
     sums = _magnitudes(call, results)
     for result, true, value, magnitude in zip(results, plain, moved, sums, strict=True):
         if not is_inexact(result.dtype) or not result.numel():
             continue
         # A nudged operand may have left the operator's domain, where the real one did not.
-        value = _widen(value) if _finite(value) else value.where(value.isfinite(), _widen(result))
-        error = _error(call, value, magnitude, result.dtype, rtol)
-        value = value + error * noise.like(result)
+        value = _widen(value) if _finite(value) else _widen(value.where(value.isfinite(), result))
+        value += _error(call, value, magnitude, result.dtype, rtol) * noise.like(result)
         if call.name in _PROBABILITIES:
-            value = value.clamp(0, 1)
-        if sometimes_exact:
-            value = value.where(~_is_exact(result, true, chooses), result)
+            value.clamp_(0, 1)
+        if may_be_exact:
+            value = result.where(_is_exact(result, true, chooses), value)
         elif call.name in _QUOTIENTS or call.arguments.get("rounding_mode"):
-            value = value.where(~_divides_evenly(call), result)
+            value = result.where(_divides_evenly(call), value)
         if overflows:
             # What overflows here need not on a backend that keeps it wider or fuses it away.
             lost = noise.arbitrary(result).where(true.isfinite(), result)
             value = value.where(result.isfinite(), lost)
         result.copy_(value)
+
+
+def _keeps_dtype(call: Call, dtype: torch.dtype) -> bool:
+    if any(isinstance(call.arguments.get(name), float | int) for name in _CONSTANTS):
+        return False
+    if call.name in _CONVERTING:
+        return all(operand.dtype == dtype for operand in call.operands)
+    return all(operand.dtype == dtype for operand in call.operands if is_inexact(operand.dtype))
 
 
 def _finite(tensor: Tensor) -> bool:
@@ -134,12 +118,16 @@ def _in_float64(
     call: Call, widen: Callable[[Tensor], Tensor], results: list[Tensor]
 ) -> list[Tensor]:
     """The call's results from widened operands, or failing that from the same narrowed again."""
-    wide = call.map(lambda t: widen(t) if is_inexact(t.dtype) else t.clone())
-    dtype = call.arguments.get("dtype")
-    if dtype and dtype.is_floating_point:
-        wide = wide.having(dtype=torch.float64)
-    narrow = (lambda t: widen(t).to(t.dtype) if is_inexact(t.dtype) else t.clone(),)
-    for attempt in (lambda: wide, lambda: call.map(*narrow)):
+
+    def wide() -> Call:
+        widened = call.map(lambda t: widen(t) if is_inexact(t.dtype) else t.clone())
+        dtype = call.arguments.get("dtype")
+        return widened.having(dtype=torch.float64) if dtype and dtype.is_floating_point else widened
+
+    def narrow() -> Call:
+        return call.map(lambda t: widen(t).to(t.dtype) if is_inexact(t.dtype) else t.clone())
+
+    for attempt in (wide, narrow):
         try:
             values = attempt().evaluate()
         except RuntimeError:  # no float64 kernel, or an operand was nudged out of a checked range
@@ -195,13 +183,10 @@ def _error(
     return error.clamp(min=size.sign() * (info.tiny * info.eps))
 
 
-_EPS32 = torch.finfo(torch.float32).eps
-
-
 def _terms(call: Call, result: Tensor) -> int:
     """Roughly how many terms are accumulated into one element."""
     operands = call.operands
-    if not operands or torch.Tag.pointwise in call.operator.tags:
+    if not operands or call.is_pointwise:
         return 1
     if call.name in _PRODUCTS:
         return operands[-2].shape[-1]

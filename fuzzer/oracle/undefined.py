@@ -1,14 +1,9 @@
 """The elements of one operator's result for which PyTorch promises nothing."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.call import Call, is_inexact, names
-
-Finder = Callable[[Tensor], Tensor | bool]
-"""Given a result, which of its elements are undefined."""
+from fuzzer.oracle.call import Call, is_inexact, names, tensors_in
 
 _UNINITIALISED = names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
 _MAY_OVERFLOW = names("""
@@ -19,12 +14,22 @@ _MAY_OVERFLOW = names("""
 _LEFT_SHIFTS = names("bitwise_left_shift ilshift lshift")
 _RIGHT_SHIFTS = names("bitwise_right_shift irshift rshift")
 _DIVISIONS = names("div floor_divide fmod remainder")
-_INDICES = ("index", "indices")
+_SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool3d put scatter")
 
 
-def undefined(call: Call) -> list[Finder]:
-    """Take note of a call's operands before it runs."""
-    return [finder for rule in _RULES if (finder := rule(call))]
+def undefined(call: Call, result: Tensor) -> Tensor | None:
+    """A mask that broadcasts to the result, or `None` if all of it is defined."""
+    if call.name in _UNINITIALISED or (call.name == "mode" and result.dtype == torch.int64):
+        return torch.tensor(True)
+    if call.name in ("to_copy", "copy"):
+        return _cast_out_of_range(call, result)
+    if call.name in _LEFT_SHIFTS | _RIGHT_SHIFTS:
+        return _shift_out_of_range(call, result)
+    if call.name in _SCATTERING and not any(map(call.arguments.get, ("accumulate", "reduce"))):
+        return _contested(call, result) if result.numel() else None
+    if call.name in _MAY_OVERFLOW and _is_signed_integer(result.dtype):
+        return _overflowed(call, result)
+    return None
 
 
 def overlaps(call: Call) -> bool:
@@ -35,7 +40,7 @@ def overlaps(call: Call) -> bool:
         for operand in call.operands:
             if _may_collide(operand, target):
                 read, written = addresses(operand), addresses(target)
-                in_step = call.name == "copy" or torch.Tag.pointwise in call.operator.tags
+                in_step = call.name == "copy" or call.is_pointwise
                 if in_step and read.numel() == written.numel() and read.equal(written):
                     continue
                 if torch.isin(read, written).any():
@@ -69,105 +74,53 @@ def _is_signed_integer(dtype: torch.dtype) -> bool:
     return dtype.is_signed and not is_inexact(dtype)
 
 
-def _arbitrary(call: Call) -> Finder | None:
-    is_random = torch.Tag.nondeterministic_seeded in call.operator.tags
-    # Attention, recurrent layers and rrelu carry the tag even where they draw nothing.
-    if call.name in _UNINITIALISED:
-        return lambda result: True
-    if is_random:
-        state = torch.get_rng_state()
-        own = call.arguments.get("generator") is not None
-        return lambda result: own or not torch.get_rng_state().equal(state)
-    if call.name == "mode":  # the index of any of the equal elements
-        return lambda result: result.dtype == torch.int64
-    return None
-
-
-def _cast_out_of_range(call: Call) -> Finder | None:
-    if call.name not in ("to_copy", "copy"):
-        return None
+def _cast_out_of_range(call: Call, result: Tensor) -> Tensor | None:
     source = torch.as_tensor(call.arguments["src" if call.name == "copy" else "self"])
-
-    def find(result: Tensor) -> Tensor | bool:
-        if is_inexact(result.dtype) or result.dtype in (torch.bool, source.dtype):
-            return False
-        if not is_inexact(source.dtype):  # unsigned integers wrap around, by definition
-            return result.dtype.is_signed and result.long() != source.long()
-        info, whole = torch.iinfo(result.dtype), source.real.double().trunc()
-        return ~((whole >= float(info.min)) & (whole < float(info.max + 1)))
-
-    return find
-
-
-def _signed_overflow(call: Call) -> Finder | None:
-    if call.name not in _MAY_OVERFLOW:
+    if is_inexact(result.dtype) or result.dtype in (torch.bool, source.dtype):
         return None
-    dtype = call.arguments.get("dtype")
-    if is_inexact(dtype) if dtype else any(is_inexact(t.dtype) for t in call.operands):
-        return None
-    indices = {name: call.arguments.get(name) for name in _INDICES}
-    wide = call.map(lambda t: t.to(torch.float64, copy=True)).having(dtype=torch.float64, **indices)
-
-    def find(result: Tensor) -> Tensor | bool:
-        if not _is_signed_integer(result.dtype):
-            return False
-        # Wrapping around moves a result by the whole range, far more than float64 can be off.
-        return ~((wide.evaluate()[0] - result).abs() < torch.iinfo(result.dtype).max)
-
-    return find
+    if not is_inexact(source.dtype):  # unsigned integers wrap around, by definition
+        return result.long() != source.long() if result.dtype.is_signed else None
+    info, whole = torch.iinfo(result.dtype), source.real.double().trunc()
+    return ~((whole >= float(info.min)) & (whole < float(info.max + 1)))
 
 
-def _shift_out_of_range(call: Call) -> Finder | None:
-    if call.name not in _LEFT_SHIFTS | _RIGHT_SHIFTS:
-        return None
+def _overflowed(call: Call, result: Tensor) -> Tensor:
+    indices = tensors_in(map(call.arguments.get, ("index", "indices")))
+    wide = call.map(lambda t: t.to(torch.float64, copy=True), except_for=indices)
+    true = wide.having(dtype=torch.float64).evaluate()[0]
+    # Wrapping around moves a result by the whole range, far more than float64 can be off.
+    return ~((true - result).abs() < torch.iinfo(result.dtype).max)
+
+
+def _shift_out_of_range(call: Call, result: Tensor) -> Tensor:
     value, count = (torch.as_tensor(call.arguments[name]).double() for name in ("self", "other"))
-
-    def find(result: Tensor) -> Tensor:
-        info = torch.iinfo(result.dtype)
-        found = (count < 0) | (count >= info.bits)
-        if call.name in _LEFT_SHIFTS and info.min:
-            return found | ((value * 2**count - result).abs() >= info.max)
-        return found
-
-    return find
+    info = torch.iinfo(result.dtype)
+    found = (count < 0) | (count >= info.bits)
+    if call.name in _LEFT_SHIFTS and result.dtype.is_signed:
+        return found | ((value * 2**count - result).abs() >= info.max)
+    return found
 
 
-def _contested_writes(call: Call) -> Finder | None:
+def _contested(call: Call, result: Tensor) -> Tensor | None:
     """Where different values are written to one index, any of them may stay."""
-    given = call.arguments
-    if given.get("accumulate") or given.get("reduce"):
-        return None
-    locate: Callable[[Tensor], Tensor]
+    given, positions = call.arguments, torch.arange(result.numel()).view(result.shape)
     match call.name:
         case "index_put" | "index_put_impl":
-            values, locate = given["values"], lambda at: torch.ops.aten.index(at, given["indices"])
+            values, targets = given["values"], torch.ops.aten.index(positions, given["indices"])
         case "index_copy":
-            values = given["source"]
-            locate = lambda at: at.index_select(given["dim"], given["index"])  # noqa: E731
+            targets = positions.index_select(given["dim"], given["index"])
+            values = given["source"].reshape(targets.shape)
         case "put":
-            values, locate = given["source"].flatten(), lambda at: at.take(given["index"].flatten())
-        case "scatter" if "src" in given and given["index"].numel():
-            window = tuple(map(slice, given["index"].shape))[: given["src"].dim()]
-            values, locate = (
-                given["src"][window],
-                lambda at: at.gather(given["dim"], given["index"]),
-            )
+            values, targets = given["source"].flatten(), positions.take(given["index"].flatten())
+        case "scatter" if "src" in given and given["index"].numel() > 1:
+            values = given["src"][tuple(map(slice, given["index"].shape))]
+            targets = positions.gather(given["dim"], given["index"])
         case "max_unpool2d" | "max_unpool3d":
             first = -len(given["output_size"])
-            values, index = given["self"].flatten(first), given["indices"].flatten(first)
-            locate = lambda at: at.flatten(first).gather(-1, index)  # noqa: E731
+            values = given["self"].flatten(first)
+            targets = positions.flatten(first).gather(-1, given["indices"].flatten(first))
         case _:
             return None
-
-    def find(result: Tensor) -> Tensor:
-        targets = locate(torch.arange(result.numel()).view(result.shape))
-        stayed, written = result.flatten()[targets], values.to(result.dtype)
-        lost = (stayed != written) & ~(stayed.isnan() & written.isnan())
-        found = torch.zeros(result.numel(), dtype=torch.bool)
-        found[targets.expand(lost.shape)[lost]] = True
-        return found.view(result.shape)
-
-    return find
-
-
-_RULES = (_arbitrary, _cast_out_of_range, _signed_overflow, _shift_out_of_range, _contested_writes)
+    stayed, written = result.flatten()[targets], values.to(result.dtype)
+    lost = (stayed != written) & ~(stayed.isnan() & written.isnan())
+    return torch.isin(positions, targets.expand(lost.shape)[lost])

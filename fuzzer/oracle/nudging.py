@@ -1,0 +1,113 @@
+"""One replay: eager again, making at each operator another of the choices PyTorch leaves open."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fuzzer.oracle.call import Call, Intercepting, is_ordinary, storage_of
+from fuzzer.oracle.noise import Noise
+from fuzzer.oracle.precision import precision
+from fuzzer.oracle.rounding import nudge
+from fuzzer.oracle.ties import other_indices
+from fuzzer.oracle.undefined import addresses, overlaps, traps, undefined
+
+_FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
+
+
+class _RejectedError(Exception):
+    """An operator that ran in eager has raised on the values of a replay."""
+
+
+class Nudging(Intercepting):
+    """With `off_kinks` the inputs move too, so gradients are taken on each side of a kink."""
+
+    def __init__(self, number: int, rtol: float | None, *, off_kinks: bool = False) -> None:
+        super().__init__()
+        self.noise, self.rtol, self.off_kinks = Noise(number), rtol, off_kinks
+        self.hazard: str | None = None  # why a backend may raise or crash here
+        # An error in our own rules. It is kept here, since the subject may catch what we raise.
+        self.fault: Exception | None = None
+
+    @contextmanager
+    def around(self, tensors: list[Tensor]) -> Iterator[None]:
+        for tensor in tensors:
+            if is_ordinary(tensor) and tensor.is_floating_point():
+                values, dtype = storage_of(tensor), precision(tensor.dtype)
+                if self.noise.number in _FLUSHING:
+                    values.masked_fill_(values.abs() < dtype.negligible, 0)
+                if self.off_kinks and tensor.requires_grad:
+                    size = values.abs().masked_fill(values == 0, 1).nan_to_num(0, 0)
+                    values += size * dtype.nudge * self.noise.like(values)
+        with self:
+            yield
+
+    def intercept(self, call: Call) -> Any:
+        if call.is_view or not all(map(is_ordinary, call.operands)):
+            return call.run()
+        try:
+            return self._overwrite(call) if overlaps(call) else self._vary(call)
+        except _RejectedError:
+            raise
+        except Exception as error:
+            error.add_note(f"while replaying {call.operator}")
+            self.fault = error
+            raise
+
+    def _vary(self, call: Call) -> Any:
+        if traps(call):
+            self.hazard = "it divides the least integer by -1"
+        before, state = call.snapshot(), torch.get_rng_state() if call.may_draw else None
+        try:
+            returned = call.run()
+        except (RuntimeError, IndexError) as error:
+            return self._recover(call, error)
+        results = call.results(returned)
+        if not results or not all(map(is_ordinary, results)):
+            return returned
+        # Attention, recurrent layers and rrelu may draw, and mostly do not.
+        if state is not None and (
+            "generator" in call.arguments or not torch.get_rng_state().equal(state)
+        ):
+            self._scramble(results)
+            return returned
+
+        masks = [undefined(before, result) for result in results]
+        nudge(before, results, self.noise, self.rtol)
+        if (indices := other_indices(before, self.noise)) is not None:
+            results[-1].copy_(indices)
+        for result, mask in zip(results, masks, strict=True):
+            if mask is not None:
+                result.copy_(self.noise.arbitrary(result).where(mask, result))
+            if self.noise.number in _FLUSHING and result.is_floating_point():
+                self._flush(result)
+        return returned
+
+    def _flush(self, result: Tensor) -> None:
+        result.masked_fill_(result.abs() < precision(result.dtype).negligible, self.noise.sign * 0)
+        result.copy_(result.copysign(self.noise.sign).where(result.isnan(), result))
+
+    def _scramble(self, results: list[Tensor]) -> None:
+        for result in results:
+            if result.is_contiguous():
+                result.copy_(self.noise.arbitrary(result))
+            else:  # it may overlap itself
+                storage_of(result)[addresses(result)] = self.noise.arbitrary(result)
+
+    def _overwrite(self, call: Call) -> Any:
+        self.hazard = "it writes to memory that overlaps itself or its source"
+        returned = call.run()
+        self._scramble(call.written)
+        return returned
+
+    def _recover(self, call: Call, error: Exception) -> Any:
+        """Go on after a value that this replay chose proves a bad index, divisor or probability."""
+        self.hazard = f"{call.name} is given a value that rounding or chance decides"
+        for harmless in (torch.zeros_like, torch.ones_like):
+            with suppress(RuntimeError, IndexError):
+                made = call.results(returned := call.map(harmless, call.written).run())
+                self._scramble(made)
+                return returned
+        raise _RejectedError from error

@@ -1,0 +1,112 @@
+"""What the replays of one subject show. Each runs at most once, and only when it is asked for."""
+
+import warnings
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from fuzzer.backend import Backend
+from fuzzer.observation import BackendError, Surroundings, observe
+from fuzzer.oracle.nonfinite import STAND_INS, WithoutNaN
+from fuzzer.oracle.nudging import Nudging
+from fuzzer.oracle.tolerance import Spread, widen
+from fuzzer.oracle.values import Value
+from fuzzer.subject import Subject
+from fuzzer.verdict import Place
+
+Values = Mapping[Place, Value]
+
+# The first replay explains most rounding. Only what is still unexplained pays for the next round.
+_ROUNDS = (range(1), range(1, 4), range(4, 16))
+_KINK_REPLAYS = 8
+ROUNDS = len(_ROUNDS)
+
+
+class Replays:
+    def __init__(self, subject: Subject, expected: Values, rtol: float | None) -> None:
+        self._subject, self._expected, self._rtol = subject, expected, rtol
+        self._spreads: list[Spread] = [{}]
+        self._hazards: list[str] = []
+
+    def spread(self, rounds: int, *, writes_back: bool) -> Spread:
+        """The spread after so many rounds. It only grows with their number."""
+        for numbers in _ROUNDS[len(self._spreads) - 1 : rounds]:
+            self._spreads.append(self._widened(self._spreads[-1], numbers))
+        if rounds == ROUNDS and not writes_back:
+            return self._without_shared_writes
+        return self._spreads[rounds]
+
+    def hazard(self) -> str | None:
+        """Why a backend may raise or crash without being wrong, if it may."""
+        self.spread(ROUNDS - 1, writes_back=True)  # by now the extremes have been tried
+        return self._hazards[0] if self._hazards else None
+
+    @cached_property
+    def following_nan(self) -> Spread | None:
+        """What changes with a number in place of each NaN. `None` if all values are finite."""
+        spread: Spread = {}
+        for stand_in in STAND_INS:
+            mode = WithoutNaN(stand_in)
+            spread = widen(spread, self._expected, self._run(mode.around) or self._expected)
+            if not mode.met_nonfinite:
+                return None
+        return spread
+
+    def _widened(self, spread: Spread, numbers: range) -> Spread:
+        gradients = self._having("gradient")
+        for number in numbers:
+            spread = widen(spread, self._expected, self._nudged(Nudging(number, self._rtol)))
+            if gradients and number < _KINK_REPLAYS:
+                moved = self._nudged(Nudging(number, self._rtol, off_kinks=True))
+                spread = widen(spread, gradients, moved)
+        # Where a gradient is not finite there is no derivative, and each formula has its own idea.
+        finite = {
+            place: replace(value, array=np.asarray(np.nan_to_num(value.array)))
+            for place, value in gradients.items()
+        }
+        return widen(spread, gradients, finite)
+
+    def _nudged(self, mode: Nudging) -> Values:
+        values = self._run(mode.around)
+        if mode.fault:
+            raise mode.fault
+        if values is None:
+            self._hazards.append("whether it runs at all depends on rounding or an undefined value")
+        elif mode.hazard:
+            self._hazards.append(mode.hazard)
+        return values or {}
+
+    @cached_property
+    def _without_shared_writes(self) -> Spread:
+        """Also masks what a write reaches only through an aliased input, or in a later run."""
+        spread = dict(self._spreads[ROUNDS])
+        apart = self._run(backend=Backend("apart", _run_apart)) or self._expected
+        for place, change in widen({}, self._having("output"), apart).items():
+            known = spread.get(place, np.zeros(()))
+            if change is None or known is None:
+                spread[place] = None
+            else:
+                spread[place] = np.where(change > 2 * known, np.inf, known)
+        return spread
+
+    def _having(self, role: str) -> Values:
+        return {place: value for place, value in self._expected.items() if place.role == role}
+
+    def _run(
+        self, within: Surroundings | None = None, backend: Backend | None = None
+    ) -> Values | None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return observe(self._subject, backend, within).values
+        except BackendError:
+            return None
+
+
+def _run_apart(model: nn.Module, inputs: list[Any]) -> Any:
+    return deepcopy(model)(*tree_map_only(Tensor, Tensor.clone, inputs))
