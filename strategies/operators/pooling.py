@@ -1,0 +1,112 @@
+"""Pools over sliding and adaptive windows."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from strategies.catalogue import Drawn, Family, Rule
+from strategies.choices import OMIT
+from strategies.draw import Draw
+from strategies.dtypes import FLOATS, NUMBERS, WIDE_FLOATS, Dtypes
+from strategies.operators.windows import arguments, for_each, image, windows, written
+from strategies.spelling import Function
+
+family = Family(__name__)
+
+
+def _sliding(draw: Draw, axes: int, dtypes: Dtypes, *, dilated: bool, padded: bool = True) -> Drawn:
+    input = image(draw, axes, dtypes)
+    drawn = windows(
+        draw, input.shape[-axes:], dilated=dilated, padding=lambda kernel: padded * kernel // 2
+    )
+    return dict(input=input, **arguments(draw, drawn, tiles=True), ceil_mode=draw.flag())
+
+
+def _max(axes: int, dtypes: Dtypes = NUMBERS) -> Rule:
+    return lambda draw: dict(
+        _sliding(draw, axes, dtypes, dilated=True), return_indices=draw.maybe(True, 0.25)
+    )
+
+
+def _average(axes: int, dtypes: Dtypes = (*FLOATS, torch.int64)) -> Rule:
+    return lambda draw: dict(
+        _sliding(draw, axes, dtypes, dilated=False),
+        count_include_pad=draw.option(False, False, True),
+        divisor_override=draw.maybe(draw.pick(3, 1, 2, 5, -2), 0.25) if axes > 1 else OMIT,
+    )
+
+
+def _power(axes: int, dtypes: Dtypes = FLOATS) -> Rule:
+    return lambda draw: dict(
+        _sliding(draw, axes, dtypes, dilated=False, padded=False),
+        norm_type=draw.pick(2, 1, 2.0, 4, 1.0),
+    )
+
+
+def _adaptive(axes: int, *, indices: bool = False) -> Rule:
+    def rule(draw: Draw) -> Drawn:
+        input = image(draw, axes)
+        sizes: list[int | None] = for_each(
+            draw, input.shape[-axes:], lambda size: draw.pick(1, 2, 3, 1, 4, 5, size, size + 1)
+        )
+        if axes > 1 and draw.chance(0.1):
+            sizes[draw.integer(0, axes - 1)] = None
+        return dict(
+            input=input,
+            output_size=written(draw, sizes),
+            return_indices=draw.maybe(True, 0.25 * indices),
+        )
+
+    return rule
+
+
+def _unpool(axes: int) -> Rule:
+    def rule(draw: Draw) -> Drawn:
+        input = image(draw, axes)
+        sizes = input.shape[-axes:]
+        drawn = for_each(
+            draw, sizes, lambda _: draw.pick((2, 2, 0), (3, 2, 1), (2, 1, 0), (3, 3, 0))
+        )
+        kernel, stride, padding = zip(*drawn, strict=True)
+        grown = draw.chance(0.3)
+        output = torch.Size(
+            (size - 1) * s + k - 2 * p + (grown and s > 1)
+            for size, (k, s, p) in zip(sizes, drawn, strict=True)
+        )
+        return dict(
+            input=input,
+            indices=draw.indices(input.shape, output.numel(), unique=axes),
+            kernel_size=written(draw, kernel),
+            stride=OMIT if stride == kernel else written(draw, stride),
+            padding=written(draw, padding) if any(padding) else OMIT,
+            output_size=tuple(output) if grown else OMIT,
+        )
+
+    return rule
+
+
+def _either(name: str) -> Function:
+    """These choose between two functions by `return_indices`, which hides their signature."""
+    return Function(f"F.{name}", like=getattr(F, f"{name}_with_indices"))
+
+
+family.add("max_pool1d", _max(1, FLOATS), _either("max_pool1d"), nn.MaxPool1d, common=True)
+family.add("max_pool2d", _max(2), _either("max_pool2d"), nn.MaxPool2d, common=True)
+family.add("max_pool3d", _max(3), _either("max_pool3d"), nn.MaxPool3d)
+family.add("avg_pool1d", _average(1), nn.AvgPool1d, common=True)
+family.add("avg_pool2d", _average(2), nn.AvgPool2d, common=True)
+family.add("avg_pool3d", _average(3, (*WIDE_FLOATS, torch.int64)), nn.AvgPool3d)
+family.add("lp_pool1d", _power(1), nn.LPPool1d)
+family.add("lp_pool2d", _power(2), nn.LPPool2d)
+family.add("lp_pool3d", _power(3, WIDE_FLOATS), nn.LPPool3d)
+family.add("adaptive_avg_pool1d", _adaptive(1), nn.AdaptiveAvgPool1d)
+family.add("adaptive_avg_pool2d", _adaptive(2), nn.AdaptiveAvgPool2d, common=True)
+family.add("adaptive_avg_pool3d", _adaptive(3), nn.AdaptiveAvgPool3d)
+for _axes, _module in enumerate(
+    (nn.AdaptiveMaxPool1d, nn.AdaptiveMaxPool2d, nn.AdaptiveMaxPool3d), 1
+):
+    _name = f"adaptive_max_pool{_axes}d"
+    family.add(_name, _adaptive(_axes, indices=True), _either(_name), _module)
+family.add("max_unpool1d", _unpool(1), nn.MaxUnpool1d)
+family.add("max_unpool2d", _unpool(2), nn.MaxUnpool2d)
+family.add("max_unpool3d", _unpool(3), nn.MaxUnpool3d)

@@ -1,0 +1,100 @@
+"""Operators that overwrite elements, most often through a view."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from strategies.catalogue import Drawn, Family
+from strategies.draw import Draw, Ranks
+from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
+from strategies.machine import _overlap
+from strategies.operators.indexing import filler
+from strategies.operators.subscripts import subscript
+from strategies.spelling import Function
+
+family = Family(__name__)
+
+
+def _target(draw: Draw, rank: Ranks = (0, 5), dtypes: Dtypes = ALL) -> Tensor:
+    return draw.tensor(dtypes, rank, writable=True)
+
+
+def _source(draw: Draw, target: Tensor, shape: Sequence[int], *, converts: bool = True) -> Tensor:
+    """What to write to a part of `target` that has `shape`: at best something already there."""
+
+    def broadcasts(tensor: Tensor) -> bool:
+        sizes = zip(reversed(tensor.shape), reversed(shape), strict=False)
+        return tensor.ndim <= len(shape) and all(size in (1, full) for size, full in sizes)
+
+    # A float that is out of an integer's range has no defined conversion.
+    dtypes = ALL if target.dtype in FLOATS else tuple(d for d in ALL if d not in FLOATS)
+    dtypes = dtypes if converts else (target.dtype,)
+    at_hand = [t for t in draw.pool[-8:] if t.dtype in dtypes and broadcasts(t)]
+    if (apart := [t for t in at_hand if not _overlap(target, t)]) and draw.chance(0.75):
+        return draw.pick(*reversed(apart))
+    dtype = draw.dtype(dtypes, evenly=True) if draw.chance(0.2 * converts) else target.dtype
+    return draw.fresh(draw.broadcast(shape), dtype)
+
+
+@family.operator("{input}[{index:*}] = {value}", common=True)
+def setitem(draw: Draw) -> Drawn:
+    input = _target(draw, (1, 5))
+    if draw.chance(0.12):
+        mask = draw.fresh(input.shape[: draw.integer(1, input.ndim)], torch.bool)
+        return dict(input=input, index=(mask,), value=draw.element(input))
+    index = subscript(draw, input, tensors=0.25, unique=True)
+    if draw.chance(0.35):
+        return dict(input=input, index=index, value=draw.element(input))
+    basic = not any(isinstance(item, Tensor) for item in index)
+    value = _source(draw, input, input[index].shape, converts=basic)
+    return dict(input=input, index=index, value=value)
+
+
+def _copy(self: Tensor, other: Tensor, non_blocking: bool = False) -> None:
+    """What Python takes, which differs from the schema."""
+
+
+@family.operator(Function("Tensor.copy_", like=_copy, renames={"other": "src"}), common=True)
+def copy(draw: Draw) -> Drawn:
+    input = _target(draw)
+    return dict(input=input, src=_source(draw, input, input.shape))
+
+
+@family.operator(common=True)
+def fill(draw: Draw) -> Drawn:
+    input = _target(draw)
+    return dict(input=input, value=filler(draw, input))
+
+
+@family.operator(common=True)
+def zero(draw: Draw) -> Drawn:
+    return dict(input=_target(draw))
+
+
+@family.operator()
+def fill_diagonal(draw: Draw) -> Drawn:
+    input = _target(draw, 2)
+    return dict(input=input, fill_value=draw.element(input), wrap=draw.flag())
+
+
+def _masked(draw: Draw) -> Drawn:
+    """A mask at hand, such as a comparison's result, decides the shape of what it masks."""
+    mask = draw.focus
+    if mask is not None and mask.dtype == torch.bool and draw.chance(0.7):
+        return dict(input=draw.tensor(NUMBERS, shape=mask.shape), mask=mask)
+    input = draw.tensor(ALL)
+    return dict(input=input, mask=draw.like(input, draw.broadcast(input.shape), dtype=torch.bool))
+
+
+@family.operator(common=True)
+def masked_fill(draw: Draw) -> Drawn:
+    given = _masked(draw)
+    return dict(given, value=filler(draw, given["input"]))
+
+
+@family.operator()
+def masked_scatter(draw: Draw) -> Drawn:
+    given = _masked(draw)
+    input = given["input"]
+    return dict(given, source=draw.like(input, draw.pick(input.shape, (input.numel() + 2,))))
