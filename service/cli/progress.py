@@ -160,4 +160,4 @@ def _state(lane: Lane) -> str:
         return "running" if lane.busy else "starting"
     if lane.unavailable:
         return "cannot run"
-    return "" if lane.last_turn else "no turn yet"
+    return "" if lane.turns else "no turn yet"

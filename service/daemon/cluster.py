@@ -7,17 +7,19 @@ here, the backend stays warm between jobs, and a crash in eager spares the Dask 
 import asyncio
 import logging
 import pickle
+import time
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from uuid import uuid4
 
-from distributed import Client, KilledWorker
+from distributed import Client
 
 from fuzzer.backends import registry
 from fuzzer.jobs import Job, Result
 from service.daemon.worker import HaltError, LocalWorker, LostError
 from strategies.errors import InputError
+
+PATIENCE = 15  # seconds to wait for the scheduler, at the start and whenever it is lost
 
 log = logging.getLogger(__name__)
 _minded: dict[str, LocalWorker] = {}  # on a Dask worker
@@ -26,7 +28,7 @@ _minded: dict[str, LocalWorker] = {}  # on a Dask worker
 @contextmanager
 def connected(address: str, limit: int | None) -> Iterator["Cluster"]:
     try:
-        client = Client(address.strip(), timeout=10, set_as_default=False)
+        client = Client(address.strip(), timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
     try:
@@ -79,27 +81,37 @@ class RemoteWorker:
 
     def run(self, job: Job) -> Result:
         try:
-            # As bytes, or Dask would search the whole coverage for futures.
-            arguments = self._name, pickle.dumps(job)
-            future = self._client.submit(_run, *arguments, workers=[self.host], pure=False)
-            while not self._has_left:
-                with suppress(TimeoutError):
-                    result: Result = future.result(timeout=0.2)
-                    return result
-                if self.is_gone:
-                    self._client.run(_stop, self._name, workers=[self.host], on_error="ignore")
-            future.cancel()
+            result = self._await(job)
         except ImportError as error:
             return Result(unavailable=f"Install torchdissent there: {error}")
         except HaltError as error:  # that machine's disk is full, and the others can go on
             return Result(unavailable=str(error))
-        except (CancelledError, KilledWorker, OSError, RuntimeError) as error:
-            raise LostError(f"was lost on {self.host}: {error}") from None
-        raise LostError(f"left the cluster from {self.host}")
+        except LostError:
+            raise
+        except Exception as error:  # Dask's own have no narrower class in common
+            self.leave()  # if it is still there, it is recruited anew
+            raise LostError(f"was lost on {self.host}: {error!r}") from None
+        if result is None:
+            raise LostError(f"left the cluster from {self.host}")
+        return result
+
+    def _await(self, job: Job) -> Result | None:
+        # As bytes, or Dask would search the whole coverage for futures.
+        arguments = self._name, pickle.dumps(job)
+        future = self._client.submit(_run, *arguments, workers=[self.host], pure=False)
+        while not self._has_left:
+            if future.done():
+                with suppress(TimeoutError):  # its worker may leave before the result is fetched
+                    result: Result = future.result(timeout=PATIENCE)
+                    return result
+            if self.is_gone:
+                self._client.run(_stop, self._name, workers=[self.host])
+            time.sleep(0.05)
+        return None
 
     def leave(self) -> None:
         if not self.is_gone:
-            log.warning("The worker at %s has left the cluster.", self.host)
+            log.warning("Lost the worker at %s.", self.host)
         self.is_gone = self._has_left = True
 
     def stop(self) -> None:

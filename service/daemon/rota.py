@@ -44,7 +44,7 @@ class Lane:
     seeds: Random
     health: defaultdict[str, Health] = field(default_factory=lambda: defaultdict(Health))
     workers: int = 0
-    last_turn: float = 0.0  # when it began
+    turns: int = 0
     cases: int = 0  # drawn, or promised to a job in hand
     finding: float = 0.0  # seconds
     shrinking: float = 0.0  # seconds, retests included
@@ -66,7 +66,7 @@ class Lane:
 class Turn:
     lane: Lane
     seconds: float
-    started: float = field(default_factory=time.monotonic)
+    started: float
 
     @property
     def left(self) -> float:
@@ -82,18 +82,19 @@ class Rota:
 
     @contextmanager
     def turn(self, host: str) -> Iterator[Turn | None]:
-        """The backend with the fewest workers, and of those the one that has waited longest."""
+        """Round the backends, in the plan's order. None if none has work for this host."""
         with self.lock:
             ready = [
                 lane
                 for lane in self.lanes
                 if lane.health[host].until <= time.monotonic() and self._has_work(lane)
             ]
-            lane = min(ready, key=lambda lane: (lane.workers, lane.last_turn), default=None)
+            lane = min(ready, key=lambda lane: (lane.turns, lane.workers), default=None)
             if lane:
-                turn = Turn(lane, self._length(ready))
+                turn = Turn(lane, self._length(ready), time.monotonic())
                 lane.workers += 1
-                lane.last_turn = turn.started
+                # One that has rested is not owed all the turns that it missed.
+                lane.turns = max(lane.turns + 1, *(each.turns for each in self.lanes))
         if lane is None:
             yield None
             return
@@ -152,7 +153,7 @@ class Rota:
         left = self._plan.left
         if left == math.inf:
             return LONGEST_TURN
-        turns = math.ceil(sum(not lane.last_turn for lane in ready) / max(1, len(self.hosts)))
+        turns = math.ceil(sum(not lane.turns for lane in ready) / max(1, len(self.hosts)))
         if not self._plan.named:
             turns = min(turns, int(left / SHORTEST_TURN))
         return left / max(1, turns, round(left / LONGEST_TURN))

@@ -1,11 +1,12 @@
 """Opening a database, and the one lock that its writers share."""
 
 import json
+import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
-from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
@@ -26,7 +27,7 @@ class NoDatabaseError(InputError):
 def connect(db: str, *, create: bool = True) -> Engine:
     """Open a SQLite file or a URL, and bring it to this release's schema."""
     url = _url(db)
-    if not create and url.drivername == "sqlite" and not Path(url.database or "").exists():
+    if not create and url.drivername == "sqlite" and not os.path.exists(shown(url)):  # noqa: PTH110
         raise NoDatabaseError(f"No database at {db}. Run `dissent fuzz`, or name one with --db.")
     engine = _engine(url)
     try:
@@ -73,13 +74,12 @@ def is_full(error: DBAPIError) -> bool:
 
 def _url(db: str) -> URL:
     db = db.strip()
-    if "://" not in db:
-        url = URL.create("sqlite", database=db)
-    else:
-        try:
-            url = make_url(db)
-        except (ArgumentError, ValueError):
-            raise InputError("--db is not a URL like postgresql://user@host:5432/name.") from None
+    # A mistyped URL, or libpq's keywords, would otherwise name a file after a password.
+    is_file = not re.search(r"://|^(postgres|sqlite)[\w+]*:|\b(password|dbname)=", db)
+    try:
+        url = URL.create("sqlite", database=db) if is_file else make_url(db)
+    except (ArgumentError, ValueError):
+        raise InputError("--db takes a file, or a URL like postgresql://user@host/name.") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         if "@" in f"{url.host}{url.database}":  # the rest of a password, which must not be shown
             raise InputError("Write an @ in the database's password as %40.")
@@ -88,7 +88,8 @@ def _url(db: str) -> URL:
         raise InputError(f"--db takes SQLite or PostgreSQL, not {url.get_backend_name()}.")
     if url.database in (None, "", ":memory:"):
         raise InputError("--db needs the name of a file.")
-    return url.set(drivername="sqlite", database=str(Path(url.database or "").expanduser()))
+    path = os.path.expanduser(url.database or "")  # noqa: PTH111 (Path raises for a stranger's ~)
+    return url.set(drivername="sqlite", database=path)
 
 
 def _engine(url: URL) -> Engine:

@@ -39,9 +39,10 @@ class Postgres:
         self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "fast")
 
     def new_database(self):
-        name = f"test_{uuid4().hex}"
-        self._run("createdb", "-h", str(self.folder), "-U", "dissent", name)
-        return f"postgresql://dissent@/{name}?host={self.folder}"
+        """An empty schema, which is far quicker to make and to remove than a database."""
+        url, name = f"postgresql://dissent@/postgres?host={self.folder}", f"test_{uuid4().hex}"
+        self._run("psql", url, "-c", f"CREATE SCHEMA {name}")
+        return f"{url}&options=-csearch_path%3D{name}"
 
     def _run(self, program, *arguments):
         command = [self.programs / program, *arguments]

@@ -121,7 +121,7 @@ def test_a_terminal_gets_a_live_table_until_the_time_is_up(stage, monkeypatch):
     daemon = stage.start("fuzz", "-b", stage.backend(), "--time", 4, "--workers", 1, stderr=theirs)
     os.close(theirs)
     screen = b""
-    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+    with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while chunk := terminal.read(4096):
             screen += chunk
     daemon.wait()

@@ -5,6 +5,7 @@ import os
 import pytest
 from distributed import LocalCluster
 
+from service.daemon import cluster
 from service.daemon.pool import open_pool
 from service.store.models import Failure
 
@@ -21,8 +22,8 @@ asyncio.run(main())
 
 @pytest.fixture
 def scheduler():
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
-        yield cluster
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as scheduler:
+        yield scheduler
 
 
 @pytest.fixture
@@ -69,7 +70,10 @@ def test_a_worker_killed_mid_job_loses_nothing(stage, daemon, scheduler, join):
     stage.wait_for_workers_to_end()
 
 
-def test_it_stops_and_says_so_when_the_scheduler_is_gone(stage, daemon, scheduler, join):
+def test_it_stops_and_says_so_when_the_scheduler_is_gone(
+    stage, daemon, scheduler, join, monkeypatch
+):
+    monkeypatch.setattr(cluster, "PATIENCE", 2)
     join("one")
     with (
         open_pool(scheduler.scheduler_address, None) as pool,
