@@ -46,7 +46,9 @@ def of_python(function: Callable[..., Any], renames: Mapping[str, str]) -> Signa
 
 def overloads(name: str) -> list[Any]:
     packet = getattr(torch.ops.aten, name, None)
-    return [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    found = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    # Those without a kernel are TorchScript's, on numbers and lists.
+    return [overload for overload in found if torch._C._dispatch_has_kernel(overload.name())]
 
 
 def of_aten(name: str, renames: Mapping[str, str]) -> tuple[Signature, ...]:

@@ -1,0 +1,180 @@
+"""Tensors made inside the graph."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from strategies.catalogue import Drawn, Family, Rule
+from strategies.choices import OMIT
+from strategies.draw import Draw
+from strategies.dtypes import ALL, BOOL, FLOATS, INTEGERS, NUMBERS, Dtypes
+from strategies.operators.casts import memory_format
+from strategies.program import Shape
+from strategies.spelling import Function
+
+family = Family(__name__)
+
+
+def _options(draw: Draw, among: Dtypes = ALL) -> Drawn:
+    """What every factory takes. `dtype` is said wherever the default is not among those fuzzed."""
+    dtype = draw.dtype(among, evenly=True)
+    said = draw.chance(0.5) or not draw.allows(torch.float32)
+    return dict(dtype=dtype if said else OMIT, device=draw.maybe("cpu", 0.1))
+
+
+def _size(draw: Draw) -> Shape:
+    """Often that of the newest tensor, so that later calls can combine the two."""
+    return tuple(draw.pool[-1].shape) if draw.pool and draw.chance(0.6) else draw.shape()
+
+
+def _fill(draw: Draw, dtype: torch.dtype | None) -> Any:
+    """A number that `dtype` can hold. A fraction is truncated, and None infers the dtype."""
+    if dtype is None:
+        dtype = draw.dtype((torch.float32, torch.int64, torch.bool), evenly=True)
+    elif dtype not in FLOATS and draw.chance(0.2):
+        return draw.pick(2.7, 0.5, 1.0)
+    bounds = (-6e4, 6e4) if dtype == torch.float16 else (None if dtype.is_signed else 0, None)
+    return draw.scalar(torch.empty(0, dtype=dtype), bounds)
+
+
+def _sized(draw: Draw) -> Drawn:
+    return dict(size=_size(draw), **_options(draw))
+
+
+def _new(draw: Draw) -> Drawn:
+    return dict(input=draw.tensor(ALL), **_sized(draw))
+
+
+def _like(draw: Draw) -> Drawn:
+    input = draw.tensor(ALL)
+    return dict(input=input, **_options(draw), memory_format=memory_format(draw, input))
+
+
+def _filled(rule: Rule) -> Rule:
+    def filled(draw: Draw) -> Drawn:
+        drawn = rule(draw)
+        inherited = drawn["input"].dtype if "input" in drawn else None
+        return dict(drawn, fill_value=_fill(draw, drawn["dtype"] or inherited))
+
+    return filled
+
+
+family.add("zeros", _sized, "torch.zeros({size:*})", common=True)
+family.add("ones", _sized, "torch.ones({size:*})", common=True)
+family.add("full", _filled(_sized), common=True)
+family.add("zeros_like", _like, common=True)
+family.add("ones_like", _like, common=True)
+family.add("full_like", _filled(_like), common=True)
+family.add("new_zeros", _new, "{input}.new_zeros({size:*})", common=True)
+family.add("new_ones", _new, "{input}.new_ones({size:*})", common=True)
+family.add("new_full", _filled(_new))
+
+
+@family.operator(common=True)
+def arange(draw: Draw) -> Drawn:
+    options = _options(draw, NUMBERS)
+    count = 0 if draw.mood.empty else draw.shape(1)[0]
+    if draw.chance(0.35):
+        return dict(end=count if options["dtype"] else draw.pick(count, count + 0.5), **options)
+    unsigned, whole = options["dtype"] == torch.uint8, options["dtype"] in INTEGERS
+    start = draw.pick(1, 0, 5, *() if unsigned else (-3,), *() if whole else (0.5, -1.0))
+    if draw.chance(0.3):
+        return dict(start=start, end=start + count, **options)
+    step = draw.pick(2, 1, 3, *() if unsigned else (-1, -2), *() if whole else (0.5, -0.25, 0.3))
+    # The end is on a step or short of one, but never where rounding would decide the length.
+    short = 0.1 if step == 0.3 else draw.pick(0, int(step / 2))
+    end = round(start + count * step - (short if count else 0), 2)
+    return dict(start=start, end=end, step=step, **options)
+
+
+def _spaced(draw: Draw, dtypes: Dtypes) -> Drawn:
+    options = _options(draw, dtypes)
+    ends = (0, 1, 3, 2.5) if options["dtype"] == torch.uint8 else (0, 1, 3, 2.5, -1.0, -2, 0.1)
+    steps = 0 if draw.mood.empty else draw.shape(1)[0]
+    return dict(start=draw.pick(*ends), end=draw.pick(4, *ends), steps=steps, **options)
+
+
+family.add("linspace", lambda draw: _spaced(draw, NUMBERS), common=True)
+family.add("logspace", lambda draw: dict(_spaced(draw, FLOATS), base=draw.option(2.0, 0.5, 3)))
+
+
+@family.operator(common=True)
+def eye(draw: Draw) -> Drawn:
+    rows, columns = draw.shape(2)
+    return dict(n=min(rows, 64), m=draw.maybe(columns), **_options(draw))
+
+
+def _triangle(draw: Draw) -> Drawn:
+    return dict(
+        row=draw.size(),
+        col=draw.size(),
+        offset=draw.option(1, -1, 2, -2),
+        **_options(draw, INTEGERS[:2]),
+    )
+
+
+family.add("tril_indices", _triangle)
+family.add("triu_indices", _triangle)
+
+
+def _window(draw: Draw) -> Drawn:
+    return dict(window_length=draw.shape(1)[0], periodic=draw.flag(), **_options(draw, FLOATS))
+
+
+family.add("hann_window", _window)
+
+
+@family.operator()
+def hamming_window(draw: Draw) -> Drawn:
+    if not draw.chance(0.4):
+        return _window(draw)
+    shape = dict(alpha=draw.pick(0.5, 1.0, 0.0), beta=draw.option(0.5, 0.25, -1.0))
+    return dict(_window(draw), periodic=draw.chance(0.5), **shape)
+
+
+def _data(draw: Draw, dtype: torch.dtype | None) -> Any:
+    """A number, or rows of them."""
+    shape = _size(draw)
+    if math.prod(shape) > 16 or len(shape) > 3:
+        shape = (draw.size(),)
+    return draw.values(shape, dtype or draw.dtype((*FLOATS[:1], *INTEGERS[:1], *BOOL))).tolist()
+
+
+def _rounded(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_rounded(item) for item in data]
+    return round(data, 2) if isinstance(data, float) else data
+
+
+def _from_data(data: object, *, dtype: object = None, device: object = None) -> None:
+    """The signature of `torch.tensor`, which has no schema."""
+
+
+def _new_from_data(
+    self: Tensor, data: object, *, dtype: object = None, device: object = None
+) -> None:
+    """The signature of `Tensor.new_tensor`, which has no schema."""
+
+
+@family.operator(
+    Function("torch.tensor", like=_from_data),
+    Function("torch.as_tensor", like=_from_data),
+    common=True,
+)
+def tensor(draw: Draw) -> Drawn:
+    options = _options(draw)
+    return dict(data=_rounded(_data(draw, options["dtype"] or None)), **options)
+
+
+@family.operator(Function("Tensor.new_tensor", like=_new_from_data))
+def new_tensor(draw: Draw) -> Drawn:
+    input, options = draw.tensor(ALL), _options(draw)
+    return dict(input=input, data=_rounded(_data(draw, options["dtype"] or input.dtype)), **options)
+
+
+@family.operator()
+def scalar_tensor(draw: Draw) -> Drawn:
+    options = _options(draw)
+    return dict(s=_fill(draw, options["dtype"] or torch.float32), **options)

@@ -1,0 +1,39 @@
+"""Rules that the elementwise families share. No operator is declared here."""
+
+from typing import Literal
+
+from strategies.catalogue import Drawn, Rule
+from strategies.draw import Draw
+from strategies.dtypes import ALL, Dtypes
+from strategies.values import UNBOUNDED, Bounds
+
+POSITIVE: Bounds = (0.01, None)
+NOT_NEGATIVE: Bounds = (0, None)
+
+
+def unary(dtypes: Dtypes = ALL, within: Bounds = UNBOUNDED) -> Rule:
+    return lambda draw: dict(input=draw.tensor(dtypes, within=within))
+
+
+def binary(
+    dtypes: Dtypes = ALL,
+    *,
+    scalars: Literal["none", "right", "both"] = "both",
+    right: Bounds = UNBOUNDED,
+) -> Rule:
+    """Two operands that broadcast. `scalars` says on which side a Python number may stand."""
+
+    def rule(draw: Draw) -> Drawn:
+        input = draw.tensor(dtypes)
+        if scalars == "none" or not draw.chance(0.35):
+            return dict(input=input, other=draw.operand(input, dtypes, within=right))
+        if scalars == "both" and draw.chance(0.25):
+            return dict(input=draw.scalar(input), other=input)
+        return dict(input=input, other=draw.scalar(input, right))
+
+    return rule
+
+
+def infix(symbol: str, right: str = "other") -> tuple[str, str]:
+    """A Python operator and its augmented assignment."""
+    return f"{{input}} {symbol} {{{right}}}", f"{{input}} {symbol}= {{{right}}}"

@@ -1,0 +1,64 @@
+"""Logic on truth values and on bits, and the choice by a condition."""
+
+import torch
+
+from strategies.catalogue import Drawn, Family
+from strategies.draw import Draw
+from strategies.dtypes import ALL, BOOL, EXACT, INTEGERS
+from strategies.operators.elementwise import binary, infix, unary
+
+family = Family(__name__)
+
+
+def _truths(draw: Draw) -> Drawn:
+    return binary(draw.pick(ALL, BOOL + INTEGERS[:1]), scalars="none")(draw)
+
+
+family.add("logical_not", unary(), common=True)
+family.add("logical_and", _truths, common=True)
+family.add("logical_or", _truths, common=True)
+family.add("logical_xor", _truths)
+
+
+def _bits(draw: Draw) -> Drawn:
+    input = draw.tensor(draw.pick(EXACT, BOOL + INTEGERS[:1]))
+    if not draw.chance(0.3):
+        return dict(input=input, other=draw.operand(input, EXACT))
+    number = draw.pick(True, False) if input.dtype in BOOL else draw.pick(1, 3, 0, 6, -1, -4, 127)
+    return dict(input=number, other=input) if draw.chance(0.2) else dict(input=input, other=number)
+
+
+family.add("bitwise_not", unary(EXACT), "~{input}", common=True)
+family.add("bitwise_and", _bits, *infix("&"), common=True)
+family.add("bitwise_or", _bits, *infix("|"), common=True)
+family.add("bitwise_xor", _bits, *infix("^"))
+
+
+def _shift(draw: Draw) -> Drawn:
+    """A shift by a negative count, or by the whole width, is undefined."""
+    if draw.chance(0.1):
+        return dict(input=draw.pick(1, 5, 64), other=draw.tensor(INTEGERS, within=(0, 6)))
+    input = draw.tensor(INTEGERS)
+    if draw.chance(0.4):
+        return dict(input=input, other=draw.pick(1, 2, 0, 3, 8 * input.itemsize - 1))
+    return dict(input=input, other=draw.operand(input, INTEGERS, within=(0, draw.pick(3, 7))))
+
+
+family.add("bitwise_left_shift", _shift, *infix("<<"))
+family.add("bitwise_right_shift", _shift, *infix(">>"))
+
+
+@family.operator(common=True)
+def where(draw: Draw) -> Drawn:
+    """The tensor at hand is the condition if it is bool, and else one of the branches."""
+    tensor = draw.tensor(ALL)
+    if tensor.dtype in BOOL and not draw.chance(0.2):
+        condition = tensor
+        tensor = draw.like(tensor, draw.broadcast(tensor.shape), dtype=draw.dtype())
+    else:
+        condition = draw.like(tensor, draw.broadcast(tensor.shape), dtype=torch.bool)
+    other = draw.scalar(tensor) if draw.chance(0.35) else draw.operand(tensor, ALL)
+    input = draw.scalar(tensor) if draw.chance(0.1) else tensor
+    if draw.chance(0.3):
+        input, other = other, input
+    return dict(input=input, condition=condition, other=other)

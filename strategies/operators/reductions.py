@@ -1,0 +1,181 @@
+"""Reductions of a whole tensor, of one dimension or of several."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from strategies.catalogue import Drawn, Family, Rule
+from strategies.choices import OMIT
+from strategies.draw import Draw
+from strategies.dtypes import ALL, FLOATS, NUMBERS, WIDE_FLOATS, Dtypes
+from strategies.operators.casts import result_dtype
+
+family = Family(__name__)
+
+
+def _axes(draw: Draw, input: Tensor, *, several: bool, whole: float = 0.25) -> Drawn:
+    """`dim` and `keepdim`, or with probability `whole` neither."""
+    if draw.chance(whole):
+        return {}
+    dim = draw.dims(input) if several and draw.chance(0.45) else draw.dim(input)
+    return dict(dim=dim, keepdim=draw.flag())
+
+
+def _reduction(dtypes: Dtypes, *, several: bool = False, least: int = 1) -> Rule:
+    """`least` is 0 if the reduction of nothing is defined."""
+
+    def rule(draw: Draw) -> Drawn:
+        input = draw.tensor(dtypes, least=least)
+        return dict(input=input, **_axes(draw, input, several=several))
+
+    return rule
+
+
+def _open_ended(rule: Rule) -> Rule:
+    """For a reduction that takes `dim=None`, and so can keep the dimensions of a whole tensor."""
+
+    def opened(draw: Draw) -> Drawn:
+        drawn = rule(draw)
+        if "dim" in drawn or not draw.chance(0.3):
+            return drawn
+        return dict(drawn, dim=None, keepdim=draw.pick(True, True, OMIT))
+
+    return opened
+
+
+def _casting(rule: Rule) -> Rule:
+    def cast(draw: Draw) -> Drawn:
+        drawn = rule(draw)
+        return dict(drawn, dtype=result_dtype(draw, drawn["input"]))
+
+    return cast
+
+
+def _listed(name: str) -> str:
+    """People write several dims as a list as often as a tuple."""
+    return f"{{input}}.{name}([{{dim:*}}])"
+
+
+_total = _open_ended(_reduction(ALL, several=True, least=0))
+_extreme = _reduction(ALL, several=True)
+
+family.add("sum", _casting(_total), _listed("sum"), common=True)
+family.add("nansum", _casting(_open_ended(_reduction(FLOATS, several=True, least=0))))
+family.add("prod", _casting(_reduction(ALL, least=0)), common=True)
+family.add("all", _total, common=True)
+family.add("any", _total, common=True)
+family.add("max", _reduction(ALL), common=True)
+family.add("min", _reduction(ALL), common=True)
+family.add("amax", _extreme, _listed("amax"), common=True)
+family.add("amin", _extreme, _listed("amin"), common=True)
+family.add("aminmax", _open_ended(_reduction(ALL)), "_aminmax", common=True)
+family.add("argmax", _open_ended(_reduction(NUMBERS)), common=True)
+family.add("argmin", _open_ended(_reduction(NUMBERS)), common=True)
+family.add("median", _reduction(NUMBERS))
+family.add("nanmedian", _reduction(NUMBERS))
+family.add("mode", _reduction(ALL))
+
+
+def _mean(dtypes: Dtypes) -> Rule:
+    def rule(draw: Draw) -> Drawn:
+        least = int(draw.mood.palette != "nonfinite")
+        drawn = _open_ended(_reduction(dtypes, several=True, least=least))(draw)
+        share = 0.2 if drawn["input"].is_floating_point() else 1  # integers must be cast
+        return dict(drawn, dtype=result_dtype(draw, drawn["input"], FLOATS, share))
+
+    return rule
+
+
+family.add("mean", _mean(ALL), _listed("mean"), common=True)
+family.add("nanmean", _mean(FLOATS))
+
+
+@family.operator("torch.special.logsumexp", common=True)
+def logsumexp(draw: Draw) -> Drawn:
+    input = draw.tensor(ALL, least=1)
+    return dict(input=input, **_axes(draw, input, several=True, whole=0))
+
+
+@family.operator()
+def count_nonzero(draw: Draw) -> Drawn:
+    return dict(_reduction(ALL, several=True, least=0)(draw), keepdim=OMIT)
+
+
+def _spread(draw: Draw) -> Drawn:
+    """The correction leaves a degree of freedom, except in programs meant to hold NaN."""
+    drawn = _open_ended(_reduction(FLOATS, several=True))(draw)
+    input, dim = drawn["input"], drawn.get("dim")
+    dims = range(input.ndim) if dim is None else dim if isinstance(dim, tuple) else (dim,)
+    count = math.prod(input.shape[d] for d in dims) if input.ndim else 1
+    options: list[tuple[float, Drawn]] = [
+        *[(1, {})] * 3,
+        (0, dict(unbiased=False)),
+        (1, dict(unbiased=True)),
+        *((correction, dict(correction=correction)) for correction in (0, 2, 1, 0.5, -1, 3)),
+    ]
+    free = draw.mood.palette == "nonfinite"
+    return drawn | draw.pick(*(said for lost, said in options if lost < count or free))
+
+
+family.add("var", _spread, _listed("var"), common=True)
+family.add("std", _spread, common=True)
+family.add("var_mean", _spread)
+family.add("std_mean", _spread)
+
+
+def _order(draw: Draw) -> Any:
+    return draw.pick(1, 2, math.inf, 0, 3, 0.5, -math.inf, -1, 2.0, 1.5)
+
+
+def _wider(draw: Draw, input: Tensor) -> Any:
+    """A norm's `dtype` may not narrow its input."""
+    wider = tuple(d for d in FLOATS if torch.promote_types(d, input.dtype) == d)
+    return result_dtype(draw, input, wider, 0.15)
+
+
+@family.operator(common=True)
+def norm(draw: Draw) -> Drawn:
+    drawn = _open_ended(_reduction(FLOATS, several=True))(draw)
+    return dict(drawn, p=draw.maybe(_order(draw), 0.7), dtype=_wider(draw, drawn["input"]))
+
+
+@family.operator("torch.linalg.vector_norm", renames={"x": "input"}, common=True)
+def vector_norm(draw: Draw) -> Drawn:
+    drawn = norm(draw)
+    return dict(drawn, p=OMIT, ord=drawn["p"])
+
+
+@family.operator("torch.linalg.matrix_norm", "torch.linalg.norm")
+def matrix_norm(draw: Draw) -> Drawn:
+    """Not the orders that need singular values."""
+    input = draw.tensor(FLOATS, (2, 4), least=1)
+    return dict(
+        input=input,
+        ord=draw.option("fro", 1, math.inf, -1, -math.inf),
+        dim=draw.maybe(draw.dims(input, 2), 0.5 if input.ndim == 2 else 1),
+        keepdim=draw.flag(),
+        dtype=_wider(draw, input),
+    )
+
+
+@family.operator()
+def dist(draw: Draw) -> Drawn:
+    input = draw.tensor(FLOATS, least=1)
+    return dict(input=input, other=draw.operand(input, FLOATS), p=draw.maybe(_order(draw)))
+
+
+@family.operator()
+def quantile(draw: Draw) -> Drawn:
+    drawn = _open_ended(_reduction(WIDE_FLOATS))(draw)
+    q: Any = draw.pick(0.5, 0.25, 0.0, 1.0, 0.9)
+    if draw.chance(0.3):
+        shape = draw.pick((draw.size(),), ())
+        q = draw.constant(draw.values(shape, drawn["input"].dtype, (0, 1)))
+    return dict(drawn, q=q, interpolation=draw.option("lower", "higher", "midpoint", "nearest"))
+
+
+@family.operator()
+def trace(draw: Draw) -> Drawn:
+    return dict(input=draw.tensor(tuple(d for d in NUMBERS if d.itemsize != 2), 2))
