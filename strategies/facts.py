@@ -13,7 +13,7 @@ from strategies.catalogue import signature_of, spelling_of, written
 from strategies.coverage import DTYPE
 from strategies.dtypes import name_of
 from strategies.machine import Machine, shares_storage
-from strategies.program import Argument, Call, Ref, Slice, atoms
+from strategies.program import Argument, Call, Program, Ref, Slice, atoms
 from strategies.signature import REQUIRED, Parameter
 from strategies.spelling import Function, positional_range
 
@@ -21,7 +21,8 @@ Facts = frozenset[str]
 
 SPELLING = "spelling="
 KEYWORD = "by keyword"
-POSITIONAL = "by position"
+POSITIONAL = "by position"  # an optional argument is
+NAMED = "required arguments by keyword"
 IN_PLACE = "in place"
 MIXED = "mixed dtypes"
 NONFINITE = "NaN or Inf"
@@ -38,8 +39,13 @@ BROADCAST = "broadcast"
 WEIGHT = "weights"
 FORMAT = "storage format "
 
-# Most calls have some of these by chance, so they tell failures apart only when nothing else does.
-INCIDENTAL = frozenset({NEGATIVE, ZERO, LONG, BROADCAST, WEIGHT})
+BACKWARD = "backward"
+DYNAMIC = "dynamic shapes"
+NO_INPUTS = "no inputs"
+RETURNS_INPUT = "an input returned as it is"
+TUPLE_OF_ONE = "a tuple of one"
+
+_INCIDENTAL = frozenset({NEGATIVE, ZERO, LONG, BROADCAST, WEIGHT, KEYWORD})
 _SAMPLED = 1 << 12  # elements looked at in each operand
 
 
@@ -48,18 +54,46 @@ def facts_of(call: Call, machine: Machine) -> Facts:
     return frozenset((*_of_spelling(call), *_of_arguments(call), *_of_operands(call, machine)))
 
 
+def whole_facts(program: Program) -> Facts:
+    """What is true of a program, and of no call in it."""
+    inputs = {leaf.id for leaf in program.inputs}
+    held = {
+        BACKWARD: program.has_gradients,
+        DYNAMIC: program.is_dynamic,
+        NO_INPUTS: not inputs,
+        RETURNS_INPUT: any(ref.id in inputs for ref in program.outputs),
+        TUPLE_OF_ONE: program.tupled and len(program.outputs) == 1,
+    }
+    return frozenset(fact for fact, holds in held.items() if holds)
+
+
 def is_about_argument(fact: str) -> bool:
     return fact.startswith(".")
+
+
+def is_about_number(fact: str) -> bool:
+    """Whether it says that an argument is a Python number, where a tensor might have been."""
+    return fact.endswith((" is an int", " is a float"))
+
+
+def is_notable(fact: str) -> bool:
+    """Unlike the spelling, the dtype, and what most calls have some of by chance."""
+    return not (fact in _INCIDENTAL or fact.startswith((SPELLING, DTYPE)) or is_about_number(fact))
 
 
 def _of_spelling(call: Call) -> Iterator[str]:
     yield SPELLING + call.spelling
     if written(call) and "out" not in call.arguments:
         yield IN_PLACE
-    if isinstance(spelling_of(call), Function) and call.positional is not None:
+    if isinstance(spelling_of(call), Function):
         usual, most = positional_range(signature_of(call), call.arguments)
-        if min(call.positional, most) != usual:
-            yield KEYWORD if call.positional < usual else POSITIONAL
+        count = usual if call.positional is None else min(call.positional, most)
+        if count < most:
+            yield KEYWORD
+        if count > usual:
+            yield POSITIONAL
+        if count < usual:
+            yield NAMED
 
 
 def _of_arguments(call: Call) -> Iterator[str]:
@@ -71,6 +105,7 @@ def _of_arguments(call: Call) -> Iterator[str]:
 
 def _of_argument(parameter: Parameter, value: Argument) -> Iterator[str]:
     if parameter.is_default(value):
+        yield " given as its default"
         return
     if isinstance(value, bool | str) or value is None:
         yield f"={value!r}"

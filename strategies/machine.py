@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from strategies.catalogue import catalogue, spelling_of, written
 from strategies.program import Call, Leaf, Program, Ref
 from strategies.spelling import NAMESPACES, Module, Template
+from strategies.storage import Storage
 
 
 class InvalidError(Exception):
@@ -19,7 +20,7 @@ class InvalidError(Exception):
 class Machine:
     def __init__(self) -> None:
         self.leaves: dict[int, Leaf] = {}
-        self._storages: dict[int, Tensor] = {}
+        self._storages: dict[Storage, Tensor] = {}
         self._values: dict[int, Any] = {}
         self._scope = {**NAMESPACES, "v": self._values}
 
@@ -31,9 +32,9 @@ class Machine:
         return machine
 
     def add(self, leaf: Leaf) -> Tensor:
-        if leaf.storage.id not in self._storages:
-            self._storages[leaf.storage.id] = leaf.storage.tensor()
-        tensor = self._storages[leaf.storage.id].as_strided(leaf.shape, leaf.strides, leaf.offset)
+        if leaf.storage not in self._storages:
+            self._storages[leaf.storage] = leaf.storage.tensor()
+        tensor = self._storages[leaf.storage].as_strided(leaf.shape, leaf.strides, leaf.offset)
         self.leaves[leaf.id], self._values[leaf.id] = leaf, tensor
         return tensor
 
@@ -95,7 +96,7 @@ class Machine:
             others.remove(ref)
             for other in map(self.__getitem__, others):
                 harmless = catalogue()[call.op].is_pointwise and other.is_set_to(target)
-                if not harmless and _overlap(target, other):
+                if not harmless and overlap(target, other):
                     raise InvalidError("it reads what it is writing")
 
     def _parameters(self) -> Iterator[Leaf]:
@@ -115,7 +116,7 @@ def overlaps_itself(tensor: Tensor) -> bool:
     return False
 
 
-def _overlap(a: Tensor, b: Tensor) -> bool:
+def overlap(a: Tensor, b: Tensor) -> bool:
     if not shares_storage(a, b):
         return False
     if a.dtype != b.dtype:

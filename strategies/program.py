@@ -61,6 +61,12 @@ class Leaf:
         whole = self.storage.size == torch.Size(self.shape).numel()
         return whole and self.offset == 0 and self.strides == contiguous_strides(self.shape)
 
+    def holding(self, tensor: torch.Tensor) -> "Leaf":
+        """This leaf with other values, contiguous and aliasing nothing."""
+        plain = Leaf.of(self.id, tensor, self.role)
+        gradient = self.requires_grad and tensor.is_floating_point()
+        return replace(plain, requires_grad=gradient, dynamic=self.dynamic, format=self.format)
+
     def tensor(self) -> torch.Tensor:
         return self.storage.tensor().as_strided(self.shape, self.strides, self.offset)
 
@@ -104,6 +110,30 @@ class Program:
     @property
     def is_dynamic(self) -> bool:
         return any(leaf.dynamic for leaf in self.leaves)
+
+    @property
+    def next_id(self) -> int:
+        ids = (id for leaf in self.leaves for id in (leaf.id, leaf.storage.id))
+        return max((*ids, *(call.id for call in self.calls)), default=-1) + 1
+
+    def call(self, id: int) -> Call:
+        return {call.id: call for call in self.calls}[id]
+
+    def leaf(self, id: int) -> Leaf:
+        return {leaf.id: leaf for leaf in self.leaves}[id]
+
+    def with_call(self, new: Call) -> "Program":
+        calls = tuple(new if call.id == new.id else call for call in self.calls)
+        return replace(self, calls=calls).without_unused_leaves()
+
+    def with_leaves(self, *new: Leaf) -> "Program":
+        """These take the place of the leaves with their ids, or else come last."""
+        leaves = {leaf.id: leaf for leaf in (*self.leaves, *new)}
+        return replace(self, leaves=tuple(leaves.values()))
+
+    def rewired(self, change: Callable[[Ref], Ref]) -> "Program":
+        calls = tuple(call.rewired(change) for call in self.calls)
+        return replace(self, calls=calls, outputs=tuple(dict.fromkeys(map(change, self.outputs))))
 
     def without_unused_leaves(self) -> "Program":
         used = {ref.id for call in self.calls for ref in call.operands}

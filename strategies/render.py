@@ -16,6 +16,7 @@ _IMPORTS = {
     "": "import torch",
     "F.": "import torch.nn.functional as F",
     "nn.": "from torch import nn",
+    "_nnpack_": "\ntorch._nnpack_available()  # initialises NNPACK",
 }
 
 

@@ -16,7 +16,7 @@ from fuzzer.verdict import Difference, Kind, Outcome, Place, Verdict
 from strategies.errors import InputError
 
 # A verdict takes the first of these kinds that any of its differences has.
-_PRECEDENCE = (Kind.STRUCTURE, Kind.SHAPE, Kind.DTYPE, Kind.VALUE, Kind.MUTATION, Kind.NONFINITE)
+PRECEDENCE = (Kind.STRUCTURE, Kind.SHAPE, Kind.DTYPE, Kind.VALUE, Kind.MUTATION, Kind.NONFINITE)
 
 
 class EagerError(InputError):
@@ -46,7 +46,7 @@ class Reference:
                 break
         differences = misshapen + [self._difference(*item, spread) for item in suspects.items()]
         if differences:
-            first = min(differences, key=lambda difference: _PRECEDENCE.index(difference.kind))
+            first = min(differences, key=lambda difference: PRECEDENCE.index(difference.kind))
             return Verdict(Outcome.FAIL, first.kind, first.summary, tuple(differences))
         if self._promises_nothing(spread):
             return Verdict(Outcome.UNDEFINED, explanation="PyTorch promises none of the results")

@@ -8,7 +8,7 @@ from torch import Tensor
 from strategies.catalogue import Drawn, Family
 from strategies.draw import Draw, Ranks
 from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
-from strategies.machine import _overlap
+from strategies.machine import overlap
 from strategies.operators.indexing import filler
 from strategies.operators.subscripts import subscript
 from strategies.spelling import Function
@@ -31,7 +31,7 @@ def _source(draw: Draw, target: Tensor, shape: Sequence[int], *, converts: bool 
     dtypes = ALL if target.dtype in FLOATS else tuple(d for d in ALL if d not in FLOATS)
     dtypes = dtypes if converts else (target.dtype,)
     at_hand = [t for t in draw.pool[-8:] if t.dtype in dtypes and broadcasts(t)]
-    if (apart := [t for t in at_hand if not _overlap(target, t)]) and draw.chance(0.75):
+    if (apart := [t for t in at_hand if not overlap(target, t)]) and draw.chance(0.75):
         return draw.pick(*reversed(apart))
     dtype = draw.dtype(dtypes, evenly=True) if draw.chance(0.2 * converts) else target.dtype
     return draw.fresh(draw.broadcast(shape), dtype)

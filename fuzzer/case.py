@@ -1,0 +1,84 @@
+"""A case: a program, and the backend and settings that it ran under. Its file is JSON."""
+
+import json
+import math
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from fuzzer.jobs import Target
+from fuzzer.verdict import Kind
+from strategies import encoding
+from strategies.budget import Budget
+from strategies.errors import InputError
+from strategies.machine import InvalidError
+from strategies.program import Program
+from strategies.trace import trace
+
+FORMAT = 1
+MOST_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Case:
+    program: Program
+    target: Target
+    kind: Kind  # of the failure that it showed
+    environment: Mapping[str, str] = field(default_factory=dict)  # where it did
+
+    def to_json(self) -> str:
+        head = {"format": FORMAT, **asdict(self.target), "kind": self.kind}
+        body = {"environment": dict(self.environment), "program": encoding.encode(self.program)}
+        return json.dumps(head | body, allow_nan=False) + "\n"
+
+
+def read_case(text: str | bytes, name: str = "The case") -> Case:
+    """Raises InputError for anything but a case within the limits, whose program runs in eager."""
+    if len(text) > MOST_BYTES:
+        raise InputError(f"{name} is over the limit of {MOST_BYTES >> 20} MiB for a case file.")
+    try:
+        data = json.loads(text)
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply to be a case file.") from None
+    except ValueError as error:
+        raise InputError(f"{name} is not whole JSON; it may be cut short ({error}).") from None
+    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+        raise InputError(f"{name} is not a case file. `dissent show ID --format case` writes one.")
+    if data["format"] > FORMAT:
+        raise InputError(
+            f"{name} has format {data['format']}, from a newer release. Upgrade to read it."
+        )
+    try:
+        case = _decoded(data)
+        with Budget():
+            trace(case.program)
+    except (InputError, InvalidError) as error:
+        raise InputError(f"{name} cannot be run: {_line(error)}.") from None
+    except LookupError as error:
+        raise InputError(f"{name} is damaged: {_line(error)} is missing or unknown.") from None
+    except (TypeError, ValueError, OverflowError, RuntimeError, zlib.error) as error:
+        raise InputError(f"{name} is damaged: {_line(error)}.") from None
+    return case
+
+
+def _decoded(data: dict[str, Any]) -> Case:
+    backend, kernel, environment = data["backend"], data["expect_kernel"], dict(data["environment"])
+    if not all(isinstance(text, str) for text in (backend, kernel or "", *environment.values())):
+        raise TypeError("the backend, the kernel and the environment must be text")
+    timeout, memory = _amount(data["timeout"]), int(_amount(data["memory"]))
+    if not timeout or not memory:
+        raise ValueError("a limit is zero")
+    rtol, atol = (None if data[key] is None else _amount(data[key]) for key in ("rtol", "atol"))
+    target = Target(backend, timeout, memory, rtol, atol, kernel or None)
+    return Case(encoding.decode(data["program"]), target, Kind(data["kind"]), environment)
+
+
+def _amount(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value < math.inf:
+        raise ValueError(f"{value!r} is no limit or tolerance")
+    return float(value)
+
+
+def _line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200].rstrip(".")

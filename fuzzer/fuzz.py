@@ -1,0 +1,125 @@
+"""The fuzz job: draw programs, judge them in packs, and hand on those that fail."""
+
+import time
+from random import Random
+
+from fuzzer.bench import Bench
+from fuzzer.jobs import Fuzz, Result
+from fuzzer.steering import Steering
+from fuzzer.supply import Supply
+from fuzzer.suspects import suspect
+from fuzzer.trials import Trials
+from fuzzer.trigger import is_wrong_result, symptom_of
+from fuzzer.verdict import Outcome, Verdict
+from strategies.catalogue import catalogue
+from strategies.coverage import ANY, Tally, add
+from strategies.excerpt import excerpt
+from strategies.pack import pack
+from strategies.program import Program
+from strategies.trace import Trace, traced
+
+Judged = list[tuple[Trace, Verdict]]
+
+_SUSPECTS_A_HINT = 2
+
+
+def fuzz(job: Fuzz, bench: Bench, result: Result) -> None:
+    deadline = time.monotonic() + job.seconds
+    steering = Steering(job.coverage, job.known)
+    supply = Supply(job, steering, bench.traits, bench.dynamic)
+    # Rows of zeros tell the page, which has no catalogue, what is untried.
+    add(
+        result.coverage, {(op, ANY): Tally() for op in catalogue() if (op, ANY) not in job.coverage}
+    )
+    while (left := job.cases - result.verdicts.total()) > 0:
+        _Round(Trials(bench), steering, result, Random(job.seed + left)).run(supply.batch(left))
+        if time.monotonic() >= deadline:
+            break
+
+
+class _Round:
+    def __init__(self, trials: Trials, steering: Steering, result: Result, random: Random) -> None:
+        self._trials, self._steering, self._result, self._random = trials, steering, result, random
+
+    def run(self, batch: list[Trace]) -> None:
+        judged = self._judge(batch)
+        for trace, verdict in judged:
+            self._result.verdicts[verdict.outcome] += 1
+            if _was_compared(verdict):
+                self._result.operators += len(trace.program.calls)
+        for program, verdict in self._trials.stranded:
+            self._hand_on(program, verdict)
+        fresh = []
+        for trace, verdict in self._narrowed(judged):
+            self._tally(trace, verdict)
+            if verdict.outcome is Outcome.FAIL and not self._is_known(trace, verdict):
+                fresh.append((trace.program, verdict))
+        self._report(fresh, batch)
+
+    def _judge(self, traces: list[Trace]) -> Judged:
+        return list(zip(traces, self._trials.packed([t.program for t in traces]), strict=True))
+
+    def _narrowed(self, judged: Judged) -> Judged:
+        """Puts in place of a longer program that did not pass its calls, if one of them does not."""
+        settled, parts = [], {}
+        for i, (trace, verdict) in enumerate(judged):
+            calls = trace.program.calls
+            innocent = verdict.outcome in (Outcome.PASS, Outcome.UNDEFINED)
+            # Each part of a hang would cost a whole timeout; the shrinker waits less.
+            if innocent or len(calls) < 2 or verdict.site == "timeout":
+                settled.append((trace, verdict))
+            else:
+                alone = (traced(excerpt(trace.program, {call.id})) for call in calls)
+                parts[i] = [part for part in alone if part]
+        verdicts = iter(self._judge([part for group in parts.values() for part in group]))
+        for i, group in parts.items():
+            own = [next(verdicts) for _ in group]
+            guilty = any(v.outcome in (Outcome.FAIL, Outcome.UNSUPPORTED) for _, v in own)
+            settled += own if guilty else [judged[i]]
+        return settled
+
+    def _tally(self, trace: Trace, verdict: Verdict) -> None:
+        if verdict.outcome is Outcome.PASS:
+            tally = Tally(passed=1)
+        elif verdict.outcome is Outcome.UNDEFINED or len(trace.program.calls) > 1:
+            return  # no one call is to blame
+        elif verdict.outcome is Outcome.UNSUPPORTED:
+            tally = Tally(refused=1)
+        else:
+            tally = Tally(failed=1) if _was_compared(verdict) else Tally(raised=1)
+        for op, facts in self._steering.records(trace):
+            add(self._result.coverage, {(op, fact): tally for fact in facts})
+
+    def _is_known(self, trace: Trace, verdict: Verdict) -> bool:
+        failure = self._steering.explain(trace, symptom_of(verdict))
+        if failure is None:
+            return False
+        # A trigger that many passing calls meet is too wide, and may be hiding another bug.
+        calls = trace.program.calls
+        doubt = max((self._steering.innocence(call.op, failure) for call in calls), default=0)
+        if self._random.random() < doubt / 4:
+            return False
+        self._result.recurred[failure] += 1
+        return True
+
+    def _report(self, fresh: list[tuple[Program, Verdict]], batch: list[Trace]) -> None:
+        """One wrong result is run alone: if it passes there, only its pack can be shrunk."""
+        wrong = [program for program, verdict in fresh if is_wrong_result(symptom_of(verdict))]
+        if wrong and len(batch) > 1:
+            sample = self._random.choice(wrong)
+            if self._trials.alone(sample).outcome is Outcome.PASS:
+                whole = pack([trace.program for trace in batch])
+                if traced(whole) and (verdict := self._trials.alone(whole)).differences:
+                    self._hand_on(whole, verdict)
+        for program, verdict in fresh:
+            self._hand_on(program, verdict)
+
+    def _hand_on(self, program: Program, verdict: Verdict) -> None:
+        new = suspect(program, verdict, self._trials.bench.target, self._steering)
+        alike = sum(other.hint == new.hint for other in self._result.suspects)
+        if alike < _SUSPECTS_A_HINT:
+            self._result.suspects.append(new)
+
+
+def _was_compared(verdict: Verdict) -> bool:
+    return verdict.outcome is Outcome.PASS or is_wrong_result(symptom_of(verdict))

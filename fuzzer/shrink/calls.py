@@ -1,0 +1,116 @@
+"""Plainer calls: the first spelling, no optional arguments, and small numbers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from fuzzer.shrink.edits import Edit, edit
+from strategies.catalogue import catalogue, signature_of, written
+from strategies.program import Argument, Call, Program, Ref, Slice
+from strategies.signature import REQUIRED
+from strategies.spelling import Module
+
+
+def plainer_calls(program: Program) -> Iterator[Edit]:
+    for call in program.calls:
+        spellings = list(catalogue()[call.op].spellings)
+        for spelling in spellings[: spellings.index(call.spelling)][:4]:
+            yield edit(respelled, call.id, spelling)
+        if call.positional is not None:
+            yield edit(passing, call.id, None)
+        required = {p.key for p in signature_of(call) if p.default is REQUIRED} - {"out"}
+        optional = tuple(key for key in call.arguments if key not in required)
+        yield edit(omitting, call.id, optional)
+        for key in optional:
+            yield edit(omitting, call.id, tuple(other for other in optional if other != key))
+        for key, value in call.arguments.items():
+            yield edit(omitting, call.id, (key,))
+            yield from (edit(setting, call.id, key, repr(new), new) for new in _smaller(value))
+
+
+def respelled(program: Program, id: int, name: str) -> Program:
+    """A module holds its state, a write is read back, and a plain call's result takes its place."""
+    old = program.call(id)
+    call = replace(old, spelling=name)
+    spelling = catalogue()[call.op].spellings[name]
+    if spelling.signature(call.arguments) is None:
+        # A module's mode, for one, means nothing to most functions.
+        given = {k: v for k, v in call.arguments.items() if k != "training" and v is not None}
+        call = replace(call, arguments=given)
+    if isinstance(spelling, Module):
+        state = (program.leaf(ref.id) for ref in spelling.state(call.arguments).values())
+        held = (leaf for leaf in state if leaf.role == "input")
+        program = program.with_leaves(
+            *(replace(x, role=_role(call, x.id), requires_grad=False, dynamic=()) for x in held)
+        )
+    return _replacing(program, old, call)
+
+
+def passing(program: Program, id: int, positional: int | None) -> Program:
+    return program.with_call(replace(program.call(id), positional=positional))
+
+
+def omitting(program: Program, id: int, keys: tuple[str, ...]) -> Program:
+    old = program.call(id)
+    call = replace(old, arguments={k: v for k, v in old.arguments.items() if k not in keys})
+    return _replacing(program, old, call)
+
+
+def setting(program: Program, id: int, key: str, shown: str, value: Argument) -> Program:
+    """`shown` keeps the edits to 1 and to 1.0 apart."""
+    call = program.call(id)
+    if key not in call.arguments:
+        raise KeyError(key)
+    return program.with_call(replace(call, arguments={**call.arguments, key: value}))
+
+
+def _role(call: Call, id: int) -> str:
+    keys = [key for key, value in call.arguments.items() if value == Ref(id)]
+    return "buffer" if keys[0].startswith("running") else "parameter"
+
+
+def _replacing(program: Program, old: Call, new: Call) -> Program:
+    """Keeps the outputs showing what the call computes, when it starts or stops writing."""
+    before, after = written(old), written(new)
+    results = {ref: Ref(new.id, (i,) if before[1:] else ()) for i, ref in enumerate(before)}
+    if before and not after:
+        outputs = (results.get(ref, ref) for ref in program.outputs)
+        program = replace(program, outputs=tuple(dict.fromkeys(outputs)))
+    elif after:
+        program = program.rewired(lambda ref: after[0] if ref == Ref(new.id) else ref)
+    return program.with_call(new)
+
+
+def _smaller(value: Argument) -> Iterator[Argument]:
+    match value:
+        case bool() | str() | Ref():
+            return
+        case int():
+            yield from (0, 1, 2, 3, -1, value // 2)
+        case float():
+            yield from (1.0, 2.0, 0.5, -1.0, float(f"{value:.1g}"))
+        case torch.dtype():
+            yield from (torch.float32, torch.float64, torch.int64, torch.int32)
+        case Slice(start, stop, step):
+            yield from (
+                Slice(),
+                Slice(start, stop),
+                Slice(None, stop, step),
+                Slice(start, None, step),
+            )
+            yield from (Slice(new, stop, step) for new in (0, 1, 2) if start)
+            yield from (Slice(start, new, step) for new in (0, 1, 2) if stop)
+        case tuple() if value:
+            yield from _smaller_tuples(value)
+
+
+def _smaller_tuples(value: tuple[Argument, ...]) -> Iterator[Argument]:
+    if all(isinstance(item, int | float) for item in value):
+        yield from (value[0], value[-1], (-1,), (1,) * len(value), (0,) * len(value))
+        yield tuple(range(len(value)))
+    for i, item in enumerate(value[:8]):
+        yield value[:i] + value[i + 1 :]
+        if isinstance(item, int | Ref) and any(isinstance(other, Slice | Ref) for other in value):
+            yield (*value[:i], Slice(), *value[i + 1 :])
+        yield from ((*value[:i], new, *value[i + 1 :]) for new in _smaller(item))

@@ -1,0 +1,46 @@
+"""Gathers all that is ever shown of a shrunk failure."""
+
+import hashlib
+from dataclasses import replace
+
+from fuzzer.bench import Bench
+from fuzzer.case import Case
+from fuzzer.jobs import Finding
+from fuzzer.subject import Subject
+from fuzzer.title import needs, title
+from fuzzer.trigger import Trigger, is_wrong_result, symptom_of
+from fuzzer.verdict import Kind, Verdict
+from strategies.dtypes import name_of
+from strategies.program import Program
+from strategies.render import source
+
+
+def finding(bench: Bench, program: Program, trigger: Trigger, verdict: Verdict) -> Finding:
+    """Minimized, always failing and new, until the caller says otherwise."""
+    subject, profile = Subject(source(program)), bench.profile
+    heading = title(trigger, verdict)
+    target = replace(bench.target, backend=profile.blames)
+    returns = is_wrong_result(symptom_of(verdict))
+    return Finding(
+        backend=profile.blames,
+        version=profile.version,
+        title=heading,
+        trigger=trigger.to_json(),
+        identity=trigger.identity,
+        needs=tuple(needs(trigger)),
+        verdict=verdict,
+        case=Case(program, target, verdict.kind or Kind.VALUE, profile.environment).to_json(),
+        source=subject.source,
+        script=bench.script(subject, verdict, heading),
+        digest=hashlib.sha256(subject.source.encode()).hexdigest()[:32],
+        ops=tuple(dict.fromkeys(call.op for call in program.calls)),
+        dtypes=tuple(dict.fromkeys(name_of(leaf.dtype) for leaf in program.leaves)),
+        nodes=len(program.calls),
+        # A wrong result says more than an error does.
+        size=10_000 * len(program.calls) + 5000 * (not returns) + min(len(subject.source), 4999),
+        minimized=True,
+        rate=1.0,
+        environment=profile.environment,
+        stage=None if verdict.kind is Kind.TIMEOUT else bench.stage_at_fault(subject),
+        kernels=bench.kernels(subject) if returns else (),
+    )

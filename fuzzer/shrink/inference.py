@@ -1,0 +1,169 @@
+"""Varies a shrunk program to learn which of its traits the failure needs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fuzzer.shrink.calls import omitting, passing, respelled
+from fuzzer.shrink.edits import Edit, edit
+from fuzzer.shrink.shapes import cast
+from fuzzer.shrink.witness import Witness
+from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, ANY_VIEW, ANY_WRITE, Need, Trigger
+from fuzzer.verdict import Outcome
+from strategies import facts
+from strategies.catalogue import catalogue, written
+from strategies.coverage import DTYPE
+from strategies.dtypes import ALL, BY_NAME, name_of
+from strategies.facts import Facts, is_about_argument, is_about_number, is_notable, whole_facts
+from strategies.program import Argument, Call, Leaf, Program, Ref
+from strategies.trace import Trace
+
+Question = tuple[int, str, str]  # a call, what is varied, and to what
+Answers = dict[str, dict[str, bool]]  # of one call: whether it still fails, by what and to what
+
+_MOST_CALLS = 4  # a longer program has a trigger of its plain facts
+
+# Unrelated members of each class. The failure belongs to the class if it stays with all of them.
+_STAND_INS: Mapping[str, Mapping[str, Mapping[str, Argument]]] = {
+    ANY_OPERATOR: {"torch.add": {"other": 1}, "torch.flip": {"dims": (0,)}, "torch.neg": {}},
+    ANY_WRITE: {
+        "Tensor.add_": {"other": 1},
+        "Tensor.mul_": {"other": 2},
+        "Tensor.fill_": {"value": 7},
+    },
+    ANY_VIEW: {
+        "torch.unsqueeze": {"dim": 0},
+        "torch.transpose": {"dim0": 0, "dim1": -1},
+        "torch.narrow": {"dim": 0, "start": 0, "length": 1},
+    },
+    ANY_BINARY: {"torch.add": {}, "torch.mul": {}, "torch.maximum": {}},
+}
+
+
+def infer(trace: Trace, witness: Witness) -> Trigger:
+    program = trace.program
+    variants = {
+        question: variant
+        for call in (program.calls if len(program.calls) <= _MOST_CALLS else ())
+        for question, change in _questions(call, trace)
+        if (variant := change(program)) and witness.is_fair(variant)
+    }
+    answers: dict[int, Answers] = {call.id: {} for call in program.calls}
+    verdicts = witness.verdicts(list(variants.values()), trace)
+    for (id, what, to), verdict in zip(variants, verdicts, strict=True):
+        # A refusal, or another failure, says nothing of this one.
+        if witness.shows(verdict) or verdict.outcome is Outcome.PASS:
+            answers[id].setdefault(what, {})[to] = witness.shows(verdict)
+    needs = tuple(_need(call, trace, answers[call.id]) for call in program.calls)
+    # These two come with some calls by necessity, and then the calls are what is needed.
+    implied = {facts.NO_INPUTS, facts.RETURNS_INPUT} if needs else set()
+    return Trigger(witness.symptom, needs, tuple(sorted(whole_facts(program) - implied)))
+
+
+def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
+    held, operator = trace.facts[call.id], catalogue()[call.op]
+    for spelling in operator.spellings.values():
+        if spelling.name != call.spelling and spelling.writes == (facts.IN_PLACE in held):
+            yield (call.id, "spelling", spelling.name), edit(respelled, call.id, spelling.name)
+    if (dtype := _dtype(held)) and any(leaf.dtype == dtype for leaf in trace.program.leaves):
+        for other in (other for other in ALL if other != dtype):
+            yield (call.id, "dtype", name_of(other)), edit(cast, dtype, other)
+    if facts.KEYWORD in held:
+        yield (call.id, "fact", facts.KEYWORD), edit(passing, call.id, 99)
+    for fact in filter(is_about_number, held):
+        yield (call.id, "fact", fact), edit(_as_tensor, call.id, _name(fact), dtype)
+    for group in _classes(call, trace):
+        for spelling in _STAND_INS[group]:
+            if spelling.partition(".")[2].removesuffix("_") != call.op:
+                yield (call.id, group, spelling), edit(_standing_in, call.id, group, spelling)
+
+
+def _classes(call: Call, trace: Trace) -> Iterator[str]:
+    if not isinstance(call.arguments.get("input"), Ref):
+        return
+    if facts.IN_PLACE in trace.facts[call.id]:
+        yield ANY_WRITE
+        return
+    yield ANY_OPERATOR
+    if catalogue()[call.op].view and len(trace.program.calls) > 1:
+        yield ANY_VIEW
+    if "other" in call.arguments and Need(ANY_BINARY).is_met(call.op, frozenset()):
+        yield ANY_BINARY
+
+
+def _need(call: Call, trace: Trace, answers: Answers) -> Need:
+    held, varied = trace.facts[call.id], answers.get("fact", {})
+    kept = {fact for fact in held if not fact.startswith((facts.SPELLING, DTYPE))}
+    # These stay only where the call passed without them.
+    kept -= {f for f in kept if f == facts.KEYWORD or is_about_number(f) if varied.get(f, True)}
+    if any(leaf.role != "input" for leaf in trace.program.leaves) and call.spelling[:3] == "nn.":
+        kept.discard(facts.WEIGHT)
+    dtypes = _failing(answers.get("dtype", {}), name_of(_dtype(held) or torch.float32))
+    for group in _STAND_INS:
+        stand_ins = answers.get(group, {})
+        if len(stand_ins) >= 2 and all(stand_ins.values()):
+            general = {f for f in kept if not is_about_argument(f) or group == ANY_BINARY}
+            general -= {facts.KEYWORD}
+            return Need(group, _sorted(general), _sorted(_key(general)), (), dtypes)
+    key = _key(kept) - {f for f in kept if _is_unavoidable(f, call, trace.program)}
+    if facts.KEYWORD in kept:
+        # Whichever argument showed it, the fault is in how keywords are read.
+        key = {fact for fact in key if not is_about_argument(fact)} - {facts.NAMED} | {
+            facts.KEYWORD
+        }
+    spellings = _failing(answers.get("spelling", {}), call.spelling)
+    return Need(call.op, _sorted(kept), _sorted(key), spellings, dtypes)
+
+
+def _key(kept: set[str]) -> set[str]:
+    return set(filter(is_notable, kept))
+
+
+def _is_unavoidable(fact: str, call: Call, program: Program) -> bool:
+    """An argument without which eager refuses the call was never shown to matter."""
+    is_given = is_about_argument(fact) and fact.endswith("=…")
+    return is_given and edit(omitting, call.id, (_name(fact),))(program) is None
+
+
+def _failing(answers: dict[str, bool], own: str) -> tuple[str, ...]:
+    """The variants that fail; none, which means any, if no variant passed."""
+    failing = {own, *(variant for variant, fails in answers.items() if fails)}
+    return () if all(answers.values()) else _sorted(failing)
+
+
+def _sorted(items: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(items))
+
+
+def _name(fact: str) -> str:
+    return fact[1:].partition(" ")[0].removesuffix("=…")
+
+
+def _dtype(held: Facts) -> torch.dtype | None:
+    return next((BY_NAME.get(f.removeprefix(DTYPE)) for f in held if f.startswith(DTYPE)), None)
+
+
+def _as_tensor(program: Program, id: int, key: str, dtype: torch.dtype | None) -> Program:
+    call = program.call(id)
+    if key not in ("input", "other", "exponent", "value", "min", "max", "weight", "repeats"):
+        raise KeyError(key)
+    value: Tensor = torch.tensor(
+        [call.arguments[key]], dtype=torch.int64 if key == "repeats" else dtype
+    )
+    leaf = Leaf.of(program.next_id, value)
+    changed = replace(call, arguments={**call.arguments, key: Ref(leaf.id)})
+    return program.with_leaves(leaf).with_call(changed)
+
+
+def _standing_in(program: Program, id: int, group: str, spelling: str) -> Program:
+    old = program.call(id)
+    given = {"input": old.arguments["input"], **_STAND_INS[group][spelling]}
+    if group == ANY_BINARY:
+        given["other"] = old.arguments["other"]
+    if written(old) and group != ANY_WRITE:
+        raise KeyError("out")
+    op = spelling.partition(".")[2].removesuffix("_")
+    whole = program.rewired(lambda ref: Ref(id) if ref.id == id else ref)
+    return whole.with_call(Call(id, op, spelling, given))

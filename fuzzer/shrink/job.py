@@ -1,0 +1,173 @@
+"""The shrink job: from a suspect to a finding, a known failure, or nothing."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import islice
+
+from fuzzer.bench import Bench, Stopped
+from fuzzer.case import read_case
+from fuzzer.jobs import Result, Shrink
+from fuzzer.shrink.finding import finding
+from fuzzer.shrink.inference import infer
+from fuzzer.shrink.limits import documented
+from fuzzer.shrink.shrinker import Shrinker
+from fuzzer.shrink.witness import Witness
+from fuzzer.steering import Steering
+from fuzzer.subject import Subject
+from fuzzer.suspects import suspect
+from fuzzer.trials import Trials
+from fuzzer.trigger import is_wrong_result, same_cause, symptom_of
+from fuzzer.verdict import Kind, Outcome, Verdict
+from strategies.facts import is_about_argument, is_notable
+from strategies.program import Program
+from strategies.render import source
+from strategies.trace import Trace, trace
+
+MOST_RUNS = 400  # of the backend for one suspect, after which it is stored as it is
+_FIRST_TRIES = 4  # to see a suspect fail again
+
+
+def shrink(job: Shrink, bench: Bench, blamed: Bench | None, result: Result) -> None:
+    """`blamed` has the last word where `bench` runs code of ours after the backend's own."""
+    program = read_case(job.suspect.case).program
+    steering = Steering({}, job.known)
+    shrinking = Shrinking(bench, steering, result, job.seconds, job.suspect.runs)
+    if blamed is None:
+        shrinking.run(program)
+    elif shrunk := shrinking.shrunk(program):
+        program = shrunk.best.program
+        if blamed.judge(Subject(source(program))).outcome is Outcome.PASS:
+            wrong = f"{bench.target.backend} is wrong where {blamed.target.backend} is right"
+            result.faults.append(f"{wrong}:\n{source(program)}")
+        Shrinking(blamed, steering, result).run(program)
+
+
+class Shrinking:
+    def __init__(
+        self,
+        bench: Bench,
+        steering: Steering,
+        result: Result,
+        seconds: float = math.inf,
+        runs: int = 0,
+        watch: Callable[[Program], None] = lambda program: None,
+    ) -> None:
+        self._bench, self._steering, self._result, self._watch = bench, steering, result, watch
+        self._deadline = time.monotonic() + seconds
+        self._first_run = bench.runs - runs
+        self._trials = Trials(bench)
+
+    def run(self, program: Program) -> None:
+        if shrinker := self.shrunk(program):
+            runs = self._runs
+            if not self._conclude(shrinker.best, shrinker.witness, runs):
+                self._conclude(trace(program), shrinker.witness, max(runs, MOST_RUNS))
+
+    def shrunk(self, program: Program) -> Shrinker | None:
+        """None if it does not fail, is known, is the echo of another failure, or needs more time."""
+        first = trace(program)
+        verdict, misses = self._reproduce(program)
+        if verdict.outcome is not Outcome.FAIL or self._recurs(first, verdict):
+            return None
+        if verdict.kind is Kind.TIMEOUT:
+            limit = self._bench.target.timeout
+            self._trials.timeout = min(limit, max(limit / 8, 2))
+        witness = Witness(self._trials, self._steering, first, verdict, tries=1 + 4 * misses)
+        shrinker = Shrinker(first, witness)
+        try:
+            return shrinker if self._shrink(shrinker, verdict) else None
+        except Stopped:
+            self._pause(shrinker.best, verdict)
+            raise
+        finally:
+            self._queue(witness.others.values())
+
+    @property
+    def _runs(self) -> int:
+        return self._bench.runs - self._first_run
+
+    def _reproduce(self, program: Program) -> tuple[Verdict, int]:
+        """Its verdict, and how often it passed first."""
+        for misses in range(_FIRST_TRIES):
+            verdict = self._trials.alone(program, again=True)
+            if verdict.outcome is not Outcome.PASS:
+                return verdict, misses
+        return verdict, _FIRST_TRIES
+
+    def _shrink(self, shrinker: Shrinker, verdict: Verdict) -> bool:
+        first, witness = shrinker.best, shrinker.witness
+        if not self._follow(shrinker.cut(), verdict):
+            return False
+        if self._recurs(shrinker.best, verdict) or self._is_downstream(shrinker.best, witness):
+            return False
+        if not self._follow(shrinker.improvements(), verdict):
+            return False
+        if shrinker.best is first or witness.shows(witness.alone(shrinker.best.program)):
+            return True
+        # It failed only for the company that it had in a pack.
+        shrinker.best, witness.packs = first, False
+        return self._follow(shrinker.improvements(), verdict)
+
+    def _queue(self, others: Iterable[tuple[Program, Verdict]]) -> None:
+        for other, verdict in islice(others, 3):
+            if self._steering.explain(trace(other), symptom_of(verdict)) is None:
+                target = self._bench.target
+                self._result.suspects.append(suspect(other, verdict, target, self._steering))
+
+    def _follow(self, improvements: Iterable[Trace], verdict: Verdict) -> bool:
+        """False if time ran out. That is checked only after a gain, so each turn makes one."""
+        for best in improvements:
+            self._watch(best.program)
+            if self._runs >= MOST_RUNS:
+                break
+            if time.monotonic() > self._deadline:
+                self._pause(best, verdict)
+                return False
+        return True
+
+    def _pause(self, best: Trace, verdict: Verdict) -> None:
+        target = self._bench.target
+        self._result.unfinished = suspect(best.program, verdict, target, self._steering, self._runs)
+
+    def _recurs(self, current: Trace, verdict: Verdict) -> bool:
+        """Whether a known failure explains it. One that names no argument may hide one that does."""
+        symptom = symptom_of(verdict)
+        has_arguments = any(
+            is_about_argument(fact) and is_notable(fact)
+            for held in current.facts.values()
+            for fact in held
+        )
+        for failure, trigger in self._steering.known:
+            is_specific = any(need.key for need in trigger.needs) or not has_arguments
+            is_sure = is_specific or not is_wrong_result(symptom)
+            if trigger.symptom == symptom and is_sure and trigger.is_met(current):
+                self._result.recurred[failure] += 1
+                return True
+        return False
+
+    def _is_downstream(self, best: Trace, witness: Witness) -> bool:
+        """Whether a part of it has a wrong result already, of which this failure is the echo."""
+        calls = {call.id for call in best.program.calls}
+        return any(
+            is_wrong_result(symptom) and {call.id for call in other.calls} < calls
+            for symptom, (other, _) in witness.others.items()
+        )
+
+    def _conclude(self, best: Trace, witness: Witness, runs: int) -> bool:
+        """False if it does not fail in a fresh sandbox."""
+        verdict, rate = self._bench.confirm(Subject(source(best.program)))
+        if verdict.outcome is not Outcome.FAIL:
+            return False
+        limit = documented(best, witness, self._bench.traits.limits)
+        trigger, reason = limit or (infer(best, witness), None)
+        self._result.finding = replace(
+            finding(self._bench, best.program, trigger, verdict),
+            minimized=runs < MOST_RUNS,
+            rate=rate,
+            joins=next((f for f, t in self._steering.known if same_cause(t, trigger)), None),
+            documented=reason,
+            runs=runs,
+        )
+        return True

@@ -1,0 +1,58 @@
+"""Failures that a backend's documented limits explain: it runs a dtype as a narrower one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fuzzer.shrink.edits import edit
+from fuzzer.shrink.shapes import cast
+from fuzzer.shrink.witness import Witness
+from fuzzer.trigger import ANY_OPERATOR, Need, Trigger
+from fuzzer.verdict import Kind
+from strategies.dtypes import BY_NAME, name_of
+from strategies.facts import HUGE
+from strategies.program import Program, Ref
+from strategies.trace import Trace
+
+_NARROWER = {torch.int64: torch.int32, torch.float64: torch.float32}
+
+
+def documented(
+    trace: Trace, witness: Witness, limits: Mapping[str, str]
+) -> tuple[Trigger, str] | None:
+    """The one trigger of the limit that explains this failure, and the reason."""
+    if witness.symptom not in (Kind.VALUE, Kind.NONFINITE):
+        return None
+    for name, reason in limits.items():
+        dtype = BY_NAME[name]
+        tensors = [tensor for tensor in _tensors(trace) if tensor.dtype == dtype]
+        if any(not tensor.to(_NARROWER[dtype]).to(dtype).equal(tensor) for tensor in tensors):
+            if not dtype.is_floating_point:
+                return _trigger(dtype, (HUGE,)), reason
+            # Nearly every float64 loses digits, so the same program must be right in float32.
+            narrow = edit(_narrowed, dtype)(trace.program)
+            if not narrow or not witness.shows(witness.alone(narrow.program)):
+                return _trigger(dtype, ()), reason
+    return None
+
+
+def _trigger(dtype: torch.dtype, facts: tuple[str, ...]) -> Trigger:
+    return Trigger(Kind.VALUE, (Need(ANY_OPERATOR, facts, facts, (), (name_of(dtype),)),))
+
+
+def _tensors(trace: Trace) -> Iterator[Tensor]:
+    for leaf in trace.program.leaves:
+        yield from (leaf.tensor(), trace.machine[Ref(leaf.id)])
+    for call in trace.program.calls:
+        yield from (value for _, value in trace.machine.results(call) if isinstance(value, Tensor))
+
+
+def _narrowed(program: Program, dtype: torch.dtype) -> Program:
+    narrow = _NARROWER[dtype]
+    calls = (
+        replace(call, arguments={k: narrow if v is dtype else v for k, v in call.arguments.items()})
+        for call in program.calls
+    )
+    return cast(replace(program, calls=tuple(calls)), dtype, narrow)

@@ -1,0 +1,69 @@
+"""Values that read well: 1, 2, 3 where that will do, and else as near to it as the failure allows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fuzzer.shrink.edits import Edit, edit
+from fuzzer.shrink.shapes import Ids, chosen, groups
+from strategies.program import Program
+from strategies.storage import Storage
+
+Change = Callable[[Tensor, int], Tensor]
+"""From a storage's values, and its place among the leaves, to a pattern."""
+
+_PERIOD = 7  # of a ramp: a prime, so that the rows of most shapes differ
+
+
+def plainer_values(program: Program) -> Iterator[Edit]:
+    for ids in groups(program):
+        for change in (_ramp, _from_zero, _signed, _around_odd, _whole, _tenths, _leading_digit):
+            yield edit(_changed, ids, change)
+
+
+def _changed(program: Program, ids: Ids, change: Change) -> Program:
+    storages = dict.fromkeys(leaf.storage for leaf in program.leaves)
+    changed = {}
+    for place, old in enumerate(storages):
+        if old.size and any(leaf.storage == old for leaf in chosen(program, ids)):
+            pattern = change(old.pattern(), place).to(old.dtype)[: old.size]
+            changed[old] = Storage.of(old.id, pattern, old.size)
+    return program.with_leaves(
+        *(replace(leaf, storage=changed.get(leaf.storage, leaf.storage)) for leaf in program.leaves)
+    )
+
+
+def _ramp(values: Tensor, place: int) -> Tensor:
+    """Each leaf starts further on, so that no two are equal."""
+    return 1 + (torch.arange(_PERIOD) + place) % _PERIOD
+
+
+def _from_zero(values: Tensor, place: int) -> Tensor:
+    """Fit for indices and masks."""
+    return torch.arange(2)
+
+
+def _signed(values: Tensor, place: int) -> Tensor:
+    return _ramp(values, place) * (-1) ** torch.arange(1, _PERIOD + 1)
+
+
+def _around_odd(values: Tensor, place: int) -> Tensor:
+    """Keeps zeros, and values that are large, tiny or not finite."""
+    size = values.double().abs()
+    ramp = _ramp(values, place).repeat(len(values) // _PERIOD + 1)[: len(values)]
+    return torch.where((size > 1e-3) & (size < 64), ramp.to(values.dtype), values)
+
+
+def _whole(values: Tensor, place: int) -> Tensor:
+    return values.round() + 0.0 if values.is_floating_point() else values
+
+
+def _tenths(values: Tensor, place: int) -> Tensor:
+    return values.double().round(decimals=1) + 0.0 if values.is_floating_point() else values
+
+
+def _leading_digit(values: Tensor, place: int) -> Tensor:
+    rounded = [float(f"{value:.1g}") for value in values[:64].double().tolist()]
+    return torch.tensor(rounded, dtype=torch.float64)

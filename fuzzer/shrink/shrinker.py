@@ -1,0 +1,88 @@
+"""Makes a failing program simpler, for as long as it fails in the same way."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from fuzzer.shrink.calls import plainer_calls
+from fuzzer.shrink.edits import Edit, complexity, is_simpler
+from fuzzer.shrink.graph import cuts, outputs
+from fuzzer.shrink.numbers import plainer_values
+from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
+from fuzzer.shrink.witness import Witness
+from strategies.program import Program
+from strategies.render import source
+from strategies.trace import Trace
+
+Pass = Callable[[Program], Iterable[Edit]]
+
+# Values come last: plain ones can hide a failure that a change of shape would have kept.
+_STAGES: tuple[tuple[Pass, ...], ...] = (
+    (cuts,),
+    (outputs, plainer_calls, plainer_leaves),
+    (smaller_shapes,),
+    (plainer_values,),
+)
+_ROUNDS = 3
+_PACKED_CALLS = 32
+
+
+@dataclass
+class Shrinker:
+    best: Trace
+    witness: Witness
+    _rejected: set[Edit] = field(default_factory=set)
+
+    def improvements(self) -> Iterator[Trace]:
+        """Each simpler program as it is found. It ends once no edit helps."""
+        for _ in range(_ROUNDS):
+            before = self.best
+            for passes in _STAGES:
+                yield from self._exhaust(passes)
+            if self.best is before:
+                return
+            self._rejected.clear()
+
+    def cut(self) -> Iterator[Trace]:
+        return self._exhaust(_STAGES[0])
+
+    def _exhaust(self, passes: tuple[Pass, ...]) -> Iterator[Trace]:
+        width = 1
+        combined: list[Trace] = []
+        while candidates := self._candidates(passes):
+            most = max(1, _PACKED_CALLS // max(1, len(self.best.program.calls)))
+            # A wrong result is told apart within a pack. An error spoils it, so those go in
+            # ones for as long as they keep failing, and in growing packs while they pass.
+            batch = candidates[: most if self.witness.shows_in_packs else min(width, most)]
+            failing = self.witness.failing([*combined, *(trace for _, trace in batch)], self.best)
+            good = [(edit, trace) for edit, trace in batch if any(trace is f for f in failing)]
+            self._rejected |= {edit for edit, _ in batch} - {edit for edit, _ in good}
+            width, combined = 1 if failing else 3 * width, []
+            if not failing:
+                continue
+            self.best = min(failing, key=complexity)
+            combined = list(self._combined(edit for edit, _ in good))
+            yield self.best
+
+    def _candidates(self, passes: tuple[Pass, ...]) -> list[tuple[Edit, Trace]]:
+        """The simplest first."""
+        found: dict[str, tuple[Edit, Trace]] = {}
+        for edit in dict.fromkeys(e for propose in passes for e in propose(self.best.program)):
+            if edit not in self._rejected and (trace := self._applied(edit, self.best)):
+                text = source(trace.program)
+                if not self.witness.has_cleared(text):
+                    found.setdefault(text, (edit, trace))
+        return sorted(found.values(), key=lambda candidate: complexity(candidate[1]))
+
+    def _combined(self, edits: Iterable[Edit]) -> Iterator[Trace]:
+        """Edits that kept the failure one by one are likely to keep it together."""
+        trace = self.best
+        for edit in islice(edits, 12):
+            if further := self._applied(edit, trace):
+                trace = further
+        if trace is not self.best:
+            yield trace
+
+    def _applied(self, edit: Edit, old: Trace) -> Trace | None:
+        new = edit(old.program)
+        return new if new and is_simpler(new, old) and self.witness.is_fair(new) else None

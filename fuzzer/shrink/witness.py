@@ -1,0 +1,68 @@
+"""Tells whether a program shows the one failure that is being shrunk."""
+
+from collections.abc import Sequence
+
+from fuzzer.steering import Steering
+from fuzzer.trials import Trials
+from fuzzer.trigger import is_wrong_result, symptom_of
+from fuzzer.verdict import Kind, Outcome, Verdict
+from strategies.program import Program
+from strategies.render import source
+from strategies.trace import Trace
+
+
+class Witness:
+    def __init__(
+        self, trials: Trials, steering: Steering, first: Trace, verdict: Verdict, tries: int = 1
+    ) -> None:
+        """`tries` is how often to run a program before a failure that comes and goes is absent."""
+        self.symptom = symptom_of(verdict)
+        self.packs = tries == 1
+        self.others: dict[str, tuple[Program, Verdict]] = {}  # met on the way, by symptom
+        self._trials, self._tries = trials, tries
+        self._foreign = [t for _, t in steering.known if not t.is_met(first)]
+        self._cleared: set[str] = set()
+
+    @property
+    def shows_in_packs(self) -> bool:
+        return self.packs and is_wrong_result(self.symptom) and self.symptom != Kind.STRUCTURE
+
+    def is_fair(self, trace: Trace) -> bool:
+        """False where a known bug, which the first program was free of, would pass for this one."""
+        return not any(t.symptom == self.symptom and t.is_met(trace) for t in self._foreign)
+
+    def has_cleared(self, text: str) -> bool:
+        return text in self._cleared
+
+    def failing(self, traces: Sequence[Trace], control: Trace) -> list[Trace]:
+        failing = []
+        for trace, verdict in zip(traces, self.verdicts(traces, control), strict=True):
+            if self.shows(verdict):
+                failing.append(trace)
+                continue
+            self._cleared.add(source(trace.program))
+            if verdict.outcome is Outcome.FAIL:
+                self.others.setdefault(symptom_of(verdict), (trace.program, verdict))
+        return failing
+
+    def verdicts(self, traces: Sequence[Trace], control: Trace) -> list[Verdict]:
+        """`control` is known to fail. If it does not in a pack, packs prove nothing here."""
+        programs = [trace.program for trace in traces]
+        if self.packs and len(programs) > 1:
+            if not self.shows_in_packs:
+                return self._trials.packed(programs)
+            *verdicts, checked = self._trials.packed([*programs, control.program])
+            if self.shows(checked):
+                return verdicts
+            self.packs = False
+        return [self.alone(program) for program in programs]
+
+    def alone(self, program: Program) -> Verdict:
+        verdict = self._trials.alone(program)
+        for _ in range(self._tries - 1):
+            if not self.shows(verdict):
+                verdict = self._trials.alone(program, again=True)
+        return verdict
+
+    def shows(self, verdict: Verdict) -> bool:
+        return symptom_of(verdict) == self.symptom

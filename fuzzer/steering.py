@@ -1,0 +1,101 @@
+"""Leans a campaign away from what a backend refuses or is known to get wrong, toward the untried."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from random import Random
+
+from fuzzer.jobs import Known
+from fuzzer.trigger import Trigger
+from strategies.catalogue import catalogue
+from strategies.coverage import ANY, Coverage, Tally
+from strategies.facts import Facts, whole_facts
+from strategies.trace import Trace
+
+RETRY = 0.03  # the least chance that anything gets, since a record of refusals may mislead
+_KNOWN = "failure "  # prefix of the fact that a call meets a known trigger
+_FAMILIAR = 3  # tries, after which a fact is no longer new
+_NONE = Tally()
+
+
+class Steering:
+    """A frozen snapshot of what has been learned about one build of one backend."""
+
+    def __init__(self, coverage: Coverage, known: Iterable[Known]) -> None:
+        self._coverage = coverage
+        self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
+        self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)
+        self._longer = []
+        for failure, trigger in self.known:
+            if len(trigger.needs) == 1 and not trigger.whole:
+                op = trigger.needs[0].op
+                self._single[op if op in catalogue() else ANY].append((failure, trigger))
+            else:
+                self._longer.append((failure, trigger))
+        # A fact's record where the operator is known to work: what to expect of it elsewhere.
+        self._everywhere: dict[str, Tally] = defaultdict(Tally)
+        for (op, fact), tally in coverage.items():
+            if fact == ANY or _compared(coverage.get((op, ANY), _NONE)):
+                self._everywhere[fact] = self._everywhere[fact].plus(tally)
+
+    def weights(self) -> dict[str, float]:
+        """More for the operators that have been tried little; less for those that never ran."""
+        tallies = {op: self._coverage.get((op, ANY), _NONE) for op in catalogue()}
+        usual = 1 + sum(map(sum, tallies.values())) / len(tallies)
+        return {
+            op: (1 + 3 * usual / (usual + 4 * sum(tally)))
+            * (1 if _compared(tally) else max(RETRY, 0.7 ** sum(tally)))
+            for op, tally in tallies.items()
+        }
+
+    def welcome(self, op: str, facts: Facts) -> float:
+        chance = min(self._chance_to_run(op, fact) for fact in facts) ** 2
+        for failure, _ in self._met_by(op, facts):
+            chance = min(chance, self.innocence(op, failure) ** 2)
+        is_new = any(sum(self._coverage.get((op, fact), _NONE)) < _FAMILIAR for fact in facts)
+        return max(RETRY, chance * (1 if is_new else 0.6))
+
+    def admits(self, trace: Trace, random: Random) -> bool:
+        """Known triggers of several calls show only once the program is whole."""
+        return not any(t.is_met(trace) for _, t in self._longer) or random.random() < RETRY
+
+    def risk(self, trace: Trace) -> float:
+        """About how likely the program is to spoil a pack."""
+        return sum(
+            1 - min(self._chance_to_run(op, fact) for fact in facts)
+            for op, facts in self.records(trace)
+        )
+
+    def records(self, trace: Trace) -> Iterator[tuple[str, Facts]]:
+        """What the coverage counts of each call."""
+        whole = whole_facts(trace.program)
+        for call in trace.program.calls:
+            facts = trace.facts[call.id]
+            met = {f"{_KNOWN}{failure}" for failure, _ in self._met_by(call.op, facts)}
+            yield call.op, facts | met | whole | {ANY}
+
+    def explain(self, trace: Trace, symptom: str) -> int | None:
+        """The known failure that this program, failing in this way, meets."""
+        return next((f for f, t in self.known if t.symptom == symptom and t.is_met(trace)), None)
+
+    def innocence(self, op: str, failure: int) -> float:
+        """The share of calls that met the failure's trigger and passed: how far it overreaches."""
+        tally = self._coverage.get((op, f"{_KNOWN}{failure}"), _NONE)
+        return tally.passed / (sum(tally) + 1)
+
+    def triggers_of(self, op: str) -> int:
+        return len(self._single.get(op, ()))
+
+    def _met_by(self, op: str, facts: Facts) -> Iterator[tuple[int, Trigger]]:
+        for failure, trigger in (*self._single.get(op, ()), *self._single.get(ANY, ())):
+            if trigger.needs[0].is_met(op, facts):
+                yield failure, trigger
+
+    def _chance_to_run(self, op: str, fact: str) -> float:
+        """That the backend neither refuses nor raises, by this operator's record and the others'."""
+        here, everywhere = self._coverage.get((op, fact), _NONE), self._everywhere.get(fact, _NONE)
+        expected = (_compared(everywhere) + 4) / (sum(everywhere) + 4.2)
+        return (_compared(here) + 1.5 * expected) / (sum(here) + 1.5)
+
+
+def _compared(tally: Tally) -> int:
+    return tally.passed + tally.failed

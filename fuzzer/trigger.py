@@ -1,0 +1,155 @@
+"""A trigger: what a failure needs. It tells duplicates, and what to steer away from."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from fuzzer.verdict import Kind, Verdict
+from strategies.catalogue import catalogue
+from strategies.coverage import DTYPE
+from strategies.facts import IN_PLACE, SPELLING, Facts, is_about_argument, whole_facts
+from strategies.program import Call
+from strategies.trace import Trace
+
+ANY_OPERATOR = "any operator"
+ANY_BINARY = "any binary operator"
+ANY_VIEW = "any view"
+ANY_WRITE = "any write"
+
+
+def symptom_of(verdict: Verdict) -> str:
+    """Equal for two runs that fail in the same way; empty for one that does not fail."""
+    if verdict.kind is None:
+        return ""
+    if not verdict.kind.is_wrong_result:
+        return f"{verdict.kind}: {verdict.site}"
+    return Kind.VALUE if verdict.kind is Kind.MUTATION else verdict.kind
+
+
+def is_wrong_result(symptom: str) -> bool:
+    return bool(symptom) and ":" not in symptom
+
+
+@dataclass(frozen=True)
+class Need:
+    """What one call must be like. No spellings, or no dtypes, means any."""
+
+    op: str  # an operator, or a class of them such as ANY_VIEW
+    facts: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()  # those of the facts that were shown to tell this failure apart
+    spellings: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+
+    def is_met(self, op: str, facts: Facts) -> bool:
+        return (
+            self._covers(op, facts)
+            and facts.issuperset(self.facts)
+            and (not self.spellings or any(SPELLING + s in facts for s in self.spellings))
+            and (not self.dtypes or any(DTYPE + dtype in facts for dtype in self.dtypes))
+        )
+
+    def _covers(self, op: str, facts: Facts) -> bool:
+        if self.op == ANY_VIEW:
+            return catalogue()[op].view
+        if self.op == ANY_BINARY:
+            return catalogue()[op].family in ("arithmetic", "comparisons", "logical")
+        return self.op in (op, ANY_OPERATOR) or (self.op == ANY_WRITE and IN_PLACE in facts)
+
+    @property
+    def stem(self) -> str:
+        """The 1-, 2- and 3-dimensional forms of an operator share their code."""
+        return re.sub(r"[123]d$", "", self.op)
+
+
+@dataclass(frozen=True)
+class Trigger:
+    symptom: str
+    needs: tuple[Need, ...]  # in the order of the calls, each touching the tensors of those before
+    whole: tuple[str, ...] = ()  # facts of the whole program
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Trigger":
+        data = json.loads(text)
+        needs = (
+            Need(need.pop("op"), **{key: tuple(value) for key, value in need.items()})
+            for need in data["needs"]
+        )
+        return cls(data["symptom"], tuple(needs), tuple(data["whole"]))
+
+    @property
+    def identity(self) -> str:
+        """Equal for triggers that `same_cause` would join, had either known of the other."""
+        needs = [(need.stem, need.key, need.spellings, need.dtypes) for need in self.needs]
+        return hashlib.sha256(repr((self.symptom, needs, self.whole)).encode()).hexdigest()[:32]
+
+    def is_met(self, trace: Trace) -> bool:
+        holds = whole_facts(trace.program).issuperset(self.whole)
+        return holds and _found(self.needs, trace.program.calls, trace, set())
+
+
+def _found(needs: Sequence[Need], calls: Sequence[Call], trace: Trace, touched: set[int]) -> bool:
+    if not needs:
+        return True
+    for i, call in enumerate(calls):
+        if needs[0].is_met(call.op, trace.facts[call.id]):
+            ids = {call.id, *(ref.id for ref in call.operands)}
+            linked = not touched or not ids.isdisjoint(touched)
+            if linked and _found(needs[1:], calls[i + 1 :], trace, touched | ids):
+                return True
+    return False
+
+
+def same_cause(a: Trigger, b: Trigger) -> bool:
+    """Whether two shrunk failures of one backend are one bug."""
+    if a.symptom == b.symptom and a.symptom.startswith(Kind.ERROR) and _raised_alike(a, b):
+        return True
+    if a.whole != b.whole or len(a.needs) != len(b.needs):
+        return False
+    pairs = list(zip(a.needs, b.needs, strict=True))
+    if a.symptom == b.symptom:
+        return all(_overlap(x, y) and _is_nested(x.key, y.key) for x, y in pairs)
+    # A dropped argument gives wrong values here, a wrong shape there, and an error elsewhere.
+    deaths = (Kind.CRASH, Kind.TIMEOUT)
+    if a.symptom.startswith(deaths) or b.symptom.startswith(deaths):
+        return False
+    alike = all(_overlap(x, y) and x.key == y.key for x, y in pairs)
+    return alike and any(x.key or x.dtypes == y.dtypes for x, y in pairs)
+
+
+def _raised_alike(a: Trigger, b: Trigger) -> bool:
+    """One line may raise for many reasons, so the calls must have something in common too."""
+    if ": " in a.symptom.partition(" at ")[2]:
+        return True  # the site holds the stem of a native message, which gives the reason
+    for x in a.needs:
+        for y in b.needs:
+            related = x.stem == y.stem or bool(x.key)
+            if related and x.key == y.key and _intersect(x.dtypes, y.dtypes):
+                return True
+    return False
+
+
+def _overlap(a: Need, b: Need) -> bool:
+    if a.op != b.op and any(need.op == ANY_OPERATOR for need in (a, b)):
+        return a.key == b.key and a.dtypes == b.dtypes
+    kinds = [{spelling.startswith("nn.") for spelling in need.spellings} for need in (a, b)]
+    spelled_alike = _intersect(a.spellings, b.spellings) or (a.op != b.op and kinds[0] == kinds[1])
+    return a.stem == b.stem and spelled_alike and _intersect(a.dtypes, b.dtypes)
+
+
+def _intersect(a: Sequence[str], b: Sequence[str]) -> bool:
+    return not a or not b or not set(a).isdisjoint(b)
+
+
+def _is_nested(a: Sequence[str], b: Sequence[str]) -> bool:
+    """One has all the needs of the other, whose bug would explain both.
+
+    A failure that needs no argument says nothing of one that needs some: the operator passed
+    without them there.
+    """
+    fewer, more = sorted((set(a), set(b)), key=len)
+    return fewer <= more and any(map(is_about_argument, fewer)) == any(map(is_about_argument, more))

@@ -1,0 +1,93 @@
+"""The one function that runs a job, in a local worker or on a cluster."""
+
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+
+from fuzzer.backend import UnavailableError
+from fuzzer.bench import Bench, Stopped
+from fuzzer.jobs import Fuzz, Job, Profile, Result, Retest, Shrink, Target
+from fuzzer.subject import Subject
+from strategies.errors import InputError
+
+
+class _Worker:
+    """Keeps the last bench warm, and the one that confirms its findings."""
+
+    def __init__(self) -> None:
+        self._benches: dict[Target, Bench] = {}
+        self._stop: Callable[[], bool] = lambda: False
+
+    def perform(self, job: Job, stop: Callable[[], bool]) -> Result:
+        self._stop = stop
+        result, start = Result(), time.monotonic()
+        try:
+            self._run(job, result)
+        except Stopped:
+            pass
+        except UnavailableError as error:
+            result.unavailable = str(error)
+            self.close()
+        except Exception:
+            result.faults.append(traceback.format_exc())
+        result.seconds = time.monotonic() - start
+        return result
+
+    def close(self) -> None:
+        while self._benches:
+            self._benches.popitem()[1].close()
+
+    def _run(self, job: Job, result: Result) -> None:
+        if isinstance(job, Retest):
+            self._retest(job, result)
+            return
+        bench = self._switch_to(job.target)
+        # These import torch, which the sandbox is doing meanwhile.
+        from fuzzer.fuzz import fuzz
+        from fuzzer.shrink.job import shrink
+        from strategies.sampling import ExhaustedError
+
+        result.profile = _profile(bench)
+        before = bench.seconds
+        try:
+            if isinstance(job, Fuzz):
+                fuzz(job, bench, result)
+            elif isinstance(job, Shrink):
+                name = bench.traits.confirmed_on
+                blamed = self._bench(replace(job.target, backend=name)) if name else None
+                shrink(job, bench, blamed, result)
+        except ExhaustedError as error:
+            raise UnavailableError(str(error)) from error
+        finally:
+            result.backend_seconds = bench.seconds - before
+
+    def _retest(self, job: Retest, result: Result) -> None:
+        from fuzzer.case import read_case
+        from strategies.render import source
+
+        case = read_case(job.case)
+        bench = self._switch_to(replace(case.target, backend=job.target.backend))
+        result.profile = _profile(bench)
+        result.verdict, _ = bench.confirm(Subject(source(case.program)), runs=3)
+
+    def _switch_to(self, target: Target) -> Bench:
+        if target not in self._benches:
+            self.close()
+        return self._bench(target)
+
+    def _bench(self, target: Target) -> Bench:
+        if target not in self._benches:
+            self._benches[target] = Bench(target, lambda: self._stop())
+        return self._benches[target]
+
+
+def _profile(bench: Bench) -> Profile:
+    try:
+        return bench.profile
+    except InputError as error:
+        raise UnavailableError(str(error)) from error
+
+
+_worker = _Worker()
+perform, close = _worker.perform, _worker.close

@@ -1,0 +1,82 @@
+"""Part of a program, with the rest replaced by the values that it had computed."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from strategies.catalogue import written
+from strategies.machine import Machine, shares_storage
+from strategies.modes import dynamic_sizes, requiring_gradients, varying
+from strategies.program import Call, Leaf, Program, Ref
+from strategies.storage import Storage
+
+
+def excerpt(program: Program, kept: Collection[int]) -> Program:
+    """The calls with these ids. Tensors that shared memory where the cut is still do."""
+    cut = _Cut(program, kept)
+    last = max((i for i, call in enumerate(program.calls) if call.id in kept), default=-1)
+    calls, results, overwritten = [], [], []
+    for call in program.calls[: last + 1]:
+        if call.id not in kept:
+            cut.skip(call)
+            continue
+        calls.append(call.rewired(cut.stand_in))
+        cut.machine.run(call)
+        targets = [cut.machine[ref] for ref in written(call)]
+        overwritten += map(cut.stand_in, written(call))
+        for ref, value in list(cut.machine.results(call))[:4]:
+            if not any(value is target for target in targets):
+                results.append(ref)
+    read = {ref for call in calls for ref in call.operands}
+    outputs = [
+        cut.stand_in(ref)
+        for ref in program.outputs
+        if ref.id in kept or ref in cut.refs or (not kept and ref.id in cut.machine.leaves)
+    ]
+    outputs += [ref for ref in results if ref not in read] + overwritten
+    part = Program(tuple(cut.leaves), tuple(calls), tuple(dict.fromkeys(outputs)), program.tupled)
+    if program.is_dynamic:
+        part = varying(part, dynamic_sizes(program))
+    return requiring_gradients(part) if program.has_gradients else part
+
+
+class _Cut:
+    """Turns what kept calls read from the others into leaves, as it is when first read."""
+
+    def __init__(self, program: Program, kept: Collection[int]) -> None:
+        self.machine = Machine.loaded(program)
+        self.leaves: list[Leaf] = []
+        self.refs: dict[Ref, Ref] = {}
+        self._kept, self._ids = kept, count(program.next_id)
+        self._storages: list[tuple[Tensor, Storage]] = []
+        self._overwritten: list[Tensor] = []
+
+    def skip(self, call: Call) -> None:
+        self.machine.run(call)
+        self._overwritten += map(self.machine.__getitem__, written(call))
+
+    def stand_in(self, ref: Ref) -> Ref:
+        if ref.id not in self._kept and ref not in self.refs:
+            tensor, leaf = self.machine[ref], self.machine.leaves.get(ref.id)
+            storage = self._storage(tensor, leaf)
+            if leaf is None:
+                layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+                leaf = Leaf(next(self._ids), storage, *layout)
+            self.leaves.append(replace(leaf, storage=storage, requires_grad=False))
+            self.refs[ref] = Ref(leaf.id)
+        return self.refs.get(ref, ref)
+
+    def _storage(self, tensor: Tensor, leaf: Leaf | None) -> Storage:
+        for seen, storage in self._storages:
+            if shares_storage(seen, tensor) and seen.dtype == tensor.dtype:
+                return storage
+        if leaf and not any(shares_storage(target, tensor) for target in self._overwritten):
+            storage = leaf.storage
+        else:
+            whole = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
+            storage = Storage.of(next(self._ids), whole)
+        self._storages.append((tensor, storage))
+        return storage
