@@ -22,6 +22,7 @@ from strategies.values import UNBOUNDED, Bounds, Palette, values
 Ranks = int | tuple[int, int]  # one rank, or the lowest and the highest
 
 MOST_ELEMENTS = 4096  # of an operand, except in a large program
+_MOST_SPELLED_OUT = 1 << 16  # elements of a leaf that repeats no pattern
 _LONGEST_PATTERN = 1021  # a prime, so that the rows of a large tensor differ
 _VECTOR_WIDTHS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 65)
 _LARGEST = ((), (100_003,), (1000, 1000), (100, 128, 1000), (1, 5, 1024, 1024), (2, 4, 32, 64, 64))
@@ -146,10 +147,11 @@ class Draw(Choices):
         if math.prod(shape) and size < distinct:
             raise UnfitError("too few positions")
         if distinct > 1:
+            _spelled_out((*shape[:split], size))
             drawn = self._rng.random((*shape[:split], size)).argsort()[..., :distinct]
             drawn = drawn.reshape(tuple(shape))
         else:
-            drawn = self._rng.integers(max(size, 1), size=tuple(shape))
+            drawn = self._rng.integers(max(size, 1), size=_spelled_out(shape))
         if negative and self.chance(0.4):
             drawn = drawn - size * self._rng.integers(2, size=drawn.shape)
         return self.constant(torch.tensor(drawn, dtype=dtype))
@@ -158,7 +160,8 @@ class Draw(Choices):
         self, shape: Sequence[int], dtype: torch.dtype, within: Bounds = UNBOUNDED
     ) -> Tensor:
         """Moderate values that are no operand yet: sort or normalise them, then see `constant`."""
-        return values(self._rng, math.prod(shape), dtype, "moderate", within).reshape(tuple(shape))
+        sizes = _spelled_out(shape)
+        return values(self._rng, math.prod(sizes), dtype, "moderate", within).reshape(sizes)
 
     def constant(self, tensor: Tensor, role: Role = "input") -> Tensor:
         """A new leaf with these very values."""
@@ -273,6 +276,12 @@ class Draw(Choices):
         return self.add(
             Leaf(id, Storage.of(id, pattern, size), shape, strides, offset, format=format)
         )
+
+
+def _spelled_out(shape: Sequence[int]) -> Shape:
+    if math.prod(shape) > _MOST_SPELLED_OUT:
+        raise UnfitError("its values would make the source too long")
+    return tuple(shape)
 
 
 def _holds(tensor: Tensor, within: Bounds) -> bool:

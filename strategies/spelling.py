@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from string import Formatter
 from typing import Any
@@ -122,7 +122,9 @@ class Module:
 
     @cached_property
     def forward(self) -> Signature:
-        return of_python(self.cls.forward, self.renames)[1:]
+        """Its first parameter is `input`, whatever the class calls it."""
+        _, first, *rest = of_python(self.cls.forward, self.renames)
+        return (replace(first, key="input"), *rest)
 
     @cached_property
     def constructor(self) -> Signature:

@@ -50,7 +50,7 @@ def _forward(axes: int) -> Rule:
             margins = [(size, window.reach // 2) for size, window in axis_windows]
         else:
             margins = [(size, window.padding) for size, window in axis_windows]
-        if given["padding"] and draw.chance(0.3):
+        if given["padding"] and input.is_floating_point() and draw.chance(0.3):
             wraps = ("reflect", "circular") if all(m < size for size, m in margins) else ()
             given["padding_mode"] = draw.pick("replicate", *wraps)
         return given

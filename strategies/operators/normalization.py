@@ -132,3 +132,10 @@ def normalize(draw: Draw) -> Drawn:
         dim=draw.maybe(dim, 0.7 if input.ndim > 1 else 1),
         eps=draw.maybe(draw.pick(1e-3, 2.0), 0.3),
     )
+
+
+@family.operator()
+def renorm(draw: Draw) -> Drawn:
+    input = draw.tensor(FLOATS, (2, 5))
+    p, maxnorm = draw.pick(2, 1, 3.0, math.inf), draw.pick(1.0, 3, 0.5, 10.0, 0)
+    return dict(input=input, p=p, dim=draw.dim(input), maxnorm=maxnorm)

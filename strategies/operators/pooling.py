@@ -16,8 +16,13 @@ family = Family(__name__)
 
 def _sliding(draw: Draw, axes: int, dtypes: Dtypes, *, dilated: bool, padded: bool = True) -> Drawn:
     input = image(draw, axes, dtypes)
+    sizes = input.shape[-axes:]
     drawn = windows(
-        draw, input.shape[-axes:], dilated=dilated, padding=lambda kernel: padded * kernel // 2
+        draw,
+        sizes,
+        dilated=dilated,
+        # A three-dimensional average refuses a kernel that fits only with the padding.
+        padding=lambda kernel: kernel // 2 * (padded and (axes < 3 or kernel <= min(sizes))),
     )
     return dict(input=input, **arguments(draw, drawn, tiles=True), ceil_mode=draw.flag())
 
@@ -37,10 +42,13 @@ def _average(axes: int, dtypes: Dtypes = (*FLOATS, torch.int64)) -> Rule:
 
 
 def _power(axes: int, dtypes: Dtypes = FLOATS) -> Rule:
-    return lambda draw: dict(
-        _sliding(draw, axes, dtypes, dilated=False, padded=False),
-        norm_type=draw.pick(2, 1, 2.0, 4, 1.0),
-    )
+    def rule(draw: Draw) -> Drawn:
+        given = _sliding(draw, axes, dtypes, dilated=False, padded=False)
+        if axes == 1 and isinstance(given["kernel_size"], tuple):
+            (given["kernel_size"],) = given["kernel_size"]
+        return dict(given, norm_type=draw.pick(2, 1, 2.0, 4, 1.0))
+
+    return rule
 
 
 def _adaptive(axes: int, *, indices: bool = False) -> Rule:

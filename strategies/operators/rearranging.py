@@ -1,5 +1,8 @@
 """Operators that copy elements to new places."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import nn
 
@@ -94,8 +97,12 @@ def _margins(draw: Draw, sizes: torch.Size, most: int) -> tuple[int, ...]:
     return tuple(margins)
 
 
+def _filling(given: Mapping[str, Any]) -> Drawn:
+    return dict(value=given.get("value") or 0)
+
+
 def _pads(*modules: type[nn.Module]) -> list[Module]:
-    return [Module(module, renames={"padding": "pad"}) for module in modules]
+    return [Module(module, _filling, renames={"padding": "pad"}) for module in modules]
 
 
 @family.operator(
