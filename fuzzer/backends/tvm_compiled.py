@@ -14,12 +14,13 @@ from fuzzer.relax.importers import to_relax
 
 def compiled(importer: str, weights: str, run: Run, run_dynamic: Run) -> Backend:
     os.environ["TVM_NUM_THREADS"] = "1"  # no pool of threads, so the process can fork
+    keep_params = weights == "parameters"
     return Backend(
         name=f"tvm-{importer}",
         run=guarded(run, importer),
         run_dynamic=guarded(run_dynamic, importer, dynamic=True),
-        settings={} if weights == "embedded" else {"weights": weights},
-        stages={"importer": partial(run_imported, importer=importer, weights=weights)},
+        settings={"keep_params": True} if keep_params else {},
+        stages={"importer": partial(run_imported, importer=importer, keep_params=keep_params)},
         last_stage="compiler",
         refuses=refuses,
         forks=True,
@@ -27,11 +28,11 @@ def compiled(importer: str, weights: str, run: Run, run_dynamic: Run) -> Backend
 
 
 def run_imported(
-    model: torch.nn.Module, inputs: list[torch.Tensor], importer: str, weights: str
+    model: torch.nn.Module, inputs: list[torch.Tensor], importer: str, keep_params: bool
 ) -> object:
     """What the imported graph means, by our generator. NotImplementedError says "unknown"."""
     inputs = [compact(x) for x in inputs]
-    generated = translate(to_relax(model, inputs, importer, weights)).build()
+    generated = translate(to_relax(model, inputs, importer, keep_params)).build()
     try:
         return generated(*inputs)
     except IndexError:
@@ -45,11 +46,13 @@ def run_on_each(module: object, input_sets: list[list[torch.Tensor]]) -> list[ob
 
     module, params = tvm.relax.frontend.detach_params(module)
     main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    return [unpack(main(*map(compact, xs), *params.get("main", []))) for xs in input_sets]
+    # TVM's own copies: for an empty tensor, its kernels reject the strides that torch gives.
+    sets = [
+        [tvm.runtime.from_dlpack(compact(x)).copyto(tvm.cpu()) for x in xs] for xs in input_sets
+    ]
+    return [unpack(main(*xs, *params.get("main", []))) for xs in sets]
 
 
-def unpack(x: object) -> object:
-    if hasattr(x, "__dlpack__"):
-        return torch.from_dlpack(x)
-    kind = torch.Size if isinstance(x, tuple) else tuple  # TVM's Shape is a tuple, its Array is not
-    return kind(map(unpack, x)) if hasattr(x, "__iter__") else x
+def unpack(y: object) -> object:
+    y = torch.utils.dlpack.from_dlpack(y) if hasattr(y, "__dlpack__") else y
+    return [*map(unpack, y)] if type(y).__name__ == "Array" else y  # type: ignore[call-overload]

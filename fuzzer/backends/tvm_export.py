@@ -10,27 +10,26 @@ from fuzzer.backends.tvm_capture import compact
 from fuzzer.backends.tvm_compiled import compiled, run_on_each
 
 
-def run(model: torch.nn.Module, inputs: list[torch.Tensor], weights: str = "embedded") -> object:
+def run(model: torch.nn.Module, inputs: list[torch.Tensor], keep_params: bool = False) -> object:
     import tvm.relax.frontend.torch
 
-    frontend, keep = tvm.relax.frontend, weights == "parameters"
-    copies = tuple(x.detach().clone(memory_format=torch.contiguous_format) for x in inputs)
-    exported = torch.export.export(model, copies)
-    module = frontend.torch.from_exported_program(exported, keep_params_as_input=keep)
-    module, params = frontend.detach_params(module)
+    ep = torch.export.export(model, tuple(x.data.contiguous().clone() for x in inputs))
+    module = tvm.relax.frontend.torch.from_exported_program(ep, keep_params_as_input=keep_params)
+    module, params = tvm.relax.frontend.detach_params(module)
     main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    outputs = main(*copies, *params.get("main", []))
-    return [torch.from_dlpack(y) if isinstance(y, tvm.runtime.Tensor) else y for y in outputs]
+    xs = [tvm.runtime.from_dlpack(x.data.contiguous().clone()).copyto(tvm.cpu()) for x in inputs]
+    ys = main(*xs, *params.get("main", []))
+    return [torch.utils.dlpack.from_dlpack(y) if hasattr(y, "__dlpack__") else y for y in ys]
 
 
 def run_dynamic(
-    model: torch.nn.Module, input_sets: list[list[torch.Tensor]], weights: str = "embedded"
+    model: torch.nn.Module, input_sets: list[list[torch.Tensor]], keep_params: bool = False
 ) -> list[object]:
     from tvm.relax.frontend.torch import from_exported_program
 
     exported = export_dynamic(model, [[compact(x) for x in inputs] for inputs in input_sets])
-    keep = weights == "parameters"
-    return run_on_each(from_exported_program(exported, keep_params_as_input=keep), input_sets)
+    module = from_exported_program(exported, keep_params_as_input=keep_params)
+    return run_on_each(module, input_sets)
 
 
 def backend(weights: Literal["embedded", "parameters"] = "embedded") -> Backend:

@@ -8,20 +8,19 @@ from fuzzer.backend import Backend
 from fuzzer.backends.tvm_compiled import compiled, run_on_each, unpack
 
 
-def run(model: torch.nn.Module, inputs: list[torch.Tensor], weights: str = "embedded") -> object:
+def run(model: torch.nn.Module, inputs: list[torch.Tensor], keep_params: bool = False) -> object:
     import tvm.relax.frontend.torch
 
-    frontend, keep = tvm.relax.frontend, weights == "parameters"
     traced, types = torch.fx.symbolic_trace(model), [(x.shape, str(x.dtype)[6:]) for x in inputs]
-    module = frontend.torch.from_fx(traced, types, keep_params_as_input=keep)
-    module, params = frontend.detach_params(module)
+    module = tvm.relax.frontend.torch.from_fx(traced, types, keep_params_as_input=keep_params)
+    module, params = tvm.relax.frontend.detach_params(module)
     main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    copies = [x.detach().clone(memory_format=torch.contiguous_format) for x in inputs]
-    return unpack(main(*copies, *params.get("main", [])))
+    xs = [tvm.runtime.from_dlpack(x.data.contiguous().clone()).copyto(tvm.cpu()) for x in inputs]
+    return unpack(main(*xs, *params.get("main", [])))
 
 
 def run_dynamic(
-    model: torch.nn.Module, input_sets: list[list[torch.Tensor]], weights: str = "embedded"
+    model: torch.nn.Module, input_sets: list[list[torch.Tensor]], keep_params: bool = False
 ) -> list[object]:
     from tvm import tirx
     from tvm.relax.frontend.torch import from_fx
@@ -32,8 +31,8 @@ def run_dynamic(
     symbols = {sizes: tirx.Var(f"n{i}", "int64") for i, sizes in enumerate(varying)}
     shapes = [[symbols.get(sizes, sizes[0]) for sizes in shape] for shape in dims]
     types = [(shape, str(x.dtype)[6:]) for shape, x in zip(shapes, input_sets[0], strict=True)]
-    traced, keep = torch.fx.symbolic_trace(model), weights == "parameters"
-    return run_on_each(from_fx(traced, types, keep_params_as_input=keep), input_sets)
+    module = from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)
+    return run_on_each(module, input_sets)
 
 
 def backend(weights: Literal["embedded", "parameters"] = "embedded") -> Backend:

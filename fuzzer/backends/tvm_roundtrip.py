@@ -10,12 +10,14 @@ from fuzzer.backends.tvm_capture import compact, guarded
 from fuzzer.backends.tvm_refusals import refuses
 
 
-def run(model: torch.nn.Module, inputs: list[torch.Tensor], importer: str, weights: str) -> object:
+def run(
+    model: torch.nn.Module, inputs: list[torch.Tensor], importer: str, keep_params: bool
+) -> object:
     from fuzzer.relax.generator import translate
     from fuzzer.relax.importers import to_relax
 
     inputs = [compact(x) for x in inputs]
-    return translate(to_relax(model, inputs, importer, weights)).build()(*inputs)
+    return translate(to_relax(model, inputs, importer, keep_params)).build()(*inputs)
 
 
 def backend(
@@ -27,7 +29,7 @@ def backend(
     return Backend(
         name="tvm-roundtrip",
         run=guarded(run, importer),
-        settings={"importer": importer, "weights": weights},
+        settings={"importer": importer, "keep_params": weights == "parameters"},
         traits=Traits(confirmed_on=f"tvm-{importer}{setting}"),
         refuses=refuses,
         forks=True,

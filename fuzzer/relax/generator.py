@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 from tvm import ir, relax, tirx
 from tvm_ffi import dtype as DataType
 
@@ -46,7 +46,7 @@ class _Writer:
         values = main.attrs.get("params", [])
         count = len(main.params) - len(values)
         for var, value in zip(main.params[count:], values, strict=True):
-            self.names[var] = self.weight(torch.from_dlpack(value))
+            self.names[var] = self.weight(from_dlpack(value))
         inputs = {var: f"x{i}" for i, var in enumerate(main.params[:count])}
         self.names.update(inputs)
 
@@ -128,7 +128,7 @@ class _Writer:
         return self.text(call.ty.shape.values if key == "shape" else call.ty.dtype.dtype)
 
     def constant(self, constant: ir.GenericConst) -> str:
-        value = torch.from_dlpack(constant.value)
+        value = from_dlpack(constant.value)
         if value.ndim == 0:
             return f"torch.tensor({self.text(value.item())}, dtype={value.dtype})"
         self.names[constant] = self.weight(value)

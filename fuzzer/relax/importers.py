@@ -6,11 +6,12 @@ from tvm import ir
 from tvm.relax.frontend.torch import from_exported_program, from_fx
 
 
-def to_relax(model: nn.Module, inputs: list[Tensor], importer: str, weights: str) -> ir.IRModule:
+def to_relax(
+    model: nn.Module, inputs: list[Tensor], importer: str, keep_params: bool = False
+) -> ir.IRModule:
     """The inputs are compact, and no two share a storage."""
-    keep = weights == "parameters"
     if importer == "fx":
         types = [(x.shape, str(x.dtype).removeprefix("torch.")) for x in inputs]
-        return from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep)
+        return from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)
     exported = torch.export.export(model, tuple(inputs))
-    return from_exported_program(exported, keep_params_as_input=keep)
+    return from_exported_program(exported, keep_params_as_input=keep_params)

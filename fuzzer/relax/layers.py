@@ -177,7 +177,8 @@ def group_norm(
     epsilon: float,
 ) -> Tensor:
     """The statistics are over each group's channels and over `axes`."""
-    y = x.double()[..., None].transpose(channel_axis % x.ndim, -1).unflatten(-1, (num_groups, -1))
+    y: Tensor = x.double()[..., None].transpose(channel_axis % x.ndim, -1)
+    y = y.unflatten(-1, (num_groups, -1))
     over = [*(axis % x.ndim for axis in axes), -1]
     variance, mean = torch.var_mean(y, over, correction=0, keepdim=True)
     y = ((y - mean) / (variance + epsilon).sqrt()).flatten(-2) * gamma + beta

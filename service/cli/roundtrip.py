@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from service.cli.check import read_subject as read_subject
+from service.cli.check import read_subject
 from service.cli.options import err
 from service.cli.verdicts import CANNOT_JUDGE, inert
 from strategies.errors import InputError
@@ -70,7 +70,7 @@ def _translate(subject: "Subject", importer: str) -> "Translation":
         model, (inputs, *_) = build(module)
         try:
             require_capturable(model, [inputs], importer)
-            return translate(to_relax(model, [compact(x) for x in inputs], importer, "embedded"))
+            return translate(to_relax(model, [compact(x) for x in inputs], importer))
         except Exception as error:
             if not refuses(error):
                 traceback.print_exc()

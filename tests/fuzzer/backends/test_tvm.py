@@ -66,7 +66,7 @@ AWKWARD = {
     "0-d, empty, bfloat16 and bool": subject(
         "return -a, -b, c + c, d & d",
         "a, b, c, d",
-        "x[0, 0], x[:0], x.bfloat16(), x > 0",
+        "x[0, 0], x[:, :0], x.bfloat16(), x > 0",
     ),
     "strided, expanded and aliased": subject(
         "return a - b, c + d, -e", "a, b, c, d, e", "x, x, x.t()[1:], x[1, 1].expand(2), x[:1].t()"

@@ -128,7 +128,7 @@ def outcome(form, importer):
     expected = model(*inputs)
     model, inputs = subject(form)
     try:
-        module = to_relax(model, inputs, importer, "embedded")
+        module = to_relax(model, inputs, importer)
     except Exception as error:
         return "refused" if refuses(error) else "raises"
     generated = translate(module).build()(*inputs)
