@@ -26,9 +26,10 @@ class Case:
     target: Target
     kind: Kind  # of the failure that it showed
     environment: Mapping[str, str] = field(default_factory=dict)  # where it did
+    rate: float = 1.0  # the share of runs that showed it
 
     def to_json(self) -> str:
-        head = {"format": FORMAT, **asdict(self.target), "kind": self.kind}
+        head = {"format": FORMAT, **asdict(self.target), "kind": self.kind, "rate": self.rate}
         body = {"environment": dict(self.environment), "program": encoding.encode(self.program)}
         return json.dumps(head | body, allow_nan=False) + "\n"
 
@@ -71,7 +72,8 @@ def _decoded(data: dict[str, Any]) -> Case:
         raise ValueError("a limit is zero")
     rtol, atol = (None if data[key] is None else _amount(data[key]) for key in ("rtol", "atol"))
     target = Target(backend, timeout, memory, rtol, atol, kernel or None)
-    return Case(encoding.decode(data["program"]), target, Kind(data["kind"]), environment)
+    program = encoding.decode(data["program"])
+    return Case(program, target, Kind(data["kind"]), environment, _amount(data["rate"]))
 
 
 def _amount(value: Any) -> float:

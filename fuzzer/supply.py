@@ -10,7 +10,7 @@ from fuzzer.trials import is_packable
 from strategies.facts import NO_INPUTS, RETURNS_INPUT, whole_facts
 from strategies.modes import with_dynamic_shapes, with_gradients
 from strategies.program import Program
-from strategies.programs import Leaning, leaning_programs
+from strategies.programs import Leaning, programs
 from strategies.sampling import stream
 from strategies.trace import Trace, traced
 
@@ -28,9 +28,7 @@ class Supply:
         self._random, self._steering = Random(job.seed), steering
         leaning = Leaning(steering.weights(), steering.welcome, traits.formats)
         self._streams = [
-            stream(
-                leaning_programs(job.ops, job.dtypes, size, leaning), self._random.getrandbits(64)
-            )
+            stream(programs(job.ops, job.dtypes, size, leaning), self._random.getrandbits(64))
             for size in _SIZES
         ]
         self._modes = [self._plain, with_gradients, self._dynamic]
@@ -39,15 +37,15 @@ class Supply:
 
     def batch(self, most: int) -> list[Trace]:
         """At least one program and at most `most`, of one mode."""
-        programs = self._programs()
+        drawn = self._programs()
         if self._random.random() < _ALONE:
             # A pack hides what is special about these, so they are the first to run alone.
-            some = [trace for _, trace in zip(range(8), programs, strict=False)]
+            some = [trace for _, trace in zip(range(8), drawn, strict=False)]
             return [
                 max(some, key=lambda t: len(whole_facts(t.program) & {NO_INPUTS, RETURNS_INPUT}))
             ]
         batch, calls, risk = [], 0, 0.0
-        for trace in programs:
+        for trace in drawn:
             batch.append(trace)
             calls += len(trace.program.calls)
             risk += self._steering.risk(trace) if is_packable(trace.program) else 0

@@ -43,7 +43,7 @@ def needs(trigger: Trigger) -> Iterator[str]:
     """All that it needs: a line for each call, and one for each fact of the whole."""
     for need in trigger.needs:
         parts = [fact.removeprefix(".") for fact in need.facts]
-        parts += [f"written as {' or '.join(map(_spelled, need.spellings))}"] * bool(need.spellings)
+        parts += [f"written as {' or '.join(map(spelled, need.spellings))}"] * bool(need.spellings)
         parts += [f"in {' or '.join(need.dtypes)}"] * bool(need.dtypes)
         yield f"{need.op}: {'; '.join(parts)}" if parts else need.op
     yield from trigger.whole
@@ -84,7 +84,7 @@ def _dtypes(dtypes: tuple[str, ...]) -> list[str]:
     return [" or ".join(dtypes) if len(dtypes) <= 3 else "dtypes other than float32"]
 
 
-def _spelled(spelling: str) -> str:
+def spelled(spelling: str) -> str:
     return re.sub(r"\{(\w+)(:\*)?\}", r"\1", spelling)
 
 

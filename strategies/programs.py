@@ -40,24 +40,14 @@ class Leaning:
     formats: tuple[int, ...] = ()
 
 
+_UPRIGHT = Leaning()
+
+
 def programs(
     ops: str | Iterable[str] | None = None,
     dtypes: str | Iterable[str | torch.dtype] | None = None,
     nodes: int | tuple[int, int] = (1, 6),
-) -> st.SearchStrategy[Program]:
-    """Programs that run in eager mode.
-
-    `ops` and `dtypes` keep to those named; indices and masks keep the dtypes that they need.
-    `nodes` is the number of calls, or the least and the most.
-    """
-    return leaning_programs(ops, dtypes, nodes, Leaning())
-
-
-def leaning_programs(
-    ops: str | Iterable[str] | None,
-    dtypes: str | Iterable[str | torch.dtype] | None,
-    nodes: int | tuple[int, int],
-    leaning: Leaning,
+    leaning: Leaning = _UPRIGHT,
 ) -> st.SearchStrategy[Program]:
     least, most = (nodes, nodes) if isinstance(nodes, int) else nodes
     if not 0 <= least <= most <= MOST_NODES:

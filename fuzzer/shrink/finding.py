@@ -15,8 +15,10 @@ from strategies.program import Program
 from strategies.render import source
 
 
-def finding(bench: Bench, program: Program, trigger: Trigger, verdict: Verdict) -> Finding:
-    """Minimized, always failing and new, until the caller says otherwise."""
+def finding(
+    bench: Bench, program: Program, trigger: Trigger, verdict: Verdict, rate: float
+) -> Finding:
+    """Minimized and new, until the caller says otherwise."""
     subject, profile = Subject(source(program)), bench.profile
     heading = title(trigger, verdict)
     target = replace(bench.target, backend=profile.blames)
@@ -29,7 +31,7 @@ def finding(bench: Bench, program: Program, trigger: Trigger, verdict: Verdict) 
         identity=trigger.identity,
         needs=tuple(needs(trigger)),
         verdict=verdict,
-        case=Case(program, target, verdict.kind or Kind.VALUE, profile.environment).to_json(),
+        case=Case(program, target, verdict.kind or Kind.VALUE, profile.environment, rate).to_json(),
         source=subject.source,
         script=bench.script(subject, verdict, heading),
         digest=hashlib.sha256(subject.source.encode()).hexdigest()[:32],
@@ -39,7 +41,7 @@ def finding(bench: Bench, program: Program, trigger: Trigger, verdict: Verdict) 
         # A wrong result says more than an error does.
         size=10_000 * len(program.calls) + 5000 * (not returns) + min(len(subject.source), 4999),
         minimized=True,
-        rate=1.0,
+        rate=rate,
         environment=profile.environment,
         stage=None if verdict.kind is Kind.TIMEOUT else bench.stage_at_fault(subject),
         kernels=bench.kernels(subject) if returns else (),

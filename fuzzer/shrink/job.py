@@ -163,9 +163,8 @@ class Shrinking:
         limit = documented(best, witness, self._bench.traits.limits)
         trigger, reason = limit or (infer(best, witness), None)
         self._result.finding = replace(
-            finding(self._bench, best.program, trigger, verdict),
+            finding(self._bench, best.program, trigger, verdict, rate),
             minimized=runs < MOST_RUNS,
-            rate=rate,
             joins=next((f for f, t in self._steering.known if same_cause(t, trigger)), None),
             documented=reason,
             runs=runs,

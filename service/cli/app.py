@@ -7,8 +7,11 @@ from typer import Typer
 from service.cli.backends import backends
 from service.cli.check import check
 from service.cli.fuzz import fuzz
+from service.cli.generate import generate
 from service.cli.listing import list_failures
+from service.cli.ops import ops
 from service.cli.options import err
+from service.cli.replay import replay
 from service.cli.retest import retest
 from service.cli.roundtrip import roundtrip
 from service.cli.serve import serve
@@ -26,9 +29,12 @@ app.command()(fuzz)
 app.command()(retest)
 app.command("list")(list_failures)
 app.command()(show)
+app.command()(replay)
 app.command()(serve)
 app.command()(check)
 app.command()(backends)
+app.command()(ops)
+app.command()(generate)
 app.command(rich_help_panel="Triage")(merge)
 app.command(rich_help_panel="Triage")(ignore)
 app.command(rich_help_panel="Triage")(reopen)

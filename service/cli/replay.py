@@ -1,0 +1,121 @@
+"""`dissent replay`."""
+
+import shlex
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from fuzzer.backend import UnavailableError
+from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from service.cli.target import OptionalBackendName, parse_duration, parse_size
+from service.cli.verdicts import CANNOT_JUDGE, exit_code, inert, print_verdict, verdict_json
+from strategies.errors import InputError
+
+Where = Annotated[
+    str,
+    Argument(
+        metavar="ID|CASE.json|URL", help="A failure here, a case file, or either on a server."
+    ),
+]
+_OWN = "By default, the case's own."
+
+
+def replay(
+    where: Where,
+    backend: OptionalBackendName = None,
+    timeout: Annotated[
+        float | None, Option(parser=parse_duration, metavar="TIME", help=_OWN)
+    ] = None,
+    memory: Annotated[int | None, Option(parser=parse_size, metavar="SIZE", help=_OWN)] = None,
+    db: Db = DEFAULT_DB,
+    json: Json = False,
+) -> None:
+    """Run a stored case on this machine.
+
+    Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
+    """
+    where = where.strip()
+    text, again = _fetch(where, db)
+
+    from fuzzer.backends import registry
+    from fuzzer.bench import Bench, Fault
+    from fuzzer.case import read_case
+    from fuzzer.subject import Subject
+    from strategies.render import source
+
+    case = read_case(
+        text, f"Failure {where}" if _is_id(where) else "The case" if "://" in where else where
+    )
+    if backend is None and registry.is_users(case.target.backend):
+        command = f"{shlex.join(['dissent', 'replay', where, '-b', case.target.backend])}{again}"
+        raise InputError(inert(f"Code that a case names is not loaded. If you trust it: {command}"))
+    target = replace(
+        case.target,
+        backend=registry.canonical(backend or case.target.backend),
+        timeout=timeout or case.target.timeout,
+        memory=memory or case.target.memory,
+    )
+    subject = Subject(source(case.program))
+    try:
+        with Bench(target) as bench, redirect_stdout(sys.stderr):
+            verdict, rate = bench.confirm(subject, runs=1 if case.rate == 1 else 8)
+            changes = _changes(case.environment, bench.profile.environment)
+    except (UnavailableError, Fault) as error:
+        err.print(f"error: {'a fault in torchdissent: ' * (type(error) is Fault)}{error}")
+        if json:
+            print_json(
+                {"backend": target.backend, "verdict": None, "kind": None, "error": str(error)}
+            )
+        raise Exit(CANNOT_JUDGE) from None
+    if json:
+        extra = {"rate": rate, "recorded_kind": case.kind, "environment_changes": changes}
+        print_json({"backend": target.backend, **verdict_json(verdict), **extra})
+    else:
+        out.print(subject.source)
+        out.print(inert(f"{target.backend}: "), end="")
+        print_verdict(verdict)
+        if 0 < rate < 1:
+            out.print(f"  It comes and goes: {rate:.0%} of the runs in a fresh process failed.")
+        if verdict.kind != case.kind:
+            out.print(f"It was recorded as a failure of kind {case.kind}.")
+        for name, (there, here) in changes.items():
+            out.print(inert(f"{name} differs: {here} here, and {there} where it was recorded"))
+    raise Exit(exit_code(verdict))
+
+
+def _is_id(where: str) -> bool:
+    return where.removeprefix("#").isdecimal() and len(where) < 20
+
+
+def _fetch(where: str, db: str) -> tuple[str | bytes, str]:
+    """The case, and the options that find it again."""
+    from service.client import MAX_BYTES, fetch_case
+
+    if "://" in where:
+        return fetch_case(where), ""
+    if _is_id(where):
+        from service.cli.db_option import db_option
+        from service.cli.session import reading
+        from service.store import queries
+
+        with reading(db) as session:
+            failure = queries.failure(session, int(where.removeprefix("#")))
+            return failure.evidence.case, db_option(db, session.get_bind().engine)
+    if where.endswith(".py"):
+        raise InputError(f"{where} is a script: run it with python, or give it to `dissent check`.")
+    try:
+        with Path(where).expanduser().open("rb") as file:
+            return file.read(MAX_BYTES + 1), ""
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {where}: {error.strerror}. Give a failure's id, a case file or a URL."
+        ) from None
+
+
+def _changes(there: Mapping[str, str], here: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    return {name: (old, here[name]) for name, old in there.items() if here.get(name, old) != old}

@@ -1,0 +1,5 @@
+"""`python -m torchdissent` is `dissent`."""
+
+from service.cli.app import main
+
+main()
