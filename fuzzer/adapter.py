@@ -89,16 +89,19 @@ def bindings(module: str) -> dict[str, str]:
 
 
 def unannotated(source: str) -> str:
-    """Drop the types from signatures, which would cost a short script lines and imports."""
+    """Drop the types, which would cost a short script lines and imports."""
     lines = source.split("\n")
-    functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
-    for node in sorted(functions, key=lambda node: -node.lineno):
-        if node.returns:
+    nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
+    for node in sorted(nodes, key=lambda node: -node.lineno):
+        first = node.lineno - 1
+        if isinstance(node, ast.AnnAssign):
+            lines[first] = lines[first].replace(f": {ast.unparse(node.annotation)} =", " =", 1)
+        elif isinstance(node, ast.FunctionDef) and node.returns:
             for argument in ast.walk(node.args):
                 if isinstance(argument, ast.arg):
                     argument.annotation = None
             signature = f"{' ' * node.col_offset}def {node.name}({ast.unparse(node.args)}):"
-            lines[node.lineno - 1 : node.returns.end_lineno] = [signature]
+            lines[first : node.returns.end_lineno] = [signature]
     return "\n".join(lines)
 
 

@@ -13,7 +13,11 @@ from fuzzer.backends import export
 from fuzzer.backends.export import export_dynamic
 from fuzzer.backends.refusals import Refusal, Refusals
 
-RUNTIME = (Refusal("NotImplemented", site="onnxruntime/"),)  # no kernel for the dtype
+RUNTIME = (
+    Refusal("NotImplemented", site="onnxruntime/"),  # no kernel for the dtype
+    # Most operators of the exporters' opset have no bfloat16. Other invalid graphs are bugs.
+    Refusal("InvalidGraph", site="onnxruntime/", text=r"Type 'tensor\(bfloat16\)' of input"),
+)
 REFUSALS = (*export.REFUSALS, *RUNTIME, Refusal("DispatchError"))
 
 

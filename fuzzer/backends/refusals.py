@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -11,15 +12,15 @@ class Refusal:
     """An exception's type, with the place that raises it or, from C++, its wording."""
 
     type: str  # the name of its class, or of a base
-    site: str = ""  # searched in "path:function" of the raising frame
+    site: str = ""  # searched in the "path:function" of each frame that it has passed through
     text: str = ""  # searched in the message
 
     def matches(self, error: BaseException) -> bool:
-        frames = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-        site = f"{frames[-1].co_filename}:{frames[-1].co_name}" if frames else ""
+        frames = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+        sites = "\n".join(f"{Path(code.co_filename).as_posix()}:{code.co_name}" for code in frames)
         return bool(
             any(base.__name__ == self.type for base in type(error).__mro__)
-            and re.search(self.site, site.replace("\\", "/"))
+            and re.search(self.site, sites)
             and re.search(self.text, str(error))
         )
 

@@ -12,13 +12,14 @@ from fuzzer.backend import Backend, Traits
 from fuzzer.backends.refusals import Refusal, Refusals
 
 TRACER = (
-    Refusal("NotImplementedError"),
     Refusal("RuntimeError", text="Only tensors, lists, tuples of tensors|Tracer cannot infer type"),
     Refusal("RuntimeError", text="cannot be traced|cannot be understood by the tracer"),
+    Refusal("TypeError", site="torch/jit/_trace.py"),  # a size is a tensor while it is traced
 )
 FRONTEND = (
     Refusal("FrontendError"),
-    Refusal("RuntimeError", site="torch/jit/_(recursive|script).py"),
+    Refusal("RuntimeError", site="torch/jit/_recursive.py"),
+    Refusal("RuntimeError", text="Input must be of ints, floats, or bools"),  # tuples, in a literal
 )
 
 
@@ -54,6 +55,6 @@ def backend(*, mode: Literal["script", "trace"] = "script") -> Backend:
         "torchscript",
         run_script if mode == "script" else run_trace,
         traits=Traits(writes_back=True),
-        refuses=Refusals(TRACER + FRONTEND if mode == "script" else TRACER),
+        refuses=Refusals(FRONTEND if mode == "script" else TRACER),
         forks=True,
     )

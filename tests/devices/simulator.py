@@ -71,7 +71,10 @@ def launch(op, *args, **kwargs):
     hosts = {x: host_view(x) for x in tensors}
     args, kwargs = tree_map_only(torch.Tensor, hosts.get, (args, kwargs))
     args, kwargs = tree_map_only(torch.device, lambda _: torch.device("cpu"), (args, kwargs))
-    results = planted.get(op, op)(*args, **kwargs)
+    # A number that stood for a tensor comes back as a number, which another overload takes.
+    schema = zip(op._schema.arguments, args, strict=False)
+    unwrapped = any(str(formal.type) == "Tensor" and not torch.is_tensor(x) for formal, x in schema)
+    results = planted.get(op, op.overloadpacket if unwrapped else op)(*args, **kwargs)
     for x, host in hosts.items():
         if (x.shape, x.stride()) != (host.shape, host.stride()):  # `out=` was resized
             attach(x, host)
