@@ -1,7 +1,6 @@
 """A campaign as it goes, and when it has ended."""
 
 import logging
-import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,14 +11,13 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from fuzzer.backends import registry
 from fuzzer.verdict import Outcome
 from service.cli.options import err, out
 from service.cli.verdicts import inert
 from service.daemon.campaign import Campaign
 from service.daemon.progress import Score
 from service.daemon.rota import Lane
-from service.store.models import Failure
+from service.store.detail import replay_command
 
 _STYLES = {logging.WARNING: "yellow", logging.ERROR: "bold red"}
 _FAILURES_SHOWN = 20
@@ -86,12 +84,7 @@ def print_summary(campaign: Campaign, db_option: str) -> None:
         out.print("The next campaign on these backends takes up the suspects that are queued.")
     out.print(f"List the failures:  dissent list{db_option}")
     if shown := progress.new + progress.regressed:
-        out.print(f"Replay one:         {replay_command(shown[0])}{db_option}")
-
-
-def replay_command(failure: Failure) -> str:
-    backend = ["-b", failure.backend] if registry.is_users(failure.backend) else []
-    return shlex.join(["dissent", "replay", str(failure.id), *backend])
+        out.print(f"Replay one:         {replay_command(shown[0].id, shown[0].backend)}{db_option}")
 
 
 def summary_json(campaign: Campaign) -> dict[str, object]:

@@ -18,6 +18,7 @@ from service.daemon.plan import Plan
 
 LONGEST_TURN = 300.0  # seconds; ten times the slowest start of a main translator
 SHORTEST_TURN = 90.0  # that is worth a start, for a backend that the user did not name
+MAX_MISHAPS = 3  # in a row, after which a backend rests
 FIRST_REST = 15.0  # seconds; each is twice the last
 LONGEST_REST = 3600.0
 LAST_REST = 3  # of a campaign that only its cases can end, and that would wait for ever
@@ -33,7 +34,7 @@ class Health:
     mishaps: int = 0  # jobs in a row that came to nothing
     rests: int = 0  # in a row
     until: float = 0.0
-    cause: str | None = None  # of its rest
+    cause: str | None = None  # of the last mishap
 
 
 @dataclass
@@ -57,9 +58,11 @@ class Lane:
 
     @property
     def unavailable(self) -> str | None:
-        """Why it rests, if it does so wherever it has been tried."""
-        tried = [each for each in list(self.health.values()) if each.has_worked or each.cause]
-        return tried[0].cause if tried and all(each.cause for each in tried) else None
+        """Why it cannot run, unless there is a host on which it does."""
+        healths = list(self.health.values())
+        if any(health.has_worked and not health.rests for health in healths):
+            return None
+        return next((health.cause for health in healths if health.cause), None)
 
 
 @dataclass(frozen=True)
@@ -117,14 +120,23 @@ class Rota:
             share += sharers.index(lane) < odd
             return max(0, min(share - lane.cases, self._plan.cases - spent))
 
-    def rest(self, lane: Lane, host: str, cause: str) -> None:
+    def worked(self, lane: Lane, host: str) -> None:
+        with self.lock:
+            lane.health[host] = Health(has_worked=True)
+
+    def mishap(self, lane: Lane, host: str, cause: str) -> None:
+        """A job came to nothing. Once may be chance, such as a process killed as it started."""
         with self.lock:
             health = lane.health[host]
             if health.until > time.monotonic():
                 return  # another worker has found the same
+            health.cause = cause
+            health.mishaps += 1
+            if health.mishaps < MAX_MISHAPS:
+                return
             seconds = min(FIRST_REST * 2 ** min(health.rests, 20), LONGEST_REST)
             health.rests += 1
-            health.until, health.cause, health.mishaps = time.monotonic() + seconds, cause, 0
+            health.until, health.mishaps = time.monotonic() + seconds, 0
         where = f" on {host}" if host else ""
         log.warning(
             "%s cannot run%s, and rests %g s: %s", lane.target.backend, where, seconds, cause

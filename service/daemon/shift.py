@@ -25,7 +25,6 @@ SHRINK_SECONDS = 30.0
 EAGERNESS = 3  # seconds of shrinking for each of finding, while hints not yet seen are queued
 WRONG_SHARE = 0.75  # of shrinking time, when errors and crashes wait too
 CLOSING = 0.25  # the last part of a turn, which goes to shrinking what it found
-MAX_MISHAPS = 3
 
 T = TypeVar("T")
 
@@ -60,23 +59,25 @@ class Shift:
         self.desk, self.worker, self.turn = desk, worker, turn
         self.lane = turn.lane
         self.backend = turn.lane.target.backend
-        self.health = turn.lane.health[worker.host]
         self.lock = desk.rota.lock
 
     def run(self) -> None:
         # Each turn asks anew, since the backend may have been rebuilt or lost its device.
-        while not (probed := self._attempt(self.worker.run, Probe(self.lane.target))):
+        while not self._probe():
             if not self._may_go_on():
                 return
-        if probed.profile is None:
-            self.desk.rota.rest(self.lane, self.worker.host, "it did not start")
-            return
-        self.profile = probed.profile
         while self._may_go_on() and self._step() and self.turn.left > 0:
             pass
 
     def _may_go_on(self) -> bool:
-        return not self.worker.is_gone and self.health.until <= time.monotonic()
+        is_resting = self.lane.health[self.worker.host].until > time.monotonic()
+        return not (self.worker.is_gone or is_resting)
+
+    def _probe(self) -> bool:
+        result = self._attempt(self.worker.run, Probe(self.lane.target))
+        if not (result.profile or result.unavailable):
+            self._mishap("a fault in torchdissent kept it from starting")
+        return bool(result.profile and not result.unavailable)
 
     def _step(self) -> bool:
         """Do one job. False if there is none."""
@@ -123,14 +124,12 @@ class Shift:
         result = self._attempt(self.worker.run, job)
         with self.lock:
             lane.finding += time.monotonic() - started
-            lane.cases += (result.verdicts.total() if result else 0) - promised
-            if result and result.verdicts.total():
-                self.health.has_worked, self.health.cause = True, None
-                self.health.mishaps = self.health.rests = 0
-            elif result:
-                self._mishap("no program was drawn and judged")
-        if result:
-            desk.clerk.do(self._store, result)
+            lane.cases += result.verdicts.total() - promised
+        if result.verdicts.total():
+            desk.rota.worked(lane, self.worker.host)
+        elif not result.unavailable:
+            self._mishap("its jobs judge no program")
+        desk.clerk.do(self._store, result)
         return True
 
     def _shrink(self, *, repeats: bool) -> bool:
@@ -157,9 +156,9 @@ class Shift:
         with self.lock:
             lane.shrinking += (spent := time.monotonic() - started)
             lane.shrinking_wrong += spent * suspect.kind.is_wrong_result
-            if result and not result.unfinished:
+            if not (result.unfinished or result.unavailable):
                 lane.shrunk[suspect.hint] += 1
-            if result and not desk.rota.allowance(lane):  # so that the queue is sure to drain
+            if not desk.rota.allowance(lane):  # so that the queue is sure to drain
                 result.suspects = [each for each in result.suspects if each.hint not in lane.shrunk]
         if news := desk.clerk.do(self._settle, suspect_id, suspect, result):
             desk.progress.announce(news, is_new=news.status != Status.REGRESSED)
@@ -179,38 +178,35 @@ class Shift:
         result = self._attempt(lambda each: retest(self.worker, lane.target, each), evidence)
         with self.lock:
             lane.shrinking += time.monotonic() - started
-        if result and result.verdict:
+        if result.verdict:
             version = self.profile.version
             failure, moved = desk.clerk.do(ledger.retested, failure_id, result.verdict, version)
             if moved:
                 desk.progress.announce(failure)
         return True
 
-    def _attempt(self, run: Callable[[T], Result], job: T) -> Result | None:
-        """Run a job, and see to all that any job may bring. None if it could not be run."""
+    def _attempt(self, run: Callable[[T], Result], job: T) -> Result:
+        """Run a job, and see to all that any job may bring."""
         try:
             result = run(job)
         except LostError as error:
+            result = Result(unavailable=f"its worker {str(error).splitlines()[0]}")
             if not self.worker.is_gone:
                 self.desk.progress.fault(self.backend, f"a worker {error}")
-                if isinstance(job, Probe | Fuzz):  # the others may be the fault of their cases
-                    self._mishap(f"its worker {str(error).splitlines()[0]}")
-            return None
+            if not isinstance(job, Probe | Fuzz):
+                return result  # the case may be to blame, rather than the backend
         self.desk.progress.add(self.backend, result)
+        if result.unavailable:
+            self._mishap(result.unavailable)
         if result.profile:
             self.profile = result.profile
         if result.coverage:
             self.desk.steering.learn((self.backend, self.profile.version), result.coverage)
-        if result.unavailable:
-            self.desk.rota.rest(self.lane, self.worker.host, result.unavailable)
         return result
 
     def _mishap(self, cause: str) -> None:
-        with self.lock:
-            self.health.mishaps += 1
-            if self.health.mishaps >= MAX_MISHAPS and not self.worker.is_gone:
-                cause = f"{MAX_MISHAPS} jobs in a row came to nothing; in the last, {cause}"
-                self.desk.rota.rest(self.lane, self.worker.host, cause)
+        if not self.worker.is_gone:
+            self.desk.rota.mishap(self.lane, self.worker.host, cause)
 
     def _known(self) -> tuple[Known, ...]:
         return self.desk.clerk.do(ledger.known, self.profile.blames)
@@ -220,20 +216,19 @@ class Shift:
         suspects.add(session, self.backend, result.suspects)
 
     def _settle(
-        self, session: Session, suspect_id: int, suspect: Suspect, result: Result | None
+        self, session: Session, suspect_id: int, suspect: Suspect, result: Result
     ) -> Failure | None:
         """Store a shrink's result with its suspect's fate. Returns a new or regressed failure."""
-        is_cut_short = self.worker.is_gone or bool(result and result.unavailable)
-        if result and result.unfinished:
+        if result.unfinished:
             suspects.put_back(session, suspect_id, result.unfinished)
-        elif is_cut_short and not (result and (result.finding or result.recurred)):
-            suspects.put_back(session, suspect_id, suspect)
-        elif result:
+        elif result.finding or result.recurred:
             suspects.drop(session, suspect_id)
-        else:
+        elif self.worker.is_gone:
+            suspects.put_back(session, suspect_id, suspect)
+        elif result.unavailable:
             suspects.blame(session, suspect_id)
-        if result is None:
-            return None
+        else:  # it does not fail again
+            suspects.drop(session, suspect_id)
         self._store(session, result)
         if result.finding is None:
             return None

@@ -74,7 +74,7 @@ def drop(session: Session, suspect_id: int) -> None:
 
 
 def blame(session: Session, suspect_id: int) -> None:
-    """Its worker died. That may be chance, so it is dropped only when it happens again."""
+    """Its worker or backend was lost. That may be chance, so it gets a few more tries."""
     if row := session.get(Queued, suspect_id):
         row.claimed_by = None
         row.deaths += 1

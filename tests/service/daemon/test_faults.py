@@ -32,6 +32,15 @@ def test_a_killed_worker_is_replaced(stage, daemon):
     assert len({job["pid"] for job in stage.journal()}) == 2
 
 
+def test_a_worker_killed_as_it_starts_does_not_end_the_campaign(stage, daemon):
+    stage.cue("hang-probe")
+    with daemon.running(stage.backend()) as campaign:
+        os.kill(stage.wait_for(stage.journal)[0]["pid"], signal.SIGKILL)
+        stage.uncue("hang-probe")
+        more_cases(stage, campaign)
+    assert campaign.rota.lanes[0].unavailable is None
+
+
 def test_a_suspect_that_keeps_killing_its_worker_is_dropped(stage, daemon, caplog):
     stage.cue("crash-shrink")
     campaign = daemon.run(stage.backend(bugs=1), cases=10)
@@ -56,7 +65,7 @@ def test_our_own_exception_is_logged_once_and_does_not_spin(stage, daemon, caplo
     campaign = daemon.run(stage.backend())
     assert campaign.progress.faults == 3
     assert caplog.text.count("KeyError: 'a bug of our own'") == 1
-    assert "came to nothing" in campaign.rota.lanes[0].unavailable
+    assert campaign.rota.lanes[0].unavailable == "its jobs judge no program"
 
 
 def test_a_hung_worker_is_killed(stage, daemon, monkeypatch):
