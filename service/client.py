@@ -41,13 +41,12 @@ async def _download(address: httpx.URL) -> bytes:
             if response.next_request is None:
                 return await _read(response)
             await response.aclose()
-            request = response.next_request
+            request = client.build_request("GET", _parse(str(response.next_request.url)))
     raise InputError("it redirects without end.")
 
 
 def _authorize(request: httpx.Request) -> None:
     """The token goes to the origin in DISSENT_URL, and nowhere else."""
-    request.headers.pop("Authorization", None)
     token, home = (os.environ.get(name, "").strip() for name in ("DISSENT_TOKEN", "DISSENT_URL"))
     if token and home and _origin(request.url) == _origin(_parse(home)):
         if not (token.isascii() and token.isprintable()):
@@ -66,7 +65,7 @@ async def _read(response: httpx.Response) -> bytes:
     if response.headers.get("Content-Type", "").startswith("text/html"):
         raise InputError("it is a web page. Give the address of one failure, or of a case file.")
     body = bytearray()
-    async for chunk in response.aiter_bytes():
+    async for chunk in response.aiter_raw():  # never inflated, so the limit holds
         body += chunk
         if len(body) > MAX_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB.")

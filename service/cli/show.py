@@ -31,18 +31,22 @@ def show(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Show one failure, its script, its case file or a draft of its bug report."""
+    from service.cli.db_option import db_option
     from service.cli.session import reading
     from service.report import draft
     from service.store import queries
-    from service.store.detail import detail
+    from service.store.detail import detail, replay_command
 
     with reading(db) as session:
         stored = queries.failure(session, id)
         failure, evidence = detail(session, stored), stored.evidence
+        same_db = db_option(db, session.get_bind().engine)
     if failure.id != id:
         err.print(f"Failure {id} is merged into {failure.id}.")
     if format is Format.TEXT:
-        _print_failure(failure, db)
+        _print_failure(failure)
+        command = replay_command(failure.id, failure.backend) + same_db
+        out.print(f"\nTo replay it: {inert(command)}")
         return
     if format is Format.MD:
         text = draft(failure, evidence.script)
@@ -54,9 +58,7 @@ def show(
         sys.stdout.buffer.write(text.encode())  # a file: exact, and UTF-8 in any locale
 
 
-def _print_failure(failure: "Detail", db: str) -> None:
-    from service.store.detail import replay_command
-
+def _print_failure(failure: "Detail") -> None:
     out.print(f"{failure.id}: {inert(failure.title)}", style="bold")
     facts = {
         "backend": f"{failure.backend} ({failure.version})",
@@ -86,8 +88,6 @@ def _print_failure(failure: "Detail", db: str) -> None:
     for entry in failure.history[-_HISTORY_SHOWN:]:
         what = " ".join(f"{entry.what} {entry.detail}".split())
         out.print(f"  {entry.at:%Y-%m-%d %H:%M}  {inert(what)}")
-    command = inert(replay_command(failure, str(failure.id)))
-    out.print(f"\nTo replay it{'' if db == DEFAULT_DB else ', with the same --db'}: {command}")
 
 
 def _print_lines(text: str) -> None:

@@ -72,7 +72,7 @@ def detail(session: Session, failure: Failure) -> Detail:
     )
 
 
-def replay_command(failure: Summary, where: str) -> str:
+def replay_command(where: int | str, backend: str) -> str:
     """A backend that is a file or a module runs only when the command itself names it."""
-    backend = ["-b", failure.backend] if registry.is_users(failure.backend) else []
-    return shlex.join(["dissent", "replay", where, *backend])
+    option = ["-b", backend] if registry.is_users(backend) else []
+    return shlex.join(["dissent", "replay", str(where), *option])

@@ -110,12 +110,13 @@ def cells(session: Session) -> list[Cell]:
 
 
 def failures_by_op(session: Session, dtype: str | None) -> Counter[tuple[str, str]]:
-    """How many failures hold each operator, by operator and backend."""
+    """How many failures that are not fixed hold each operator, by operator and backend."""
     query = select(Tag.name, Failure.backend, func.count()).join(Failure)
     if dtype:
         typed = select(Tag.failure_id).where(Tag.facet == "dtype", Tag.name == dtype)
         query = query.where(Failure.id.in_(typed))
-    query = query.where(Tag.facet == "op", _DISTINCT).group_by(Tag.name, Failure.backend)
+    query = query.where(Tag.facet == "op", _DISTINCT, Failure.status != Status.FIXED)
+    query = query.group_by(Tag.name, Failure.backend)
     return Counter({(op, backend): count for op, backend, count in session.execute(query)})
 
 

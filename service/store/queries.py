@@ -16,6 +16,7 @@ from strategies.coverage import Coverage, Tally
 from strategies.errors import InputError
 
 IDS = range(1, 2**31)  # PostgreSQL raises an error when an id is compared with anything wider
+_FEW = 500
 
 
 class NotFoundError(InputError):
@@ -82,7 +83,7 @@ def failures(
     """Newest first. Ids only grow, so paging by `before` neither repeats nor skips a failure."""
     for text in (wanted.backend, wanted.op, wanted.dtype, wanted.q):
         require_storable(text or "")
-    query = select(Failure).where(*_conditions(wanted))
+    query = select(Failure).where(*_conditions(session, wanted))
     # Ordered by a tag's copy of the id, the database walks that tag's index and stops at the limit.
     order: InstrumentedAttribute[int] = Failure.id
     for facet, name in _tags(session, wanted):
@@ -153,7 +154,7 @@ def require_storable(text: str) -> None:
         raise InputError(f"Text cannot hold the character U+{ord(found[0]):04X}.")
 
 
-def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
+def _conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
     conditions = [
         Failure.status == wanted.status if wanted.status else Failure.status != Status.DUPLICATE
     ]
@@ -164,11 +165,26 @@ def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.minimized is not None:
         conditions.append(Failure.minimized == wanted.minimized)
     if wanted.since:
-        conditions.append(Failure.first_seen >= _stored_time(wanted.since))
+        conditions.append(_found_since(session, wanted.since))
+    # SQLite's LIKE ignores case by itself, and lower() around it doubles the time of a search.
+    is_sqlite = session.get_bind().dialect.name == "sqlite"
+    holds = [
+        text.contains if is_sqlite else text.icontains for text in (Failure.title, Failure.note)
+    ]
     for word in (wanted.q or "").split():
-        texts = (Failure.title, Failure.note)
-        conditions.append(or_(*(text.icontains(word, autoescape=True) for text in texts)))
+        conditions.append(or_(*(each(word, autoescape=True) for each in holds)))
     return conditions
+
+
+def _found_since(session: Session, time: datetime) -> ColumnElement[bool]:
+    """Too few failures to fill a page are named, or the list would scan all the older ones."""
+    try:
+        time = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    except OverflowError:
+        raise InputError(f"The time {time.isoformat()} is out of range.") from None
+    is_recent = Failure.first_seen >= time
+    ids = session.scalars(select(Failure.id).where(is_recent).limit(_FEW)).all()
+    return Failure.id.in_(ids) if len(ids) < _FEW else is_recent
 
 
 def _tags(session: Session, wanted: Filter) -> list[tuple[str, str]]:
@@ -180,13 +196,6 @@ def _tags(session: Session, wanted: Filter) -> list[tuple[str, str]]:
         names = {spoken.fold(name): name for name in tag_names(session, "op")}
         tags.append(("op", names.get(spoken.fold(wanted.op), wanted.op)))
     return tags
-
-
-def _stored_time(time: datetime) -> datetime:
-    try:
-        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
-    except OverflowError:
-        raise InputError(f"The time {time.isoformat()} is out of range.") from None
 
 
 def _distinct(

@@ -47,7 +47,7 @@ def failures(
 @router.get("/failures/{id}")
 def failure(request: Request, session: Reading, id: int) -> HTMLResponse:
     found = detail(session, queries.stored(session, id))
-    command = replay_command(found, str(request.url_for("failure", id=id)))
+    command = replay_command(str(request.url_for("failure", id=id)), found.backend)
     return render(request, "failure.html", failure=found, command=command, statuses=Status)
 
 

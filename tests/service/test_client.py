@@ -87,8 +87,9 @@ def test_size_time_and_redirects_are_bounded(host, monkeypatch):
         fetch_case(f"{url}/flood")
     with pytest.raises(InputError, match="redirects"):
         fetch_case(f"{url}/loop")
-    with pytest.raises(InputError, match="protocol"):
-        fetch_case(f"{url}/to/ftp://127.0.0.1/case.json")
+    for target in ("ftp://127.0.0.1/case.json", "http://127.0.0.1:99999"):
+        with pytest.raises(InputError, match="is not a URL"):
+            fetch_case(f"{url}/to/{target}")
     monkeypatch.setattr(client, "SECONDS", 0.3)
     with pytest.raises(InputError, match="took over"):
         fetch_case(f"{url}/drip")

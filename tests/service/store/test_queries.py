@@ -70,7 +70,9 @@ def test_search_text_is_no_pattern(session):
     assert ids(session, q="' OR 1=1 --") == ids(session, q="\\") == ids(session, q="/") == []
 
 
-def test_since_respects_an_offset(session):
+@pytest.mark.parametrize("few", [1, 500])
+def test_since_respects_an_offset(session, monkeypatch, few):
+    monkeypatch.setattr(queries, "_FEW", few)
     for id in (1, 2, 3, 4):
         queries.stored(session, id).first_seen = datetime(2030, 1, 1, hour=id)
     east = timezone(timedelta(hours=5))
@@ -95,10 +97,9 @@ def test_one_program_on_two_backends_is_two_failures_linked(session):
     assert {id: [each.id for each in linked[id]] for id in linked} == {1: [2], 2: [1], 3: []}
 
 
-def test_the_replay_command_names_a_users_backend(session):
-    users, built_in = queries.failures(session, Filter(), limit=2)
-    assert replay_command(built_in, "3") == "dissent replay 3"
-    assert replay_command(users, "a b") == "dissent replay 'a b' -b /gone/mine.py:run"
+def test_the_replay_command_names_a_users_backend():
+    assert replay_command(3, "onnx") == "dissent replay 3"
+    assert replay_command(3, "/a b.py:run") == "dissent replay 3 -b '/a b.py:run'"
 
 
 def test_coverage_is_that_of_the_build_used_last(session):
