@@ -1,4 +1,4 @@
-"""The part of a standalone script that compares the results, with the allowed errors as literals."""
+"""The part of a standalone script that compares, with the allowed errors as literals."""
 
 import base64
 import zlib

@@ -12,6 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 # These update their running statistics although their schemas do not say so.
 _UNDECLARED_WRITES = ("running_mean", "running_var")
+_ORDINARY = {
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    *(torch.complex64, torch.complex128),
+}
 
 
 def names(text: str) -> frozenset[str]:
@@ -23,9 +28,9 @@ def is_inexact(dtype: torch.dtype) -> bool:
 
 
 def is_ordinary(tensor: Tensor) -> bool:
-    is_float8 = is_inexact(tensor.dtype) and tensor.itemsize == 1
-    is_dense = tensor.layout == torch.strided and not tensor.is_nested
-    return is_dense and tensor.is_cpu and not tensor.is_quantized and not is_float8
+    """Whether it has plain memory, and a dtype that arithmetic works on."""
+    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor._is_zerotensor())
+    return is_dense and tensor.is_cpu and tensor.dtype in _ORDINARY
 
 
 def storage_of(tensor: Tensor) -> Tensor:

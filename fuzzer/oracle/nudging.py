@@ -7,14 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.call import Call, Intercepting, is_ordinary, storage_of
+from fuzzer.oracle.call import Call, Intercepting, is_ordinary, names, storage_of
 from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
 from fuzzer.oracle.rounding import nudge
 from fuzzer.oracle.ties import other_indices
-from fuzzer.oracle.undefined import addresses, overlaps, traps, undefined
+from fuzzer.oracle.undefined import UNINITIALISED, addresses, overlaps, traps, undefined
 
 _FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
+# Given an extreme stand-in, these would ask for all memory or start an endless loop.
+_SIZED_BY_VALUE = names("bincount local_scalar_dense repeat_interleave")
 
 
 class _RejectedError(Exception):
@@ -30,6 +32,7 @@ class Nudging(Intercepting):
         self.hazard: str | None = None  # why a backend may raise or crash here
         # An error in our own rules. It is kept here, since the subject may catch what we raise.
         self.fault: Exception | None = None
+        self._scrambled = False
 
     @contextmanager
     def around(self, tensors: list[Tensor]) -> Iterator[None]:
@@ -59,6 +62,8 @@ class Nudging(Intercepting):
     def _vary(self, call: Call) -> Any:
         if traps(call):
             self.hazard = "it divides the least integer by -1"
+        if self._scrambled and call.name in _SIZED_BY_VALUE and _is_huge(call.operands[0]):
+            return self._recover(call, None)
         before, state = call.snapshot(), torch.get_rng_state() if call.may_draw else None
         try:
             returned = call.run()
@@ -67,10 +72,7 @@ class Nudging(Intercepting):
         results = call.results(returned)
         if not results or not all(map(is_ordinary, results)):
             return returned
-        # Attention, recurrent layers and rrelu may draw, and mostly do not.
-        if state is not None and (
-            "generator" in call.arguments or not torch.get_rng_state().equal(state)
-        ):
+        if call.name in UNINITIALISED or (state is not None and _has_drawn(call, state)):
             self._scramble(results)
             return returned
 
@@ -81,6 +83,7 @@ class Nudging(Intercepting):
         for result, mask in zip(results, masks, strict=True):
             if mask is not None:
                 result.copy_(self.noise.arbitrary(result).where(mask, result))
+                self._scrambled |= bool(mask.any())
             if self.noise.number in _FLUSHING and result.is_floating_point():
                 self._flush(result)
         return returned
@@ -90,7 +93,10 @@ class Nudging(Intercepting):
         result.copy_(result.copysign(self.noise.sign).where(result.isnan(), result))
 
     def _scramble(self, results: list[Tensor]) -> None:
-        for result in results:
+        self._scrambled = True
+        for position, result in enumerate(results):
+            if position and result.dtype in (torch.int32, torch.int64):
+                continue  # indices for the backward pass, whose kernels do not check them
             if result.is_contiguous():
                 result.copy_(self.noise.arbitrary(result))
             else:  # it may overlap itself
@@ -102,7 +108,7 @@ class Nudging(Intercepting):
         self._scramble(call.written)
         return returned
 
-    def _recover(self, call: Call, error: Exception) -> Any:
+    def _recover(self, call: Call, error: Exception | None) -> Any:
         """Go on after a value that this replay chose proves a bad index, divisor or probability."""
         self.hazard = f"{call.name} is given a value that rounding or chance decides"
         for harmless in (torch.zeros_like, torch.ones_like):
@@ -111,3 +117,14 @@ class Nudging(Intercepting):
                 self._scramble(made)
                 return returned
         raise _RejectedError from error
+
+
+def _has_drawn(call: Call, state: Tensor) -> bool:
+    """Attention, recurrent layers and rrelu may draw random numbers, and mostly do not."""
+    return "generator" in call.arguments or not torch.get_rng_state().equal(state)
+
+
+def _is_huge(tensor: Tensor) -> bool:
+    return tensor.dtype in (torch.int32, torch.int64) and bool(
+        (tensor.double().abs() > 2**20).any()
+    )

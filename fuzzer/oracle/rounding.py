@@ -11,6 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fuzzer.oracle.accuracy import SUMS, error
 from fuzzer.oracle.call import Call, is_inexact, names
 from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
@@ -38,29 +39,7 @@ _COMPUTING = ("accumulate", "reduce", "decimals")
 # Every backend gets these right to the last bit when the true result fits the dtype.
 _CORRECTLY_ROUNDED = names("add arange mul rsub sub")
 _QUOTIENTS = names("floor_divide fmod remainder")
-# Sums, whose error is relative to the sum of the magnitudes of their terms.
-_CONVOLUTIONS = names("convolution convolution_backward nnpack_spatial_convolution")
-_PRODUCTS = names("addbmm addmm addmv baddbmm bmm dot mm mv vdot")
-_SUMS = names("""
-    adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d col2im cumsum embedding_bag
-    embedding_dense_backward index_add index_put mean nansum scatter_add sum trace trilinear
-""")
-# Approximated, or rewritten, with an error that is small beside 1 rather than beside the result.
-_NEAR_ONE = names("""
-    acos acosh asin asinh atan atanh binary_cross_entropy binary_cross_entropy_with_logits celu
-    cos elu erf erfc expm1 hardsigmoid log1p log_sigmoid_forward log_softmax logaddexp logaddexp2
-    logcumsumexp logit logsumexp mish mkldnn_rnn_layer sigmoid sin sinh soft_margin_loss softplus
-    tan tanh
-""")
-# The first operand times one of those.
-_GATED = names("""
-    elu_backward gelu gelu_backward hardswish hardswish_backward log_sigmoid_backward mish
-    mish_backward silu silu_backward softplus_backward
-""")
-# These compute positions, whose error grows with the size of the image or range.
-_INTERPOLATING = ("upsample_", "grid_sampler", "linspace", "arange")
 _PROBABILITIES = names("hardsigmoid sigmoid softmax")
-_EPS32 = torch.finfo(torch.float32).eps
 
 
 def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -> None:
@@ -84,7 +63,7 @@ def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -
             continue
         # A nudged operand may have left the operator's domain, where the real one did not.
         value = _widen(value) if _finite(value) else _widen(value.where(value.isfinite(), result))
-        value += _error(call, value, magnitude, result.dtype, rtol) * noise.like(result)
+        value += error(call, value, magnitude, result.dtype, size) * noise.like(result)
         if call.name in _PROBABILITIES:
             value.clamp_(0, 1)
         if may_be_exact:
@@ -151,56 +130,8 @@ def _divides_evenly(call: Call) -> Tensor:
 
 
 def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:
-    """For a sum, what it would be if no terms cancelled."""
-    if call.name not in _SUMS | _PRODUCTS | _CONVOLUTIONS:
+    if call.name not in SUMS:
         return [None] * len(results)
     scales = {name: abs(call.arguments.get(name, 1)) for name in ("alpha", "beta")}
-    sums = _in_float64(call.having(**scales), lambda t: _widen(t).abs().to(_widen(t)), results)
-    sizes = [total.abs().double().nan_to_num(0, 0) for total in sums]
-    # Winograd and FFT convolutions spread each term's error over its neighbours.
-    return [size + size.mean() if call.name in _CONVOLUTIONS else size for size in sizes]
-
-
-def _error(
-    call: Call, value: Tensor, magnitude: Tensor | None, dtype: torch.dtype, rtol: float | None
-) -> Tensor:
-    """How far from `value` an honest kernel may land."""
-    info, nudge = torch.finfo(dtype), precision(dtype, rtol).nudge
-    size = value.abs()
-    error = size * (nudge + _drift(_terms(call, value), info.eps))
-    if magnitude is not None:
-        # In some order of its terms, a sum of such magnitudes overflows.
-        overflows = magnitude > max(info.max, torch.finfo(torch.float32).max)
-        error += (magnitude * (nudge / 6)).masked_fill(overflows, math.inf)
-    if call.name in _NEAR_ONE:
-        error += nudge / 4
-    if call.name in _GATED and call.operands[0].shape == value.shape:
-        error += call.operands[0].abs().double().nan_to_num(0, 0) * (nudge / 4)
-    if call.name.startswith(_INTERPOLATING):
-        reach = max(call.operands[0].shape[2:], default=1) if call.operands else 1
-        error += size.nan_to_num(0, 0).max() * (nudge / 4 + reach * min(info.eps, _EPS32))
-    # Among the denormals a step is no longer relative.
-    return error.clamp(min=size.sign() * (info.tiny * info.eps))
-
-
-def _terms(call: Call, result: Tensor) -> int:
-    """Roughly how many terms are accumulated into one element."""
-    operands = call.operands
-    if not operands or call.is_pointwise:
-        return 1
-    if call.name in _PRODUCTS:
-        return operands[-2].shape[-1]
-    if call.name in _CONVOLUTIONS:
-        return math.prod(call.arguments["weight"].shape[1:])
-    if operands[0].shape != result.shape or not result.dim():
-        return operands[0].numel() // result.numel()
-    if isinstance(dim := call.arguments.get("dim"), int):
-        return result.shape[dim]
-    if "norm" in call.name:  # its statistics, among the results, tell over how many
-        return result.numel() // min(result.shape[:2])
-    return 1
-
-
-def _drift(terms: int, eps: float) -> float:
-    """The relative error of adding terms one by one. Like terms round alike, so it is linear."""
-    return min(math.sqrt(terms) / 4, 8) * eps + terms * min(eps, _EPS32) / 16
+    sums = _in_float64(call.having(**scales), lambda t: _widen(t.abs().to(t.dtype)), results)
+    return [total.abs().double().nan_to_num(0, 0) for total in sums]

@@ -15,6 +15,8 @@ _HUGE = 1e300
 
 def other_indices(call: Call, noise: Noise) -> Tensor | None:
     """The indices that the call returns when its ties are broken another way, if it has any."""
+    if call.name == "mode":
+        return _other_mode(call, noise)
     if call.name not in _RANKING or call.arguments.get("stable"):
         return None
     if not call.name.startswith("arg") and len(call.operator._schema.returns) < 2:
@@ -24,3 +26,10 @@ def other_indices(call: Call, noise: Noise) -> Tensor | None:
     keys = call.arguments["self"].double().nan_to_num(nan, _HUGE, -_HUGE)
     keys = keys + (keys.abs() * 1e-10 + 1 / _HUGE) * noise.order(keys)
     return call.having(self=keys).without_outs().evaluate()[-1]
+
+
+def _other_mode(call: Call, noise: Noise) -> Tensor:
+    values, dim = call.arguments["self"], call.arguments.get("dim", -1)
+    others = values != values.mode(dim, keepdim=True).values
+    ranks = noise.order(values).masked_fill(others, -2)
+    return ranks.argmax(dim, call.arguments.get("keepdim", False))

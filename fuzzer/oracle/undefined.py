@@ -5,7 +5,7 @@ from torch import Tensor
 
 from fuzzer.oracle.call import Call, is_inexact, names, tensors_in
 
-_UNINITIALISED = names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
+UNINITIALISED = names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
 _MAY_OVERFLOW = names("""
     abs add addbmm addcmul addmm addmv addr baddbmm bmm convolution cumprod cumsum dot
     floor_divide div index_add index_put mm mul mv nansum neg pow prod rsub scatter scatter_add
@@ -19,8 +19,6 @@ _SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool
 
 def undefined(call: Call, result: Tensor) -> Tensor | None:
     """A mask that broadcasts to the result, or `None` if all of it is defined."""
-    if call.name in _UNINITIALISED or (call.name == "mode" and result.dtype == torch.int64):
-        return torch.tensor(True)
     if call.name in ("to_copy", "copy"):
         return _cast_out_of_range(call, result)
     if call.name in _LEFT_SHIFTS | _RIGHT_SHIFTS:
@@ -35,13 +33,13 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
 def overlaps(call: Call) -> bool:
     """Whether the call writes to an address twice, or to one that it reads for another element."""
     for target in call.written:
-        if not target.is_contiguous() and len(addresses(target).unique()) < target.numel():
+        if not target.is_contiguous() and addresses(target).unique().numel() < target.numel():
             return True
         for operand in call.operands:
             if _may_collide(operand, target):
                 read, written = addresses(operand), addresses(target)
                 in_step = call.name == "copy" or call.is_pointwise
-                if in_step and read.numel() == written.numel() and read.equal(written):
+                if in_step and read.flatten().equal(written.flatten()):
                     continue
                 if torch.isin(read, written).any():
                     return True
@@ -63,7 +61,8 @@ def traps(call: Call) -> bool:
 def addresses(tensor: Tensor) -> Tensor:
     """Where each element lies in its storage."""
     count = tensor.untyped_storage().nbytes() // tensor.itemsize
-    return torch.arange(count).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    layout = tensor.shape, tensor.stride(), tensor.storage_offset()
+    return torch.arange(count).as_strided(*layout).contiguous()
 
 
 def _may_collide(operand: Tensor, target: Tensor) -> bool:

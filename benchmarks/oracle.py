@@ -1,0 +1,215 @@
+"""How often the oracle raises a false alarm, and how often it catches a small planted error.
+
+python benchmarks/oracle.py --programs 10000
+"""
+
+import argparse
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from fuzzer.backend import Backend, Traits
+from fuzzer.observation import BackendError, observe
+from fuzzer.oracle.call import Call, Intercepting, storage_of
+from fuzzer.oracle.reference import Reference
+from fuzzer.oracle.values import Value
+from fuzzer.subject import Subject
+from fuzzer.verdict import Outcome
+from strategies.programs import programs
+from strategies.render import source
+from strategies.sampling import sample
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+TRAITS = Traits(writes_back=True, keeps_structure=True)
+
+
+class Wider(Intercepting):
+    """Keeps every intermediate in float64, in a shadow of its storage."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shadows: dict[torch.UntypedStorage, Tensor] = {}
+
+    def shadow(self, tensor: Tensor) -> Tensor:
+        if not tensor.is_floating_point():
+            return tensor.clone()
+        storage = tensor.untyped_storage()
+        if storage not in self.shadows or not len(self.shadows[storage]):  # out= may resize
+            self.shadows[storage] = storage_of(tensor).to(torch.float64, copy=True)
+        layout = tensor.shape, tensor.stride(), tensor.storage_offset()
+        return self.shadows[storage].as_strided(*layout)
+
+    def intercept(self, call: Call) -> Any:
+        if call.is_view:
+            return call.run()
+        wide = call.without_outs().map(lambda tensor: self.shadow(tensor).clone())
+        if (dtype := call.arguments.get("dtype")) and dtype.is_floating_point:
+            wide = wide.having(dtype=torch.float64)
+        results = values = call.results(returned := call.run())
+        if call.name not in ("nan_to_num", "nextafter"):  # whose meaning depends on the dtype
+            with suppress(RuntimeError):  # no float64 kernel
+                values = wide.evaluate()
+        for result, value in zip(results, values, strict=True):
+            if result.shape == value.shape:
+                with suppress(RuntimeError):  # a result that overlaps itself
+                    self.shadow(result).copy_(value)
+                    result.copy_(value)
+        return returned
+
+
+class Reordered(Intercepting):
+    """Adds the terms of a sum one by one from the last, and those of a product in reverse."""
+
+    def intercept(self, call: Call) -> Any:
+        given = call.arguments
+        if call.name in ("sum", "mean") and given["self"].is_floating_point() and not call.written:
+            returned = call.run()
+            if returned.is_floating_point() and given["self"].numel() > 1:
+                returned.copy_(self.summed(call, returned))
+            return returned
+        match call.name:
+            case "mm" | "bmm":
+                call = call.having(self=given["self"].flip(-1), mat2=given["mat2"].flip(-2))
+            case "addmm":
+                call = call.having(mat1=given["mat1"].flip(-1), mat2=given["mat2"].flip(-2))
+            case "baddbmm" | "addbmm":
+                call = call.having(batch1=given["batch1"].flip(-1), batch2=given["batch2"].flip(-2))
+            case "convolution" if given["groups"] == 1:
+                channels = 0 if given["transposed"] else 1
+                call = call.having(
+                    input=given["input"].flip(1), weight=given["weight"].flip(channels)
+                )
+            case "softmax" | "log_softmax" if not call.written:
+                return call.having(self=given["self"].flip(given["dim"])).run().flip(given["dim"])
+            case "var" | "std" | "logsumexp" | "linalg_vector_norm" | "prod":
+                dims = given.get("dim")
+                dims = [dims] if isinstance(dims, int) else dims or range(given["self"].dim())
+                call = call.having(self=given["self"].flip(list(dims)))
+        return call.run()
+
+    def summed(self, call: Call, result: Tensor) -> Tensor:
+        operand = call.arguments["self"].to(result.dtype)
+        dims = list(call.arguments.get("dim") or range(operand.dim()))
+        terms = operand.movedim(dims, list(range(len(dims)))).reshape(-1, result.numel()).flip(0)
+        # Like eager, it accumulates 16-bit floats in float32.
+        total = np.add.accumulate(
+            terms.to(torch.promote_types(result.dtype, torch.float32)).numpy()
+        )
+        return torch.from_numpy(total[-1] / (len(terms) if call.name == "mean" else 1)).view(
+            result.shape
+        )
+
+
+class Planted(TorchFunctionMode):
+    """Makes the result of one call wrong: by 0.1% if it is float32, by 1 if it is an integer."""
+
+    def __init__(self, floats: bool, victim: int | None) -> None:
+        super().__init__()
+        self.floats, self.victim, self.candidates = floats, victim, 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if not isinstance(result, Tensor) or not self.suits(result.dtype):
+            return result
+        self.candidates += 1
+        if self.candidates - 1 != self.victim:
+            return result
+        return result * 1.001 if self.floats else result + 1
+
+    def suits(self, dtype: torch.dtype) -> bool:
+        if self.floats:
+            return dtype == torch.float32
+        return not dtype.is_floating_point and dtype != torch.bool
+
+
+def under(mode: Callable[[], Any]) -> Backend:
+    def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+        with mode():
+            return model(*inputs)
+
+    return Backend("benchmark", run, traits=TRAITS)
+
+
+def subjects(dtypes: str, nodes: tuple[int, int], count: int, seed: int) -> Iterator[Subject]:
+    for program in sample(programs(dtypes=dtypes, nodes=nodes), count, seed):
+        yield Subject(source(program))
+
+
+def false_alarms(dtype: str, count: int, seed: int, report: Callable[[Subject, str], None]) -> None:
+    modes = [Reordered] if dtype == "float64" else [Reordered, Wider]
+    judged, alarms = dict.fromkeys(modes, 0), dict.fromkeys(modes, 0)
+    for subject in subjects(dtype, (1, 10), count, seed):
+        reference = Reference(subject)
+        for mode in modes:
+            try:
+                verdict = reference.judge(observe(subject, under(mode)), TRAITS)
+            except BackendError:
+                if reference.excuses():
+                    continue
+                raise
+            judged[mode] += 1
+            if verdict.outcome is Outcome.FAIL:
+                alarms[mode] += 1
+                report(subject, f"{mode.__name__}: {verdict.explanation}")
+    for mode in modes:
+        print(f"{dtype}, {mode.__name__}: {alarms[mode]} alarms in {judged[mode]} programs")
+
+
+def catches(dtypes: str, count: int, seed: int, report: Callable[[Subject, str], None]) -> None:
+    """Counts the programs in which the planted error changes any bit of any result."""
+    choose, floats = random.Random(seed).randrange, dtypes == "float32"
+    changed = caught = 0
+    for subject in subjects(dtypes, (1, 4), count, seed):
+        reference, census = Reference(subject), Planted(floats, None)
+        observe(subject, under(lambda: census))  # noqa: B023
+        if not census.candidates:
+            continue
+        planted = Planted(floats, choose(census.candidates))
+        try:
+            seen = observe(subject, under(lambda: planted))  # noqa: B023
+        except BackendError:
+            continue  # an index that is off by one may be out of range
+        if all(map(Value.is_identical, seen.values.values(), reference.expected.values.values())):
+            continue
+        changed += 1
+        if reference.judge(seen, TRAITS).outcome is Outcome.FAIL:
+            caught += 1
+        else:
+            report(subject, f"missed the error in call {planted.victim}")
+    print(f"{dtypes}, planted: {caught} of {changed} caught ({caught / max(changed, 1):.1%})")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=10_000, help="for each measurement")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=[*FLOATS, "planted"], help="one measurement")
+    parser.add_argument("--keep", type=Path, help="a folder for the programs that are misjudged")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+
+    def report(subject: Subject, complaint: str) -> None:
+        if options.keep:
+            options.keep.mkdir(parents=True, exist_ok=True)
+            path = options.keep / f"{len(list(options.keep.iterdir()))}.py"
+            path.write_text(f"# {complaint}\n{subject.source}")
+
+    for dtype in FLOATS:
+        if options.only in (None, dtype):
+            false_alarms(dtype, options.programs, options.seed, report)
+    if options.only in (None, "planted"):
+        for dtypes in ("float32", "int8,uint8,int16,int32,int64"):
+            catches(dtypes, options.programs, options.seed, report)
+
+
+if __name__ == "__main__":
+    main()
