@@ -1,0 +1,102 @@
+"""What a backend declines is told from what it gets wrong, on the errors that it really raises."""
+
+import pytest
+import torch
+
+from fuzzer.backend import UnavailableError
+from fuzzer.backends import device, inductor, registry
+from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.observation import BackendError, observe
+from fuzzer.subject import Subject
+
+BRANCH = "return x + 1 if x.sum() > 0 else x"
+STATEFUL = "return x + self.steps.add_(1)"
+
+
+def raised(spec, body):
+    try:
+        backend = registry.load(spec)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    source = f"""
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.steps = torch.nn.Buffer(torch.ones(1))
+
+    def forward(self, x):
+        {body}
+
+def get_inputs():
+    return [torch.ones(2, 2)]
+"""
+    with pytest.raises(BackendError) as caught:
+        observe(Subject(source), backend)
+    return backend, caught.value.__cause__
+
+
+@pytest.mark.parametrize(
+    ("spec", "body"),
+    [
+        ("aot-eager", BRANCH),
+        ("inductor", "torch._dynamo.graph_break(); return x + 1"),
+        ("export", BRANCH),
+        ("onnx", BRANCH),
+        ("onnx", "return torch.special.bessel_j0(x)"),
+        ("onnx-legacy", "return torch.special.bessel_j0(x)"),
+        ("onnx-legacy", "return torch.where(x > 0, x.short(), x.short())"),
+        ("onnx-legacy", "return x.bfloat16().tan()"),
+        ("onnx-legacy", STATEFUL),
+        ("openvino", "return torch.special.bessel_j0(x)"),
+        ("openvino", "return x, x.dim()"),
+        ("openvino", STATEFUL),
+        ("torchscript", "return (lambda: x)()"),
+        ("torchscript", "return x.topk(1, largest=None)"),
+        ("torchscript,mode=trace", "return x, x.dim()"),
+        ("lazy", "return torch.special.bessel_j0(x)"),
+    ],
+)
+def test_declines(spec, body):
+    backend, error = raised(spec, body)
+    assert backend.refuses(error), repr(error)
+
+
+def test_an_invalid_graph_is_a_bug():
+    backend, error = raised("onnx-legacy", "return x.long().tan()")
+    assert "INVALID_GRAPH" in str(error) and not backend.refuses(error)
+
+
+def test_a_compiler_that_raises_has_a_bug():
+    def compiler(graph, inputs):
+        raise TypeError("unsupported operand")
+
+    with pytest.raises(Exception, match="unsupported operand") as caught:
+        inductor.run_on(torch.nn.Sequential(torch.nn.ReLU()), [torch.ones(1)], "cpu", compiler)
+    assert not Refusals(inductor.REFUSALS + device.LACKS)(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("message", "declines"),
+    [
+        ("\"addmm_cuda\" not implemented for 'Long'", True),
+        ("MPS does not support cumsum op with int64 input", True),
+        ("... but CPU fallback is disabled by TORCH_NPU_FALLBACK_CPU_DISABLE=1.", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+        ("CUDA error: invalid configuration argument", False),
+        ("Expected all tensors to be on the same device", False),
+    ],
+)
+def test_a_devices_wording(message, declines):
+    assert Refusals(device.REFUSALS)(RuntimeError(message)) == declines
+
+
+def test_a_refusal_is_found_under_what_wraps_it_and_only_at_its_site():
+    with pytest.raises(RuntimeError) as caught:
+        try:
+            {}["key"]
+        except KeyError as error:
+            raise RuntimeError from error
+    assert Refusals((Refusal("LookupError", site="test_refusals.py:test_a"),))(caught.value)
+    assert not Refusals((Refusal("LookupError", site="elsewhere.py"),))(caught.value)

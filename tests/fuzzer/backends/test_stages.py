@@ -1,0 +1,39 @@
+"""A bug planted in one stage shows there, and not before."""
+
+import pytest
+import torch
+
+from fuzzer.backends import registry
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.nn.functional.silu(x)
+
+
+def first_wrong(name):
+    x = torch.arange(3.0)
+    for stage, run in registry.load(name).stages.items():
+        (y,) = torch.utils._pytree.tree_leaves(run(Model().eval(), [x]))
+        if not torch.allclose(y, Model()(x)):
+            return stage
+    return None
+
+
+def test_the_onnx_optimiser(monkeypatch):
+    pytest.importorskip("onnxscript")
+
+    def optimize(program):
+        for node in program.model.graph:
+            node.op_type = node.op_type.replace("Mul", "Add")
+
+    monkeypatch.setattr(torch.onnx.ONNXProgram, "optimize", optimize)
+    assert first_wrong("onnx") == "optimiser"
+
+
+def test_the_decompositions(monkeypatch):
+    from torch._inductor import compile_fx
+
+    table = {torch.ops.aten.silu.default: torch.neg}
+    monkeypatch.setattr(compile_fx, "select_decomp_table", lambda: table)
+    assert first_wrong("inductor") == "decompositions"
