@@ -44,7 +44,7 @@ def _paragraphs(failure: Detail, script: str) -> Iterator[str]:
     yield f"<!-- A draft. Before you file it:\n{todo}-->"
 
     yield "## Describe the bug"
-    symptom = "gives another result than" if failure.kind.is_wrong_result else "fails, unlike"
+    symptom = "disagrees with" if failure.kind.is_wrong_result else "fails, unlike"
     yield f"On the program below, {_code(failure.backend)} {symptom} eager PyTorch on the CPU."
     if failure.trigger:
         yield "The bug needs:"
@@ -107,12 +107,11 @@ def _baseline(failure: Detail) -> str | None:
 
 
 def _comparison(difference: Difference) -> str:
-    lines = [
-        difference.summary,
-        f"expected {difference.expected_type}, got {difference.actual_type}",
-    ]
+    lines = [difference.summary]
     if difference.elements:
-        rows = [("index", "expected", "actual", "allowed error", "")] + [
+        rows = [("index", "expected", "actual", "allowed error", "")]
+        rows += [("type", difference.expected_type, difference.actual_type, "", "")]
+        rows += [
             (str(list(e.index)), e.expected, e.actual, e.allowed, "wrong" if e.wrong else "")
             for e in difference.elements
         ]
