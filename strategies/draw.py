@@ -262,6 +262,8 @@ class Draw(Choices):
     def _input(
         self, shape: Shape, dtype: torch.dtype, within: Bounds, writable: bool = False
     ) -> Tensor:
+        if math.prod(shape) > max(map(math.prod, _LARGEST)):
+            raise UnfitError("the operand would be too large")
         palette = self.mood.palette
         if palette != "moderate" and self.chance(0.25):
             palette = "moderate"

@@ -78,7 +78,7 @@ def hardtanh(draw: Draw) -> Drawn:
 @family.operator(nn.Threshold, "torch.threshold")
 def threshold(draw: Draw) -> Drawn:
     drawn = _rectifier(draw)
-    return dict(drawn, threshold=draw.scalar(drawn["input"]), value=draw.scalar(drawn["input"]))
+    return dict(drawn, threshold=draw.element(drawn["input"]), value=draw.element(drawn["input"]))
 
 
 @family.operator(nn.RReLU)

@@ -115,8 +115,16 @@ family.add("logaddexp", _floats)
 family.add("logaddexp2", _floats)
 family.add("copysign", binary(scalars="right"))
 family.add("xlogy", binary(scalars="right", right=POSITIVE), "torch.special.xlogy")
-family.add("gcd", binary(INTEGERS, scalars="none"))
-family.add("lcm", binary(INTEGERS, scalars="none"))
+
+
+def _small_integers(draw: Draw) -> Drawn:
+    """Even int8 holds their product."""
+    input = draw.tensor(INTEGERS, within=(-11, 11))
+    return dict(input=input, other=draw.operand(input, INTEGERS, within=(-11, 11)))
+
+
+family.add("gcd", _small_integers)
+family.add("lcm", _small_integers)
 
 
 @family.operator()
@@ -132,9 +140,7 @@ def heaviside(draw: Draw) -> Drawn:
 
 
 def _bound(draw: Draw, input: Tensor, as_tensor: bool) -> Any:
-    if as_tensor:
-        return draw.operand(input)
-    return draw.scalar(input, UNBOUNDED if input.dtype.is_signed else (0, None))
+    return draw.operand(input) if as_tensor else draw.element(input)
 
 
 @family.operator("clip", common=True)

@@ -10,7 +10,7 @@ from strategies.operators.elementwise import binary, unary
 family = Family(__name__)
 
 
-def _element(draw: Draw, tensor: Tensor) -> float:
+def _member(draw: Draw, tensor: Tensor) -> float:
     """A number that `tensor` holds, so that equality, where `<` and `<=` part, comes up."""
     if not tensor.numel():
         return 0
@@ -22,7 +22,7 @@ def _comparison(draw: Draw) -> Drawn:
     if not draw.chance(0.15):
         return binary()(draw)
     input = draw.tensor(ALL)
-    return dict(input=input, other=_element(draw, input))
+    return dict(input=input, other=_member(draw, input))
 
 
 family.add("eq", _comparison, "{input} == {other}", common=True)
@@ -51,11 +51,11 @@ def isclose(draw: Draw) -> Drawn:
     )
 
 
-@family.operator(renames={"elements": "input", "test_element": "test_elements"})
+@family.operator(renames={"elements": "input", "element": "input", "test_element": "test_elements"})
 def isin(draw: Draw) -> Drawn:
     input = draw.tensor(NUMBERS, (0, 3))
     if draw.chance(0.25):
-        return dict(input=input, test_elements=_element(draw, input), invert=draw.flag())
+        return dict(input=input, test_elements=_member(draw, input), invert=draw.flag())
     tests = draw.like(input, draw.shape((0, 2)) if draw.chance(0.8) else (draw.integer(10, 40),))
     unique = all(len(tensor.unique()) == tensor.numel() for tensor in (input, tests))
     return dict(

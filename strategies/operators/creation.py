@@ -9,12 +9,14 @@ from torch import Tensor
 from strategies.catalogue import Drawn, Family, Rule
 from strategies.choices import OMIT
 from strategies.draw import Draw
-from strategies.dtypes import ALL, BOOL, FLOATS, INTEGERS, NUMBERS, Dtypes
+from strategies.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, Dtypes
 from strategies.operators.casts import memory_format
 from strategies.program import Shape
 from strategies.spelling import Function
 
 family = Family(__name__)
+
+_INFERRED: Dtypes = (torch.float32, torch.int64, torch.bool)  # from Python numbers
 
 
 def _options(draw: Draw, among: Dtypes = ALL) -> Drawn:
@@ -29,14 +31,17 @@ def _size(draw: Draw) -> Shape:
     return tuple(draw.pool[-1].shape) if draw.pool and draw.chance(0.6) else draw.shape()
 
 
+def _length(draw: Draw) -> int:
+    return draw.shape(1)[0]
+
+
 def _fill(draw: Draw, dtype: torch.dtype | None) -> Any:
     """A number that `dtype` can hold. A fraction is truncated, and None infers the dtype."""
     if dtype is None:
-        dtype = draw.dtype((torch.float32, torch.int64, torch.bool), evenly=True)
+        dtype = draw.dtype(_INFERRED, evenly=True)
     elif dtype not in FLOATS and draw.chance(0.2):
         return draw.pick(2.7, 0.5, 1.0)
-    bounds = (-6e4, 6e4) if dtype == torch.float16 else (None if dtype.is_signed else 0, None)
-    return draw.scalar(torch.empty(0, dtype=dtype), bounds)
+    return draw.element(torch.empty(0, dtype=dtype))
 
 
 def _sized(draw: Draw) -> Drawn:
@@ -75,7 +80,9 @@ family.add("new_full", _filled(_new))
 @family.operator(common=True)
 def arange(draw: Draw) -> Drawn:
     options = _options(draw, NUMBERS)
-    count = 0 if draw.mood.empty else draw.shape(1)[0]
+    count = _length(draw)
+    if options["dtype"] and options["dtype"].itemsize <= 2:
+        count = min(count, 40)  # so that the last element fits
     if draw.chance(0.35):
         return dict(end=count if options["dtype"] else draw.pick(count, count + 0.5), **options)
     unsigned, whole = options["dtype"] == torch.uint8, options["dtype"] in INTEGERS
@@ -91,8 +98,9 @@ def arange(draw: Draw) -> Drawn:
 
 def _spaced(draw: Draw, dtypes: Dtypes) -> Drawn:
     options = _options(draw, dtypes)
-    ends = (0, 1, 3, 2.5) if options["dtype"] == torch.uint8 else (0, 1, 3, 2.5, -1.0, -2, 0.1)
-    steps = 0 if draw.mood.empty else draw.shape(1)[0]
+    ends = (0, 1, 3, 2.5) if options["dtype"] == torch.uint8 else (0, 1, 3, 2.5, -1.0, -2, 0.25)
+    # Truncation would show how a step was rounded, so for integers each step is exact.
+    steps = draw.pick(3, 2, 5, 1, 9, 17) if options["dtype"] in INTEGERS else _length(draw)
     return dict(start=draw.pick(*ends), end=draw.pick(4, *ends), steps=steps, **options)
 
 
@@ -120,7 +128,7 @@ family.add("triu_indices", _triangle)
 
 
 def _window(draw: Draw) -> Drawn:
-    return dict(window_length=draw.shape(1)[0], periodic=draw.flag(), **_options(draw, FLOATS))
+    return dict(window_length=_length(draw), periodic=draw.flag(), **_options(draw, FLOATS))
 
 
 family.add("hann_window", _window)
@@ -139,13 +147,8 @@ def _data(draw: Draw, dtype: torch.dtype | None) -> Any:
     shape = _size(draw)
     if math.prod(shape) > 16 or len(shape) > 3:
         shape = (draw.size(),)
-    return draw.values(shape, dtype or draw.dtype((*FLOATS[:1], *INTEGERS[:1], *BOOL))).tolist()
-
-
-def _rounded(data: Any) -> Any:
-    if isinstance(data, list):
-        return [_rounded(item) for item in data]
-    return round(data, 2) if isinstance(data, float) else data
+    data = draw.values(shape, dtype or draw.dtype(_INFERRED))
+    return (data.double().round(decimals=2) if data.is_floating_point() else data).tolist()
 
 
 def _from_data(data: object, *, dtype: object = None, device: object = None) -> None:
@@ -165,13 +168,13 @@ def _new_from_data(
 )
 def tensor(draw: Draw) -> Drawn:
     options = _options(draw)
-    return dict(data=_rounded(_data(draw, options["dtype"] or None)), **options)
+    return dict(data=_data(draw, options["dtype"] or None), **options)
 
 
 @family.operator(Function("Tensor.new_tensor", like=_new_from_data))
 def new_tensor(draw: Draw) -> Drawn:
     input, options = draw.tensor(ALL), _options(draw)
-    return dict(input=input, data=_rounded(_data(draw, options["dtype"] or input.dtype)), **options)
+    return dict(input=input, data=_data(draw, options["dtype"] or input.dtype), **options)
 
 
 @family.operator()

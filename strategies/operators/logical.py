@@ -11,7 +11,7 @@ family = Family(__name__)
 
 
 def _truths(draw: Draw) -> Drawn:
-    return binary(draw.pick(ALL, BOOL + INTEGERS[:1]), scalars="none")(draw)
+    return binary(draw.pick(ALL, BOOL), scalars="none")(draw)
 
 
 family.add("logical_not", unary(), common=True)
@@ -21,7 +21,7 @@ family.add("logical_xor", _truths)
 
 
 def _bits(draw: Draw) -> Drawn:
-    input = draw.tensor(draw.pick(EXACT, BOOL + INTEGERS[:1]))
+    input = draw.tensor(draw.pick(EXACT, EXACT, BOOL))
     if not draw.chance(0.3):
         return dict(input=input, other=draw.operand(input, EXACT))
     number = draw.pick(True, False) if input.dtype in BOOL else draw.pick(1, 3, 0, 6, -1, -4, 127)

@@ -19,6 +19,8 @@ def _axes(draw: Draw, input: Tensor, *, several: bool, whole: float = 0.25) -> D
     """`dim` and `keepdim`, or with probability `whole` neither."""
     if draw.chance(whole):
         return {}
+    if several and whole and draw.chance(0.04):
+        return dict(dim=(), keepdim=draw.flag())  # every axis for `sum`, but none for `any`
     dim = draw.dims(input) if several and draw.chance(0.45) else draw.dim(input)
     return dict(dim=dim, keepdim=draw.flag())
 
@@ -107,7 +109,7 @@ def _spread(draw: Draw) -> Drawn:
     """The correction leaves a degree of freedom, except in programs meant to hold NaN."""
     drawn = _open_ended(_reduction(FLOATS, several=True))(draw)
     input, dim = drawn["input"], drawn.get("dim")
-    dims = range(input.ndim) if dim is None else dim if isinstance(dim, tuple) else (dim,)
+    dims = (dim,) if isinstance(dim, int) else dim or range(input.ndim)
     count = math.prod(input.shape[d] for d in dims) if input.ndim else 1
     options: list[tuple[float, Drawn]] = [
         *[(1, {})] * 3,
@@ -169,7 +171,7 @@ def dist(draw: Draw) -> Drawn:
 @family.operator()
 def quantile(draw: Draw) -> Drawn:
     drawn = _open_ended(_reduction(WIDE_FLOATS))(draw)
-    q: Any = draw.pick(0.5, 0.25, 0.0, 1.0, 0.9)
+    q: Any = draw.pick(0.5, 0.25, 0.0, 1.0, 0.875)
     if draw.chance(0.3):
         shape = draw.pick((draw.size(),), ())
         q = draw.constant(draw.values(shape, drawn["input"].dtype, (0, 1)))

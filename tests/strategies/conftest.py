@@ -1,0 +1,24 @@
+from copy import copy
+from functools import cache
+from itertools import islice, tee
+
+import pytest
+
+from strategies.programs import programs
+from strategies.sampling import stream
+
+_PATIENCE = 2000
+
+
+@pytest.fixture(scope="session")
+def programs_of():
+    """Short programs of one operator, drawn as they are read and kept for the next test.
+
+    A test stops reading once it has seen what it looks for, so only a failure reads them all.
+    """
+
+    @cache
+    def kept(operator):
+        return tee(islice(stream(programs(ops=[operator], nodes=(1, 2)), seed=0), _PATIENCE), 1)[0]
+
+    return lambda operator: copy(kept(operator))
