@@ -35,8 +35,6 @@ def run_imported(
     generated = translate(to_relax(model, inputs, importer, keep_params)).build()
     try:
         return generated(*inputs)
-    except IndexError:
-        raise  # the graph itself reads out of bounds
     except Exception as error:
         raise NotImplementedError(f"torch cannot run the generated source: {error}") from error
 

@@ -12,12 +12,15 @@ CAPTURES = re.compile(
 )
 
 IMPORTER = r"/tvm/relax/frontend/torch/\w+.py:"
-DECLINES = r"(?i)unsupported|not (yet )?(support|handled|implemented|accepted)|only supports?\b"
+DECLINES = r"(?i)unsupported|not (yet )?(supported|accepted)|only accepts"
 
+# No TypeError is listed: Python's own "unsupported operand" is a slip in the importer.
 LISTED = Refusals(
     (
         Refusal("NotImplementedError"),
-        Refusal("Exception", site="/tvm/", text=DECLINES),
+        Refusal("AssertionError", site=IMPORTER, text=DECLINES),
+        Refusal("ValueError", site=IMPORTER, text=DECLINES),
+        Refusal("InternalError", site=r"/sort\.cc:", text="^Unsupported (in|out)put dtype"),
         Refusal("AssertionError", site=IMPORTER + "_interpolate$"),  # antialias, recomputed scales
         Refusal("AssertionError", site=IMPORTER + "from_fx$", text="^Provided inputs"),  # defaults
         Refusal("ValueError", site=IMPORTER + "_scaled_dot_product_attention$"),  # other ranks

@@ -1,6 +1,7 @@
 """Relax's array operators that take more than one torch call. Generated source holds them."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -60,12 +61,12 @@ def strided_slice(x: Tensor, axes: tuple[int, ...], *bounds: tuple[int, ...]) ->
 
 
 def take(x: Tensor, index: Tensor, *, axis: int | None, shape: tuple[int, ...]) -> Tensor:
-    """A negative index does not count from the end: it is out of bounds."""
+    """A negative index is out of bounds too. What is read there is junk, which may go unused."""
     x, axis = (x.flatten(), 0) if axis is None else (x, axis)
-    index = index.flatten().long()
-    if ((index < 0) | (index >= x.shape[axis])).any():
-        raise IndexError(f"take reads outside an axis of size {x.shape[axis]}")
-    return x.index_select(axis, index).reshape(shape)
+    size, index = x.shape[axis], index.flatten().long()
+    junk = torch.nan if x.is_floating_point() else 113
+    x = F.pad(x.movedim(axis, -1), (0, 1), value=junk).movedim(-1, axis)
+    return x.index_select(axis, index.where((index >= 0) & (index < size), size)).reshape(shape)
 
 
 def topk(

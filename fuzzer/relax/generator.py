@@ -88,7 +88,7 @@ class _Writer:
             case ir.Array():
                 items = [self.text(item) for item in value]
                 return f"({', '.join(items)}{',' * (len(items) == 1)})"
-            case tirx.IntImm() | tirx.FloatImm():
+            case tirx.IntImm() | tirx.FloatImm() | ir.StringImm():
                 return self.text(value.value)
             case DataType():
                 return f"torch.{value}"

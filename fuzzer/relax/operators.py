@@ -50,6 +50,7 @@ OPERATORS: dict[str, Spelling] = {
     "log_add_exp": "torch.logaddexp({0}, {1})",
     "mod": "torch.fmod({0}, {1})",
     "where": "torch.where({0}, {1}, {2})",
+    "assert_op": "torch._assert_async({0})",
     # Creation
     "arange": "torch.arange({0}, {1}, {2}, dtype={dtype})",
     "eye": "torch.ones({shape}, dtype={dtype}).tril({2}).triu({2})",

@@ -159,6 +159,7 @@ FAMILIES = {
     ],
 }
 SHUFFLE = "nn.pixel_shuffle(im2, 2)"
+ASSERTION = "assert_op(min(take(p, rows, 0)), format='all true')"
 
 
 def graph(*expressions):
@@ -189,8 +190,15 @@ def test_pixel_shuffle_which_tvm_0_27_cannot_compile_agrees_with_eager():
     assert torch.equal(shuffled, torch.pixel_shuffle(INPUTS["im2"], 2))
 
 
+def test_an_assertion_in_the_graph_is_checked():
+    generated = translate(graph(ASSERTION)).build()
+    generated(*{**INPUTS, "rows": torch.tensor([0, 1, 1])}.values())
+    with pytest.raises(RuntimeError):
+        generated(*INPUTS.values())
+
+
 def test_those_graphs_hold_every_operator_in_the_table():
-    (block,) = graph(SHUFFLE, *(text for texts in FAMILIES.values() for text in texts))[
+    (block,) = graph(SHUFFLE, ASSERTION, *(text for texts in FAMILIES.values() for text in texts))[
         "main"
     ].body.blocks
     calls = [binding.value for binding in block.bindings if isinstance(binding.value, relax.Call)]
@@ -211,9 +219,8 @@ def test_what_the_table_cannot_say_is_refused_by_name(text, cause):
 
 
 def test_a_negative_index_is_out_of_bounds_as_it_is_in_relax():
-    generated = translate(graph("take(x, const([-1]), 0)")).build()
-    with pytest.raises(IndexError):
-        generated(*INPUTS.values())
+    (taken,) = translate(graph("take(c4, const([-1, 3, 4]), 0)")).build()(*INPUTS.values())
+    assert taken.isnan().tolist() == [True, False, True]
 
 
 def test_a_weight_used_twice_is_stored_once():
