@@ -1,5 +1,6 @@
 """A backend on the bench: it runs subjects in a sandbox, and judges them against eager."""
 
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -155,8 +156,11 @@ class Bench:
         return attempt
 
     def _verdict(self, reference: "Reference", attempt: tasks.Attempt) -> Verdict:
-        if not isinstance(attempt.result, Verdict):
-            return reference.judge(attempt.result, self.traits)
-        if attempt.result.kind in (Kind.ERROR, Kind.CRASH) and (excuse := reference.excuses()):
-            return Verdict(Outcome.UNDEFINED, None, excuse, log=attempt.result.log)
-        return attempt.result
+        result, traits = attempt.result, self.traits
+        try:
+            if not isinstance(result, Verdict):
+                return reference.judge(result, traits)
+            excuse = result.kind in (Kind.ERROR, Kind.CRASH) and reference.excuses()
+        except Exception as error:
+            raise Fault(traceback.format_exc()) from error
+        return Verdict(Outcome.UNDEFINED, None, excuse, log=result.log) if excuse else result

@@ -5,6 +5,7 @@ exception for the worker to raise. `None` in place of a task asks the host for a
 """
 
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -13,14 +14,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
+from pathlib import Path
 from typing import Any
 
 from fuzzer.backend import UnavailableError
 from fuzzer.sandbox.errors import Fault
 from strategies.errors import InputError
 
-# Makes a process print where it is, and die.
-LAST_WORDS = signal.SIGUSR1
+LAST_WORDS = signal.SIGUSR1  # makes a process write where it is, and die
+STACK_FILE = "stack.txt"  # apart from the output, whose end a deep stack would push out
 
 
 def send(connection: Connection, message: object) -> None:
@@ -41,11 +43,12 @@ def fork(body: Callable[[], None]) -> int:
         os._exit(1)
 
 
-def main(control: Connection) -> None:
+def main(control: Connection, scratch: Path) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    faulthandler.enable()
+    stack = os.open(scratch / STACK_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.enable(stack)
     signal.signal(LAST_WORDS, signal.SIG_DFL)
-    faulthandler.register(LAST_WORDS, chain=True)
+    faulthandler.register(LAST_WORDS, stack, chain=True)
     import torch
 
     torch.set_num_threads(1)
@@ -53,6 +56,7 @@ def main(control: Connection) -> None:
         if task is not None:
             _answer(control, task)
             continue
+        gc.freeze()  # or the runner's collector would touch, and so copy, all of the host's objects
         with Connection(recv_handle(control)) as connection:
             runner = fork(partial(_serve, connection, control))
         send(control, (os.getpid(), runner))

@@ -60,7 +60,7 @@ def main(control: Connection, scratch: Path) -> int:
     if sys.platform == "linux":  # adopt the children that start a session of their own
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     scratch.mkdir(mode=0o700)
-    host_pid = host.fork(lambda: host.main(control))
+    host_pid = host.fork(lambda: host.main(control, scratch))
     control.close()
     # A service manager signals every process at once, and one must stay to clean up.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

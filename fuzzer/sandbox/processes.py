@@ -17,13 +17,14 @@ import psutil
 
 from fuzzer.sandbox import keeper
 from fuzzer.sandbox.errors import Died, Stopped
-from fuzzer.sandbox.host import LAST_WORDS, send
+from fuzzer.sandbox.host import LAST_WORDS, STACK_FILE, send
 from fuzzer.sandbox.scratch import Scratch
 from fuzzer.verdict import Kind
 
 T = TypeVar("T")
 
-OUTPUT_KEPT = 6000  # bytes
+OUTPUT_KEPT = 4000  # bytes
+STACK_KEPT = 20  # lines, the deepest frame first
 SCRATCH_LIMIT = 2 << 30  # bytes of files that one runner may write
 _POLL = 0.05  # seconds between looks at the clock, the memory and `stop`
 _SURVEY = 0.5  # seconds between the dearer looks for children and files
@@ -90,8 +91,8 @@ class Sandbox:
 
     @property
     def has_runner(self) -> bool:
-        # The host speaks unasked only to say that its runner has ended.
-        return self._runner is not None and not self._control.poll()
+        # Between tasks, either connection stirs only when the runner has ended.
+        return self._runner is not None and not wait([self._runner, self._control], 0)
 
     def call_host(self, task: Callable[[], T], limits: Limits) -> T:
         """Run a task in the host, so that every later runner inherits its effects."""
@@ -127,17 +128,25 @@ class Sandbox:
                 memory += psutil.Process(pid).memory_info().rss
         return Usage(memory, self._files, len(self._watched))
 
+    def output(self) -> str:
+        """The end of what was printed since the last call of this."""
+        self._drain()
+        tail, self._tail = self._tail, b""
+        return tail.decode(errors="replace")
+
     def retire(self) -> None:
         """End the runner, with the children and the files that it left."""
         if self._runner is None:
             return
         keeper.kill_members(self._keeper.pid, spare=self._hosts)
+        self._stack()  # drops that of a crash while idle
         self._reap()
 
     def close(self) -> None:
         if self._control.closed:
             return
         keeper.kill_members(self._keeper.pid)
+        self._drain()
         for stream in (self._keeper.stdin, self._output, self._control, self._runner):
             if stream is not None:
                 stream.close()
@@ -160,7 +169,7 @@ class Sandbox:
         self._runner, self._watched = ours, {self._runner_pid}
 
     def _call(self, connection: Connection, task: Callable[[], T], limits: Limits) -> T:
-        self.output()  # of earlier tasks
+        self.output()  # drops that of earlier tasks
         deadline = time.monotonic() + limits.seconds
         with suppress(OSError):  # found out below
             send(connection, task)
@@ -196,18 +205,16 @@ class Sandbox:
         for pid in [self._runner_pid] if self._runner else keeper.members(self._keeper.pid):
             with suppress(OSError):
                 os.kill(pid, LAST_WORDS)
-        self._drain()
         self._control.poll(0.5)
-        raise Died(*cause, log=self.output())
+        raise Died(*cause, log=self._stack())
 
     def _crash(self) -> Died:
         """Why the runner, or else the host, has ended."""
-        code = None
+        code, log = None, ""
         if self._runner is not None:
             self._control.poll(1)  # its connection closes just before it ends
             keeper.kill_members(self._keeper.pid, spare=self._hosts)
-        log = self.output()
-        if self._runner is not None:
+            log = self._stack()
             code = self._reap()
         if code is None:
             with suppress(subprocess.TimeoutExpired):
@@ -237,8 +244,12 @@ class Sandbox:
         if not self._output.closed:
             self._tail = (self._tail + (self._output.read(1 << 20) or b""))[-OUTPUT_KEPT:]
 
-    def output(self) -> str:
-        """The end of what was printed since the last call of this."""
-        self._drain()
-        tail, self._tail = self._tail, b""
-        return tail.decode(errors="replace")
+    def _stack(self) -> str:
+        """Where Python was when the process died."""
+        try:
+            with (self.scratch.path / STACK_FILE).open("r+", errors="replace") as file:
+                lines = file.read().partition("\nExtension modules")[0].splitlines(keepends=True)
+                file.truncate(0)
+        except OSError:  # the keeper has cleaned up
+            return ""
+        return "".join(lines[:STACK_KEPT])

@@ -38,10 +38,12 @@ class Scratch:
 
     def sweep(self) -> None:
         """Remove what runs have left. A compiler that was killed may have left half a file."""
-        for path, _ in self._entries():
-            if path not in self._kept:
-                with suppress(OSError):
-                    (os.rmdir if os.path.isdir(path) else os.unlink)(path)  # noqa: PTH112
+        for path in (Path(name) for name, _ in self._entries() if name not in self._kept):
+            with suppress(OSError):
+                if path.is_dir() and not path.is_symlink():
+                    path.rmdir()
+                else:
+                    path.unlink()
 
     def restore(self, build: str) -> None:
         """Bring in what `save` kept for this build. Without it a start is only slower."""

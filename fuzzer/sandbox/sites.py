@@ -89,12 +89,14 @@ def _raises_itself(entry: TracebackType) -> bool:
 
 
 def _gist(message: str) -> str:
-    """The part that names the cause: a compiler's first error, or the first paragraph.
+    """The part that names the cause: a compiler's first error, a traceback's end, or the start.
 
     OpenVINO starts with a line for each layer that passed the exception on.
     """
     if diagnostic := _DIAGNOSTIC.search(message):
         return diagnostic[0][3:]
+    if re.search(r"Traceback.*most recent call last", message):  # TorchScript quotes one
+        return message.strip().splitlines()[-1]
     paragraph = message.strip()[:4000].partition("\n\n")[0]
     return re.sub(r"^(Exception from \S+\n)+(?=.*:\d+)", "", paragraph)
 

@@ -1,7 +1,6 @@
 """What is done inside a sandbox. The worker imports this to name a task, so torch comes late."""
 
 import time
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
@@ -104,7 +103,9 @@ def attempt(name: str, subject: Subject, stage: str | None = None, record: bool 
             nonlocal seconds, kernels
             started = time.perf_counter()
             try:
-                with recording() if record else nullcontext([]) as kernels:
+                if not record:
+                    return run(*arguments, **settings)
+                with recording() as kernels:
                     return run(*arguments, **settings)
             finally:
                 seconds += time.perf_counter() - started

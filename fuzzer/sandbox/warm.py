@@ -26,6 +26,10 @@ _SENT = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 _USED_UP = {"memory", "disk"}
 
 
+class _Killed(UnavailableError):
+    """The sandbox was sent a signal as it got ready, which need not be the backend's doing."""
+
+
 class WarmSandbox:
     def __init__(self, target: Target, stop: Callable[[], bool]) -> None:
         self._target = target
@@ -40,7 +44,10 @@ class WarmSandbox:
 
     @property
     def description(self) -> Description:
-        return self._description or self._start()
+        if self._description is None:
+            self._ready(fresh=False)
+        assert self._description
+        return self._description
 
     def attempt(self, task: Callable[[], Attempt], seconds: float, fresh: bool) -> Attempt:
         """Run a subject. A death that may have another cause counts only if it happens again."""
@@ -56,17 +63,10 @@ class WarmSandbox:
         return self._set_up(self._sandbox.call, task)
 
     def canary(self) -> None:
-        if self._is_up:
-            self._pass_canary()
-        else:
-            self._start()
+        self._ready(fresh=True, canary=True)
 
     def close(self) -> None:
         self._sandbox.close()
-
-    @property
-    def _is_up(self) -> bool:
-        return self._description is not None and self._sandbox.alive
 
     def _attempt(self, task: Callable[[], Attempt], seconds: float, fresh: bool) -> Attempt:
         self._ready(fresh)
@@ -80,7 +80,7 @@ class WarmSandbox:
         if isinstance(verdict, Verdict) and verdict.outcome is Outcome.FAIL:
             self._require_disk_space()
             if output := self._sandbox.output():
-                log = f"{verdict.log}\nThe end of the backend's output:\n{output}"
+                log = f"{verdict.log}\nThe end of the backend's output:\n{output}".lstrip()
                 attempt = replace(attempt, result=replace(verdict, log=log))
             if not self.description.survives_errors:
                 self._sandbox.retire()
@@ -103,16 +103,22 @@ class WarmSandbox:
         if shutil.disk_usage(folder).free < _DISK_FULL:
             raise UnavailableError(f"The disk that holds {folder} is full. Free it, or set TMPDIR.")
 
-    def _ready(self, fresh: bool) -> None:
-        if not self._is_up:
+    def _ready(self, fresh: bool, canary: bool = False) -> None:
+        try:
+            if self._description is None or not self._sandbox.alive:
+                self._start()
+            elif canary or not self._sandbox.has_runner or (fresh and self._runs):
+                self._retire()
+                if canary or not self._host_is_warm:
+                    self._pass_canary()
+        except _Killed:
             self._start()
-        elif not self._sandbox.has_runner or (fresh and self._runs):
-            self._sandbox.retire()
-            self._runs = 0
-            if not self._host_is_warm:
-                self._pass_canary()
 
-    def _start(self, warm_host: bool = True) -> Description:
+    def _retire(self) -> None:
+        self._sandbox.retire()
+        self._runs = 0
+
+    def _start(self, warm_host: bool = True) -> None:
         if self._description is not None or not self._sandbox.alive:
             self._replace_sandbox()
         self._description = None
@@ -122,7 +128,7 @@ class WarmSandbox:
             self._replace_sandbox()  # each runner must load the backend for itself
             self._set_up(self._sandbox.call_host, tasks.preload)
         description = self._set_up(self._sandbox.call, partial(tasks.describe, name))
-        self._sandbox.retire()
+        self._retire()
         build = f"{name} {description.profile}"
         self._sandbox.scratch.restore(build)
         self._host_is_warm = loading.forks and warm_host
@@ -130,7 +136,8 @@ class WarmSandbox:
             try:
                 self._sandbox.call_host(self._canary_task(self._canaries[0]), self._setup)
             except Died:
-                return self._start(warm_host=False)
+                self._start(warm_host=False)
+                return
         self._pass_canary()
         self._idle_memory = self._sandbox.usage().memory
         if self._idle_memory > self._target.memory:
@@ -140,7 +147,6 @@ class WarmSandbox:
         self._sandbox.scratch.keep()
         self._sandbox.scratch.save(build)
         self._description = description
-        return description
 
     def _replace_sandbox(self) -> None:
         self._sandbox.close()
@@ -150,17 +156,16 @@ class WarmSandbox:
         try:
             return call(task, self._setup)
         except Died as death:
-            raise UnavailableError(f"Loading {self._target.backend}, it {death}.") from death
+            cause = f"Loading {self._target.backend}, it {death}."
+            raise self._unavailable(cause, last=death.verdict) from death
 
     def _canary_task(self, expression: str) -> Callable[[], Verdict]:
         return partial(tasks.canary, self._target, CANARIES[expression])
 
     def _pass_canary(self) -> None:
-        """In a new runner. A backend that declines every canary cleanly is narrow, not broken."""
+        """A backend that declines every canary cleanly is narrow, and not broken."""
         failures: dict[str, Verdict] = {}
         for expression in self._canaries:
-            self._sandbox.retire()
-            self._runs = 0
             try:
                 verdict = self._sandbox.call(self._canary_task(expression), self._setup)
             except Died as death:
@@ -170,14 +175,20 @@ class WarmSandbox:
                 return
             if verdict.outcome is Outcome.FAIL:
                 failures[expression] = verdict
+            if verdict.kind is Kind.ERROR:
+                self._retire()  # a device may be of no use after an error
             hangs = sum(failure.kind is Kind.TIMEOUT for failure in failures.values())
             if hangs > 1 or not self._sandbox.alive:
                 break
         if failures:
-            self._sandbox.close()
-            self._require_disk_space()
-            expression, verdict = next(iter(failures.items()))
-            raise UnavailableError(
+            expression, first = next(iter(failures.items()))
+            raise self._unavailable(
                 f"{self._target.backend} fails on a trivial program, `{expression}`: "
-                f"{verdict.explanation}"
+                f"{first.explanation}",
+                last=verdict,
             )
+
+    def _unavailable(self, cause: str, last: Verdict) -> UnavailableError:
+        self._sandbox.close()
+        self._require_disk_space()
+        return _Killed(cause) if last.site in _SENT else UnavailableError(cause)

@@ -43,25 +43,35 @@ def check(
     """
     from fuzzer.bench import Bench, Fault
 
-    codes = []
+    codes: list[int] = []
     with closing(Bench(Target(backend, timeout, memory, rtol, atol, expect_kernel))) as bench:
-        for file in files:
-            try:
+        try:
+            for file in files:
                 codes.append(_check_file(bench, file, json))
-            except (InputError, UnavailableError, Fault) as error:
-                problem = f"a fault in torchdissent:\n{error}" if type(error) is Fault else error
-                err.print(f"error: {problem}")
-                codes.append(2 if isinstance(error, InputError) else CANNOT_JUDGE)
-                if json:
-                    unjudged = {"verdict": None, "kind": None, "error": str(problem)}
-                    print_json({"file": str(file), "backend": backend, **unjudged})
+        except (UnavailableError, Fault) as error:
+            problem = f"A fault in torchdissent:\n{error}" if type(error) is Fault else str(error)
+            _report_unjudged(bench, files[len(codes) :], problem, json)
+            codes.append(CANNOT_JUDGE)
     raise Exit(min(codes, key=_WORST_FIRST.index))
 
 
+def _report_unjudged(bench: "Bench", files: list[Path], problem: str, json: bool) -> None:
+    err.print(f"error: {problem}")
+    for file in files if json else []:
+        line = {"file": str(file), "backend": bench.target.backend, "verdict": None, "kind": None}
+        print_json({**line, "error": problem})
+
+
 def _check_file(bench: "Bench", file: Path, json: bool) -> int:
-    subject = read_subject(file)
+    try:
+        subject = read_subject(file)
+        with redirect_stdout(sys.stderr):  # the model may print
+            bench.reference(subject)
+    except InputError as error:
+        _report_unjudged(bench, [file], str(error), json)
+        return 2
     rate = stage = None
-    with redirect_stdout(sys.stderr):  # the model may print
+    with redirect_stdout(sys.stderr):
         verdict = bench.judge(subject, fresh=True)
         if verdict.outcome is Outcome.FAIL:
             verdict, rate = bench.confirm(subject, first=verdict)

@@ -11,7 +11,7 @@ from service.cli.options import out
 CANNOT_JUDGE = 125  # the exit status at which `git bisect run` skips a commit
 _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red"}
 _DIFFERENCES_SHOWN = 5
-_LOG_LINES_SHOWN = 25
+_LOG_HEAD, _LOG_TAIL = 8, 16  # lines: a crash shows its deepest frames first, and an error last
 
 
 def exit_code(verdict: Verdict) -> int:
@@ -38,7 +38,10 @@ def print_verdict(verdict: Verdict) -> None:
         out.print(f"  and {more} more")
     if verdict.outcome is Outcome.FAIL and verdict.site:
         out.print(f"  site: {inert(verdict.site)}")
-        for line in verdict.log.strip().splitlines()[-_LOG_LINES_SHOWN:]:
+        lines = verdict.log.strip().splitlines()
+        if len(lines) > _LOG_HEAD + _LOG_TAIL:
+            lines[_LOG_HEAD:-_LOG_TAIL] = ["…"]
+        for line in lines:
             out.print(f"  | {inert(line)}", style="dim")
 
 
