@@ -1,4 +1,4 @@
-"""The choices that shape a program. Each is one Hypothesis draw, and shrinks to its first option."""
+"""The choices that shape a program. Each is a Hypothesis draw that shrinks to the first."""
 
 from bisect import bisect
 from collections.abc import Mapping, Sequence
@@ -80,7 +80,8 @@ class Choices:
         return self.pick(*values) if self.chance(0.5) else OMIT
 
     def flag(self) -> bool | Omit:
-        return self.pick(OMIT, OMIT, True, True, False)
+        options: tuple[bool | Omit, ...] = (OMIT, OMIT, True, True, False)
+        return self.pick(*options)
 
     def number(self, low: float, high: float) -> float:
         """One of 21 evenly spaced floats, both ends included."""

@@ -93,7 +93,7 @@ def test_every_parameter_varies_unless_it_is_listed(name, programs_of):
     assert wanted - found == set()
 
 
-@pytest.mark.parametrize("name", filter(left_out, catalogue()))
+@pytest.mark.parametrize("name", [name for name in catalogue() if left_out(name)])
 def test_no_listed_parameter_varies(name, programs_of):
     *_, found = varied(name, islice(programs_of(name), 12))
     assert found & left_out(name) == set()
