@@ -61,6 +61,7 @@ def _sizes(given: Mapping[str, Any]) -> Drawn:
     return dict(
         embed_dim=given["out_proj__weight"].shape[0],
         bias="in_proj_bias" in given,
+        add_bias_kv="bias_k" in given,
         kdim=given["k_proj_weight"].shape[1] if apart else None,
         vdim=given["v_proj_weight"].shape[1] if apart else None,
     )
@@ -82,6 +83,8 @@ def multi_head_attention(draw: Draw) -> Drawn:
             apart = zip("qkv", (width, *widths), strict=True)
             weights |= {f"{part}_proj_weight": (width, n) for part, n in apart}
     biases = dict(in_proj_bias=(3 * width,), out_proj__bias=(width,)) if draw.chance(0.7) else {}
+    if draw.chance(0.1):
+        biases |= dict(bias_k=(1, 1, width), bias_v=(1, 1, width))
     keys = shape.pop(axis)
     given = dict(
         input=query,
@@ -89,6 +92,7 @@ def multi_head_attention(draw: Draw) -> Drawn:
         value=value,
         num_heads=draw.divisor(width),
         batch_first=batch_first,
+        dropout=draw.maybe(0.5, 0.1),  # which eval mode has to ignore
         add_zero_attn=draw.maybe(True, 0.1),
         need_weights=draw.option(False),
         average_attn_weights=draw.maybe(False, 0.25),
@@ -96,6 +100,10 @@ def multi_head_attention(draw: Draw) -> Drawn:
     )
     if draw.chance(0.3):
         given["attn_mask"] = _mask(draw, query, (length, keys), attends=False)
+    elif "bias_k" not in given and not given["add_zero_attn"] and draw.chance(0.2):
+        # `is_causal` is a hint, and its result undefined unless the mask bears it out.
+        future = torch.ones(length, keys, dtype=torch.bool).triu(1)
+        given |= dict(attn_mask=draw.constant(future), is_causal=True)
     if draw.chance(0.3):
         given["key_padding_mask"] = _mask(draw, query, (*shape, keys), attends=False)
     return given

@@ -70,12 +70,15 @@ def _spread(draw: Draw, sizes: Sequence[int]) -> tuple[list[Window], Shape]:
 def _transposed(axes: int) -> Rule:
     def rule(draw: Draw) -> Drawn:
         input = image(draw, axes)
-        drawn, extra = _spread(draw, input.shape[-axes:])
-        return (
-            _filters(draw, input, drawn, transposed=True)
-            | arguments(draw, drawn)
-            | dict(kernel_size=OMIT, output_padding=written(draw, extra) if any(extra) else OMIT)
-        )
+        sizes = input.shape[-axes:]
+        drawn, extra = _spread(draw, sizes)
+        given = _filters(draw, input, drawn, transposed=True) | arguments(draw, drawn)
+        if draw.chance(0.1):
+            spread = zip(sizes, drawn, extra, strict=True)
+            given["output_size"] = [w.covered(size) + more for size, w, more in spread]
+        elif any(extra):
+            given["output_padding"] = written(draw, extra)
+        return given | dict(kernel_size=OMIT)
 
     return rule
 

@@ -22,6 +22,7 @@ def _table(draw: Draw, shape: tuple[int, ...]) -> Drawn:
         input=draw.indices(shape, rows, dtype=draw.pick(torch.int64, torch.int64, torch.int32)),
         weight=draw.constant(weight, "parameter"),
         padding_idx=draw.maybe(draw.integer(-rows, rows - 1), 0.3),
+        scale_grad_by_freq=draw.maybe(True, 0.1),
     )
 
 
@@ -32,15 +33,14 @@ def _sizes(given: Mapping[str, Any]) -> Drawn:
 
 @family.operator(Module(nn.Embedding, _sizes), common=True)
 def embedding(draw: Draw) -> Drawn:
-    given = _table(draw, draw.shape(draw.pick((1, 2), (0, 3))))
-    return dict(given, scale_grad_by_freq=draw.maybe(True, 0.1))
+    return _table(draw, draw.shape(draw.pick((1, 2), (0, 3))))
 
 
 @family.operator(Module(nn.EmbeddingBag, _sizes))
 def embedding_bag(draw: Draw) -> Drawn:
     given = _table(draw, draw.shape((1, 2), least=1))
     input: Tensor = given["input"]
-    given["mode"] = draw.pick(OMIT, "sum", "max", "sum")
+    given["mode"] = draw.pick(OMIT, "sum", "sum" if given["scale_grad_by_freq"] else "max")
     if given["mode"] == "sum":
         given["per_sample_weights"] = draw.maybe(draw.like(given["weight"], input.shape))
     if input.ndim == 1:

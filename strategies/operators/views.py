@@ -277,20 +277,22 @@ family.add("detach", whole(), without=("torch.detach_", "Tensor.detach_"), view=
 family.add("identity", whole(), nn.Identity, view=True)
 family.add("ravel", whole(), view=True)
 family.add("mT", whole((2, 5)), "{input}.mT", view=True)
-for _rank in (1, 2, 3):
-    family.add(
-        f"atleast_{_rank}d",
-        whole((0, 3)),
-        f"torch.atleast_{_rank}d({{input}})",
-        view=True,
-        without=(f"torch.atleast_{_rank}d",),
-    )
+for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):
+    _function = f"torch.{_name}"  # it takes `*tensors`, so a template has to name the operand
+    family.add(_name, whole((0, 3)), f"{_function}({{input}})", view=True, without=(_function,))
 
 
-@family.operator("{input}.shape", "{input}.shape[{dim}]", common=True)
+@family.operator(
+    "{input}.size()",
+    "{input}.shape",
+    "{input}.size({dim})",
+    "{input}.shape[{dim}]",
+    without=("Tensor.size",),
+    common=True,
+)
 def size(draw: Draw) -> Drawn:
     input = draw.tensor(ALL)
     return dict(input=input, dim=draw.maybe(draw.dim(input), 0.4 if input.ndim else 0))
 
 
-family.add("numel", whole())
+family.add("numel", whole(), "{input}.numel()", without=("torch.numel", "Tensor.numel"))

@@ -57,6 +57,10 @@ class Window(NamedTuple):
     def positions(self, size: int) -> int:
         return (size + 2 * self.padding - self.reach) // self.stride + 1
 
+    def covered(self, positions: int) -> int:
+        """The least size that has so many positions."""
+        return (positions - 1) * self.stride + self.reach - 2 * self.padding
+
 
 def windows(
     draw: Draw,

@@ -34,7 +34,10 @@ def _source(draw: Draw, target: Tensor, shape: Sequence[int], *, converts: bool 
     if (apart := [t for t in at_hand if not overlap(target, t)]) and draw.chance(0.75):
         return draw.pick(*reversed(apart))
     dtype = draw.dtype(dtypes, evenly=True) if draw.chance(0.2 * converts) else target.dtype
-    return draw.fresh(draw.broadcast(shape), dtype)
+    source = draw.fresh(draw.broadcast(shape), dtype)
+    if source.numel():
+        draw.pool.append(source)  # so that later calls may overwrite what was copied
+    return source
 
 
 @family.operator("{input}[{index:*}] = {value}", common=True)
@@ -58,7 +61,9 @@ def _copy(self: Tensor, other: Tensor, non_blocking: bool = False) -> None:
 @family.operator(Function("Tensor.copy_", like=_copy, renames={"other": "src"}), common=True)
 def copy(draw: Draw) -> Drawn:
     input = _target(draw)
-    return dict(input=input, src=_source(draw, input, input.shape))
+    return dict(
+        input=input, src=_source(draw, input, input.shape), non_blocking=draw.maybe(True, 0.05)
+    )
 
 
 @family.operator(common=True)
