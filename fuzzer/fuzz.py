@@ -60,7 +60,7 @@ class _Round:
         return list(zip(traces, self._trials.packed([t.program for t in traces]), strict=True))
 
     def _narrowed(self, judged: Judged) -> Judged:
-        """Puts in place of a longer program that did not pass its calls, if one of them does not."""
+        """A longer program that did not pass gives way to its calls, if one of them is why."""
         settled, parts = [], {}
         for i, (trace, verdict) in enumerate(judged):
             calls = trace.program.calls

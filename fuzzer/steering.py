@@ -1,4 +1,4 @@
-"""Leans a campaign away from what a backend refuses or is known to get wrong, toward the untried."""
+"""Leans a campaign away from refusals and known failures, and toward what is untried."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -91,7 +91,7 @@ class Steering:
                 yield failure, trigger
 
     def _chance_to_run(self, op: str, fact: str) -> float:
-        """That the backend neither refuses nor raises, by this operator's record and the others'."""
+        """That the backend neither refuses nor raises, by the record here and elsewhere."""
         here, everywhere = self._coverage.get((op, fact), _NONE), self._everywhere.get(fact, _NONE)
         expected = (_compared(everywhere) + 4) / (sum(everywhere) + 4.2)
         return (_compared(here) + 1.5 * expected) / (sum(here) + 1.5)

@@ -14,7 +14,7 @@ from strategies.choices import OMIT, UnfitError
 from strategies.draw import MOST_ELEMENTS, Draw
 from strategies.dtypes import ALL
 from strategies.facts import Facts, facts_of
-from strategies.machine import InvalidError, shares_storage
+from strategies.machine import InvalidError, overlaps_itself, shares_storage
 from strategies.program import Argument, Call, Program, Ref, Slice
 from strategies.signature import REQUIRED
 from strategies.spelling import Arguments, Function, Module, Spelling, positional_range
@@ -70,7 +70,7 @@ class Builder:
     def _spellings(
         self, operator: Operator, arguments: Arguments, write: bool
     ) -> Iterator[Spelling]:
-        """Those of the kind wanted first. Not each suits every rank and dtype, so all get a turn."""
+        """The kind wanted comes first. Not each suits every rank and dtype, so all get a turn."""
         fitting = operator.fitting(arguments)
         for writes in (write, not write):
             group = [spelling for spelling in fitting if spelling.writes == writes]
@@ -124,7 +124,7 @@ class Builder:
         except (InvalidError, UnfitError):
             for target, before, values in saved:
                 target.set_(before)
-                if not target.equal(values):
+                if not overlaps_itself(target):
                     target.copy_(values)
             raise
         self.calls.append(call)

@@ -6,7 +6,7 @@ from typing import Any
 
 from strategies.catalogue import catalogue
 from strategies.dtypes import ALL
-from strategies.facts import BACKWARD, DYNAMIC, NO_INPUTS, RETURNS_INPUT, is_notable, whole_facts
+from strategies.facts import BACKWARD, DYNAMIC, NO_INPUTS, RETURNS_INPUT, is_about_number, is_notable, whole_facts
 from strategies.machine import InvalidError
 from strategies.program import Program, atoms
 from strategies.trace import Trace, traced
@@ -49,7 +49,8 @@ def complexity(trace: Trace) -> tuple[float, ...]:
         sum(leaf.storage.size for leaf in program.leaves),
         sum(len(leaf.shape) + len(leaf.dynamic) + leaf.requires_grad for leaf in program.leaves),
         len(arguments) + sum(call.positional is not None for call in program.calls),
-        len(facts),
+        sum(isinstance(v, tuple) for call in program.calls for v in call.arguments.values()),
+        sum(not is_about_number(fact) for fact in facts),
         sum(map(_oddness, arguments)),
         sum(len(leaf.storage.data) for leaf in program.leaves),
         sum(_oddness(value) for pattern in patterns for value in pattern),

@@ -17,10 +17,11 @@ from fuzzer.shrink.witness import Witness
 from fuzzer.steering import Steering
 from fuzzer.subject import Subject
 from fuzzer.suspects import suspect
-from fuzzer.trials import Trials
+from fuzzer.trials import Trials, modes_of
 from fuzzer.trigger import is_wrong_result, same_cause, symptom_of
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.facts import is_about_argument, is_notable
+from strategies.lowering import pieces
 from strategies.program import Program
 from strategies.render import source
 from strategies.trace import Trace, trace
@@ -58,15 +59,26 @@ class Shrinking:
         self._deadline = time.monotonic() + seconds
         self._first_run = bench.runs - runs
         self._trials = Trials(bench)
+        self._may_descend = True
 
     def run(self, program: Program) -> None:
-        if shrinker := self.shrunk(program):
-            runs = self._runs
-            if not self._conclude(shrinker.best, shrinker.witness, runs):
-                self._conclude(trace(program), shrinker.witness, max(runs, MOST_RUNS))
+        shrinker = self.shrunk(program)
+        if shrinker is None:
+            return
+        best, witness, runs = shrinker.best, shrinker.witness, self._runs
+        cause = self._inner_cause(best, witness)
+        known = cause and self._steering.explain(cause, witness.symptom)
+        if cause and known is None and self._may_descend:
+            # The inner operator is the better report. When this one is met again, it joins that.
+            self._may_descend = False
+            self.run(cause.program)
+            if self._result.finding or self._result.unfinished or self._result.recurred:
+                return
+        if not self._conclude(best, witness, runs, known):
+            self._conclude(trace(program), witness, max(runs, MOST_RUNS), None)
 
     def shrunk(self, program: Program) -> Shrinker | None:
-        """None if it does not fail, is known, is the echo of another failure, or needs more time."""
+        """None if it does not fail, is known, echoes another failure, or needs more time."""
         first = trace(program)
         verdict, misses = self._reproduce(program)
         if verdict.outcome is not Outcome.FAIL or self._recurs(first, verdict):
@@ -132,7 +144,7 @@ class Shrinking:
         self._result.unfinished = suspect(best.program, verdict, target, self._steering, self._runs)
 
     def _recurs(self, current: Trace, verdict: Verdict) -> bool:
-        """Whether a known failure explains it. One that names no argument may hide one that does."""
+        """Whether a known failure explains it. One that needs no argument may hide another."""
         symptom = symptom_of(verdict)
         has_arguments = any(
             is_about_argument(fact) and is_notable(fact)
@@ -155,17 +167,28 @@ class Shrinking:
             for symptom, (other, _) in witness.others.items()
         )
 
-    def _conclude(self, best: Trace, witness: Witness, runs: int) -> bool:
+    def _inner_cause(self, best: Trace, witness: Witness) -> Trace | None:
+        """An operator that the one call comes down to, and that fails in the same way."""
+        if len(best.program.calls) != 1 or modes_of(best.program):
+            return None
+        inner = list(pieces(best.program))
+        verdicts = witness.verdicts(inner, best)
+        return next((p for p, v in zip(inner, verdicts, strict=True) if witness.shows(v)), None)
+
+    def _conclude(self, best: Trace, witness: Witness, runs: int, joins: int | None) -> bool:
         """False if it does not fail in a fresh sandbox."""
         verdict, rate = self._bench.confirm(Subject(source(best.program)))
         if verdict.outcome is not Outcome.FAIL:
             return False
         limit = documented(best, witness, self._bench.traits.limits)
         trigger, reason = limit or (infer(best, witness), None)
+        found = finding(self._bench, best.program, trigger, verdict, rate)
+        alike = (failure for failure, known in self._steering.known if same_cause(known, trigger))
         self._result.finding = replace(
-            finding(self._bench, best.program, trigger, verdict, rate),
+            found,
+            size=found.size + 10_000 * (joins is not None),  # it holds the inner operator, and more
             minimized=runs < MOST_RUNS,
-            joins=next((f for f, t in self._steering.known if same_cause(t, trigger)), None),
+            joins=next(alike, None) if joins is None else joins,
             documented=reason,
             runs=runs,
         )

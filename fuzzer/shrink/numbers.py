@@ -1,4 +1,4 @@
-"""Values that read well: 1, 2, 3 where that will do, and else as near to it as the failure allows."""
+"""Values that read well: 1, 2, 3 where that will do, or as near as the failure allows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -1,0 +1,173 @@
+"""Backends that are eager PyTorch, but for the bugs planted in them."""
+
+import ctypes
+import time
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+aten = torch.ops.aten
+
+
+class Planted(TorchDispatchMode):
+    def __init__(self, bugs):
+        super().__init__()
+        self.bugs = bugs
+        self.made_by = {}  # the operator behind each tensor, by its id
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        names = (argument.name for argument in func._schema.arguments)
+        given = dict(zip(names, args, strict=False)) | (kwargs or {})
+        op = func.overloadpacket.__name__
+        source = self.made_by.get(id(args[0]), (None,))[0] if args else None
+
+        def call(**changes):
+            merged = given | changes
+            return func(*[merged.pop(name) for name in list(given)[: len(args)]], **merged)
+
+        results = (bug(op, given, source, call) for bug in self.bugs)
+        result = next((result for result in results if result is not None), None)
+        result = call() if result is None else result
+        self.made_by[id(result)] = op, result
+        return result
+
+
+def divisor_ignored(op, given, source, call):
+    if op == "avg_pool2d" and given.get("divisor_override"):
+        return call(divisor_override=None)
+    return None
+
+
+def ceil_mode_ignored(op, given, source, call):
+    if op == "avg_pool2d" and given.get("ceil_mode") and min(given["self"].shape[-2:]) >= 3:
+        kernel = given["kernel_size"]
+        return call(ceil_mode=False) if max(kernel) <= 3 else None
+    return None
+
+
+def alpha_ignored(op, given, source, call):
+    return call(alpha=1) if op == "sub" and given.get("alpha", 1) != 1 else None
+
+
+def cumsum_of_bool_raises(op, given, source, call):
+    if op == "cumsum" and given["self"].dtype == torch.bool:
+        raise RuntimeError("no scan of a mask")
+
+
+def low_diagonal_segfaults(op, given, source, call):
+    if op == "tril" and given.get("diagonal", 0) < 0:
+        ctypes.string_at(0)
+
+
+def half_roll_hangs(op, given, source, call):
+    if op == "roll" and given["self"].dtype == torch.float16:
+        time.sleep(3600)
+
+
+def relu_after_tanh_dropped(op, given, source, call):
+    return given["self"].clone() if op == "relu" and source == "tanh" else None
+
+
+def write_through_transpose_lost(op, given, source, call):
+    return given["self"] if op == "mul_" and source == "transpose" else None
+
+
+def prod_keeps_narrow_integers(op, given, source, call):
+    if op == "prod" and given["self"].dtype == torch.int8 and not {"dtype", "out"} & set(given):
+        return call().to(torch.int8)
+    return None
+
+
+def sigmoid_drops_nan(op, given, source, call):
+    return call().nan_to_num() if op == "sigmoid" and "out" not in given else None
+
+
+TEN = [
+    divisor_ignored,
+    ceil_mode_ignored,
+    alpha_ignored,
+    cumsum_of_bool_raises,
+    low_diagonal_segfaults,
+    half_roll_hangs,
+    relu_after_tanh_dropped,
+    write_through_transpose_lost,
+    prod_keeps_narrow_integers,
+    sigmoid_drops_nan,
+]
+
+
+def ten(model, inputs):
+    with Planted(TEN):
+        return model(*inputs)
+
+
+def decomposing(model, inputs):
+    """As an exporter would, it writes glu with sigmoid."""
+
+    def glu(op, given, source, call):
+        if op == "glu":
+            first, second = given["self"].chunk(2, given.get("dim", -1))
+            return first * second.sigmoid().nan_to_num()
+        return None
+
+    with Planted([glu, sigmoid_drops_nan]):
+        return model(*inputs)
+
+
+def sound(model, inputs):
+    return model(*inputs)
+
+
+def refuses_cos(model, inputs):
+    def refuse(op, given, source, call):
+        if op in ("cos", "cos_"):
+            raise NotImplementedError("cos")
+
+    with Planted([refuse]):
+        return model(*inputs)
+
+
+def crowded(model, inputs):
+    """Wrong only where it is given three or more results to compute."""
+    outputs = model(*inputs)
+    return (outputs[0] + 1, *outputs[1:]) if isinstance(outputs, tuple) and outputs[2:] else outputs
+
+
+def backward(model, inputs):
+    """Run it with trains=true. The gradient of sin is twice what it should be."""
+
+    class Doubling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **kwargs or {})
+            if func.__name__ == "sin" and result.requires_grad:
+                result.register_hook(lambda gradient: 2 * gradient)
+            return result
+
+    with Doubling():
+        return model(*inputs)
+
+
+def resized(model, inputs):
+    return model(*inputs)
+
+
+def resized_dynamic(model, input_sets):
+    """At every size, mean divides by the count that it had at the first."""
+    counts = []
+
+    def remember(op, given, source, call):
+        if op == "mean":
+            counts.append(given["self"].numel() / max(call().numel(), 1))
+
+    def reuse(op, given, source, call):
+        if op == "mean":
+            return call() * (given["self"].numel() / max(call().numel(), 1)) / next(stale)
+        return None
+
+    with Planted([remember]):
+        outputs = [model(*input_sets[0])]
+    for inputs in input_sets[1:]:
+        stale = iter(counts)
+        with Planted([reuse]):
+            outputs.append(model(*inputs))
+    return outputs
