@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from rich.console import Group
@@ -26,7 +26,9 @@ _FAILURES_SHOWN = 20
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         text = "\n".join(map(inert, record.getMessage().splitlines()))
-        err.print(f"{time.strftime('%H:%M:%S')} {text}", style=_STYLES.get(record.levelno))
+        # A log that is full, or has lost its reader (on which Rich exits), must not end the work.
+        with suppress(OSError, SystemExit):
+            err.print(f"{time.strftime('%H:%M:%S')} {text}", style=_STYLES.get(record.levelno))
 
 
 @contextmanager

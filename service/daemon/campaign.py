@@ -61,9 +61,11 @@ class Campaign:
             self._over.set()
         for worker, _ in self._shifts:
             worker.stop()
-        ended = time.monotonic()
+        deadline = time.monotonic() + LAST_WAIT
         while books.is_alive():
-            if time.monotonic() > min(ended + LAST_WAIT, (self._interrupted or 1e99) + STOPPING):
+            if self._interrupted:
+                deadline = min(deadline, self._interrupted + STOPPING)
+            if time.monotonic() > deadline:
                 self.halt = self.halt or "The database is away, so the last results are not saved."
                 return
             books.join(0.05)
@@ -118,13 +120,13 @@ class Campaign:
         return self._spawn(work)
 
     def _dismiss(self) -> None:
-        """Wait for the last results, unless their workers have hung."""
+        """Wait for the last results, unless their workers are out of reach."""
         deadline = time.monotonic() + STOPPING - 2
         for _, thread in self._shifts:
             while thread.is_alive() and time.monotonic() < deadline:
                 thread.join(0.05)
-                if self._clerk.is_waiting:
-                    deadline = time.monotonic() + STOPPING
+                if self._clerk.is_busy:  # then it is the database that they wait for
+                    deadline = max(deadline, time.monotonic() + 1)
 
     def _spawn(self, task: Callable[[], None]) -> Thread:
         def guarded() -> None:

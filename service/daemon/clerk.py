@@ -22,9 +22,13 @@ class Clerk:
     """A waiting caller holds on to its result and starts no job, so nothing is lost or piles up."""
 
     def __init__(self, engine: Engine) -> None:
-        self.is_waiting = False
+        self._is_waiting = False
         self._engine = engine
         self._lock = Lock()  # one connection, however many workers
+
+    @property
+    def is_busy(self) -> bool:
+        return self._lock.locked()
 
     def do(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kw: P.kwargs) -> T:
         """Run `work` in a transaction, as often as it takes to commit."""
@@ -36,9 +40,9 @@ class Clerk:
                 except DBAPIError as error:
                     self._wait_or_halt(error)
                     continue
-                if self.is_waiting:
+                if self._is_waiting:
                     log.info("The database is back.")
-                self.is_waiting = False
+                self._is_waiting = False
                 return answer
 
     def _wait_or_halt(self, error: DBAPIError) -> None:
@@ -53,7 +57,7 @@ class Clerk:
             passing = "locked" in cause(error)
         if not passing:
             raise HaltError(f"Cannot write to the database {name}: {cause(error)}")
-        if not self.is_waiting:
+        if not self._is_waiting:
             log.warning("Waiting for the database %s: %s", name, cause(error))
-        self.is_waiting = True
+        self._is_waiting = True
         time.sleep(0.5)

@@ -22,7 +22,7 @@ from service.store.models import Evidence, Failure, Status
 
 FUZZ_SECONDS = 8.0
 SHRINK_SECONDS = 30.0
-EAGERNESS = 3  # seconds of shrinking for each of finding, while hints not yet seen are queued
+EAGERNESS = 3  # seconds of shrinking for each of finding, while an urgent suspect is queued
 WRONG_SHARE = 0.75  # of shrinking time, when errors and crashes wait too
 CLOSING = 0.25  # the last part of a turn, which goes to shrinking what it found
 
@@ -86,13 +86,13 @@ class Shift:
             lane.busy += 1
             jobs = lane.jobs
             is_closing = lane.finding > 0 and self.turn.left < CLOSING * self.turn.seconds
-            repeats = is_closing or lane.shrinking < lane.finding
-            is_due = repeats or lane.shrinking < EAGERNESS * lane.finding
+            is_due = is_closing or lane.shrinking < lane.finding
+            has_leeway = is_due or lane.shrinking < EAGERNESS * lane.finding
         worked = (
-            (is_due and (self._shrink(repeats=False) or self._retest()))
-            or (repeats and self._shrink(repeats=True))
+            (has_leeway and (self._shrink(urgent=True) or self._retest()))
+            or (is_due and self._shrink())
             or self._fuzz()
-            or self._shrink(repeats=True)
+            or self._shrink()
             or self._retest()
         )
         with self.lock:
@@ -132,7 +132,7 @@ class Shift:
         desk.clerk.do(self._store, result)
         return True
 
-    def _shrink(self, *, repeats: bool) -> bool:
+    def _shrink(self, *, urgent: bool = False) -> bool:
         desk, lane = self.desk, self.lane
         with self.lock:
             shrunk = dict(lane.shrunk)
@@ -142,17 +142,16 @@ class Shift:
             desk.campaign_id,
             self.backend,
             shrunk=shrunk,
-            repeats=repeats,
+            urgent=urgent,
             wrong_first=wrong_first,
         )
         if claimed is None:
             return False
         suspect_id, suspect = claimed
         seconds = min(SHRINK_SECONDS, max(self.turn.left, 5))
+        job = Shrink(lane.target, suspect, seconds, self._known())
         started = time.monotonic()
-        result = self._attempt(
-            self.worker.run, Shrink(lane.target, suspect, seconds, self._known())
-        )
+        result = self._attempt(self.worker.run, job)
         with self.lock:
             lane.shrinking += (spent := time.monotonic() - started)
             lane.shrinking_wrong += spent * suspect.kind.is_wrong_result

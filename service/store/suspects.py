@@ -41,13 +41,20 @@ def claim(
     backend: str,
     *,
     shrunk: Mapping[str, int],
-    repeats: bool = True,
+    urgent: bool = False,
     wrong_first: bool = True,
 ) -> tuple[int, Suspect] | None:
-    """Take the most promising suspect. `shrunk` counts, by hint, those already dealt with."""
+    """Take the most promising suspect. `shrunk` counts, by hint, those already dealt with.
+
+    An `urgent` one has a new hint, and is a wrong result unless it is the others' turn.
+    """
     queue = _queue(session, backend)
     busy = {row.hint for row in queue if row.claimed_by is not None}
-    free = [row for row in queue if row.hint not in busy and (repeats or row.hint not in shrunk)]
+    free = [row for row in queue if row.hint not in busy]
+    if urgent:
+        free = [
+            row for row in free if row.hint not in shrunk and (_is_wrong(row) or not wrong_first)
+        ]
     if not free:
         return None
     row = min(

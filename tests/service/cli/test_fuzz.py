@@ -105,13 +105,24 @@ def test_daemons_that_start_together_share_one_database(stage, db):
     assert sorted(column(db, Failure.title)) == [f"bug{number}" for number in range(8)]
 
 
-def test_it_serves_meanwhile_without_torch(stage):
-    daemon = stage.start("fuzz", "-b", stage.backend(bugs=1), "--serve", "--port", 0)
+def test_it_reads_operators_and_serves_without_loading_torch(stage):
+    chosen = "--ops", "abs, neg", "--ops", "tanh", "--dtypes", "float32"
+    daemon = stage.start("fuzz", "-b", stage.backend(bugs=1), *chosen, "--serve", "--port", 0)
     url = re.search(r"http://\S+", daemon.stderr.readline())[0]
     stage.wait_for(lambda: httpx.get(f"{url}/api/v1/failures", trust_env=False).json()["items"])
     assert "libtorch" not in Path(f"/proc/{daemon.pid}/maps").read_text()
+    job = stage.journal("fuzz")[0]
+    assert (sorted(job["ops"]), job["dtypes"]) == (["abs", "neg", "tanh"], ["float32"])
     daemon.terminate()
     assert daemon.wait(10) == 0
+
+
+def test_it_goes_on_when_its_log_loses_its_reader(stage):
+    daemon = stage.start("fuzz", "-b", stage.backend(bugs=2), "--cases", 10, "--workers", 1)
+    daemon.stderr.readline()
+    daemon.stderr.close()
+    daemon.wait(60)
+    assert column(stage.folder / "dissent.db", Failure.title) == ["bug0", "bug1"]
 
 
 def test_a_terminal_gets_a_live_table_until_the_time_is_up(stage, monkeypatch):

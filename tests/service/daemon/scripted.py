@@ -31,6 +31,7 @@ def perform(job, stop):
     entry = {"job": kind, "backend": name, "pid": os.getpid(), "host": os.environ.get("HOST_NAME")}
     if isinstance(job, Fuzz):
         entry |= {"seed": job.seed, "covered": sum(each.passed for each in job.coverage.values())}
+        entry |= {"ops": job.ops, "dtypes": job.dtypes}
     with (folder / "journal").open("a") as journal:
         journal.write(json.dumps(entry) + "\n")
 

@@ -32,7 +32,8 @@ def claim_all(session, **policy):
     [
         ({}, ["small", "large", "crash", "seen"]),
         ({"wrong_first": False}, ["crash", "small", "large", "seen"]),
-        ({"repeats": False}, ["small", "large", "crash"]),
+        ({"urgent": True}, ["small", "large"]),
+        ({"urgent": True, "wrong_first": False}, ["crash", "small", "large"]),
     ],
 )
 def test_order_and_one_of_a_hint_at_a_time(session, policy, order):
