@@ -1,6 +1,8 @@
 """What is done inside a sandbox. The worker imports this to name a task, so torch comes late."""
 
+import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
@@ -58,6 +60,24 @@ def load(name: str) -> Loading:
     preload()
     threads = psutil.Process().num_threads()
     return Loading(_backend(name).forks, psutil.Process().num_threads() > threads)
+
+
+def imported() -> list[str]:
+    """The modules of this process, each before those that it imported."""
+    return list(reversed(sys.modules))
+
+
+def catch_up(modules: list[str]) -> bool:
+    """Import what a runner imported on first use, and say whether this process may still fork.
+
+    Only within packages that are already here: a backend may set up a new one before its import.
+    """
+    packages, threads = set(sys.modules), psutil.Process().num_threads()
+    for module in modules:
+        if module.partition(".")[0] in packages:
+            with suppress(Exception):  # some are made on the fly, and cannot be imported
+                import_module(module)
+    return psutil.Process().num_threads() <= threads
 
 
 def obstacle(name: str) -> str | None:

@@ -39,6 +39,7 @@ class WarmSandbox:
         self._description: Description | None = None  # set once the backend has passed its canary
         self._canaries = list(CANARIES)  # the last one to pass comes first
         self._host_is_warm = False  # if not, each runner warms up on a canary
+        self._late_imports: list[str] = []  # of the first runner, which the host has yet to make
         self._runs = 0  # of this runner
         self._idle_memory = 0
 
@@ -109,10 +110,20 @@ class WarmSandbox:
                 self._start()
             elif canary or not self._sandbox.has_runner or (fresh and self._runs):
                 self._retire()
-                if canary or not self._host_is_warm:
+                if self._late_imports and not self._catch_up():
+                    self._start(warm_host=False)
+                elif canary or not self._host_is_warm:
                     self._pass_canary()
         except _Killed:
             self._start()
+
+    def _catch_up(self) -> bool:
+        """Spare later runners the imports of the first. False if that has spoiled the host."""
+        modules, self._late_imports = self._late_imports, []
+        try:
+            return self._sandbox.call_host(partial(tasks.catch_up, modules), self._setup)
+        except Died:
+            return False
 
     def _retire(self) -> None:
         self._sandbox.retire()
@@ -121,7 +132,7 @@ class WarmSandbox:
     def _start(self, warm_host: bool = True) -> None:
         if self._description is not None or not self._sandbox.alive:
             self._replace_sandbox()
-        self._description = None
+        self._description, self._late_imports = None, []
         name = self._target.backend
         loading = self._set_up(self._sandbox.call_host, partial(tasks.load, name))
         if loading.started_threads and not loading.forks:
@@ -139,6 +150,8 @@ class WarmSandbox:
                 self._start(warm_host=False)
                 return
         self._pass_canary()
+        if warm_host and not loading.forks:
+            self._late_imports = self._set_up(self._sandbox.call, tasks.imported)
         self._idle_memory = self._sandbox.usage().memory
         if self._idle_memory > self._target.memory:
             raise UnavailableError(

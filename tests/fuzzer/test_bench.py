@@ -185,6 +185,28 @@ def test_a_backend_that_declines_every_canary_is_usable(tmp_path):
         assert bench.judge(subject("x")).outcome is Outcome.UNSUPPORTED
 
 
+@pytest.mark.parametrize(("starts_thread", "imports"), [(False, 2), (True, 5)])
+def test_late_imports_move_to_the_host_unless_they_start_a_thread(tmp_path, starts_thread, imports):
+    (tmp_path / "compiler").mkdir()
+    (tmp_path / "compiler" / "late.py").write_text(
+        "import threading, time\n"
+        "with open(__file__ + '.count', 'a') as count: count.write('1')\n"
+        "thread = threading.Thread(target=time.sleep, args=[1000])\n"
+        f"if {starts_thread}: thread.start()\n"
+    )
+    source = (
+        "import compiler\n"
+        "def run(model, inputs):\n"
+        "    import compiler.late\n"
+        f"    assert compiler.late.thread.is_alive() == {starts_thread}\n"
+        "    return model(*inputs)\n"
+    )
+    with Bench(Target(backend(tmp_path, source))) as bench:
+        for _ in range(4):
+            assert bench.judge(subject("x + 1"), fresh=True).outcome is Outcome.PASS
+    assert len((tmp_path / "compiler" / "late.py.count").read_text()) == imports
+
+
 def test_a_run_without_the_expected_kernel_fails():
     with Bench(Target("onednn-off", expect_kernel="aten::sin")) as bench:
         assert bench.judge(subject("x.sin()")).outcome is Outcome.PASS
