@@ -203,9 +203,9 @@ def main() -> None:
             path = options.keep / f"{len(list(options.keep.iterdir()))}.py"
             path.write_text(f"# {complaint}\n{subject.source}")
 
-    for dtype in FLOATS:
+    for offset, dtype in enumerate(FLOATS):
         if options.only in (None, dtype):
-            false_alarms(dtype, options.programs, options.seed, report)
+            false_alarms(dtype, options.programs, options.seed + offset, report)
     if options.only in (None, "planted"):
         for dtypes in ("float32", "int8,uint8,int16,int32,int64"):
             catches(dtypes, options.programs, options.seed, report)

@@ -32,7 +32,9 @@ _CHOOSING = names("""
     unsafe_view upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_nearest_exact1d
     upsample_nearest_exact2d upsample_nearest_exact3d where zero zeros zeros_like
 """)
-_CONSTANTS = names("fill_value max max_val min min_val nan neginf posinf s value")
+_COMPARING = names("""
+    bucketize eq ge gt isin le logical_and logical_not logical_or logical_xor lt ne searchsorted
+""")
 _CONVERTING = names("cat clamp copy maximum minimum stack to_copy where")  # integers too
 # Arguments that make arithmetic of one of those.
 _COMPUTING = ("accumulate", "reduce", "decimals")
@@ -40,12 +42,18 @@ _COMPUTING = ("accumulate", "reduce", "decimals")
 _CORRECTLY_ROUNDED = names("add arange mul rsub sub")
 _QUOTIENTS = names("floor_divide fmod remainder")
 _PROBABILITIES = names("hardsigmoid sigmoid softmax")
+_ALWAYS_EXACT = 256  # every dtype holds the integers up to this
 
 
 def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -> None:
     """Overwrite the results of a call with others that are just as right."""
     dtype = next((r.dtype for r in results if is_inexact(r.dtype) and r.numel()), None)
     chooses = call.name in _CHOOSING and not any(map(call.arguments.get, _COMPUTING))
+    if call.name in _COMPARING:
+        # A constant may or may not be rounded to the tensor's dtype before the comparison.
+        if not _keeps_dtype(call, call.operands[0].dtype):
+            results[0].copy_(_in_float64(call, _widen, results)[0])
+        return
     if dtype is None or (chooses and _keeps_dtype(call, dtype)):
         return
     size = precision(dtype, rtol).nudge
@@ -78,8 +86,10 @@ def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -
 
 
 def _keeps_dtype(call: Call, dtype: torch.dtype) -> bool:
-    if any(isinstance(call.arguments.get(name), float | int) for name in _CONSTANTS):
-        return False
+    """Whether no constant or operand has to be rounded to `dtype`."""
+    for value in call.arguments.values():
+        if isinstance(value, float) or (isinstance(value, int) and abs(value) > _ALWAYS_EXACT):
+            return False
     if call.name in _CONVERTING:
         return all(operand.dtype == dtype for operand in call.operands)
     return all(operand.dtype == dtype for operand in call.operands if is_inexact(operand.dtype))
@@ -126,7 +136,7 @@ def _divides_evenly(call: Call) -> Tensor:
     dividend, divisor = (
         torch.as_tensor(call.arguments[name], dtype=torch.float64) for name in ("self", "other")
     )
-    return (dividend.fmod(divisor) == 0) & (dividend.abs() <= 256 * divisor.abs())
+    return (dividend.fmod(divisor) == 0) & (dividend.abs() <= _ALWAYS_EXACT * divisor.abs())
 
 
 def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:

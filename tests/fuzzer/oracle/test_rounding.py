@@ -1,0 +1,96 @@
+"""Each case is a model, its inputs, and what a backend computes instead."""
+
+import pytest
+
+HALVES = "T([0.3, 1.1]).half(), T([1024.0, 512.0]).half()"
+
+HONEST = {
+    "cancelling sum": ("x.sum()", "T([1e8, 1.0, -1e8, 1.0] * 5)", "x.double().sum().float()"),
+    "long sum, term by term": (
+        "x.sum()",
+        "torch.full((100_000,), 0.1)",
+        "torch.as_tensor(x.numpy().cumsum()[-1])",
+    ),
+    "reordered product": (
+        "x @ y",
+        "torch.randn(40, 900) * 50, torch.randn(900, 40)",
+        "x.flip(1) @ y.flip(0)",
+    ),
+    "wider intermediate": ("(x + y) - y", HALVES, "x"),
+    "elided cast": ("x.half().float()", "torch.randn(50)", "x"),
+    "wider constant": ("torch.full((2,), 0.1).half().float() + x", "T(0.0)", "T([0.1, 0.1])"),
+    "wider threshold": ("x > 0.1", "T([0.1, 0.0])", "x.double() > 0.1"),
+    "overflowing intermediate": ("x * x / x", "T([300.0, 2.0]).half()", "x"),
+    "underflowing intermediate": ("x * x / x", "T([1e-4, 2.0]).half()", "x"),
+    "floor at an edge": ("x.log().exp().floor()", "torch.arange(1.0, 5000)", "x"),
+    "cast at an edge": (
+        "(x / 10 * 10).long().sum()",
+        "torch.arange(999.0)",
+        "(x - 1e-4).long().sum()",
+    ),
+    "quotient at an edge": ("x // 0.1", "T([1.0, 0.35])", "(x / 0.1).floor()"),
+    "more accurate than eager": (
+        "F.layer_norm(x, (4,))",
+        "T([1000.1, 1000.2, 1000.4, 1000.3])",
+        "F.layer_norm(x.double(), (4,)).float()",
+    ),
+    "flushed denormal": ("x * 1e30", "T([1e-40, 1e-30])", "T([0.0, 1.0])"),
+    "approximated tail": ("x.sigmoid()", "T([-20.0, -19.0])", "x * 0"),
+    "approximated gate": ("F.glu(x)", "T([100.0, -18.0])", "T([0.0])"),
+    "rewritten function": ("x.expm1()", "T([1e-9, 1e-6])", "x.exp() - 1"),
+    "sign of zero": ("1 / (x * 0)", "T([-1.0, 1.0])", "T([inf, inf])"),
+}
+
+WRONG = {
+    "a thousandth": ("x.exp()", "torch.randn(3)", "x.exp() * 1.001"),
+    "a thousandth, deep down": (
+        "F.layer_norm((x @ y).relu() @ y, (64,))",
+        "torch.randn(8, 64), torch.randn(64, 64)",
+        "F.layer_norm((x @ y).relu() @ y, (64,)) * 1.001",
+    ),
+    "one element in a million": (
+        "x + 1",
+        "torch.rand(1000, 1000)",
+        "t = x + 1; t[617, 3] *= 1.0001; t",
+    ),
+    "tiny constant dropped": ("(x + 1e-9) * 1e9", "T([0.0, 1e-9])", "x * 1e9"),
+    "tiny result": ("x + 1e-9", "T([0.0, 1e-9])", "x"),
+    "exact input to round": ("x.round()", "T([0.5, 1.5])", "(x + 0.5).floor()"),
+    "exact arithmetic into round": ("(x * 0.5).round()", "T([1.0, 3.0])", "T([1.0, 2.0])"),
+    "exact input to a comparison": ("x > 0.5", "T([0.5, 1.0])", "x >= 0.5"),
+    "exact quotient": ("x % 2", "T([-6.0, 3.0])", "T([2.0, 1.0])"),
+    "step away from its edge": ("x.exp().floor()", "T([0.0, 1.0])", "T([1.0, 3.0])"),
+    "overflow within an operator": ("x.logaddexp(x)", "T([100.0])", "(2 * x.exp()).log()"),
+    "float64 in float32": ("x.sin()", "torch.rand(9).double()", "x.float().sin().double()"),
+    "float16": ("x * y", HALVES, "x * y * 1.02"),
+    "large integer": ("x + 1", "T([2**60])", "x"),
+    "complex": ("torch.fft.fft(x)", "torch.randn(8)", "torch.fft.fft(x).conj()"),
+}
+
+
+@pytest.mark.parametrize("case", HONEST)
+def test_another_rounding_is_no_bug(judge, case):
+    assert judge(*HONEST[case]).outcome != "fail"
+
+
+@pytest.mark.parametrize("case", WRONG)
+def test_a_wrong_value_is_caught(judge, case):
+    assert judge(*WRONG[case]).kind == "value"
+
+
+def test_the_base_can_be_loosened_for_a_less_exact_device(judge):
+    case = "(x * 1.1).exp() - 1", "torch.randn(99)", "(x * 1.1005).exp() - 1"
+    assert judge(*case).outcome == "fail"
+    assert judge(*case, rtol=1e-3).outcome == "pass"
+    assert judge(*case, atol=0.1).outcome == "pass"
+
+
+def test_the_base_can_be_tightened(judge):
+    case = "x.clone()", "T([1.0])", "x + 5e-6"
+    assert judge(*case).outcome == "pass"
+    assert judge(*case, rtol=1e-6).outcome == "fail"
+
+
+def test_a_verdict_is_the_same_each_time(judge):
+    case = "(x @ x).softmax(1)", "torch.randn(9, 9)", "(x @ x).softmax(0)"
+    assert judge(*case) == judge(*case)

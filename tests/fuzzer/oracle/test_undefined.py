@@ -1,0 +1,153 @@
+"""Each case is a model, its inputs, another right answer, and a wrong one beside the mask."""
+
+import pytest
+
+INT8 = ".to(torch.int8)"
+INDICES = "torch.zeros(3), T([0, 0, 2, 2]), T([1.0, 2.0, 5.0, 5.0])"
+CONTESTED = "T([1.0, 0.0, 5.0])", "T([2.0, 0.0, 10.0])"
+
+CASES = {
+    "cast": (f"x{INT8}", "T([300.0, nan, 1.5])", f"T([127, 5, 1]){INT8}", f"T([44, 0, 2]){INT8}"),
+    "what follows a cast": (
+        "(x.int() > 7) + y",
+        "T([nan, 9.0]), T([1.0, 2.0])",
+        "T([2.0, 3.0])",
+        "T([1.0, 2.0])",
+    ),
+    "argmax": ("x.argmax(1)", "T([[3, 3, 3], [1, 2, 0]])", "T([1, 1])", "T([0, 2])"),
+    "argmax over NaN": ("x.argmax(1)", "T([[nan, 1], [1, 2]])", "T([1, 1])", "T([0, 0])"),
+    "near tie": (
+        "x.sigmoid().argmax(1)",
+        "T([[15.0, 17.0, 20.0], [0.0, 1.0, 0.5]])",
+        "T([0, 1])",
+        "T([1, 2])",
+    ),
+    "sort": ("x.sort()[1]", "T([2.0, 2.0, 2.0, 1.0])", "T([3, 2, 0, 1])", "T([0, 1, 2, 3])"),
+    "topk": ("x.topk(2)[1]", "T([9.0, 3.0, 3.0, 3.0])", "T([0, 2])", "T([1, 2])"),
+    "mode": ("x.mode()[1]", "T([[1, 1, 2]])", "T([0])", "T([0.0])"),
+    "max pool": (
+        "F.max_pool1d(x, 2, return_indices=True)[1]",
+        "T([[1.0, 1.0, 0.0, 2.0]])",
+        "T([[1, 3]])",
+        "T([[0, 2]])",
+    ),
+    "what follows a tie": (
+        "y[x.argmax(1)]",
+        "T([[3, 3], [1, 2]]), T([10.0, 20.0])",
+        "T([20.0, 20.0])",
+        "T([10.0, 10.0])",
+    ),
+    "index_put": ("x[y] = z; x", INDICES, *CONTESTED),
+    "scatter": ("x.scatter(0, y, z)", INDICES, *CONTESTED),
+    "index_copy": ("x.index_copy(0, y, z)", INDICES, *CONTESTED),
+    "signed overflow": ("x + x", f"T([100, 1]){INT8}", f"T([127, 2]){INT8}", f"T([-56, 3]){INT8}"),
+    "shift": ("x << y", "T([1, 1]), T([70, 2])", "T([64, 4])", "T([0, 2])"),
+    "overlapping write": (
+        "x[:, 1:] = x[:, :-1]; x",
+        "T([[1, 2, 3], [4, 5, 6]])",
+        "T([[1, 1, 2], [4, 4, 5]])",
+        "T([[0, 1, 1], [4, 4, 4]])",
+    ),
+    "dropout": ("F.dropout(x, 0.01), x * 2", "torch.ones(99)", "x * 0, x * 2", "x, x * 3"),
+    "uninitialised": ("t = torch.empty(2); t[0] = x; t", "T(1.0)", "T([1.0, 7])", "T([2.0, 7])"),
+    "random index": ("x[torch.randperm(3)], x + 1", "T([1, 2, 3])", "x, x + 1", "x, x"),
+    "random count": (
+        "x.repeat_interleave(torch.randint(1, 9, (2,))), x + 1",
+        "T([1, 2])",
+        "x, x + 1",
+        "x, x",
+    ),
+    "shape after a step": (
+        "x[x.log().exp() >= x], x + 1",
+        "torch.arange(1.0, 30)",
+        "x[:3], x + 1",
+        "x, x",
+    ),
+}
+
+DEFINED = {
+    "unsigned wrap-around": ("x - 2", "T([1]).byte()", "T([0]).byte()"),
+    "stable sort": ("x.sort(stable=True)[1]", "T([2, 2])", "T([1, 0])"),
+    "tied values": ("x.topk(2)[0]", "T([3.0, 3.0, 1.0])", "T([3.0, 1.0])"),
+    "shift through a copy": ("x[1:] = x[:-1].clone(); x", "T([1, 2, 3])", "T([1, 1, 1])"),
+    "inactive dropout": ("F.dropout(x, training=False)", "T([1.0])", "x * 2"),
+    "attention": ("F.scaled_dot_product_attention(x, x, x)", "torch.randn(1, 1, 3, 4)", "x"),
+    "integers divided by zero": ("x / y", "T([1]), T([0])", "T([0.0])"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_only_what_is_undefined_is_masked(judge, case):
+    body, inputs, right, wrong = CASES[case]
+    assert judge(body, inputs, right).outcome != "fail"
+    assert judge(body, inputs, wrong).outcome == "fail"
+
+
+@pytest.mark.parametrize("case", DEFINED)
+def test_a_look_alike_is_still_judged(judge, case):
+    assert judge(*DEFINED[case]).outcome == "fail"
+
+
+def test_nothing_left_to_judge_is_undefined(judge):
+    assert judge("torch.rand_like(x) + 1", "T([1.0, 2.0])", "x").outcome == "undefined"
+
+
+def test_the_dtype_of_an_undefined_result_is_still_judged(judge):
+    assert judge("torch.rand_like(x)", "T([1.0])", "x.double()").kind == "dtype"
+
+
+def test_a_write_through_an_aliased_input_is_owed_only_with_writes(judge):
+    case = "x.add_(1); y * 2", "(t := torch.ones(3), t[1:])", "t = y * 2; x.add_(1); t"
+    assert judge(*case).outcome == "undefined"
+    assert judge(*case, writes_back=True).kind == "value"
+
+
+@pytest.mark.parametrize(
+    ("body", "inputs", "excuse"),
+    [
+        ("y[x.long().clamp(min=0)]", "T([nan]), T([1.0])", "index is given"),
+        ("y // (x / 3 * 3).long()", "T([1.0]), T([5])", "floor_divide is given"),
+        ("x % y", "T([-128]).char(), T([-1]).char()", "least integer"),
+        ("x.expand(3).fill_(1)", "T([0.0])", "overlaps"),
+    ],
+)
+def test_an_error_is_excused_where_it_follows_from_the_undefined(reference, body, inputs, excuse):
+    assert excuse in reference(body, inputs).excuses()
+
+
+@pytest.mark.parametrize("body", ["x / (x - x)", "F.dropout(x.float())", "(x / 0).int()", "x[x]"])
+def test_other_errors_are_not(reference, body):
+    assert reference(body, "T([0, 1])").excuses() is None
+
+
+GRADIENTS = {
+    "relu at zero": ("x.relu()", "T([0.0, 1.0])", "x.clamp(min=0)", "x.relu() * 2 - x.detach()"),
+    "tied maxima": (
+        "x.amax(1)",
+        "T([[2.0, 2.0], [0.0, 1.0]])",
+        "x.max(1).values",
+        "x.amax(1).detach() + x.sum(1) - x.sum(1).detach()",
+    ),
+    "infinite slope": (
+        "x.sqrt()",
+        "T([0.0, 4.0])",
+        "x.where(x > 0, 0).sqrt()",
+        "x.sqrt().detach()",
+    ),
+    "softmax": (
+        "x.softmax(0)",
+        "T([0.5, 1.0])",
+        "x.exp() / x.exp().sum()",
+        "x.softmax(0).detach() + 0 * x",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", GRADIENTS)
+def test_gradients_are_judged_where_there_is_a_derivative(judge, case):
+    body, values, right, wrong = GRADIENTS[case]
+    inputs = f"{values}.requires_grad_()"
+    assert judge(body, inputs, right, trains=True).outcome == "pass"
+    [difference] = judge(body, inputs, wrong, trains=True).differences
+    assert difference.summary.startswith("gradient of input 0")
+    assert judge(body, inputs, wrong).outcome == "pass"
