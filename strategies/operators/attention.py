@@ -73,7 +73,7 @@ def multi_head_attention(draw: Draw) -> Drawn:
     *shape, width = query.shape
     axis = 1 if batch_first and query.ndim == 3 else 0
     length, key, value = shape[axis], query, query
-    weights = dict(in_proj_weight=(3 * width, width), out_proj__weight=(width, width))
+    weights: Drawn = dict(in_proj_weight=(3 * width, width), out_proj__weight=(width, width))
     if draw.chance(0.5):
         shape[axis] = draw.size()
         widths = (width + 1, draw.size()) if draw.chance(0.3) else (width, width)
@@ -82,9 +82,10 @@ def multi_head_attention(draw: Draw) -> Drawn:
             del weights["in_proj_weight"]
             apart = zip("qkv", (width, *widths), strict=True)
             weights |= {f"{part}_proj_weight": (width, n) for part, n in apart}
-    biases = dict(in_proj_bias=(3 * width,), out_proj__bias=(width,)) if draw.chance(0.7) else {}
+    if draw.chance(0.7):
+        weights |= dict(in_proj_bias=(3 * width,), out_proj__bias=(width,))
     if draw.chance(0.1):
-        biases |= dict(bias_k=(1, 1, width), bias_v=(1, 1, width))
+        weights |= dict(bias_k=(1, 1, width), bias_v=(1, 1, width))
     keys = shape.pop(axis)
     given = dict(
         input=query,
@@ -96,7 +97,7 @@ def multi_head_attention(draw: Draw) -> Drawn:
         add_zero_attn=draw.maybe(True, 0.1),
         need_weights=draw.option(False),
         average_attn_weights=draw.maybe(False, 0.25),
-        **{name: draw.weight(query, size) for name, size in (weights | biases).items()},
+        **{name: draw.weight(query, size) for name, size in weights.items()},
     )
     if draw.chance(0.3):
         given["attn_mask"] = _mask(draw, query, (length, keys), attends=False)

@@ -81,7 +81,7 @@ def _scattered(draw: Draw, dtypes: Dtypes = ALL, *, unique: bool = False) -> Dra
 @family.operator(common=True)
 def scatter(draw: Draw) -> Drawn:
     reduce = draw.maybe(draw.pick("add", "multiply"), 0.25)
-    given = dict(_scattered(draw, unique=not reduce), reduce=reduce)
+    given: Drawn = dict(_scattered(draw, unique=not reduce), reduce=reduce)
     if draw.chance(0.3):
         given |= dict(src=OMIT, value=draw.element(given["input"]))
     return given

@@ -14,7 +14,7 @@ _FIRST = {"input1": "input", "anchor": "input"}
 
 
 def _reduction(draw: Draw) -> str | Omit:
-    return draw.pick(OMIT, "sum", "none", OMIT, "none", "mean")
+    return draw.maybe(draw.pick("sum", "none", "none", "mean"), 0.65)
 
 
 def _margin(draw: Draw) -> float | Omit:
@@ -27,7 +27,7 @@ def _signs(draw: Draw, input: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 def _scores(draw: Draw, dtypes: Dtypes = FLOATS, most: int = 4) -> tuple[Tensor, int, Tensor]:
     """Scores for each class, the number of classes, and the right class for each sample."""
-    input = draw.tensor(dtypes, draw.pick(2, (1, most)), least=1)
+    input = draw.tensor(dtypes, draw.pick((2, 2), (1, most)), least=1)
     samples = list(input.shape)
     classes = samples.pop(min(1, input.ndim - 1))
     return input, classes, draw.indices(samples, classes)
@@ -58,7 +58,7 @@ def nll_loss(draw: Draw) -> Drawn:
 
 @family.operator(nn.CrossEntropyLoss, common=True)
 def cross_entropy(draw: Draw) -> Drawn:
-    given = dict(nll_loss(draw), label_smoothing=draw.maybe(draw.pick(0.1, 0.3, 1.0), 0.3))
+    given: Drawn = dict(nll_loss(draw), label_smoothing=draw.maybe(draw.pick(0.1, 0.3, 1.0), 0.3))
     if not draw.chance(0.2):
         return given
     input = given["input"]

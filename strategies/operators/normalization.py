@@ -57,7 +57,7 @@ def _of_channels(*modules: type[nn.Module]) -> list[Module]:
 
 @family.operator(*_of_channels(nn.BatchNorm2d, nn.BatchNorm1d, nn.BatchNorm3d), common=True)
 def batch_norm(draw: Draw) -> Drawn:
-    input = draw.tensor(FLOATS, draw.pick(4, (2, 5)), least=1)
+    input = draw.tensor(FLOATS, draw.pick((4, 4), (2, 5)), least=1)
     training = input.numel() > input.shape[1] and draw.chance(0.4)
     untracked = training and draw.chance(0.3)
     return dict(
@@ -72,7 +72,7 @@ def batch_norm(draw: Draw) -> Drawn:
     *_of_channels(nn.InstanceNorm2d, nn.InstanceNorm1d, nn.InstanceNorm3d), common=True
 )
 def instance_norm(draw: Draw) -> Drawn:
-    input = draw.tensor(FLOATS, draw.pick(4, (3, 5)), least=1)
+    input = draw.tensor(FLOATS, draw.pick((4, 4), (3, 5)), least=1)
     given = dict(input=input, **_affine(draw, input, input.shape[1:2]))
     varies = math.prod(input.shape[2:]) > 1
     if varies and not draw.chance(0.45):

@@ -10,7 +10,8 @@ from strategies.catalogue import Drawn, Family
 from strategies.choices import OMIT
 from strategies.draw import Draw
 from strategies.dtypes import ALL, NUMBERS
-from strategies.operators.views import memory_format, whole
+from strategies.operators.casts import memory_format
+from strategies.operators.views import whole
 from strategies.operators.windows import image
 from strategies.spelling import Module
 

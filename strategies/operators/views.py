@@ -1,5 +1,6 @@
 """Operators whose result may share the memory of their operand, and those that read its shape."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -7,15 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from strategies.catalogue import Drawn, Family, Rule, Spelled
-from strategies.choices import OMIT, UnfitError
+from strategies.choices import OMIT, Omit, UnfitError
 from strategies.draw import Draw, Ranks
 from strategies.dtypes import ALL
+from strategies.operators.casts import memory_format
 from strategies.program import Shape
 
 family = Family(__name__)
 
 
-def _view(*spelled: Spelled, **options: Any) -> Any:
+def _view(*spelled: Spelled, **options: Any) -> Callable[[Rule], Rule]:
     return family.operator(*spelled, view=True, **options)
 
 
@@ -31,7 +33,7 @@ def along(draw: Draw, least: int = 0) -> tuple[Tensor, int, int]:
     return input, dim, input.shape[dim]
 
 
-def unless_zero(draw: Draw, dim: int) -> Any:
+def unless_zero(draw: Draw, dim: int) -> int | Omit:
     """An argument whose default is 0."""
     return dim if dim or draw.chance(0.5) else OMIT
 
@@ -125,7 +127,7 @@ def transpose(draw: Draw) -> Drawn:
 
 @_view("{input}.T", common=True)
 def t(draw: Draw) -> Drawn:
-    return whole(draw.pick(2, 2, (0, 2)))(draw)
+    return whole((0, 2) if draw.chance(0.3) else 2)(draw)
 
 
 @_view("moveaxis")
@@ -262,15 +264,11 @@ def _is_compact(tensor: Tensor) -> bool:
     return tensor.is_contiguous() and tensor.untyped_storage().nbytes() == tensor.nbytes
 
 
-def memory_format(draw: Draw, input: Tensor) -> Any:
-    last = {4: torch.channels_last, 5: torch.channels_last_3d}
-    return draw.option(last.get(input.ndim, torch.contiguous_format))
-
-
 @_view(common=True)
 def contiguous(draw: Draw) -> Drawn:
     input = draw.tensor(ALL)
-    return dict(input=input, memory_format=memory_format(draw, input))
+    format = memory_format(draw, input)
+    return dict(input=input, memory_format=OMIT if format == torch.preserve_format else format)
 
 
 family.add("detach", whole(), without=("torch.detach_", "Tensor.detach_"), view=True, common=True)

@@ -34,11 +34,7 @@ NEVER_VARIED = {
     """,
     "it overwrites the weight": "embedding*.max_norm embedding*.norm_type",
     "the result would depend on how a dtype lays out its bits": "view.dtype",
-    "not drawn yet": """
-        conv_transpose*.output_size copy.non_blocking embedding_bag.scale_grad_by_freq
-        multi_head_attention.add_bias_kv multi_head_attention.dropout
-        multi_head_attention.is_causal tensor_split.tensor_indices_or_sections
-    """,
+    "the shapes of the results would depend on values": "tensor_split.tensor_indices_or_sections",
     "it makes gradients sparse": "embedding*.sparse gather.sparse_grad",
     "that overload is another operator: maximum, max or type_as": """
         max.other min.other maximum.dim maximum.keepdim minimum.dim minimum.keepdim to.other
