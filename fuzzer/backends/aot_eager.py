@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from fuzzer.backend import Backend, Traits
 from fuzzer.backends.refusals import CAPTURE, Refusals
 
-REFUSALS = (*CAPTURE,)
-
 
 def run(model: nn.Module, inputs: list[Tensor], backend: str = "aot_eager") -> Any:
     torch.compiler.reset()
@@ -26,7 +24,7 @@ def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
 
 def mark_dynamic(input_sets: list[list[Tensor]]) -> None:
     for tensors in zip(*input_sets, strict=True):
-        for dim, sizes in enumerate(zip(*(x.shape for x in tensors), strict=True)):
+        for dim, sizes in enumerate(zip(*(getattr(x, "shape", ()) for x in tensors), strict=True)):
             if len(set(sizes)) > 1:
                 for x in tensors:
                     torch._dynamo.maybe_mark_dynamic(x, dim)
@@ -40,6 +38,6 @@ def backend() -> Backend:
         run_dynamic=run_dynamic,
         stages={"dynamo": partial(run, backend="eager")},
         last_stage="aot",
-        refuses=Refusals(REFUSALS),
+        refuses=Refusals(CAPTURE),
         forks=not torch.cuda.is_available(),  # Dynamo opens a context on any GPU that it finds
     )

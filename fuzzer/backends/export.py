@@ -10,7 +10,7 @@ from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 
 REFUSALS = (
     *CAPTURE,
-    Refusal("RuntimeError", text="aliased inputs that are mutated"),
+    Refusal("NotImplementedError"),
     # The program was exported for some of the sizes only, and says so.
     Refusal("AssertionError", text="^Guard failed"),
     Refusal("RuntimeError", text="^Runtime assertion failed|^Expected input at"),

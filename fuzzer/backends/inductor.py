@@ -11,10 +11,10 @@ from fuzzer.backends import aot_eager
 from fuzzer.backends import device as devices
 from fuzzer.backends.aot_eager import mark_dynamic
 from fuzzer.backends.device import full_precision, move
-from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 
 STAGES = {"dynamo": "eager", "aot": "aot_eager", "decompositions": "aot_eager_decomp_partition"}
-REFUSALS = (*aot_eager.REFUSALS, Refusal("MissingOperatorWithoutDecomp"))
+REFUSALS = (*CAPTURE, Refusal("MissingOperatorWithoutDecomp"))
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:

@@ -33,7 +33,7 @@ def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
     program.initialize_inference_session(session)
     for inputs in deepcopy(input_sets):
         exported.module()(*inputs)  # raises on sizes outside its guards, which ONNX leaves out
-    return [program(*(x.contiguous() for x in inputs)) for inputs in input_sets]
+    return [program(*(x.contiguous() for x in xs if torch.is_tensor(x))) for xs in input_sets]
 
 
 def session(model: bytes) -> Any:

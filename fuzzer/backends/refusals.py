@@ -46,7 +46,6 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 # Of everything that captures a graph with fake tensors: Dynamo, torch.export and the ONNX exporter.
 CAPTURE = (
-    Refusal("NotImplementedError"),
     Refusal("Unsupported"),
     Refusal("UserError"),
     Refusal("GuardOnDataDependentSymNode"),
@@ -55,4 +54,8 @@ CAPTURE = (
     Refusal("DynamicOutputShapeException"),
     Refusal("UnsupportedOperatorException"),
     Refusal("UnsupportedFakeTensorException"),
+    # AOTAutograd, on some writes to inputs that alias or need a gradient.
+    Refusal(
+        "Exception", "torch/_functorch/", "does not yet handle|currently (banned|not supported)"
+    ),
 )
