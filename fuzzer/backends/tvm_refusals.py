@@ -12,7 +12,7 @@ CAPTURES = re.compile(
 )
 
 IMPORTER = r"/tvm/relax/frontend/torch/\w+.py:"
-DECLINES = r"(?i)unsupported|not (yet )?(supported|accepted)|only accepts"
+DECLINES = r"(?i)unsupported|not (yet )?(supported|accepted)|only .*(accepts|is supported)"
 
 # No TypeError is listed: Python's own "unsupported operand" is a slip in the importer.
 LISTED = Refusals(
@@ -21,6 +21,7 @@ LISTED = Refusals(
         Refusal("AssertionError", site=IMPORTER, text=DECLINES),
         Refusal("ValueError", site=IMPORTER, text=DECLINES),
         Refusal("InternalError", site=r"/sort\.cc:", text="^Unsupported (in|out)put dtype"),
+        Refusal("InternalError", site=r"/op\.cc:", text=r"^Data type \S+ not supported"),
         Refusal("AssertionError", site=IMPORTER + "_interpolate$"),  # antialias, recomputed scales
         Refusal("AssertionError", site=IMPORTER + "from_fx$", text="^Provided inputs"),  # defaults
         Refusal("ValueError", site=IMPORTER + "_scaled_dot_product_attention$"),  # other ranks

@@ -162,6 +162,8 @@ def test_what_is_lost_before_tvm_sees_it_is_refused(case):
         ("tvm-export", "return x if x.sum() > 0 else -x", "unsupported"),
         ("tvm-export", "return x.size()", "unsupported"),
         ("tvm-fx", "return torch.argsort(x < 0)", "unsupported"),
+        ("tvm-fx", "return F.scaled_dot_product_attention(x, x, x, x[:, :2] < 9)", "unsupported"),
+        ("tvm-export", "return x.bfloat16().isnan()", "unsupported"),
         ("tvm-fx", "return x.max()", "error"),
         ("tvm-fx", "return x + torch.ones(3, dtype=torch.bfloat16)", "error"),
         ("tvm-export", "return x // 2", "error"),
