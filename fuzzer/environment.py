@@ -22,10 +22,9 @@ SAMPLE = 1 << 14
 
 
 def profile(backend: Backend) -> Profile:
-    modules = [name for name in backend.modules if root(name)]
+    modules = [name for name in dict.fromkeys([*backend.modules, "torch"]) if root(name)]
     versions = {name: found for name in modules if (found := version(name))}
-    versions["torch"] = str(torch.__version__)
-    build = fingerprint([*modules, "torch"])
+    build = fingerprint(modules)
     name, number = next(iter(versions.items()))
     environment = {
         **versions,
@@ -33,7 +32,7 @@ def profile(backend: Backend) -> Profile:
         "python": platform.python_version(),
         "platform": platform.platform(),
         "cpu": f"{cpu_model()} ({torch.backends.cpu.get_cpu_capability()})",
-        **device_facts(backend.settings.get("device", "cpu")),
+        **device_facts(str(backend.settings.get("device", "cpu"))),
     }
     blames = backend.traits.confirmed_on or backend.name
     return Profile(blames, f"{name} {number} (build {build})", environment)
@@ -98,9 +97,9 @@ def cpu_model() -> str:
 def device_facts(device: str) -> dict[str, str]:
     kind = device.partition(":")[0]
     driver = getattr(torch, kind, None)
-    if not hasattr(driver, "get_device_name"):
+    if driver is None or not hasattr(driver, "get_device_name") or not driver.is_available():
         return {}
-    facts = {"device": str(torch.get_device_module(kind).get_device_name(torch.device(device)))}
+    facts = {"device": str(driver.get_device_name(torch.device(device)))}
     if kind == "cuda":
         facts["cuda"] = str(torch.version.cuda or f"ROCm {torch.version.hip}")
         facts["cudnn"] = str(torch.backends.cudnn.version())

@@ -35,7 +35,7 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:
-    with ChannelsLast():
+    with ChannelsLast():  # type: ignore[no-untyped-call]
         return model(*inputs)
 
 

@@ -34,7 +34,7 @@ def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
 def export_dynamic(
     model: nn.Module, input_sets: list[list[Tensor]]
 ) -> torch.export.ExportedProgram:
-    shapes = torch.export.AdditionalInputs()
+    shapes: Any = torch.export.AdditionalInputs()
     for inputs in input_sets:
         shapes.add(tuple(inputs))
     return torch.export.export(model, tuple(input_sets[-1]), dynamic_shapes=shapes)

@@ -75,7 +75,7 @@ def backend(*, device: str = "cpu") -> Backend:
         last_stage="inductor",
         refuses=Refusals(REFUSALS + devices.LACKS),
         survives_errors=False,
-        modules=(*devices.start(device), "triton"),
+        modules=("torch", *devices.start(device), "triton"),
     )
 
 

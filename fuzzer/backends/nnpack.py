@@ -28,7 +28,7 @@ def applies(x: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, *re
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:
-    with Nnpack():
+    with Nnpack():  # type: ignore[no-untyped-call]
         return model(*inputs)
 
 

@@ -47,7 +47,10 @@ def session(model: bytes) -> Any:
 
 def run_reference(model: nn.Module, inputs: list[Tensor], optimize: bool) -> Any:
     """With ONNX's reference evaluator in place of the runtime, a wrong result is the graph's."""
+    from onnx.checker import check_model
+
     program: Any = torch.onnx.export(model, tuple(inputs), optimize=optimize, verbose=False)
+    check_model(program.model_proto, full_check=True)  # the evaluator checks no types
     return program.call_reference(*filter(torch.is_tensor, inputs))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 
 from fuzzer.backend import Backend
 from fuzzer.backends.onnx import RUNTIME, session
@@ -23,7 +24,7 @@ def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
     runtime = session(exported(model, inputs))
     feed = {f"input{i}": x.detach().contiguous() for i, x in enumerate(inputs)}
     used = {x.name: OrtValue.from_dlpack(feed[x.name]) for x in runtime.get_inputs()}
-    return [torch.from_dlpack(y).clone() for y in runtime.run_with_ort_values(None, used)]
+    return [from_dlpack(y).clone() for y in runtime.run_with_ort_values(None, used)]
 
 
 def exported(model: nn.Module, inputs: list[Tensor]) -> bytes:
@@ -35,12 +36,15 @@ def exported(model: nn.Module, inputs: list[Tensor]) -> bytes:
 
 
 def run_reference(model: nn.Module, inputs: list[Tensor]) -> Any:
+    from onnx.checker import check_model
     from onnx.reference import ReferenceEvaluator
 
+    graph = exported(model, inputs)
+    check_model(graph, full_check=True)
     if any(x.dtype == torch.bfloat16 for x in inputs):
         raise NotImplementedError("NumPy has no bfloat16")
     feed = {f"input{i}": x.detach().numpy() for i, x in enumerate(inputs)}
-    return ReferenceEvaluator(exported(model, inputs)).run(None, feed)
+    return ReferenceEvaluator(graph).run(None, feed)
 
 
 def backend() -> Backend:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from fuzzer.backend import Backend, Run, Traits, UnavailableError
 from fuzzer.backends.loader import load_module, modules_of
+from fuzzer.backends.refusals import Refusal, Refusals
 from strategies.errors import InputError, unknown_name
 
 TRAITS = ("writes_back", "keeps_structure", "trains")
@@ -53,6 +54,7 @@ def backend(function: str, /, **settings: Any) -> Backend:
         {"function": function, **settings},
         Traits(**owed),
         run_dynamic if find(module, f"{name}_dynamic") else None,
+        refuses=Refusals((Refusal("NotImplementedError"),)),  # also as torch.compile wraps it
         modules=modules_of(place),
     )
 

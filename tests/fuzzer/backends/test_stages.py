@@ -31,6 +31,12 @@ def test_the_onnx_optimiser(monkeypatch):
     assert first_wrong("onnx") == "optimiser"
 
 
+def test_an_invalid_graph_is_the_exporters():
+    pytest.importorskip("onnxruntime")
+    with pytest.raises(Exception, match=r"unsupported type: tensor\(int64\)"):
+        registry.load("onnx-legacy").stages["exporter"](torch.nn.Tanh(), [torch.arange(3)])
+
+
 def test_the_decompositions(monkeypatch):
     from torch._inductor import compile_fx
 

@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -48,6 +50,16 @@ def test_owes_only_values_unless_it_says_so(file):
     backend = registry.load(f"{file}:run,writes_back=true,trains=true,scale=3")
     assert backend.traits == Traits(writes_back=True, trains=True)
     assert call(backend) == 4
+
+
+def test_the_manuals_example_runs_and_declines(file):
+    manual = (Path(__file__).parents[3] / "docs" / "backends.md").read_text()
+    file.write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    backend = registry.load(f"{file}:run")
+    assert backend.run(lambda x: x + 1, [torch.ones(1)], **backend.settings) == 2
+    with pytest.raises(Exception, match="no sort yet") as caught:
+        backend.run(lambda x: torch.sort(x), [torch.ones(1)], **backend.settings)
+    assert backend.refuses(caught.value)
 
 
 def test_a_twin_gives_dynamic_shapes(file):
