@@ -48,7 +48,7 @@ class Wider(Intercepting):
         return self.shadows[storage].as_strided(*layout)
 
     def intercept(self, call: Call) -> Any:
-        if call.is_view:
+        if call.operator.is_view:
             return call.run()
         wide = call.without_outs().map(lambda tensor: self.shadow(tensor).clone())
         if (dtype := call.arguments.get("dtype")) and dtype.is_floating_point:

@@ -55,8 +55,10 @@ def error(
         if call.name in _CONVOLUTIONS:  # Winograd and FFT spread errors over the neighbours
             magnitude = magnitude + magnitude.mean()
         overflows_in_some_order = magnitude > max(info.max, _SINGLE.max)
-        found += (magnitude * (nudge / 6)).masked_fill_(overflows_in_some_order, math.inf)
-    if call.name in _ABSOLUTE or (call.is_pointwise and call.name not in _RELATIVE):
+        found += (magnitude * max(nudge / 6, info.eps)).masked_fill_(
+            overflows_in_some_order, math.inf
+        )
+    if call.name in _ABSOLUTE or (call.operator.is_pointwise and call.name not in _RELATIVE):
         found += nudge / 4
     if call.name in _GATED:
         gated = call.operands[0][tuple(map(slice, value.shape))]  # glu gates its first half
@@ -70,7 +72,7 @@ def error(
 
 def _terms(call: Call, result: Tensor) -> int:
     """Roughly how many terms are accumulated into one element."""
-    if call.is_pointwise or not (operands := call.operands):
+    if call.operator.is_pointwise or not (operands := call.operands):
         return 1
     if call.name in _PRODUCTS:
         return operands[-2].shape[-1]

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-# These update their running statistics although their schemas do not say so.
-_UNDECLARED_WRITES = ("running_mean", "running_var")
+# Batch norm updates these in training, although its schema does not say so.
+_STATISTICS = ("running_mean", "running_var")
 _ORDINARY = {
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
@@ -44,108 +44,98 @@ def tensors_in(values: Iterable[Any]) -> list[Tensor]:
 
 
 @dataclass(frozen=True)
-class _Schema:
-    name: str
+class Operator:
+    """What is slow to ask an overload each time."""
+
+    function: Any  # an overload, or a packet of them
+    name: str  # the same for every overload, in place or not: `add`, `softmax`
     parameters: tuple[str, ...]
     outs: frozenset[str]
     writes: frozenset[str]
+    returns: int
     is_view: bool
     is_pointwise: bool
     may_draw: bool
 
 
 @cache
-def _schema(operator: OpOverload) -> _Schema:
-    parameters = operator._schema.arguments
-    return _Schema(
-        operator.overloadpacket.__name__.strip("_"),
-        tuple(p.name for p in parameters),
-        frozenset(p.name for p in parameters if p.is_out),
-        frozenset(p.name for p in parameters if p.alias_info and p.alias_info.is_write),
-        operator.is_view or torch.Tag.inplace_view in operator.tags,
-        torch.Tag.pointwise in operator.tags,
-        torch.Tag.nondeterministic_seeded in operator.tags,
+def _described(overload: OpOverload) -> Operator:
+    parameters = overload._schema.arguments
+    return Operator(
+        function=overload,
+        name=overload.overloadpacket.__name__.strip("_"),
+        parameters=tuple(p.name for p in parameters),
+        outs=frozenset(p.name for p in parameters if p.is_out),
+        writes=frozenset(p.name for p in parameters if p.alias_info and p.alias_info.is_write),
+        returns=len(overload._schema.returns),
+        is_view=overload.is_view or torch.Tag.inplace_view in overload.tags,
+        is_pointwise=torch.Tag.pointwise in overload.tags,
+        may_draw=torch.Tag.nondeterministic_seeded in overload.tags,
     )
 
 
 @dataclass(frozen=True)
 class Call:
-    operator: OpOverload
+    operator: Operator
     arguments: dict[str, Any]  # by name; the dispatcher leaves out those at their defaults
     positional: int
 
-    @classmethod
-    def of(cls, operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
-        named = dict(zip(_schema(operator).parameters, args, strict=False))
-        return cls(operator, named | kwargs, len(args))
-
     @property
     def name(self) -> str:
-        """The same for every overload, in place or not: `add`, `softmax`."""
-        return _schema(self.operator).name
-
-    @property
-    def is_view(self) -> bool:
-        return _schema(self.operator).is_view
-
-    @property
-    def is_pointwise(self) -> bool:
-        return _schema(self.operator).is_pointwise
-
-    @property
-    def may_draw(self) -> bool:
-        return _schema(self.operator).may_draw
+        return self.operator.name
 
     @property
     def operands(self) -> list[Tensor]:
-        outs = _schema(self.operator).outs
+        outs = self.operator.outs
         return tensors_in(value for name, value in self.arguments.items() if name not in outs)
 
     @property
     def written(self) -> list[Tensor]:
-        return tensors_in(self.arguments.get(name) for name in _schema(self.operator).writes)
+        return tensors_in(map(self.arguments.get, self.operator.writes))
 
     def run(self) -> Any:
         items = list(self.arguments.items())
         args = [value for _, value in items[: self.positional]]
-        return self.operator(*args, **dict(items[self.positional :]))
+        return self.operator.function(*args, **dict(items[self.positional :]))
 
     def results(self, returned: Any) -> list[Tensor]:
         """The tensors that a run has made or changed."""
-        updated = _UNDECLARED_WRITES if self.arguments.get("training") else ()
+        updated = _STATISTICS if self.arguments.get("training") else ()
         return tensors_in([returned, *map(self.arguments.get, updated)])
 
     def evaluate(self) -> list[Tensor]:
         return self.results(self.run())
 
-    def snapshot(self) -> Self:
+    def snapshot(self) -> "Call":
         """The call as it stands now, which running it will not change."""
-        writes = _schema(self.operator).writes or "running_mean" in self.arguments
+        writes = self.operator.writes or "running_mean" in self.arguments
         return self.map(torch.clone) if writes else self
 
-    def map(self, change: Callable[[Tensor], Tensor], except_for: Sequence[Tensor] = ()) -> Self:
+    def map(self, change: Callable[[Tensor], Tensor], except_for: Sequence[Tensor] = ()) -> "Call":
         """The same call on changed tensors."""
+        kept = set(map(id, except_for))
 
         def visit(value: Any) -> Any:
             if isinstance(value, list | tuple):
                 return [visit(item) for item in value]
-            changes = isinstance(value, Tensor) and not any(value is kept for kept in except_for)
-            return change(value) if changes else value
+            return change(value) if isinstance(value, Tensor) and id(value) not in kept else value
 
-        return replace(self, arguments={name: visit(v) for name, v in self.arguments.items()})
+        changed = {name: visit(value) for name, value in self.arguments.items()}
+        return Call(self.operator, changed, self.positional)
 
-    def having(self, /, **arguments: Any) -> Self:
+    def having(self, /, **arguments: Any) -> "Call":
         """The same call with other values for those of these arguments that it has."""
         changed = {name: arguments.get(name, value) for name, value in self.arguments.items()}
-        return replace(self, arguments=changed)
+        return Call(self.operator, changed, self.positional)
 
-    def without_outs(self) -> Self:
+    def without_outs(self) -> "Call":
         """The same call, returning new tensors rather than writing to `out=`."""
-        outs = _schema(self.operator).outs
-        if not outs:
+        if not (outs := self.operator.outs):
             return self
+        packet = self.operator.function.overloadpacket
+        operator = replace(self.operator, function=packet, outs=frozenset(), writes=frozenset())
         kept = {name: value for name, value in self.arguments.items() if name not in outs}
-        return replace(self, operator=self.operator.overloadpacket, arguments=kept)
+        return Call(operator, kept, self.positional)
 
 
 class Intercepting(TorchDispatchMode):
@@ -161,7 +151,9 @@ class Intercepting(TorchDispatchMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        return self.intercept(Call.of(func, args, kwargs or {}))
+        operator = _described(func)
+        named = dict(zip(operator.parameters, args, strict=False))
+        return self.intercept(Call(operator, named | (kwargs or {}), len(args)))
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

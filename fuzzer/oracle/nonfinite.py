@@ -26,7 +26,7 @@ class WithoutNaN(Intercepting):
 
     def intercept(self, call: Call) -> Any:
         returned = call.run()
-        if not call.is_view and "empty" not in call.name:
+        if not call.operator.is_view and "empty" not in call.name:
             self._replace(tensors_in([returned]))
         return returned
 

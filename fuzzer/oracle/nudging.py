@@ -48,14 +48,14 @@ class Nudging(Intercepting):
             yield
 
     def intercept(self, call: Call) -> Any:
-        if call.is_view or not all(map(is_ordinary, call.operands)):
+        if call.operator.is_view or not all(map(is_ordinary, call.operands)):
             return call.run()
         try:
             return self._overwrite(call) if overlaps(call) else self._vary(call)
         except _RejectedError:
             raise
         except Exception as error:
-            error.add_note(f"while replaying {call.operator}")
+            error.add_note(f"while replaying {call.operator.function}")
             self.fault = error
             raise
 
@@ -64,7 +64,7 @@ class Nudging(Intercepting):
             self.hazard = "it divides the least integer by -1"
         if self._scrambled and call.name in _SIZED_BY_VALUE and _is_huge(call.operands[0]):
             return self._recover(call, None)
-        before, state = call.snapshot(), torch.get_rng_state() if call.may_draw else None
+        before, state = call.snapshot(), torch.get_rng_state() if call.operator.may_draw else None
         try:
             returned = call.run()
         except (RuntimeError, IndexError) as error:

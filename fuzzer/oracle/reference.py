@@ -35,11 +35,14 @@ class Reference:
             raise EagerError(_complaint(subject, error)) from error
         self._replays = Replays(subject, self.expected.values, rtol)
 
-    def judge(self, observation: Observation, traits: Traits) -> Verdict:
-        """The verdict on a backend's run, with every place at which it differs."""
+    def judge(self, observation: Observation, traits: Traits, *, quick: bool = False) -> Verdict:
+        """The verdict on a backend's run, with every place at which it differs.
+
+        A `quick` one skips the last round of replays: a pass is final, a failure only likely.
+        """
         suspects, misshapen = paired(self.expected, observation, traits)
         spread: Spread = {}
-        for rounds in range(ROUNDS + 1):
+        for rounds in range(ROUNDS if quick else ROUNDS + 1):
             spread = self._replays.spread(rounds, writes_back=traits.writes_back)
             suspects = {at: got for at, got in suspects.items() if self._differs(at, got, spread)}
             if not suspects:

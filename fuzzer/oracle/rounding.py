@@ -63,8 +63,10 @@ def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -
 
     may_be_exact = chooses or call.name in _CORRECTLY_ROUNDED
     overflows = not all(map(_finite, results))
-    plain = _in_float64(call, _widen, results) if may_be_exact or overflows else results
-    moved = plain if chooses else _in_float64(call, disturbed, results)
+    undisturbed = chooses or call.name in SUMS  # a sum's magnitudes already allow for more
+    needs_true = may_be_exact or overflows or undisturbed
+    plain = _in_float64(call, _widen, results) if needs_true else results
+    moved = plain if undisturbed else _in_float64(call, disturbed, results)
     sums = _magnitudes(call, results)
     for result, true, value, magnitude in zip(results, plain, moved, sums, strict=True):
         if not is_inexact(result.dtype) or not result.numel():

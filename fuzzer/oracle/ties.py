@@ -19,7 +19,7 @@ def other_indices(call: Call, noise: Noise) -> Tensor | None:
         return _other_mode(call, noise)
     if call.name not in _RANKING or call.arguments.get("stable"):
         return None
-    if not call.name.startswith("arg") and len(call.operator._schema.returns) < 2:
+    if not call.name.startswith("arg") and call.operator.returns < 2:
         return None
     # A NaN has no rank: it may count as the greatest element or as the least.
     nan = torch.nan if call.name == "nanmedian" else noise.sign * _HUGE

@@ -8,8 +8,8 @@ from fuzzer.oracle.call import Call, is_inexact, names, tensors_in
 UNINITIALISED = names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
 _MAY_OVERFLOW = names("""
     abs add addbmm addcmul addmm addmv addr baddbmm bmm convolution cumprod cumsum dot
-    floor_divide div index_add index_put mm mul mv nansum neg pow prod rsub scatter scatter_add
-    scatter_reduce sub sum trace
+    floor_divide div index_add index_put linalg_cross mm mul mv nansum neg pow prod rsub scatter
+    scatter_add scatter_reduce sub sum trace
 """)
 _LEFT_SHIFTS = names("bitwise_left_shift ilshift lshift")
 _RIGHT_SHIFTS = names("bitwise_right_shift irshift rshift")
@@ -19,12 +19,24 @@ _SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool
 
 def undefined(call: Call, result: Tensor) -> Tensor | None:
     """A mask that broadcasts to the result, or `None` if all of it is defined."""
+    given = call.arguments
     if call.name in ("to_copy", "copy"):
-        return _cast_out_of_range(call, result)
+        return _cast_out_of_range(torch.as_tensor(given.get("src", given["self"])), result.dtype)
+    if call.name == "topk" and given.get("sorted") is False:
+        return torch.tensor(given["k"] > 1)
+    if call.name in ("bucketize", "searchsorted") and given.get("sorter") is None:
+        edges = given.get("boundaries", given.get("sorted_sequence"))
+        return ~(edges[..., :-1] <= edges[..., 1:]).all()
+    if call.name == "prod" and result.is_floating_point():
+        return _leaves_the_range_in_some_order(call, result)
     if call.name in _LEFT_SHIFTS | _RIGHT_SHIFTS:
         return _shift_out_of_range(call, result)
-    if call.name in _SCATTERING and not any(map(call.arguments.get, ("accumulate", "reduce"))):
+    if call.name in _SCATTERING and not any(map(given.get, ("accumulate", "reduce"))):
         return _contested(call, result) if result.numel() else None
+    if "dtype" in given and call.name in _MAY_OVERFLOW:  # a reduction casts its operand first
+        cast = _cast_out_of_range(given["self"], result.dtype)
+        if cast is not None and cast.any():
+            return cast.any()
     if call.name in _MAY_OVERFLOW and _is_signed_integer(result.dtype):
         return _overflowed(call, result)
     return None
@@ -38,7 +50,7 @@ def overlaps(call: Call) -> bool:
         for operand in call.operands:
             if _may_collide(operand, target):
                 read, written = addresses(operand), addresses(target)
-                in_step = call.name == "copy" or call.is_pointwise
+                in_step = call.name == "copy" or call.operator.is_pointwise
                 if in_step and read.flatten().equal(written.flatten()):
                     continue
                 if torch.isin(read, written).any():
@@ -73,14 +85,25 @@ def _is_signed_integer(dtype: torch.dtype) -> bool:
     return dtype.is_signed and not is_inexact(dtype)
 
 
-def _cast_out_of_range(call: Call, result: Tensor) -> Tensor | None:
-    source = torch.as_tensor(call.arguments["src" if call.name == "copy" else "self"])
-    if is_inexact(result.dtype) or result.dtype in (torch.bool, source.dtype):
+def _cast_out_of_range(source: Tensor, dtype: torch.dtype) -> Tensor | None:
+    if is_inexact(dtype) or dtype in (torch.bool, source.dtype):
         return None
     if not is_inexact(source.dtype):  # unsigned integers wrap around, by definition
-        return result.long() != source.long() if result.dtype.is_signed else None
-    info, whole = torch.iinfo(result.dtype), source.real.double().trunc()
+        return source.to(dtype).long() != source.long() if dtype.is_signed else None
+    info, whole = torch.iinfo(dtype), source.real.double().trunc()
     return ~((whole >= float(info.min)) & (whole < float(info.max + 1)))
+
+
+def _leaves_the_range_in_some_order(call: Call, result: Tensor) -> Tensor:
+    """The large factors of a product may overflow, or the small ones vanish, before they meet."""
+    factors, info = call.arguments["self"].double().abs(), torch.finfo(result.dtype)
+    factors = factors.where(factors.isfinite() & (factors > 0), 1)
+    large, small = (
+        call.without_outs().having(self=part, dtype=torch.float64).run()
+        for part in (factors.clamp(min=1), factors.clamp(max=1))
+    )
+    found: Tensor = (large > info.max) | (small < info.tiny)
+    return found
 
 
 def _overflowed(call: Call, result: Tensor) -> Tensor:

@@ -93,7 +93,7 @@ CASES = {
         model("return (x @ x).bfloat16(), x @ x", "[torch.randn(40, 40) * 100]"),
         FLAT,
         "y = model(*inputs); y[1][7, 7] += 1; return y",
-        "return [y.to(t) for y, t in zip(model(inputs[0].double()), [torch.bfloat16, torch.float])]",
+        "low, high = model(inputs[0].double()); return low, high.float()",
     ),
     "mutation": (model("return x.add_(1) * 2"), OWES_ALL, "return model(inputs[0] + 0)", RIGHT),
     "gradient": (

@@ -96,15 +96,18 @@ def get_inputs(extra=0):
 """
 
 
-def verdict_on(run_dynamic):
+def verdict_on(run_dynamic, quick=False):
     traits = Traits(writes_back=True, keeps_structure=True, trains=True)
     backend = Backend("planted", None, traits=traits, run_dynamic=run_dynamic)
-    return Reference(Subject(STATEFUL)).judge(observe(Subject(STATEFUL), backend), traits)
+    return Reference(Subject(STATEFUL)).judge(
+        observe(Subject(STATEFUL), backend), traits, quick=quick
+    )
 
 
-def test_a_bug_at_the_second_size_is_placed_in_that_run():
-    assert verdict_on(lambda model, sets: [model(*x) for x in sets]).outcome == "pass"
-    verdict = verdict_on(lambda model, sets: [model(x) + (len(x) == 5) for [x] in sets])
+@pytest.mark.parametrize("quick", [False, True])
+def test_a_bug_at_the_second_size_is_placed_in_that_run(quick):
+    assert verdict_on(lambda model, sets: [model(*x) for x in sets], quick).outcome == "pass"
+    verdict = verdict_on(lambda model, sets: [model(x) + (len(x) == 5) for [x] in sets], quick)
     assert [d.place for d in verdict.differences] == [Place("output", 0, run=1)]
 
 

@@ -24,6 +24,25 @@ CASES = {
     ),
     "sort": ("x.sort()[1]", "T([2.0, 2.0, 2.0, 1.0])", "T([3, 2, 0, 1])", "T([0, 1, 2, 3])"),
     "topk": ("x.topk(2)[1]", "T([9.0, 3.0, 3.0, 3.0])", "T([0, 2])", "T([1, 2])"),
+    "unsorted topk": (
+        "x.topk(2, sorted=False)[0], x",
+        "T([1, 3, 2])",
+        "T([2, 3]), x",
+        "T([3, 2]), -x",
+    ),
+    "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
+    "product of extremes": (
+        "x.prod(1)",
+        "T([[1e30, 1e-30, 1e30, 1e-30], [1, 2, 3, 4]])",
+        "T([inf, 24])",
+        "T([1.0, 10])",
+    ),
+    "cast before a sum": (
+        "x.sum(dtype=torch.uint8), x",
+        "T([-9.0])",
+        "T(0).byte(), x",
+        "T(0).byte(), -x",
+    ),
     "mode": ("x.mode()[1]", "T([[1, 1, 2]])", "T([0])", "T([0.0])"),
     "max pool": (
         "F.max_pool1d(x, 2, return_indices=True)[1]",
@@ -70,6 +89,11 @@ DEFINED = {
     "stable sort": ("x.sort(stable=True)[1]", "T([2, 2])", "T([1, 0])"),
     "tied values": ("x.topk(2)[0]", "T([3.0, 3.0, 1.0])", "T([3.0, 1.0])"),
     "shift through a copy": ("x[1:] = x[:-1].clone(); x", "T([1, 2, 3])", "T([1, 1, 1])"),
+    "circular padding": (
+        "F.pad(x, (2, 2), 'circular')",
+        "torch.randn(1, 2, 3)",
+        "F.pad(x, (2, 2))",
+    ),
     "inactive dropout": ("F.dropout(x, training=False)", "T([1.0])", "x * 2"),
     "attention": ("F.scaled_dot_product_attention(x, x, x)", "torch.randn(1, 1, 3, 4)", "x"),
     "integers divided by zero": ("x / y", "T([1]), T([0])", "T([0.0])"),
