@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing, redirect_stdout
+from dataclasses import asdict
 from importlib.util import decode_source
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,8 @@ from typer import Argument, Exit
 from fuzzer.backend import UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.verdict import Outcome
-from service.cli.options import Json, err, out, print_json
+from service.cli.check_shrink import Shrink, Store, prepared, print_shrunk, shrunk
+from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import Atol, BackendName, ExpectKernel, Memory, Rtol, Timeout
 from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_verdict, verdict_json
 from strategies.errors import InputError
@@ -30,11 +32,13 @@ _WORST_FIRST = (2, 1, CANNOT_JUDGE, 0)
 def check(
     files: Files,
     backend: BackendName,
+    shrink: Shrink = False,
     timeout: Timeout = Target.timeout,
     memory: Memory = Target.memory,
     rtol: Rtol = None,
     atol: Atol = None,
     expect_kernel: ExpectKernel = None,
+    db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
     """Compare your own model on a backend with eager PyTorch.
@@ -45,9 +49,10 @@ def check(
 
     codes: list[int] = []
     with closing(Bench(Target(backend, timeout, memory, rtol, atol, expect_kernel))) as bench:
+        store = prepared(db) if shrink else None
         try:
             for file in files:
-                codes.append(_check_file(bench, file, json))
+                codes.append(_check_file(bench, file, store, json))
         except (UnavailableError, Fault) as error:
             problem = f"A fault in torchdissent:\n{error}" if type(error) is Fault else str(error)
             _report_unjudged(bench, files[len(codes) :], problem, json)
@@ -62,7 +67,7 @@ def _report_unjudged(bench: "Bench", files: list[Path], problem: str, json: bool
         print_json({**line, "error": problem})
 
 
-def _check_file(bench: "Bench", file: Path, json: bool) -> int:
+def _check_file(bench: "Bench", file: Path, store: Store | None, json: bool) -> int:
     try:
         subject = read_subject(file)
         with redirect_stdout(sys.stderr):  # the model may print
@@ -78,7 +83,8 @@ def _check_file(bench: "Bench", file: Path, json: bool) -> int:
             stage = bench.stage_at_fault(subject) if rate == 1 else None
     if json:
         line = {"file": str(file), "backend": bench.target.backend, **verdict_json(verdict)}
-        print_json({**line, "rate": rate, "stage": stage})
+        more = asdict(shrunk(store, bench, subject, verdict)) if store else {}
+        print_json({**line, "rate": rate, "stage": stage, **more})
     else:
         out.print(f"{file}: ", end="")
         print_verdict(verdict)
@@ -86,6 +92,8 @@ def _check_file(bench: "Bench", file: Path, json: bool) -> int:
             out.print(f"  It comes and goes: {rate:.0%} of the runs in a fresh process failed.")
         if stage:
             out.print(f"  stage at fault: {stage}")
+        if store:
+            print_shrunk(shrunk(store, bench, subject, verdict), store)
     return exit_code(verdict)
 
 

@@ -1,0 +1,134 @@
+"""How long `dissent check --shrink` takes to find a real bug that is buried in a whole network.
+
+    python benchmarks/own_model.py [NAME...]
+
+Each must shrink to at most three operators, in the right submodule, within five minutes.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+MOST_NODES, MOST_SECONDS = 3, 300
+
+IMPORTS = """
+import torch
+import torch.nn.functional as F
+from torch import nn
+"""
+
+# ResNet-18, with one late shortcut that pools as ResNet-D does, but with a divisor of its own.
+RESNET = """
+class Block(nn.Module):
+    def __init__(self, before, width, pools=False):
+        super().__init__()
+        stride = 1 if before == width else 2
+        self.conv1 = nn.Conv2d(before, width, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.relu = nn.ReLU(inplace=True)
+        self.conv2 = nn.Conv2d(width, width, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(width)
+        self.downsample = None if stride == 1 else nn.Sequential(
+            *[nn.AvgPool2d(2, divisor_override=3)] * pools,
+            nn.Conv2d(before, width, 1, 1 if pools else 2, bias=False),
+            nn.BatchNorm2d(width),
+        )
+
+    def forward(self, x):
+        out = self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x)))))
+        out += x if self.downsample is None else self.downsample(x)
+        return self.relu(out)
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.relu = nn.ReLU(inplace=True)
+        self.maxpool = nn.MaxPool2d(3, 2, 1)
+        self.layer1 = nn.Sequential(Block(64, 64), Block(64, 64))
+        self.layer2 = nn.Sequential(Block(64, 128), Block(128, 128))
+        self.layer3 = nn.Sequential(Block(128, 256), Block(256, 256))
+        self.layer4 = nn.Sequential(Block(256, 512, pools=True), Block(512, 512))
+        self.avgpool = nn.AdaptiveAvgPool2d(1)
+        self.fc = nn.Linear(512, 1000)
+        self.eval()
+
+    def forward(self, x):
+        x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
+        x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
+        return self.fc(torch.flatten(self.avgpool(x), 1))
+
+
+def get_inputs():
+    return [torch.randn(1, 3, 224, 224)]
+"""
+
+# An encoder of six layers, five of them torch's own. The other scales a residual with add's alpha.
+ENCODER = """
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(1000, 256)
+        self.positions = nn.Parameter(torch.randn(64, 256))
+        layer = nn.TransformerEncoderLayer(256, 8, 1024, batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 6, enable_nested_tensor=False)
+        self.encoder.layers[4] = ScaledResidual(256, 8, 1024, batch_first=True)
+        self.head = nn.Linear(256, 10)
+        self.eval()
+
+    def forward(self, tokens):
+        x = self.embedding(tokens) * 16.0 + self.positions
+        return self.head(self.encoder(x).mean(1))
+
+
+class ScaledResidual(nn.TransformerEncoderLayer):
+    def forward(self, x, **masks):
+        x = self.norm1(x + self.self_attn(x, x, x, need_weights=False)[0])
+        return self.norm2(torch.add(x, self.linear2(F.gelu(self.linear1(x))), alpha=0.5))
+
+
+def get_inputs():
+    return [torch.randint(1000, (2, 64))]
+"""
+
+
+class Network(NamedTuple):
+    source: str
+    backend: str
+    submodule: str
+
+
+NETWORKS = {
+    "resnet": Network(RESNET, "onnx", "layer4.0.downsample.0"),
+    "encoder": Network(ENCODER, "tvm-export", "encoder.layers.4"),
+}
+
+
+def meets_target(name: str) -> bool:
+    network = NETWORKS[name]
+    with TemporaryDirectory() as folder:
+        Path(folder, "model.py").write_text(IMPORTS + network.source)
+        command = [str(Path(sys.executable).with_name("dissent")), "check", "model.py"]
+        options = ["-b", network.backend, "--shrink", "--db", "dissent.db", "--json"]
+        start = time.monotonic()
+        done = subprocess.run(command + options, cwd=folder, stdout=subprocess.PIPE, check=False)
+        seconds = time.monotonic() - start
+    found = json.loads(done.stdout)
+    print(f"{name} on {network.backend}: {seconds:.0f} s at load {os.getloadavg()[0]:.1f}")
+    for key in ("verdict", "explanation", "title", "nodes", "submodule", "not_shrunk"):
+        if found.get(key) is not None:
+            print(f"  {key}: {found[key]}")
+    is_found = found.get("submodule") == network.submodule and found["failure"] is not None
+    return is_found and found["nodes"] <= MOST_NODES and seconds <= MOST_SECONDS
+
+
+if __name__ == "__main__":
+    met = [meets_target(name) for name in sys.argv[1:] or NETWORKS]
+    sys.exit(not all(met))

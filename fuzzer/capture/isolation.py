@@ -1,0 +1,111 @@
+"""Runs the model's own submodules alone, to name the one at fault where its capture passes."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fuzzer.capture.tape import tensors_in
+from fuzzer.observation import build, global_state_kept
+from fuzzer.oracle.reference import EagerError
+from fuzzer.subject import Subject, loaded
+
+# Follows the model's source. The whole model has run by the time its names are taken over.
+_ALONE = """
+import torch as _torch
+from {here} import entries as _entries
+
+_entry = _entries(__name__)[{path!r}]
+_given = _entry.arguments
+EXTRA_SIZES = ()
+
+class Model(_torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.part, self.training = _entry.module, _entry.module.training
+
+    def forward(self, {parameters}):
+        return self.part({arguments})
+
+def get_inputs():
+    return [value for value in _given.values() if _torch.is_tensor(value)]
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The first call of a submodule."""
+
+    module: nn.Module
+    caller: str
+    arguments: dict[int | str, Any]  # by position or keyword
+
+
+def deepest_failing(subject: Subject, fails: Callable[[Subject], bool]) -> tuple[str, str] | None:
+    """The path and the class of the deepest submodule that fails on the inputs that it gets."""
+    with global_state_kept(), loaded(subject) as module:
+        found = entries(module.__name__)
+
+    def fails_alone(path: str) -> bool:
+        with suppress(EagerError):
+            return fails(_alone(subject, path, found[path]))
+        return False
+
+    def descend(path: str) -> str:
+        called = (child for child, entry in found.items() if entry.caller == path)
+        child = next(filter(fails_alone, called), None)
+        return descend(child) if child else path
+
+    path = descend("")
+    return (path, type(found[path].module).__name__) if path else None
+
+
+def entries(name: str) -> dict[str, Entry]:
+    """Run the model of the loaded subject that has this module name."""
+    model, (inputs, *_) = build(sys.modules[name])
+    trains = any(tensor.requires_grad for tensor in tensors_in(inputs))
+    found: dict[str, Entry] = {}
+    running = [""]
+
+    def copied(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return value.detach().clone().requires_grad_(trains and value.is_floating_point())
+
+    def enter(path: str, module: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
+        if path not in found:
+            arguments = {key: copied(value) for key, value in (*enumerate(args), *kwargs.items())}
+            found[path] = Entry(module, running[-1], arguments)
+        running.append(path)
+
+    def leave(*_: object) -> None:
+        running.pop()
+
+    with ExitStack() as hooks, torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        for path, part in model.named_modules():
+            if path and not isinstance(part, torch.jit.ScriptModule):
+                hook = partial(enter, path)
+                hooks.enter_context(part.register_forward_pre_hook(hook, with_kwargs=True))
+                hooks.enter_context(part.register_forward_hook(leave))
+        model(*inputs)
+    return found
+
+
+def _alone(subject: Subject, path: str, entry: Entry) -> Subject:
+    tensors = [key for key, value in entry.arguments.items() if isinstance(value, Tensor)]
+    names = {key: f"x{i}" for i, key in enumerate(tensors)}
+    texts = {key: names.get(key, f"_given[{key!r}]") for key in entry.arguments}
+    arguments = (text if isinstance(key, int) else f"{key}={text}" for key, text in texts.items())
+    ending = _ALONE.format(
+        here=__name__,
+        path=path,
+        parameters=", ".join(names.values()),
+        arguments=", ".join(arguments),
+    )
+    return replace(subject, source=f"{subject.source}\n{ending}")

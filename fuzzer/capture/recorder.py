@@ -1,0 +1,169 @@
+"""Captures a model as a program, by watching one eager run of it.
+
+A tracer would lose the spelling, or refuse the model. What the catalogue lacks is left out, and
+its results become inputs, so the rest is captured all the same.
+"""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode, resolve_name
+
+from fuzzer.capture.callsite import site
+from fuzzer.capture.functions import function_call
+from fuzzer.capture.modules import is_spelled, module_call
+from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
+from fuzzer.observation import build, global_state_kept
+from fuzzer.subject import Subject, loaded
+from strategies.modes import requiring_gradients
+from strategies.program import Call, Program
+
+_GUARDS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A call that the program leaves out."""
+
+    operator: str
+    submodule: str  # its path, as `get_submodule` takes it; empty for the model itself
+    reason: str
+
+
+@dataclass(frozen=True)
+class Capture:
+    program: Program  # at the sizes of the first inputs
+    submodules: Mapping[int, str]  # by call
+    classes: Mapping[str, str]  # by submodule
+    gaps: tuple[Gap, ...]
+    varying: frozenset[int]  # the sizes that differ in the model's other inputs
+
+
+def capture(subject: Subject) -> Capture:
+    with global_state_kept(), loaded(subject) as module, warnings.catch_warnings(action="ignore"):
+        model, (inputs, *others) = build(module)
+        recorder, given = _Recorder(model), tensors_in(inputs)
+        varying = frozenset(
+            size
+            for other in others
+            for ours, theirs in zip(given, tensors_in(other), strict=False)
+            for size, new in zip(ours.shape, theirs.shape, strict=False)
+            if size != new
+        )
+        for tensor in given:
+            recorder.tape.feed(tensor)
+        with torch.no_grad(), recorder:
+            result = model(*inputs)
+    program = recorder.tape.program(result)
+    if any(tensor.requires_grad for tensor in given):
+        program = requiring_gradients(program)
+    classes = {path: type(part).__name__ for path, part in model.named_modules()}
+    return Capture(program, recorder.submodules, classes, tuple(recorder.gaps), varying)
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.tape = Tape()
+        self.submodules: dict[int, str] = {}
+        self.gaps: dict[Gap, None] = {}
+        self._paths = [""]  # of the modules that are running
+        self._entered: list[Any] = []  # the functions that are being followed inside
+        self._is_muted = False
+        for path, part in model.named_modules():
+            if isinstance(part, torch.jit.ScriptModule):
+                self.gaps[Gap("TorchScript", path, "it does not run as Python")] = None
+            else:
+                part.forward = partial(self._forward, path, part, part.forward, is_spelled(part))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self._is_muted:
+            return func(*args, **kwargs)
+        where = site(func)
+        try:
+            call = self.tape.rehearse(function_call(self.tape, func, args, kwargs, where))
+        except UncapturedError as error:
+            if self._may_enter(func):
+                return self._enter(func, args, kwargs)
+            result = func(*args, **kwargs)
+            changed = args[0] if func is torch.Tensor.__setitem__ else result
+            self._leave_out(self._name(func), (args, kwargs), changed, error)
+            return result
+        result = func(*args, **kwargs)
+        # Sizes and other Python values go into the calls that use them as constants.
+        if tensors_in(result) or call.op == "setitem":
+            self._keep(self._name(func), call, (args, kwargs), result, where.is_discarded)
+        return result
+
+    def _forward(
+        self,
+        path: str,
+        module: nn.Module,
+        forward: Callable[..., Any],
+        spelled: bool,
+        /,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        self._paths.append(path)
+        try:
+            if spelled and not self._is_muted:
+                with self._muted(), suppress(UncapturedError):
+                    call = self.tape.rehearse(module_call(self.tape, module, args, kwargs))
+                    result = forward(*args, **kwargs)
+                    self._keep(call.spelling, call, (args, kwargs), result, site(None).is_discarded)
+                    return result
+            return forward(*args, **kwargs)
+        finally:
+            self._paths.pop()
+
+    def _keep(self, name: str, call: Call, operands: Any, result: Any, is_discarded: bool) -> None:
+        try:
+            self.tape.keep(call, result, is_discarded=is_discarded)
+            self.submodules[call.id] = self._paths[-1]
+        except UncapturedError as error:
+            self._leave_out(name, operands, result, error)
+
+    def _leave_out(self, name: str, operands: Any, result: Any, reason: Exception) -> None:
+        if tensors_in(result):
+            self.tape.leave_out(operands, result)
+            self.gaps[Gap(name, self._paths[-1], str(reason))] = None
+
+    def _may_enter(self, func: Any) -> bool:
+        is_composite = inspect.isfunction(func) and not func.__name__.startswith("__")
+        return is_composite and func not in self._entered
+
+    def _enter(self, func: FunctionType, args: Any, kwargs: Any) -> Any:
+        """Record the calls that it makes. Run as it is, it would only hand itself back to us."""
+        scope = func.__globals__ | dict.fromkeys(_GUARDS, lambda *operands: False)
+        body = FunctionType(func.__code__, scope, None, func.__defaults__, func.__closure__)
+        body.__kwdefaults__ = func.__kwdefaults__
+        self._entered.append(func)
+        try:
+            with self:
+                return body(*args, **kwargs)
+        finally:
+            self._entered.pop()
+
+    def _name(self, func: Any) -> str:
+        """Of what the model itself called."""
+        called = [*self._entered, func][0]
+        name = resolve_name(called) or getattr(called, "__name__", str(called))
+        return name.replace("torch.nn.functional.", "F.").removesuffix(".__get__")
+
+    @contextmanager
+    def _muted(self) -> Iterator[None]:
+        self._is_muted = True
+        try:
+            yield
+        finally:
+            self._is_muted = False

@@ -1,0 +1,144 @@
+"""A program in the making, run in step with the model so that each call is checked against it."""
+
+from dataclasses import replace
+from itertools import count
+from numbers import Integral, Real
+from types import EllipsisType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fuzzer.oracle.values import leaves
+from strategies.dtypes import ALL, name_of
+from strategies.machine import InvalidError, Machine
+from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Slice
+from strategies.storage import Storage
+
+_MOST_ITEMS = 256  # in a list that is an argument
+# A stand-in for what was left out has a layout of its own, so sums may run in another order.
+_TOLERANCE = 1e-3
+
+
+class UncapturedError(Exception):
+    """Why a program cannot hold a call."""
+
+
+class Tape:
+    def __init__(self) -> None:
+        self._machine = Machine()
+        self._ids = count(1)
+        self._calls: list[Call] = []
+        self._outputs: list[Ref] = []
+        self._refs: dict[int, tuple[Tensor, Ref]] = {}  # holds the tensor, so its id is not reused
+        self._storages: dict[tuple[int, torch.dtype], Storage] = {}
+
+    def program(self, result: Any) -> Program:
+        """The calls so far. It returns what the model did, and what the calls left out read."""
+        returned = [self._refs[id(value)][1] for value in leaves(result) if id(value) in self._refs]
+        outputs = tuple(dict.fromkeys(returned + self._outputs))
+        tupled = isinstance(result, tuple | list) and len(outputs) == 1
+        held = tuple(self._machine.leaves.values())
+        return Program(held, tuple(self._calls), outputs, tupled).without_unused_leaves()
+
+    def feed(self, tensor: Tensor) -> None:
+        """Take an input of the model, with its layout and what it aliases."""
+        if _flaw(tensor) or id(tensor) in self._refs:
+            return
+        key = tensor.untyped_storage().data_ptr(), tensor.dtype
+        if key not in self._storages:
+            whole = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
+            self._storages[key] = Storage.of(next(self._ids), whole)
+        layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+        leaf = Leaf(next(self._ids), self._storages[key], *layout)
+        format = getattr(tensor, "storage_format", None)
+        self._add(tensor, replace(leaf, requires_grad=tensor.requires_grad, format=format))
+
+    def ref(self, tensor: Tensor) -> Ref:
+        """A tensor that was never seen before is one of the model's weights."""
+        if id(tensor) not in self._refs:
+            if flaw := _flaw(tensor):
+                raise UncapturedError(flaw)
+            is_trained = isinstance(tensor, nn.Parameter) and tensor.is_floating_point()
+            role: Role = "parameter" if is_trained else "buffer"
+            self._add(tensor, Leaf.of(next(self._ids), tensor, role))
+        return self._refs[id(tensor)][1]
+
+    def leaf(self, ref: Ref) -> Leaf:
+        if ref.id not in self._machine.leaves:
+            raise UncapturedError("its weights are computed")
+        return self._machine.leaves[ref.id]
+
+    def argument(self, value: Any) -> Argument:
+        match value:
+            case Tensor():
+                return self.ref(value)
+            case None | bool() | EllipsisType() | torch.memory_format():
+                return value
+            case torch.dtype() if value in ALL:
+                return value
+            case str() | torch.device():
+                return str(value)
+            case Integral():
+                return int(value)
+            case Real():
+                return float(value)
+            case slice():
+                bounds = value.start, value.stop, value.step
+                return Slice(*(None if bound is None else int(bound) for bound in bounds))
+            case tuple() | list() if len(leaves(value)) <= _MOST_ITEMS:
+                return tuple(map(self.argument, value))
+        raise UncapturedError(f"a program cannot hold its argument {repr(value)[:40]}")
+
+    def rehearse(self, call: Call) -> Call:
+        """Run the call here before the model does, and give it an id."""
+        call = replace(call, id=next(self._ids))
+        try:
+            self._machine.run(call)
+        except InvalidError as error:
+            raise UncapturedError(str(error).partition("\n")[0]) from error
+        return call
+
+    def keep(self, call: Call, result: Any, *, is_discarded: bool) -> None:
+        """Add a rehearsed call, if it gave the model's `result`. `x += y` has none of its own."""
+        ours = [(ref, v) for ref, v in self._machine.results(call) if isinstance(v, Tensor)]
+        pairs = list(zip(ours, tensors_in(result), strict=False))
+        for (_, rehearsed), tensor in pairs:
+            if flaw := _flaw(tensor):
+                raise UncapturedError(flaw)
+            if not _agree(rehearsed, tensor):
+                raise UncapturedError("it gives other values each time, or has hidden state")
+        self._calls.append(call)
+        for (ref, _), tensor in pairs:
+            if not is_discarded or id(tensor) not in self._refs:
+                self._refs[id(tensor)] = tensor, ref
+
+    def leave_out(self, operands: Any, result: Any) -> None:
+        """Cut a call out: what it read becomes an output, and what it gave an input."""
+        read = (self._refs[id(t)][1] for t in tensors_in(operands) if id(t) in self._refs)
+        self._outputs += (ref for ref in read if ref.id not in self._machine.leaves)
+        for tensor in tensors_in(result):
+            if not _flaw(tensor):
+                self._add(tensor, Leaf.of(next(self._ids), tensor))
+
+    def _add(self, tensor: Tensor, leaf: Leaf) -> None:
+        self._machine.add(leaf)
+        self._refs[id(tensor)] = tensor, Ref(leaf.id)
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
+
+
+def _flaw(tensor: Tensor) -> str | None:
+    if tensor.dtype not in ALL:
+        return f"programs have no {name_of(tensor.dtype)} tensors"
+    is_plain = tensor.layout == torch.strided and tensor.is_cpu and not tensor.is_nested
+    return None if is_plain else "programs have only dense tensors on the CPU"
+
+
+def _agree(ours: Tensor, theirs: Tensor) -> bool:
+    alike = ours.dtype == theirs.dtype and ours.shape == theirs.shape
+    return alike and (
+        ours.equal(theirs) or ours.allclose(theirs, _TOLERANCE, _TOLERANCE, equal_nan=True)
+    )
