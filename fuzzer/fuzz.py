@@ -23,9 +23,10 @@ Judged = list[tuple[Trace, Verdict]]
 _SUSPECTS_A_HINT = 2
 
 
-def fuzz(job: Fuzz, bench: Bench, result: Result) -> None:
+def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
+    """`cost` is what a compared call has taken of the backend so far, in seconds."""
     deadline = time.monotonic() + job.seconds
-    steering = Steering(job.coverage, job.known)
+    steering = Steering(job.coverage, job.known, cost)
     supply = Supply(job, steering, bench.traits, bench.dynamic)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
     add(

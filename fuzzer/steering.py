@@ -14,14 +14,17 @@ from strategies.trace import Trace
 RETRY = 0.03  # the least chance that anything gets, since a record of refusals may mislead
 _KNOWN = "failure "  # prefix of the fact that a call meets a known trigger
 _FAMILIAR = 3  # tries, after which a fact is no longer new
+_CHEAP = 0.005  # seconds for a call, below which drawing another costs more than it gains
 _NONE = Tally()
 
 
 class Steering:
     """A frozen snapshot of what has been learned about one build of one backend."""
 
-    def __init__(self, coverage: Coverage, known: Iterable[Known]) -> None:
+    def __init__(self, coverage: Coverage, known: Iterable[Known], cost: float = 0) -> None:
+        """`cost` is the backend's seconds for a call. The dearer it is, the more choosy we are."""
         self._coverage = coverage
+        self._least_interest = min(1, max(0.1, _CHEAP / max(cost, _CHEAP)))
         self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
         self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)
         self._longer = []
@@ -51,8 +54,8 @@ class Steering:
         chance = min(self._chance_to_run(op, fact) for fact in facts) ** 2
         for failure, _ in self._met_by(op, facts):
             chance = min(chance, self.innocence(op, failure) ** 2)
-        is_new = any(sum(self._coverage.get((op, fact), _NONE)) < _FAMILIAR for fact in facts)
-        return max(RETRY, chance * (1 if is_new else 0.6))
+        rarest = min(sum(self._coverage.get((op, fact), _NONE)) for fact in facts)
+        return max(RETRY, chance) * max(self._least_interest, 1 / (1 + (rarest / _FAMILIAR) ** 2))
 
     def admits(self, trace: Trace, random: Random) -> bool:
         """Known triggers of several calls show only once the program is whole."""

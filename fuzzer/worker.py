@@ -17,6 +17,7 @@ class _Worker:
 
     def __init__(self) -> None:
         self._benches: dict[Target, Bench] = {}
+        self._costs: dict[Target, float] = {}
         self._stop: Callable[[], bool] = lambda: False
 
     def perform(self, job: Job, stop: Callable[[], bool]) -> Result:
@@ -52,7 +53,8 @@ class _Worker:
         before = bench.seconds
         try:
             if isinstance(job, Fuzz):
-                fuzz(job, bench, result)
+                fuzz(job, bench, result, self._costs.get(job.target, 0))
+                self._costs[job.target] = (bench.seconds - before) / max(result.operators, 1)
             elif isinstance(job, Shrink):
                 name = bench.traits.confirmed_on
                 blamed = self._bench(replace(job.target, backend=name)) if name else None

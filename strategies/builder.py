@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from math import isfinite
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from strategies.budget import Budget
@@ -199,4 +199,5 @@ class Builder:
 
 
 def _is_finite(tensor: Tensor) -> bool:
-    return not tensor.is_floating_point() or bool(torch.isfinite(tensor).all())
+    # One sum is quicker than a mask, and nearly always settles it.
+    return not tensor.is_floating_point() or isfinite(tensor.sum()) or bool(tensor.isfinite().all())

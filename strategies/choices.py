@@ -1,9 +1,8 @@
-"""The choices that shape a program. Each is a Hypothesis draw that shrinks to the first."""
+"""The choices that shape a program. Each reads bytes from Hypothesis, and shrinks as they do."""
 
 from bisect import bisect
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from functools import lru_cache
 from itertools import accumulate
 from typing import Literal, TypeVar
 
@@ -11,6 +10,8 @@ from hypothesis import strategies as st
 
 T = TypeVar("T")
 _GRAIN = 1 << 16
+# A Hypothesis draw costs more than the rest of a choice, so each one serves several.
+_BLOCKS = st.binary(min_size=10, max_size=10)
 
 
 class Omit(Enum):
@@ -29,20 +30,27 @@ class UnfitError(Exception):
     """No arguments suit the tensors at hand."""
 
 
-@lru_cache(maxsize=4096)
-def _below(count: int) -> st.SearchStrategy[int]:
-    return st.integers(0, count - 1)
-
-
 class Choices:
     def __init__(self, draw: st.DrawFn) -> None:
         self._draw = draw
+        self._bytes = b""
+
+    def realign(self) -> None:
+        """Start a new block, so that Hypothesis can delete what follows as a whole."""
+        self._bytes = b""
 
     def integer(self, low: int, high: int) -> int:
         """From `low` to `high`, both included."""
-        if high < low:
+        count = high - low + 1
+        if count <= 0:
             raise UnfitError(f"no integer from {low} to {high}")
-        return low if low == high else low + self._draw(_below(high - low + 1))
+        width = (
+            0 if count == 1 else 1 if count <= 32 or count == 256 else 2 if count <= _GRAIN else 4
+        )
+        if len(self._bytes) < width:
+            self._bytes += self._draw(_BLOCKS)
+        drawn, self._bytes = self._bytes[:width], self._bytes[width:]
+        return low + (int.from_bytes(drawn) * count >> 8 * width)
 
     def pick(self, *options: T) -> T:
         return options[self.integer(0, len(options) - 1)]

@@ -47,6 +47,7 @@ class Draw(Choices):
         self.mood = Mood()
         self.pool: list[Tensor] = []  # what later calls may take, oldest first
         self.focus: Tensor | None = None  # the next operand, if it fits
+        self.second: Tensor | None = None  # and the one after it
         self.ids = count()
         self._refs: dict[int, tuple[Ref, Tensor]] = {}
         self._dtypes, self._formats = dtypes, formats
@@ -179,7 +180,14 @@ class Draw(Choices):
         options: tuple[float, ...] = (2, 1, 0, 3, -1, -2, 5, 7, -3, 100)
         if self.chance(0.7 if tensor.is_floating_point() else 0.2):
             options = (2.0, 1.0, 0.0, 0.5, -1.0, -0.5, 1.5, -2.5, 0.1, 3.0, -2.0, 0.7)
-            if self.chance(0.6 if self.mood.palette in ("tiny", "extreme") else 0.08):
+            if self.mood.palette == "tiny" and self.chance(0.8):
+                options = (
+                    1e-9,
+                    -1e-9,
+                    1e-12,
+                    1e-6,
+                )  # of the size of the values, so that they count
+            elif self.chance(0.6 if self.mood.palette == "extreme" else 0.1):
                 options = (1e-9, 1e-4, 1 + 1e-6, -1e-9, 1e4, 1e9)
             elif self.mood.palette == "nonfinite" and self.chance(0.2):
                 options = (math.inf, -math.inf, math.nan)
@@ -248,7 +256,7 @@ class Draw(Choices):
         return self._refs[id(tensor)][0]
 
     def _at_hand(self, fits: Callable[[Tensor], bool], probability: float = 0.93) -> Tensor | None:
-        focus, self.focus = self.focus, None
+        focus, self.focus, self.second = self.focus, self.second, None
         if focus is not None and fits(focus):
             return focus
         if not self.pool or not self.chance(probability):

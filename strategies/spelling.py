@@ -60,7 +60,14 @@ class Function:
     def signature(self, arguments: Arguments) -> Signature | None:
         if self.is_method and not isinstance(arguments.get("input"), Ref):
             return None
-        return next((s for s in self.signatures if accepts(s, arguments)), None)
+        keys = frozenset(arguments)
+        if keys not in self._by_keys:
+            self._by_keys[keys] = next((s for s in self.signatures if accepts(s, keys)), None)
+        return self._by_keys[keys]
+
+    @cached_property
+    def _by_keys(self) -> dict[frozenset[str], Signature | None]:
+        return {}
 
     def text(self, call: Call, name: Namer) -> str:
         signature = self.signature(call.arguments) or ()

@@ -14,7 +14,7 @@ from strategies.dtypes import ALL
 from strategies.machine import InvalidError, shares_storage
 from strategies.motifs import MOTIFS, SAME, Slot
 
-_TRIES = 4  # for each call
+_TRIES = 8  # for each call
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def motif(builder: Builder, menu: Menu, nodes: int) -> None:
 
 def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
     """Views of one base, writes through them, and reads of any of them."""
-    draw = builder.draw
+    draw, most = builder.draw, len(builder.calls) + nodes
     base = draw.tensor(ALL, (1, 4), least=1, writable=True)
     leaf = draw.machine.leaves.get(draw.ref(base).id)
     draw.pool.append(base)
@@ -74,8 +74,10 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
         draw.pool.append(draw.add(alias))
     elif nodes > 2 and draw.chance(0.4):
         made = _step(builder, menu.part(_is_pointwise), focus=base, write=0)
-        base, nodes = base if made is None else made, nodes - 1
+        base = base if made is None else made
     for step in range(nodes):
+        if len(builder.calls) >= most:
+            return
         aliases = [tensor for tensor in draw.pool if shares_storage(tensor, base)] or [base]
         action = draw.pick("view", "write") if step == 0 else draw.pick(*_ACTIONS)
         focus = draw.pick(aliases[-1], *aliases)
@@ -84,10 +86,12 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
         elif action == "write":
             _step(builder, menu.part(draw.pick(_can_write, _only_writes)), focus, write=1)
         else:
-            _step(builder, menu.part(draw.pick(_is_pointwise, _moves_elements)), focus, write=0)
+            read = _step(builder, menu.part(draw.pick(_is_pointwise, _moves_elements)), focus, 0)
+            if action == "read and write back" and len(builder.calls) < most:
+                _step(builder, menu.part(_only_writes), focus, write=1, second=read)
 
 
-_ACTIONS = ("write", "write", "view", "read")
+_ACTIONS = ("write", "write", "view", "read", "read and write back")
 
 Style = Callable[[Builder, Menu, int], None]
 
@@ -104,10 +108,15 @@ def fill(builder: Builder, menu: Menu, styles: Iterable[Style], nodes: int) -> N
 
 
 def _step(
-    builder: Builder, menu: Menu, focus: Tensor | None = None, write: float = 0.12
+    builder: Builder,
+    menu: Menu,
+    focus: Tensor | None = None,
+    write: float = 0.12,
+    second: Tensor | None = None,
 ) -> Tensor | None:
     for _ in range(_TRIES if menu.weights else 0):
-        builder.draw.focus = focus
+        builder.draw.realign()
+        builder.draw.focus, builder.draw.second = focus, second
         try:
             return builder.place(menu.pick(builder.draw), write)
         except (UnfitError, InvalidError):
@@ -124,7 +133,17 @@ def _is_view(operator: Operator) -> bool:
 
 
 def _moves_elements(operator: Operator) -> bool:
-    return operator.family in ("rearranging", "joining", "indexing", "reductions")
+    """Each result depends on elements at other places, which a fused write may have changed."""
+    return operator.name in (
+        "flip",
+        "roll",
+        "transpose",
+        "cumsum",
+        "sum",
+        "gather",
+        "getitem",
+        "cat",
+    )
 
 
 def _can_write(operator: Operator) -> bool:

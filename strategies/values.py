@@ -88,7 +88,7 @@ def _window(within: Bounds, reach: float) -> tuple[float, float]:
 def _inside(drawn: NDArray[np.generic], within: Bounds) -> NDArray[np.bool_]:
     low, high = within
     above = np.greater_equal(drawn, -np.inf if low is None else low)
-    return np.logical_and(above, np.less_equal(drawn, np.inf if high is None else high))
+    return np.asarray(above & np.less_equal(drawn, np.inf if high is None else high))
 
 
 def _sprinkled(rng: np.random.Generator, base: NDArray[N], special: NDArray[N]) -> NDArray[N]:

@@ -1,0 +1,155 @@
+"""Throughput beside NNSmith, per CPU second. Run it on an idle machine.
+
+python -m venv /tmp/nnsmith
+/tmp/nnsmith/bin/pip install torch==2.13.0 numpy onnx onnxruntime
+/tmp/nnsmith/bin/pip install --no-deps nnsmith==0.1.0
+/tmp/nnsmith/bin/pip install z3-solver hydra-core hydra-colorlog multipledispatch appdirs
+python benchmarks/speed.py --nnsmith /tmp/nnsmith/bin/python [PART...]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from fuzzer import worker
+from fuzzer.backends.registry import MAIN
+from fuzzer.bench import Bench
+from fuzzer.jobs import Fuzz, Result, Target
+from fuzzer.subject import Subject
+from strategies.coverage import Coverage, add
+from strategies.programs import programs
+from strategies.render import source
+from strategies.sampling import stream
+
+DISSENT = str(Path(sys.executable).with_name("dissent"))
+
+
+def family() -> Iterable[psutil.Process]:
+    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+
+def cpu_seconds() -> float:
+    """Of this process, its sandbox, and the compilers that they have waited for."""
+    total = 0.0
+    for process in family():
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def memory() -> int:
+    return sum(process.memory_full_info().pss for process in family())
+
+
+def nnsmith(options: argparse.Namespace, work: str) -> float:
+    script = Path(__file__).with_name("nnsmith_rate.py")
+    command = [options.nnsmith, script, work, str(options.seconds)]
+    quiet = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
+    for _ in range(3):  # the probe that fills its operator cache sometimes crashes
+        run = subprocess.run(command, capture_output=True, text=True, env=quiet)
+        if run.returncode == 0:
+            return float(run.stdout.split()[-1])
+    sys.exit(run.stderr[-2000:])
+
+
+def draw_rate(nodes: int, seconds: float) -> float:
+    """Each call runs in eager as it is drawn."""
+    start = time.process_time()
+    for count, _ in enumerate(stream(programs(nodes=nodes), seed=1), 1):
+        if (spent := time.process_time() - start) > seconds:
+            return count / spent
+    raise AssertionError("the stream has no end")
+
+
+def warm_rate(backend: str, options: argparse.Namespace) -> tuple[float, float, int]:
+    """Operators a CPU second, the share of time in the backend, and memory, after a warm-up."""
+    coverage: Coverage = {}
+
+    def fuzz(seed: int, seconds: float) -> Result:
+        job = Fuzz(Target(backend), seed, seconds, sys.maxsize, coverage=dict(coverage))
+        result = worker.perform(job, lambda: False)
+        add(coverage, result.coverage)
+        return result
+
+    for seed in range(4):
+        fuzz(seed, options.warm / 4)
+    start = cpu_seconds()
+    result = fuzz(4, options.seconds)
+    figures = result.operators / (cpu_seconds() - start), result.backend_seconds / result.seconds
+    held = memory()
+    worker.close()
+    return *figures, held
+
+
+def generation(options: argparse.Namespace) -> None:
+    ours, theirs = draw_rate(10, options.seconds), nnsmith(options, "generate")
+    print(f"ten-operator programs: {ours:.0f}, NNSmith {theirs:.0f}: {ours / theirs:.1f}x")
+    costs = {nodes: 1e3 / nodes / draw_rate(nodes, options.seconds / 3) for nodes in (10, 30, 100)}
+    print("ms an operator:", ", ".join(f"{ms:.2f} at {nodes}" for nodes, ms in costs.items()))
+
+
+def peers(options: argparse.Namespace) -> None:
+    for backend in ("torchscript", "onnx-legacy"):
+        ours, theirs = warm_rate(backend, options)[0], nnsmith(options, backend)
+        print(f"operators on {backend}: {ours:.0f}, NNSmith {theirs:.0f}: {ours / theirs:.1f}x")
+
+
+def translators(options: argparse.Namespace) -> None:
+    for backend in MAIN:
+        rate, share, held = warm_rate(backend, options)
+        print(f"{backend}: {rate:.1f} operators, {share:.0%} in the backend, {held / 1e9:.2f} GB")
+    with Bench(Target("inductor")) as bench:
+        start = cpu_seconds()
+        for count, program in enumerate(stream(programs(nodes=5), seed=1), 1):  # noqa: B007
+            bench.judge(Subject(source(program)))
+            if (spent := cpu_seconds() - start) > options.seconds:
+                break
+    print(f"inductor, one five-operator program a compile: {5 * count / spent:.1f} operators")
+
+
+def workers(options: argparse.Namespace) -> None:
+    counts = []
+    for count in ("1", "2"):
+        with tempfile.TemporaryDirectory() as folder:
+            limits = ["--time", str(2 * options.seconds), "--workers", count, "--seed", "1"]
+            command = [DISSENT, "fuzz", "-b", "onednn-off", *limits, "--json"]
+            run = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+            counts.append(json.loads(run.stdout)["operators"])
+    print(f"two workers against one, on onednn-off: {counts[1] / counts[0]:.2f}x")
+
+
+def commands(options: argparse.Namespace) -> None:
+    fixture = Path(__file__).parents[1] / "tests" / "releases" / "1" / "dissent.db"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "dissent.db").write_bytes(fixture.read_bytes())
+        for argument in ("--help", "list"):
+            times = []
+            for _ in range(5):
+                start = time.perf_counter()
+                subprocess.run([DISSENT, argument], cwd=folder, capture_output=True, check=True)
+                times.append(time.perf_counter() - start)
+            print(f"dissent {argument}: {sorted(times)[2]:.2f} s")
+
+
+PARTS = {part.__name__: part for part in (generation, peers, translators, workers, commands)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
+    parser.add_argument("--nnsmith", help="the Python of an environment that has NNSmith")
+    parser.add_argument("--seconds", type=float, default=20, help="of each measurement")
+    parser.add_argument("--warm", type=float, default=30, help="seconds of steering beforehand")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    for name in options.parts:
+        PARTS[name](options)

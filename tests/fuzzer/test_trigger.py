@@ -1,0 +1,57 @@
+import pytest
+
+from fuzzer.trigger import ANY_OPERATOR, Need, Trigger, same_cause
+from strategies.trace import trace
+from tests.written import Writer
+
+
+def one(op, *key, symptom="value", **more):
+    return Trigger(symptom, (Need(op, key, key, **more),))
+
+
+RAISED = "error: KeyError at a.py:convert"
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (one("avg_pool2d", ".ceil_mode=True"), one("avg_pool3d", ".ceil_mode=True")),
+        (one("conv2d", ".stride=…"), one("conv2d", ".stride=…", symptom="shape")),
+        (one("var", ".correction=…"), one("var", ".correction=…", "strided")),
+        (one("div", dtypes=("int32", "int64")), one("div", dtypes=("int64",))),
+        (one("add", "mixed dtypes", symptom=RAISED), one("cat", "mixed dtypes", symptom=RAISED)),
+        (one(ANY_OPERATOR, "0-d"), one("sin", "0-d")),
+    ],
+)
+def test_one_bug(a, b):
+    assert same_cause(a, b)
+    assert same_cause(b, a)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (one("avg_pool2d", ".ceil_mode=True"), one("avg_pool2d", ".divisor_override=…")),
+        (one("var"), one("var", ".correction=…")),
+        (one("add", ".alpha=…"), one("sub", ".alpha=…")),
+        (one("div", dtypes=("int64",)), one("div", dtypes=("float16",))),
+        (one("div"), one("div", symptom="crash: SIGFPE")),
+        (one("sin", symptom=RAISED), one("cat", symptom=RAISED)),
+        (one("elu", spellings=("nn.ELU",)), one("elu", spellings=("F.elu",))),
+    ],
+)
+def test_two_bugs(a, b):
+    assert not same_cause(a, b)
+    assert not same_cause(b, a)
+
+
+def test_the_calls_of_a_trigger_must_be_connected_and_in_order():
+    trigger = Trigger.from_json(Trigger("value", (Need("tanh"), Need("relu"))).to_json())
+
+    def is_met(write):
+        w = Writer()
+        return trigger.is_met(trace(w.program(*write(w, w.input(2), w.input(2)))))
+
+    assert is_met(lambda w, x, y: [w.call("relu", w.call("tanh", x))])
+    assert not is_met(lambda w, x, y: [w.call("tanh", w.call("relu", x))])
+    assert not is_met(lambda w, x, y: [w.call("tanh", x), w.call("relu", y)])

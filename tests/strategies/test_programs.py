@@ -1,0 +1,129 @@
+from random import Random
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+from strategies import names
+from strategies.errors import InputError
+from strategies.excerpt import excerpt
+from strategies.machine import InvalidError
+from strategies.modes import with_dynamic_shapes
+from strategies.pack import pack
+from strategies.program import Slice
+from strategies.programs import programs, tensors
+from strategies.render import source
+from strategies.sampling import sample
+from strategies.trace import trace
+from tests.written import Writer, body
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def outputs(program, *extra):
+    scope = {}
+    exec(source(program), scope)
+    with torch.no_grad():
+        returned = scope["Model"]()(*scope["get_inputs"](*extra))
+    return [value for value in tree_leaves(returned) if isinstance(value, torch.Tensor)]
+
+
+def assert_equal(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    return sample(programs(nodes=(2, 8)), 250, seed=0)
+
+
+def test_the_source_computes_what_was_drawn(drawn):
+    for program in drawn:
+        machine = trace(program).machine
+        expected = [machine[ref] for ref in program.outputs]
+        assert_equal(outputs(program), [v for v in expected if isinstance(v, torch.Tensor)])
+
+
+def test_a_pack_computes_what_its_members_do(drawn):
+    members = drawn[:40]
+    assert_equal(outputs(pack(members)), [out for member in members for out in outputs(member)])
+
+
+def test_a_seed_gives_the_same_programs(drawn):
+    again = sample(programs(nodes=(2, 8)), 20, seed=0)
+    assert list(map(source, again)) == list(map(source, drawn[:20]))
+
+
+def test_filters_are_kept_to():
+    for program in sample(programs("Conv2d, F.relu", "fp16", nodes=3), 30, seed=0):
+        assert len(program.calls) == 3
+        assert {call.op for call in program.calls} <= {"conv2d", "relu"}
+        assert {leaf.dtype for leaf in program.leaves} == {torch.float16}
+
+
+def test_tensors_keep_to_their_filters_and_vary_in_layout():
+    drawn = sample(tensors("int8, bool", rank=(2, 3)), 100, seed=0)
+    assert {(t.dtype, t.ndim) for t in drawn} == {
+        (dtype, rank) for dtype in (torch.int8, torch.bool) for rank in (2, 3)
+    }
+    assert not all(tensor.is_contiguous() for tensor in drawn)
+
+
+def test_a_dynamic_program_runs_at_other_sizes():
+    w = Writer()
+    program = w.program(w.call("add", w.input(3, 1), other=w.input(3, 1)))
+    assert outputs(with_dynamic_shapes(program, Random(0)), 4)[0].shape == (7, 1)
+    w = Writer()
+    assert (
+        with_dynamic_shapes(w.program(w.call("reshape", w.input(3), shape=(3, 1))), Random(0))
+        is None
+    )
+
+
+def test_an_excerpt_keeps_the_values_and_the_aliasing_at_the_cut():
+    w = Writer()
+    base = w.call("neg", w.holding(torch.tensor([1.0, 2.0, 3.0])))
+    view = w.call("getitem", base, index=(Slice(1),))
+    write = w.call("mul", view, "Tensor.mul_", other=10)
+    read = w.call("abs", base)
+    part = excerpt(w.program(read), {write.id, read.id})
+    assert body(source(part))[3] == "base0 = torch.tensor([-1.0, -2.0, -3.0])"
+    assert outputs(part)[0].tolist() == [1, 20, 30]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda w, x: w.call("add", w.call("expand", x, size=(2, 4)), "Tensor.add_", other=1),
+        lambda w, x: w.call(
+            "add",
+            w.call("getitem", x, index=(Slice(0, 3, 2),)),
+            "Tensor.add_",
+            other=w.call("getitem", x, index=(Slice(1, 3),)),
+        ),
+    ],
+)
+def test_a_write_with_no_promised_result_is_no_program(write):
+    w = Writer()
+    with pytest.raises(InvalidError, match="overlaps itself|what it is writing"):
+        trace(w.program(write(w, w.input(4))))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["conv2d", "Conv2d", "F.conv2d", "aten.conv2d", "torch.nn.Conv2d", " aten::conv2d.default,"],
+)
+def test_operators_as_people_type_them(typed):
+    assert names.operators(typed) == ("conv2d",)
+
+
+def test_aliases_modules_and_dtypes_as_people_type_them():
+    assert names.operators("BatchNorm2d, multiply add_") == ("batch_norm", "mul", "add")
+    assert names.dtypes("fp16, torch.half,BF16") == ("float16", "bfloat16")
+
+
+def test_an_unknown_name_gets_the_nearest():
+    with pytest.raises(InputError, match="Did you mean softmax"):
+        names.operators("softmx")
+    with pytest.raises(InputError, match="Did you mean float32"):
+        names.dtypes("flaot32")
