@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import sys
 import textwrap
 from collections.abc import Callable
@@ -34,10 +35,10 @@ def standalone(
         *runs(needs, adapter, verdict, timeout, memory, profiled=bool(expect_kernel)),
         *checks(needs, expect_kernel),
     ]
-    pieces = [*definitions(needs, adapter), "\n".join(statements)]
+    pieces = list(definitions(needs, adapter))
     subject = _without(reference.subject.text, _is_main_guard)
-    head = _head(subject, "\n".join(pieces), reference.subject.path)
-    body = "\n\n".join(_without(piece, _is_import) for piece in pieces)
+    head = _head(subject, "\n".join(pieces + statements), reference.subject.path)
+    body = "\n\n".join(map(_tightened, pieces)) + "\n" + _tightened("\n".join(statements))
     if _globals(subject) & _globals(body):  # the model must go on seeing its own
         body = f"def reproduce():\n{textwrap.indent(body, '    ')}\n\nreproduce()"
     return "\n".join([_docstring(title), *head, _without(subject, _is_future), "", body, ""])
@@ -112,6 +113,11 @@ def _without(source: str, unwanted: Callable[[ast.stmt], bool]) -> str:
         if unwanted(node):
             del lines[node.lineno - 1 : node.end_lineno]
     return "\n".join(lines).strip("\n")
+
+
+def _tightened(source: str) -> str:
+    """Less its imports, which go to the head, and with one blank line between definitions."""
+    return re.sub(r"\n{3}(?=def |class |@)", "\n\n", _without(source, _is_import))
 
 
 def _is_import(node: ast.stmt) -> bool:

@@ -1,6 +1,7 @@
 """The part of a standalone script that compares, with the allowed errors as literals."""
 
 import base64
+import textwrap
 import zlib
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context
@@ -21,17 +22,19 @@ def decoded(like, text):
     exponents = np.frombuffer(zlib.decompress(base64.b85decode(text)), "<f2")
     return 2 ** torch.tensor(exponents).double().reshape(like.shape)"""
 
-_PLAIN_CHECK = r"""
-    print(f"{label}expected {e.dtype} {e.tolist()}\nactual   {a.dtype} {a.tolist()}")
-    assert (a.dtype, a.shape) == (e.dtype, e.shape)
-    assert ((a.double() - e.double()).abs() <= torch.as_tensor(allowed)).all()"""
-
-_FULL_CHECK = r"""
-    print(f"{label}expected {e}\nactual   {a}")
-    assert (a.dtype, a.shape) == (e.dtype, e.shape), (a.dtype, a.shape, e.dtype, e.shape)
-    error = (a.double() - e.double()).abs().nan_to_num(1e308)
-    ok = (a == e) | (a.isnan() & e.isnan()) | (error < torch.as_tensor(allowed, dtype=error.dtype))
-    assert ok.all(), f"expected {e[~ok][:8].tolist()}, got {a[~ok][:8].tolist()}" """
+_PRINT_ALL = r'print(f"{label}expected {e.dtype} {e.tolist()}\nactual   {a.dtype} {a.tolist()}")'
+_PRINT_SOME = r'print(f"{label}expected {e}\nactual   {a}")'
+_EQUAL = "assert a.dtype == e.dtype and a.equal(e)"
+_CLOSE = (
+    "assert (a.dtype, a.shape) == (e.dtype, e.shape) and "
+    "(abs(a - e) <= torch.as_tensor(allowed)).all()"
+)
+_IN_GENERAL = """\
+assert (a.dtype, a.shape) == (e.dtype, e.shape), (a.dtype, a.shape, e.dtype, e.shape)
+error = (a.double() - e.double()).abs().nan_to_num(1e308)
+ok = (a == e) | (a.isnan() & e.isnan()) | (error < torch.as_tensor(allowed, dtype=error.dtype))
+assert ok.all(), f"expected {e[~ok][:8].tolist()}, got {a[~ok][:8].tolist()}"
+"""
 
 
 def checks(needs: Needs, expect_kernel: str | None) -> Iterator[str]:
@@ -59,10 +62,9 @@ def checks(needs: Needs, expect_kernel: str | None) -> Iterator[str]:
         yield "for (name, allowed), e, a in zip(errors.items(), expected, actual, strict=True):"
     if not all(row.tolerance for row in rows):
         yield "    if allowed is None:  # PyTorch promises not even the shape\n        continue"
-    check = _PLAIN_CHECK if all(map(_is_plain, rows)) else _FULL_CHECK
-    if any(row.expected.array.dtype.kind == "c" for row in rows):
-        check = check.replace(".double()", ".cdouble()")
-    yield check.replace("{label}", label).strip("\n").rstrip()
+    small = all(row.expected.array.size <= _PRINTED for row in rows)
+    yield "    " + (_PRINT_ALL if small else _PRINT_SOME).replace("{label}", label)
+    yield textwrap.indent(_assertion(rows, brief=small and not masked).strip(), "    ")
 
     if expect_kernel:
         yield f"kernel = {expect_kernel!r}"
@@ -73,10 +75,15 @@ def _allowed(row: Row) -> Array:
     return row.tolerance.allowed(row.expected.array) if row.tolerance else np.zeros(())
 
 
-def _is_plain(row: Row) -> bool:
-    """Small, unmasked, and of numbers that float64 holds exactly and subtracts safely."""
-    array = row.expected.array
-    return array.size <= _PRINTED and bool((abs(array * 1.0) + _allowed(row) < 2**53).all())
+def _assertion(rows: tuple[Row, ...], *, brief: bool) -> str:
+    kinds = {row.expected.array.dtype.kind for row in rows}
+    if brief and kinds.isdisjoint("fc"):
+        return _EQUAL
+    # The short form keeps its limits in float32, and knows nothing of NaN and Inf.
+    narrow = all(row.expected.dtype in ("float16", "bfloat16", "float32") for row in rows)
+    if brief and narrow and all(np.isfinite(row.expected.array).all() for row in rows):
+        return _CLOSE
+    return _IN_GENERAL.replace("double", "cdouble") if "c" in kinds else _IN_GENERAL
 
 
 def _literal(row: Row, name: str) -> str:

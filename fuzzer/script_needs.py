@@ -13,7 +13,7 @@ from fuzzer.observation import global_state_kept, observe
 from fuzzer.oracle.differences import name_of
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.tolerance import Tolerance
-from fuzzer.oracle.values import Value
+from fuzzer.oracle.values import Value, leaves
 from fuzzer.subject import loaded
 from fuzzer.verdict import Kind, Place, Verdict
 
@@ -34,6 +34,7 @@ class Needs:
     rows: tuple[Row, ...]
     roles: frozenset[str]  # of the places that are compared
     seeds: tuple[str, ...]  # the statements that seed the generators it draws from
+    learnable: bool  # some tensor requires a gradient
     dynamic: bool
     listing: str  # the format of an expression that makes a list of what get_inputs() returns
     nested: bool  # inputs that are not all tensors
@@ -48,7 +49,7 @@ def needs_of(reference: Reference, traits: Traits, verdict: Verdict) -> Needs:
     subject, expected = reference.subject, reference.expected
     with global_state_kept(), loaded(subject) as module:
         state = torch.get_rng_state()
-        module.Model()
+        weights = list(module.Model().parameters())
         sizes = getattr(module, "EXTRA_SIZES", ())
         given = module.get_inputs(*sizes[:1])
         seeds = [] if torch.get_rng_state().equal(state) else ["torch.manual_seed(0)"]
@@ -75,6 +76,7 @@ def needs_of(reference: Reference, traits: Traits, verdict: Verdict) -> Needs:
         rows=tuple(rows),
         roles=frozenset(place.role for place in tolerances) | {"output"},
         seeds=tuple(seeds),
+        learnable=any(getattr(x, "requires_grad", False) for x in leaves([given, weights])),
         dynamic=bool(sizes),
         listing="[{}]" if isinstance(given, Tensor) else "{}" if type(given) is list else "[*{}]",
         nested=not (isinstance(given, Tensor) or all(isinstance(x, Tensor) for x in given)),

@@ -74,15 +74,13 @@ def _results(needs: Needs) -> Iterator[str]:
             return f"seeded({', '.join([function, *args])})"
         return f"{function}({', '.join(args)})"
 
-    flat = "leaves" if needs.mappings else "tree_leaves"
+    flat = "leaves" if needs.mappings else "torch.utils._pytree.tree_leaves"
     model, inputs = made("Model"), needs.listing.format(made("get_inputs", *["n"] * needs.dynamic))
     if needs.dynamic:
         inputs = f"[{inputs} for n in EXTRA_SIZES]"
-    if not needs.mappings:
-        yield "from torch.utils._pytree import tree_leaves"
     if needs.text:
         yield "import numpy as np"
-    if "gradient" not in needs.roles:
+    if needs.learnable and "gradient" not in needs.roles:
         yield "@torch.no_grad()"
     yield "def results(call):"
     if needs.roles == {"output"} and not (needs.numbers or needs.structure):

@@ -141,6 +141,9 @@ class Call:
 class Intercepting(TorchDispatchMode):
     """While this context is active, `intercept` runs in place of each ATen operator."""
 
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
     def intercept(self, call: Call) -> Any:
         raise NotImplementedError
 

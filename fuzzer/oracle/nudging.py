@@ -60,15 +60,15 @@ class Nudging(Intercepting):
             raise
 
     def _vary(self, call: Call) -> Any:
-        if traps(call):
-            self.hazard = "it divides the least integer by -1"
+        if traps(call):  # running it could kill this process too
+            return self._recover(call, "it divides the least integer by -1")
         if self._scrambled and call.name in _SIZED_BY_VALUE and _is_huge(call.operands[0]):
-            return self._recover(call, None)
+            return self._recover(call)
         before, state = call.snapshot(), torch.get_rng_state() if call.operator.may_draw else None
         try:
             returned = call.run()
-        except (RuntimeError, IndexError) as error:
-            return self._recover(call, error)
+        except (RuntimeError, IndexError):
+            return self._recover(call)
         results = call.results(returned)
         if not results or not all(map(is_ordinary, results)):
             return returned
@@ -108,15 +108,17 @@ class Nudging(Intercepting):
         self._scramble(call.written)
         return returned
 
-    def _recover(self, call: Call, error: Exception | None) -> Any:
+    def _recover(self, call: Call, hazard: str | None = None) -> Any:
         """Go on after a value that this replay chose proves a bad index, divisor or probability."""
-        self.hazard = f"{call.name} is given a value that rounding or chance decides"
+        self.hazard = hazard or f"{call.name} is given a value that rounding or chance decides"
+        for target in call.written:
+            target.zero_()
         for harmless in (torch.zeros_like, torch.ones_like):
             with suppress(RuntimeError, IndexError):
                 made = call.results(returned := call.map(harmless, call.written).run())
                 self._scramble(made)
                 return returned
-        raise _RejectedError from error
+        raise _RejectedError
 
 
 def _has_drawn(call: Call, state: Tensor) -> bool:

@@ -15,7 +15,7 @@ from fuzzer.backend import Backend
 from fuzzer.observation import BackendError, Surroundings, observe
 from fuzzer.oracle.nonfinite import STAND_INS, WithoutNaN
 from fuzzer.oracle.nudging import Nudging
-from fuzzer.oracle.tolerance import Spread, widen
+from fuzzer.oracle.tolerance import Spread, tolerance, widen
 from fuzzer.oracle.values import Value
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
@@ -24,8 +24,9 @@ Values = Mapping[Place, Value]
 
 # The first replay explains most rounding. Only what is still unexplained pays for the next round.
 _ROUNDS = (range(1), range(1, 4), range(4, 16))
-_KINK_REPLAYS = 8
 ROUNDS = len(_ROUNDS)
+_KINK_REPLAYS = 4  # at most, in a round
+_JUMP = 8  # times the allowed error
 
 
 class Replays:
@@ -59,18 +60,30 @@ class Replays:
         return spread
 
     def _widened(self, spread: Spread, numbers: range) -> Spread:
-        gradients = self._having("gradient")
         for number in numbers:
             spread = widen(spread, self._expected, self._nudged(Nudging(number, self._rtol)))
-            if gradients and number < _KINK_REPLAYS:
-                moved = self._nudged(Nudging(number, self._rtol, off_kinks=True))
-                spread = widen(spread, gradients, moved)
-        # Where a gradient is not finite there is no derivative, and each formula has its own idea.
+        if not (gradients := self._having("gradient")):
+            return spread
+        # There is no derivative where a gradient is not finite, or jumps as the inputs move.
         finite = {
-            place: replace(value, array=np.asarray(np.nan_to_num(value.array)))
+            place: replace(value, array=np.asarray(np.nan_to_num(value.array, posinf=0, neginf=0)))
             for place, value in gradients.items()
         }
-        return widen(spread, gradients, finite)
+        moved = widen(spread, gradients, finite)
+        for number in numbers[:_KINK_REPLAYS]:
+            mode = Nudging(number, self._rtol, off_kinks=True)
+            moved = widen(moved, gradients, self._nudged(mode))
+        return self._masking_jumps(spread, moved)
+
+    def _masking_jumps(self, spread: Spread, wider: Spread) -> Spread:
+        """The wider spread, made infinite where it is far more than rounding explains."""
+        masked = dict(wider)
+        for place, strayed in wider.items():
+            if strayed is not None and strayed is not spread.get(place):
+                value = self._expected[place]
+                allowed = tolerance(value, spread.get(place), self._rtol, None).allowed(value.array)
+                masked[place] = np.where(strayed / _JUMP > allowed, np.inf, strayed)
+        return masked
 
     def _nudged(self, mode: Nudging) -> Values:
         values = self._run(mode.around)
@@ -85,15 +98,9 @@ class Replays:
     @cached_property
     def _without_shared_writes(self) -> Spread:
         """Also masks what a write reaches only through an aliased input, or in a later run."""
-        spread = dict(self._spreads[ROUNDS])
+        spread = self._spreads[ROUNDS]
         apart = self._run(backend=Backend("apart", _run_apart)) or self._expected
-        for place, change in widen({}, self._having("output"), apart).items():
-            known = spread.get(place, np.zeros(()))
-            if change is None or known is None:
-                spread[place] = None
-            else:
-                spread[place] = np.where(change > 2 * known, np.inf, known)
-        return spread
+        return self._masking_jumps(spread, widen(spread, self._having("output"), apart))
 
     def _having(self, role: str) -> Values:
         return {place: value for place, value in self._expected.items() if place.role == role}

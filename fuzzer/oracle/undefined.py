@@ -25,7 +25,7 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name == "topk" and given.get("sorted") is False:
         return torch.tensor(given["k"] > 1)
     if call.name in ("bucketize", "searchsorted") and given.get("sorter") is None:
-        edges = given.get("boundaries", given.get("sorted_sequence"))
+        edges: Tensor = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
         return ~(edges[..., :-1] <= edges[..., 1:]).all()
     if call.name == "prod" and result.is_floating_point():
         return _leaves_the_range_in_some_order(call, result)

@@ -143,7 +143,7 @@ def test_the_script_agrees_with_the_verdict_before_and_after_the_fix(exit_code, 
 def test_a_simple_case_is_short_and_prints_both_results(exit_code, capsys):
     text = script(model("return x + 1"), adapter("return inputs"))
     assert model("return x + 1") in text
-    assert len(text.splitlines()) <= 35
+    assert len(text.splitlines()) <= 30
     assert exit_code(text) == 1
     assert capsys.readouterr().out.splitlines() == [
         "expected torch.float32 [2.0, 3.0]",

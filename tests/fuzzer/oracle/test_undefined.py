@@ -132,6 +132,7 @@ def test_a_write_through_an_aliased_input_is_owed_only_with_writes(judge):
         ("y[x.long().clamp(min=0)]", "T([nan]), T([1.0])", "index is given"),
         ("y // (x / 3 * 3).long()", "T([1.0]), T([5])", "floor_divide is given"),
         ("x % y", "T([-128]).char(), T([-1]).char()", "least integer"),
+        ("torch.randint(9, (1,)).div_(-1, rounding_mode='trunc')", "", "least integer"),
         ("x.expand(3).fill_(1)", "T([0.0])", "overlaps"),
     ],
 )
@@ -157,6 +158,12 @@ GRADIENTS = {
         "T([0.0, 4.0])",
         "x.where(x > 0, 0).sqrt()",
         "x.sqrt().detach()",
+    ),
+    "norm of zero": (
+        "x.norm(dim=1)",
+        "T([[0.0, 0.0], [3.0, 4.0]])",
+        "x.square().sum(1).sqrt()",
+        "x.norm(dim=1).detach()",
     ),
     "softmax": (
         "x.softmax(0)",
