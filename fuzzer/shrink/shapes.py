@@ -41,6 +41,8 @@ def smaller_shapes(program: Program) -> Iterator[Edit]:
     for size in sorted({size for leaf in leaves for size in leaf.shape}):
         for new in _less(size):
             yield from (edit(_resized, size, new, arguments) for arguments in (False, True))
+            if any(other > size and not other % size for leaf in leaves for other in leaf.shape):
+                yield edit(_scaled, size, new)
 
 
 def groups(program: Program) -> Iterator[Ids]:
@@ -203,3 +205,12 @@ def _resized(program: Program, old: int, new: int, arguments: bool) -> Program:
     return program.with_leaves(
         *(_sliced(x, [new if size == old else size for size in x.shape]) for x in program.leaves)
     )
+
+
+def _scaled(program: Program, old: int, new: int) -> Program:
+    """The multiples of a size follow it, as the three stacked projections of attention must."""
+
+    def sizes(leaf: Leaf) -> list[int]:
+        return [size if size % old else size // old * new for size in leaf.shape]
+
+    return program.with_leaves(*(_sliced(leaf, sizes(leaf)) for leaf in program.leaves))
