@@ -26,6 +26,8 @@ class Noise:
     def __init__(self, number: int) -> None:
         self.number = number
         self.sign = -1.0 if number % 2 else 1.0
+        # One replay is not nudged, but lands where chance would not: on zero or an equal operand.
+        self.snaps = number == 4
         self._random = random.Random(number // 2)
 
     def like(self, tensor: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from fuzzer.oracle.call import Call, Intercepting, is_ordinary, names, storage_of
 from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
-from fuzzer.oracle.rounding import nudge
+from fuzzer.oracle.rounding import coincide, nudge
 from fuzzer.oracle.ties import other_indices
 from fuzzer.oracle.undefined import UNINITIALISED, addresses, overlaps, traps, undefined
 
@@ -32,7 +32,7 @@ class Nudging(Intercepting):
         self.hazard: str | None = None  # why a backend may raise or crash here
         # An error in our own rules. It is kept here, since the subject may catch what we raise.
         self.fault: Exception | None = None
-        self._scrambled = False
+        self._rounded = self._scrambled = False  # whether any value has been, so far
 
     @contextmanager
     def around(self, tensors: list[Tensor]) -> Iterator[None]:
@@ -77,7 +77,10 @@ class Nudging(Intercepting):
             return returned
 
         masks = [undefined(before, result) for result in results]
-        nudge(before, results, self.noise, self.rtol)
+        rounded = nudge(before, results, self.noise, self.rtol)
+        if self._rounded and self.noise.snaps:
+            coincide(before, results[0], self.rtol)
+        self._rounded |= rounded
         if (indices := other_indices(before, self.noise)) is not None:
             results[-1].copy_(indices)
         for result, mask in zip(results, masks, strict=True):

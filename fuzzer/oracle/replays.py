@@ -89,6 +89,8 @@ class Replays:
         values = self._run(mode.around)
         if mode.fault:
             raise mode.fault
+        if mode.off_kinks:  # no backend is given those inputs
+            return values or {}
         if values is None:
             self._hazards.append("whether it runs at all depends on rounding or an undefined value")
         elif mode.hazard:

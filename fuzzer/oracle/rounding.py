@@ -20,7 +20,7 @@ from fuzzer.oracle.precision import precision
 _CHOOSING = names("""
     abs adaptive_max_pool2d adaptive_max_pool3d amax amin aminmax cat ceil clamp clamp_max
     clamp_min clone constant_pad_nd copy copysign cummax cummin diag_embed diagonal_scatter
-    embedding eye fill flip floor fmax fmin frac full full_like gather hardshrink hardtanh
+    embedding eye fill flip floor fmax fmin full full_like gather hardshrink hardtanh
     heaviside im2col index index_copy index_fill index_put index_put_impl index_select kthvalue
     lift_fresh_copy masked_fill masked_scatter masked_select max max_pool2d max_pool2d_with_indices
     max_pool3d_with_indices max_unpool2d max_unpool3d maximum median min minimum mode nan_to_num
@@ -40,22 +40,22 @@ _CONVERTING = names("cat clamp copy maximum minimum stack to_copy where")  # int
 _COMPUTING = ("accumulate", "reduce", "decimals")
 # Every backend gets these right to the last bit when the true result fits the dtype.
 _CORRECTLY_ROUNDED = names("add arange mul rsub sub")
-_QUOTIENTS = names("floor_divide fmod remainder")
+_QUOTIENTS = names("floor_divide fmod frac remainder")
 _PROBABILITIES = names("hardsigmoid sigmoid softmax")
 _ALWAYS_EXACT = 256  # every dtype holds the integers up to this
 
 
-def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -> None:
-    """Overwrite the results of a call with others that are just as right."""
+def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -> bool:
+    """Overwrite a call's results with others that are just as right. False if it is exact."""
     dtype = next((r.dtype for r in results if is_inexact(r.dtype) and r.numel()), None)
     chooses = call.name in _CHOOSING and not any(map(call.arguments.get, _COMPUTING))
     if call.name in _COMPARING:
         # A constant may or may not be rounded to the tensor's dtype before the comparison.
         if not _keeps_dtype(call, call.operands[0].dtype):
             results[0].copy_(_in_float64(call, _widen, results)[0])
-        return
+        return False
     if dtype is None or (chooses and _keeps_dtype(call, dtype)):
-        return
+        return False
     size = precision(dtype, rtol).nudge
 
     def disturbed(operand: Tensor) -> Tensor:
@@ -63,28 +63,51 @@ def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -
 
     may_be_exact = chooses or call.name in _CORRECTLY_ROUNDED
     overflows = not all(map(_finite, results))
-    undisturbed = chooses or call.name in SUMS  # a sum's magnitudes already allow for more
+    # A sum's magnitudes already allow for more than its operands could.
+    undisturbed = chooses or noise.snaps or call.name in SUMS
     needs_true = may_be_exact or overflows or undisturbed
     plain = _in_float64(call, _widen, results) if needs_true else results
     moved = plain if undisturbed else _in_float64(call, disturbed, results)
-    sums = _magnitudes(call, results)
+    sums, all_exact = _magnitudes(call, results), False
     for result, true, value, magnitude in zip(results, plain, moved, sums, strict=True):
         if not is_inexact(result.dtype) or not result.numel():
             continue
         # A nudged operand may have left the operator's domain, where the real one did not.
         value = _widen(value) if _finite(value) else _widen(value.where(value.isfinite(), result))
-        value += error(call, value, magnitude, result.dtype, size) * noise.like(result)
+        reach = error(call, value, magnitude, result.dtype, size)
+        if noise.snaps:
+            value.masked_fill_(value.abs() <= reach.nan_to_num(0, 0), 0)
+        else:
+            value += reach * noise.like(result)
         if call.name in _PROBABILITIES:
             value.clamp_(0, 1)
         if may_be_exact:
-            value = result.where(_is_exact(result, true, chooses), value)
+            exact = _is_exact(result, true, chooses)
+            value, all_exact = result.where(exact, value), bool(exact.all())
         elif call.name in _QUOTIENTS or call.arguments.get("rounding_mode"):
-            value = result.where(_divides_evenly(call), value)
+            value = result.where(_divides_evenly(call, result.dtype), value)
         if overflows:
             # What overflows here need not on a backend that keeps it wider or fuses it away.
             lost = noise.arbitrary(result).where(true.isfinite(), result)
             value = value.where(result.isfinite(), lost)
         result.copy_(value)
+    return not all_exact
+
+
+def coincide(call: Call, result: Tensor, rtol: float | None) -> None:
+    """Take nearly equal operands as equal. Rounding may make them so, and a nudge hardly ever."""
+    if call.name not in ("eq", "ne", "add", "sub", "rsub"):
+        return
+    first, second = call.arguments["self"], call.arguments["other"]
+    dtype = torch.result_type(first, second)
+    if not dtype.is_floating_point:
+        return
+    first = torch.as_tensor(first, dtype=torch.float64)
+    compares = call.name in ("eq", "ne")
+    near = (first - second if compares else result).abs() < first.abs() * (
+        4 * precision(dtype, rtol).nudge
+    )
+    result.masked_fill_(near, call.name == "eq")
 
 
 def _keeps_dtype(call: Call, dtype: torch.dtype) -> bool:
@@ -134,11 +157,14 @@ def _is_exact(result: Tensor, true: Tensor, chooses: bool) -> Tensor:
     return result == true
 
 
-def _divides_evenly(call: Call) -> Tensor:
+def _divides_evenly(call: Call, dtype: torch.dtype) -> Tensor:
+    """Where the quotient is a whole number, and not just because the dtype holds no fraction."""
     dividend, divisor = (
-        torch.as_tensor(call.arguments[name], dtype=torch.float64) for name in ("self", "other")
+        torch.as_tensor(call.arguments.get(name, 1), dtype=torch.float64)
+        for name in ("self", "other")
     )
-    return (dividend.fmod(divisor) == 0) & (dividend.abs() <= _ALWAYS_EXACT * divisor.abs())
+    is_fine = dividend.abs() * (8 * torch.finfo(dtype).eps) < divisor.abs()
+    return (dividend.fmod(divisor) == 0) & is_fine
 
 
 def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:

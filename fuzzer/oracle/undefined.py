@@ -27,6 +27,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name in ("bucketize", "searchsorted") and given.get("sorter") is None:
         edges: Tensor = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
         return ~(edges[..., :-1] <= edges[..., 1:]).all()
+    if call.name.startswith("upsample_bi") and result.dtype == torch.uint8:
+        return torch.tensor(True)  # each kernel has its own fixed-point weights
     if call.name == "prod" and result.is_floating_point():
         return _leaves_the_range_in_some_order(call, result)
     if call.name in _LEFT_SHIFTS | _RIGHT_SHIFTS:

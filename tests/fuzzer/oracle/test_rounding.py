@@ -28,6 +28,13 @@ HONEST = {
         "torch.arange(999.0)",
         "(x - 1e-4).long().sum()",
     ),
+    "equal by luck": ("x.log().exp() == x", "torch.arange(1.0, 500)", "x == x"),
+    "zero by luck": ("(x.log().exp() - x).bool()", "torch.arange(1.0, 500)", "x != x"),
+    "fraction of a wider intermediate": (
+        "(x * x).frac(), (x * x) % 2",
+        "T([17.5]).bfloat16()",
+        "T([0.25]).bfloat16(), T([0.25]).bfloat16()",
+    ),
     "quotient at an edge": ("x // 0.1", "T([1.0, 0.35])", "(x / 0.1).floor()"),
     "more accurate than eager": (
         "F.layer_norm(x, (4,))",
@@ -58,6 +65,7 @@ WRONG = {
     "exact input to round": ("x.round()", "T([0.5, 1.5])", "(x + 0.5).floor()"),
     "exact arithmetic into round": ("(x * 0.5).round()", "T([1.0, 3.0])", "T([1.0, 2.0])"),
     "exact input to a comparison": ("x > 0.5", "T([0.5, 1.0])", "x >= 0.5"),
+    "exact input to an equality": ("x == 1", "T([1.0000001])", "T([True])"),
     "exact quotient": ("x % 2", "T([-6.0, 3.0])", "T([2.0, 1.0])"),
     "step away from its edge": ("x.exp().floor()", "T([0.0, 1.0])", "T([1.0, 3.0])"),
     "overflow within an operator": ("x.logaddexp(x)", "T([100.0])", "(2 * x.exp()).log()"),
