@@ -65,13 +65,18 @@ class Bench:
         self._sandbox.canary()
 
     def judge(
-        self, subject: Subject, *, fresh: bool = False, timeout: float | None = None
+        self,
+        subject: Subject,
+        *,
+        fresh: bool = False,
+        timeout: float | None = None,
+        quick: bool = False,
     ) -> Verdict:
-        """With `fresh`, in a process that has run no other subject."""
+        """With `fresh`, in a process that has run no other subject. `quick` is the oracle's."""
         expected = self.target.expect_kernel
         reference = self.reference(subject)
         attempt = self._attempt(subject, fresh, timeout, record=expected is not None)
-        verdict = self._verdict(reference, attempt)
+        verdict = self._verdict(reference, attempt, quick)
         if verdict.outcome is not Outcome.PASS or expected is None:
             return verdict
         if any(expected in kernel for kernel in attempt.kernels):
@@ -155,11 +160,13 @@ class Bench:
         self.seconds += attempt.seconds
         return attempt
 
-    def _verdict(self, reference: "Reference", attempt: tasks.Attempt) -> Verdict:
+    def _verdict(
+        self, reference: "Reference", attempt: tasks.Attempt, quick: bool = False
+    ) -> Verdict:
         result, traits = attempt.result, self.traits
         try:
             if not isinstance(result, Verdict):
-                return reference.judge(result, traits)
+                return reference.judge(result, traits, quick=quick)
             excuse = result.kind in (Kind.ERROR, Kind.CRASH) and reference.excuses()
         except Exception as error:
             raise Fault(traceback.format_exc()) from error

@@ -21,6 +21,9 @@ from strategies.trace import Trace, traced
 Judged = list[tuple[Trace, Verdict]]
 
 _SUSPECTS_A_HINT = 2
+_DEAR = (
+    0.015  # seconds for a call, above which all the oracle's replays cost less than a false lead
+)
 
 
 def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
@@ -32,8 +35,10 @@ def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
     add(
         result.coverage, {(op, ANY): Tally() for op in catalogue() if (op, ANY) not in job.coverage}
     )
-    while (left := job.cases - result.verdicts.total()) > 0:
-        _Round(Trials(bench), steering, result, Random(job.seed + left)).run(supply.batch(left))
+    random = Random(job.seed)
+    for batch in supply.batches(lambda: job.cases - result.verdicts.total()):
+        trials = Trials(bench, quick=cost < _DEAR)
+        _Round(trials, steering, result, random).run(batch)
         if time.monotonic() >= deadline:
             break
 
@@ -89,7 +94,9 @@ class _Round:
         else:
             tally = Tally(failed=1) if _was_compared(verdict) else Tally(raised=1)
         for op, facts in self._steering.records(trace):
-            add(self._result.coverage, {(op, fact): tally for fact in facts})
+            learned = {(op, fact): tally for fact in facts}
+            add(self._result.coverage, learned)
+            self._steering.learn(learned)
 
     def _is_known(self, trace: Trace, verdict: Verdict) -> bool:
         failure = self._steering.explain(trace, symptom_of(verdict))

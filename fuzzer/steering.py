@@ -7,7 +7,7 @@ from random import Random
 from fuzzer.jobs import Known
 from fuzzer.trigger import Trigger
 from strategies.catalogue import catalogue
-from strategies.coverage import ANY, Coverage, Tally
+from strategies.coverage import ANY, Coverage, Tally, add
 from strategies.facts import Facts, whole_facts
 from strategies.trace import Trace
 
@@ -15,15 +15,16 @@ RETRY = 0.03  # the least chance that anything gets, since a record of refusals 
 _KNOWN = "failure "  # prefix of the fact that a call meets a known trigger
 _FAMILIAR = 3  # tries, after which a fact is no longer new
 _CHEAP = 0.005  # seconds for a call, below which drawing another costs more than it gains
+_FIRST_CALLS = 30  # run singly, to learn what the backend is like
 _NONE = Tally()
 
 
 class Steering:
-    """A frozen snapshot of what has been learned about one build of one backend."""
+    """What has been learned about one build of one backend."""
 
     def __init__(self, coverage: Coverage, known: Iterable[Known], cost: float = 0) -> None:
         """`cost` is the backend's seconds for a call. The dearer it is, the more choosy we are."""
-        self._coverage = coverage
+        self._coverage: Coverage = {}
         self._least_interest = min(1, max(0.1, _CHEAP / max(cost, _CHEAP)))
         self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
         self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)
@@ -36,26 +37,44 @@ class Steering:
                 self._longer.append((failure, trigger))
         # A fact's record where the operator is known to work: what to expect of it elsewhere.
         self._everywhere: dict[str, Tally] = defaultdict(Tally)
-        for (op, fact), tally in coverage.items():
-            if fact == ANY or _compared(coverage.get((op, ANY), _NONE)):
+        self.learn(coverage)
+
+    def learn(self, more: Coverage) -> None:
+        add(self._coverage, more)
+        for (op, fact), tally in more.items():
+            if fact == ANY or _compared(self._tally(op, ANY)):
                 self._everywhere[fact] = self._everywhere[fact].plus(tally)
 
-    def weights(self) -> dict[str, float]:
-        """More for the operators that have been tried little; less for those that never ran."""
-        tallies = {op: self._coverage.get((op, ANY), _NONE) for op in catalogue()}
+    def untried(self) -> dict[str, float]:
+        """Weights for operators: more for those tried little, less for those that never ran."""
+        tallies = {op: self._tally(op, ANY) for op in catalogue()}
         usual = 1 + sum(map(sum, tallies.values())) / len(tallies)
         return {
-            op: (1 + 3 * usual / (usual + 4 * sum(tally)))
-            * (1 if _compared(tally) else max(RETRY, 0.7 ** sum(tally)))
+            op: (1 + usual / (usual + 4 * sum(tally)))
+            * (1 if _compared(tally) else max(RETRY, 0.6 ** sum(tally)))
             for op, tally in tallies.items()
         }
 
-    def welcome(self, op: str, facts: Facts) -> float:
-        chance = min(self._chance_to_run(op, fact) for fact in facts) ** 2
-        for failure, _ in self._met_by(op, facts):
-            chance = min(chance, self.innocence(op, failure) ** 2)
-        rarest = min(sum(self._coverage.get((op, fact), _NONE)) for fact in facts)
-        return max(RETRY, chance) * max(self._least_interest, 1 / (1 + (rarest / _FAMILIAR) ** 2))
+    def proven(self) -> dict[str, float]:
+        """Weights for operators: by how sure each is to run."""
+        return {op: max(RETRY**2, self._chance_to_run(op, ANY) ** 4) for op in catalogue()}
+
+    def curious(self, op: str, facts: Facts) -> float:
+        """The chance to keep a call that is to run alone: high if a fact of it is new."""
+        rarest = min(sum(self._tally(op, fact)) for fact in facts)
+        interest = max(self._least_interest, 1 / (1 + (rarest / _FAMILIAR) ** 2))
+        return interest * max(RETRY, self._promise(op, facts))
+
+    def cautious(self, op: str, facts: Facts) -> float:
+        """The chance to keep a call among others, all of which it would take down with it."""
+        return max(RETRY, self._promise(op, facts) ** 3)
+
+    def share_of_longer(self) -> float:
+        """Of the time. While single calls fail often, they are the quickest way to bugs."""
+        tally = self._everywhere[ANY]
+        if sum(tally) < _FIRST_CALLS:
+            return 0
+        return min(0.7, max(0.2, 0.8 - 6 * (tally.failed + tally.raised) / sum(tally)))
 
     def admits(self, trace: Trace, random: Random) -> bool:
         """Known triggers of several calls show only once the program is whole."""
@@ -78,15 +97,24 @@ class Steering:
 
     def explain(self, trace: Trace, symptom: str) -> int | None:
         """The known failure that this program, failing in this way, meets."""
-        return next((f for f, t in self.known if t.symptom == symptom and t.is_met(trace)), None)
+        return next((f for f, t in self.known if t.explains(trace, symptom)), None)
 
     def innocence(self, op: str, failure: int) -> float:
         """The share of calls that met the failure's trigger and passed: how far it overreaches."""
-        tally = self._coverage.get((op, f"{_KNOWN}{failure}"), _NONE)
+        tally = self._tally(op, f"{_KNOWN}{failure}")
         return tally.passed / (sum(tally) + 1)
 
     def triggers_of(self, op: str) -> int:
         return len(self._single.get(op, ()))
+
+    def _tally(self, op: str, fact: str) -> Tally:
+        return self._coverage.get((op, fact), _NONE)
+
+    def _promise(self, op: str, facts: Facts) -> float:
+        """How likely a call is to tell something: to run, and not to meet a known failure."""
+        chances = [self._chance_to_run(op, fact) for fact in facts]
+        chances += (self.innocence(op, failure) for failure, _ in self._met_by(op, facts))
+        return min(chances) ** 2
 
     def _met_by(self, op: str, facts: Facts) -> Iterator[tuple[int, Trigger]]:
         for failure, trigger in (*self._single.get(op, ()), *self._single.get(ANY, ())):
@@ -95,7 +123,7 @@ class Steering:
 
     def _chance_to_run(self, op: str, fact: str) -> float:
         """That the backend neither refuses nor raises, by the record here and elsewhere."""
-        here, everywhere = self._coverage.get((op, fact), _NONE), self._everywhere.get(fact, _NONE)
+        here, everywhere = self._tally(op, fact), self._everywhere.get(fact, _NONE)
         expected = (_compared(everywhere) + 4) / (sum(everywhere) + 4.2)
         return (_compared(here) + 1.5 * expected) / (sum(here) + 1.5)
 

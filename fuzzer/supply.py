@@ -1,6 +1,14 @@
-"""The programs of one fuzz job, in batches that suit one compile."""
+"""The programs of one fuzz job, in batches that suit one compile.
 
-from collections.abc import Iterator
+Batches take turns at two things. Single calls explore: they go for what is untried, and whatever
+spoils their pack is plain to see. Longer programs combine calls that are likely to run, so their
+packs can be large.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 from random import Random
 
 from fuzzer.backend import Traits
@@ -14,36 +22,62 @@ from strategies.programs import Leaning, programs
 from strategies.sampling import stream
 from strategies.trace import Trace, traced
 
-# By the number of calls. One call finds most bugs of translators, and tells at once which it is.
-_SIZES = {(1, 1): 0.55, (2, 4): 0.36, (5, 10): 0.085, (0, 0): 0.005}
+Mode = Callable[[Program], Program | None]
+
+# Shares, by the least and the most calls.
+_SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
+_LONGER = {(2, 4): 0.85, (5, 10): 0.15}
 _MOST_CALLS = 80  # in a pack
 _MOST_RISK = 1.0  # programs in a pack that are expected to spoil it
-_ALONE = 0.1  # the share of compiles that get one program
-_MODE = 0.15  # the share of packs with gradients, and with dynamic shapes, where on offer
+_ALONE = 0.1  # the share of batches that are one program
+_MODE = 0.15  # the share of batches with gradients, and with dynamic shapes, where on offer
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
+
+
+@dataclass
+class _Source:
+    streams: list[Iterator[Program]]
+    shares: list[float]
+    seconds: float = 0.0  # that its batches took
 
 
 class Supply:
     def __init__(self, job: Fuzz, steering: Steering, traits: Traits, dynamic: bool) -> None:
         self._random, self._steering = Random(job.seed), steering
-        leaning = Leaning(steering.weights(), steering.welcome, traits.formats)
-        self._streams = [
-            stream(programs(job.ops, job.dtypes, size, leaning), self._random.getrandbits(64))
-            for size in _SIZES
-        ]
-        self._modes = [self._plain, with_gradients, self._dynamic]
-        self._shares = [1 - 2 * _MODE, _MODE * traits.trains, _MODE * dynamic]
+
+        def source(sizes: dict[tuple[int, int], float], leaning: Leaning) -> _Source:
+            strategies = (programs(job.ops, job.dtypes, size, leaning) for size in sizes)
+            streams = [stream(each, self._random.getrandbits(64)) for each in strategies]
+            return _Source(streams, list(sizes.values()))
+
+        self._single = source(
+            _SINGLE, Leaning(steering.untried(), steering.curious, traits.formats)
+        )
+        self._longer = source(
+            _LONGER, Leaning(steering.proven(), steering.cautious, traits.formats)
+        )
+        self._modes: dict[Mode, float] = {
+            _plain: 1 - 2 * _MODE,
+            with_gradients: _MODE * traits.trains,
+            lambda program: with_dynamic_shapes(program, self._random): _MODE * dynamic,
+        }
         self._seen: set[str] = set()
 
-    def batch(self, most: int) -> list[Trace]:
-        """At least one program and at most `most`, of one mode."""
-        drawn = self._programs()
+    def batches(self, left: Callable[[], int]) -> Iterator[list[Trace]]:
+        """Each has programs of one mode, and no more than are left to draw."""
+        while (most := left()) > 0:
+            spent = self._single.seconds + self._longer.seconds
+            so_far = self._longer.seconds / spent if spent else self._random.random()
+            source = self._longer if so_far < self._steering.share_of_longer() else self._single
+            start = time.monotonic()
+            yield self._batch(self._programs(source), most)
+            source.seconds += time.monotonic() - start
+
+    def _batch(self, drawn: Iterator[Trace], most: int) -> list[Trace]:
         if self._random.random() < _ALONE:
             # A pack hides what is special about these, so they are the first to run alone.
-            some = [trace for _, trace in zip(range(8), drawn, strict=False)]
-            return [
-                max(some, key=lambda t: len(whole_facts(t.program) & {NO_INPUTS, RETURNS_INPUT}))
-            ]
+            special = {NO_INPUTS, RETURNS_INPUT}
+            return [max(islice(drawn, 8), key=lambda t: len(whole_facts(t.program) & special))]
         batch, calls, risk = [], 0, 0.0
         for trace in drawn:
             batch.append(trace)
@@ -53,29 +87,25 @@ class Supply:
                 break
         return batch
 
-    def _programs(self) -> Iterator[Trace]:
-        (mode,) = self._random.choices(self._modes, self._shares)
+    def _programs(self, source: _Source) -> Iterator[Trace]:
+        (mode,) = self._random.choices(list(self._modes), list(self._modes.values()))
         misses = 0
         while True:
-            (source,) = self._random.choices(self._streams, list(_SIZES.values()))
-            program = mode(next(source))
+            (drawn,) = self._random.choices(source.streams, source.shares)
+            program = mode(next(drawn))
             trace = program and traced(program)
             if trace and (misses > _PATIENCE or self._is_welcome(trace)):
                 misses = 0
                 yield trace
             elif (misses := misses + 1) > _PATIENCE:
-                mode = self._plain
+                mode = _plain
 
     def _is_welcome(self, trace: Trace) -> bool:
-        program = trace.program
-        gist = repr((program.leaves, program.calls))  # all but the values
+        gist = repr((trace.program.leaves, trace.program.calls))  # all but the values
         is_new = gist not in self._seen
         self._seen.add(gist)
         return is_new and self._steering.admits(trace, self._random)
 
-    @staticmethod
-    def _plain(program: Program) -> Program | None:
-        return program
 
-    def _dynamic(self, program: Program) -> Program | None:
-        return with_dynamic_shapes(program, self._random)
+def _plain(program: Program) -> Program:
+    return program

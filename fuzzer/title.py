@@ -1,12 +1,13 @@
 """A trigger in words."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from fuzzer.trigger import ANY_WRITE, Need, Trigger
 from fuzzer.verdict import Kind, Verdict
 from strategies import facts
-from strategies.dtypes import EXACT, INTEGERS, name_of
+from strategies.dtypes import BY_NAME, EXACT, INTEGERS, name_of
 from strategies.facts import is_about_argument, is_about_number
 
 _WRONG = {
@@ -42,9 +43,12 @@ def title(trigger: Trigger, verdict: Verdict) -> str:
 def needs(trigger: Trigger) -> Iterator[str]:
     """All that it needs: a line for each call, and one for each fact of the whole."""
     for need in trigger.needs:
-        parts = [fact.removeprefix(".") for fact in need.facts]
+        parts = _arguments(need.facts) + [f for f in need.facts if not is_about_argument(f)]
         parts += [f"written as {' or '.join(map(spelled, need.spellings))}"] * bool(need.spellings)
-        parts += [f"in {' or '.join(need.dtypes)}"] * bool(need.dtypes)
+        if len(need.dtypes) > len(BY_NAME) // 2:
+            parts.append(f"not in {' or '.join(d for d in BY_NAME if d not in need.dtypes)}")
+        elif need.dtypes:
+            parts.append(f"in {' or '.join(need.dtypes)}")
         yield f"{need.op}: {'; '.join(parts)}" if parts else need.op
     yield from trigger.whole
 
@@ -52,10 +56,7 @@ def needs(trigger: Trigger) -> Iterator[str]:
 def _call(need: Need) -> str:
     named = need.spellings and all(spelling.startswith("nn.") for spelling in need.spellings)
     shown = [fact for fact in need.facts if fact in need.key or _is_telling(fact)]
-    arguments = [fact[1:] for fact in shown if is_about_argument(fact)]
-    # `dim<0` says all that `dim=…` does.
-    bare = [a for a in arguments if a.endswith("=…") and _is_refined(a[:-2], arguments)]
-    listed = ", ".join(argument for argument in arguments if argument not in bare)
+    listed = ", ".join(_arguments(shown))
     text = (need.spellings[0] if named else need.op) + (f"({listed})" if listed else "")
     manners = [fact for fact in _MANNERS if fact in shown]
     if facts.NAMED in manners:
@@ -71,8 +72,11 @@ def _is_telling(fact: str) -> bool:
     return is_about_number(fact) or facts.is_notable(fact) or fact in (facts.LONG, facts.WEIGHT)
 
 
-def _is_refined(name: str, arguments: list[str]) -> bool:
-    return sum(re.match(rf"{name}\b", argument) is not None for argument in arguments) > 1
+def _arguments(held: Iterable[str]) -> list[str]:
+    """Less `dim=…` where `dim<0` says more."""
+    said = [fact[1:] for fact in held if is_about_argument(fact)]
+    names = Counter(re.split(r"\W", text)[0] for text in said)
+    return [text for text in said if not (text.endswith("=…") and names[text[:-2]] > 1)]
 
 
 def _dtypes(dtypes: tuple[str, ...]) -> list[str]:

@@ -17,8 +17,9 @@ _MOST_ELEMENTS = 1 << 16  # in a program that shares a compile
 
 
 class Trials:
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
+    def __init__(self, bench: Bench, quick: bool = False) -> None:
+        """With `quick`, a pack gets fewer replays, so its failures are only likely."""
+        self.bench, self._quick = bench, quick
         self.timeout: float | None = None  # shorter than the target's own
         # Packs that raised, although no part of them did.
         self.stranded: list[tuple[Program, Verdict]] = []
@@ -44,18 +45,30 @@ class Trials:
         if len(members) == 1:
             return [self.alone(members[0])]
         whole = pack(members)
-        verdict = self.bench.judge(Subject(source(whole)), timeout=self.timeout)
+        verdict = self.bench.judge(Subject(source(whole)), timeout=self.timeout, quick=self._quick)
         if verdict.outcome is Outcome.PASS:
             return [verdict] * len(members)
         if verdict.differences and verdict.kind is not Kind.STRUCTURE:
             return list(_shares(verdict, members, whole))
-        found: dict[int, Verdict] = {}
-        for part in _parts(members, verdict):
-            found.update(zip(part, self._bisected([members[i] for i in part]), strict=True))
-        if verdict.kind in (Kind.ERROR, Kind.CRASH) and not self.stranded:
-            outcomes = {part.outcome for part in found.values()}
-            if outcomes == {Outcome.PASS}:
-                self.stranded.append((whole, verdict))
+        found = self._split(members, verdict)
+        is_stranded = all(part.outcome is Outcome.PASS for part in found)
+        if is_stranded and verdict.kind in (Kind.ERROR, Kind.CRASH) and not self.stranded:
+            self.stranded.append((whole, verdict))
+        return found
+
+    def _split(self, members: list[Program], spoiled: Verdict) -> list[Verdict]:
+        """Verdicts on members that are known to spoil a pack together."""
+        likely, rest = _parts(members, spoiled)
+        found = dict(zip(rest, self._bisected([members[i] for i in rest]), strict=True))
+        remaining = [members[i] for i in likely]
+        if any(verdict.site == spoiled.site for verdict in found.values()):
+            verdicts = self._bisected(remaining)
+        elif len(remaining) > 1:
+            verdicts = self._split(remaining, spoiled)  # the cause is here, so that run is spared
+        else:
+            is_refused = spoiled.outcome is Outcome.UNSUPPORTED
+            verdicts = [spoiled if is_refused else self.alone(remaining[0])]
+        found.update(zip(likely, verdicts, strict=True))
         return [found[i] for i in range(len(members))]
 
 

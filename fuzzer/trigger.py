@@ -4,19 +4,23 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from fuzzer.verdict import Kind, Verdict
 from strategies.catalogue import catalogue
 from strategies.coverage import DTYPE
-from strategies.facts import IN_PLACE, SPELLING, Facts, is_about_argument, whole_facts
+from strategies.facts import IN_PLACE, NAMED, SPELLING, Facts, is_about_argument, whole_facts
 from strategies.program import Call
 from strategies.trace import Trace
 
 ANY_OPERATOR = "any operator"
 ANY_BINARY = "any binary operator"
+ANY_OUT = "any function"
 ANY_VIEW = "any view"
 ANY_WRITE = "any write"
+
+# A site in native code, or one that holds the stem of a message, is particular to one check.
+_SAYS_WHY = re.compile(r" at \S*(\.(h|cc|cpp):|: )")
 
 
 def symptom_of(verdict: Verdict) -> str:
@@ -24,7 +28,10 @@ def symptom_of(verdict: Verdict) -> str:
     if verdict.kind is None:
         return ""
     if not verdict.kind.is_wrong_result:
-        return f"{verdict.kind}: {verdict.site}"
+        # A message may name the operator, which is for the trigger to say.
+        place, colon, stem = verdict.site.partition(": ")
+        words = ("…" if word.lower() in catalogue() else word for word in stem.split())
+        return f"{verdict.kind}: {place}{colon}{' '.join(words)}"
     return Kind.VALUE if verdict.kind is Kind.MUTATION else verdict.kind
 
 
@@ -55,7 +62,13 @@ class Need:
             return catalogue()[op].view
         if self.op == ANY_BINARY:
             return catalogue()[op].family in ("arithmetic", "comparisons", "logical")
-        return self.op in (op, ANY_OPERATOR) or (self.op == ANY_WRITE and IN_PLACE in facts)
+        return self.op in (op, ANY_OPERATOR, ANY_OUT) or (
+            self.op == ANY_WRITE and IN_PLACE in facts
+        )
+
+    @property
+    def family(self) -> str:
+        return catalogue()[self.op].family if self.op in catalogue() else self.op
 
     @property
     def stem(self) -> str:
@@ -91,6 +104,17 @@ class Trigger:
         holds = whole_facts(trace.program).issuperset(self.whole)
         return holds and _found(self.needs, trace.program.calls, trace, set())
 
+    def explains(self, trace: Trace, symptom: str) -> bool:
+        """Whether a program that fails so has this failure. One check may trip a whole family."""
+        if symptom != self.symptom or not _SAYS_WHY.search(symptom):
+            return symptom == self.symptom and self.is_met(trace)
+        return self.is_met(trace) or any(
+            replace(need, op=call.op, spellings=()).is_met(call.op, trace.facts[call.id])
+            for need in self.needs
+            for call in trace.program.calls
+            if len(self.needs) == 1 and catalogue()[call.op].family == need.family
+        )
+
 
 def _found(needs: Sequence[Need], calls: Sequence[Call], trace: Trace, touched: set[int]) -> bool:
     if not needs:
@@ -106,7 +130,7 @@ def _found(needs: Sequence[Need], calls: Sequence[Call], trace: Trace, touched: 
 
 def same_cause(a: Trigger, b: Trigger) -> bool:
     """Whether two shrunk failures of one backend are one bug."""
-    if a.symptom == b.symptom and a.symptom.startswith(Kind.ERROR) and _raised_alike(a, b):
+    if all(each.symptom.startswith(Kind.ERROR) for each in (a, b)) and _raised_alike(a, b):
         return True
     if a.whole != b.whole or len(a.needs) != len(b.needs):
         return False
@@ -123,14 +147,17 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
 
 def _raised_alike(a: Trigger, b: Trigger) -> bool:
     """One line may raise for many reasons, so the calls must have something in common too."""
-    if ": " in a.symptom.partition(" at ")[2]:
-        return True  # the site holds the stem of a native message, which gives the reason
-    for x in a.needs:
-        for y in b.needs:
-            related = x.stem == y.stem or bool(x.key)
-            if related and x.key == y.key and _intersect(x.dtypes, y.dtypes):
-                return True
-    return False
+    pairs = [(x, y) for x in a.needs for y in b.needs if _intersect(x.dtypes, y.dtypes)]
+    if a.symptom != b.symptom:
+        # Converters that read keywords as positions each raise in a frame of their own.
+        same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
+        return same_type and any(NAMED in x.facts and NAMED in y.facts for x, y in pairs)
+    if _SAYS_WHY.search(a.symptom):
+        return any(x.family == y.family or set(x.key) & set(y.key) for x, y in pairs)
+    return any(
+        x.key == y.key and (x.stem == y.stem or x.key or (x.dtypes and x.family == y.family))
+        for x, y in pairs
+    )
 
 
 def _overlap(a: Need, b: Need) -> bool:

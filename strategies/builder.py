@@ -100,7 +100,7 @@ class Builder:
         if most > usual and self.draw.chance(0.8):
             return replace(call, positional=self.draw.integer(usual + 1, most))
         least = 1 if spelling.is_method or not self.draw.chance(0.05) else 0
-        if usual > least and self.draw.chance(0.3):
+        if usual > least and self.draw.chance(0.15):
             return replace(call, positional=self.draw.integer(least, usual - 1))
         return call
 

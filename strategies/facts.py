@@ -22,6 +22,7 @@ Facts = frozenset[str]
 SPELLING = "spelling="
 KEYWORD = "by keyword"
 POSITIONAL = "by position"  # an optional argument is
+OUT = ".out=…"
 NAMED = "required arguments by keyword"
 IN_PLACE = "in place"
 MIXED = "mixed dtypes"
@@ -45,6 +46,8 @@ NO_INPUTS = "no inputs"
 RETURNS_INPUT = "an input returned as it is"
 TUPLE_OF_ONE = "a tuple of one"
 
+NUMBER_OR_TENSOR = ("other", "exponent", "value", "min", "max", "repeats")
+_KINDS: dict[type, str] = {int: "an int", float: "a float", Ref: "a tensor"}
 _INCIDENTAL = frozenset({NEGATIVE, ZERO, LONG, BROADCAST, WEIGHT, KEYWORD})
 _SAMPLED = 1 << 12  # elements looked at in each operand
 
@@ -72,8 +75,8 @@ def is_about_argument(fact: str) -> bool:
 
 
 def is_about_number(fact: str) -> bool:
-    """Whether it says that an argument is a Python number, where a tensor might have been."""
-    return fact.endswith((" is an int", " is a float"))
+    """Whether it says that an argument is a Python number, or a tensor where one might be."""
+    return fact.endswith((" is an int", " is a float", " is a tensor"))
 
 
 def is_notable(fact: str) -> bool:
@@ -108,12 +111,15 @@ def _of_argument(parameter: Parameter, value: Argument) -> Iterator[str]:
         yield " given as its default"
         return
     if isinstance(value, bool | str) or value is None:
-        yield f"={value!r}"
+        if value or parameter.default is not REQUIRED:
+            yield f"={value!r}"
         return
-    if parameter.default is not REQUIRED:
+    if parameter.default is not REQUIRED or parameter.key == "out":
         yield "=…"
-    elif isinstance(value, int | float):
-        yield f" is {'a float' if isinstance(value, float) else 'an int'}"
+    if parameter.key in NUMBER_OR_TENSOR and (kind := _KINDS.get(type(value))):
+        yield f" is {kind}"
+    if parameter.key == "input" and isinstance(value, int | float):
+        yield " is a number"
     numbers = [atom for atom in atoms(value) if isinstance(atom, int | float)]
     if any(number < 0 for number in numbers):
         yield "<0"
@@ -146,6 +152,7 @@ def _of_index(item: Argument) -> Iterator[str]:
 
 def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
     operands: list[Tensor] = [machine[ref] for ref in call.operands]
+    unread = written(call) if "out" in call.arguments else ()
     if not operands:
         return
     main = call.arguments.get("input")
@@ -159,7 +166,7 @@ def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
     if any(shares_storage(a, b) for a, b in combinations(operands, 2)):
         yield ALIASED
     for ref, tensor in zip(call.operands, operands, strict=True):
-        yield from _of_tensor(tensor)
+        yield from (fact for fact in _of_tensor(tensor) if ref not in unread or fact == STRIDED)
         if leaf := machine.leaves.get(ref.id):
             if leaf.role != "input":
                 yield WEIGHT
@@ -170,7 +177,9 @@ def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
 def _data(call: Call) -> Iterator[Ref]:
     """The operands that take part in type promotion, unlike indices and masks."""
     for key, value in call.arguments.items():
-        if not any(word in key for word in ("ind", "mask", "cond", "target", "repeats", "offsets")):
+        if key != "out" and not any(
+            word in key for word in ("ind", "mask", "cond", "target", "repeats", "offsets")
+        ):
             yield from (atom for atom in atoms(value) if isinstance(atom, Ref))
 
 

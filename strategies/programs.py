@@ -54,7 +54,7 @@ def programs(
         raise InputError(f"A program has 0 to {MOST_NODES} calls, so {nodes} is out of range.")
     chosen = catalogue() if ops is None else names.operators(ops)
     menu = Menu(
-        {op: (3 if catalogue()[op].common else 1) * leaning.weights.get(op, 1) for op in chosen}
+        {op: (4 if catalogue()[op].common else 1) * leaning.weights.get(op, 1) for op in chosen}
     )
     return _programs(menu, _dtypes(dtypes), least, most, leaning)
 

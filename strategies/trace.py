@@ -15,7 +15,7 @@ from strategies.program import Program, Ref
 from strategies.render import EXTRA_SIZES, source
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     program: Program
     facts: Mapping[int, Facts]  # by call

@@ -1,5 +1,6 @@
 """`torch.export`, lowered to Core ATen and run by eager kernels."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -40,7 +41,19 @@ def export_dynamic(
     return torch.export.export(model, tuple(input_sets[-1]), dynamic_shapes=shapes)
 
 
+@cache
+def spare_rescans() -> None:
+    """Each decomposition scans all of torch's operators once for each namespace: half its time.
+
+    The scan only loads operators that are not loaded yet, and our programs register none.
+    """
+    from torch._export import utils
+
+    utils._materialize_cpp_cia_ops = cache(utils._materialize_cpp_cia_ops)
+
+
 def backend() -> Backend:
+    spare_rescans()
     return Backend(
         "export",
         run,

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -51,6 +52,6 @@ def run_on_each(module: object, input_sets: list[list[torch.Tensor]]) -> list[ob
     return [unpack(main(*xs, *params.get("main", []))) for xs in sets]
 
 
-def unpack(y: object) -> object:
+def unpack(y: Any) -> object:
     y = torch.utils.dlpack.from_dlpack(y) if hasattr(y, "__dlpack__") else y
-    return [*map(unpack, y)] if type(y).__name__ == "Array" else y  # type: ignore[call-overload]
+    return [*map(unpack, y)] if type(y).__name__ == "Array" else y

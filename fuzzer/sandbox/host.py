@@ -52,6 +52,7 @@ def main(control: Connection, scratch: Path) -> None:
     import torch
 
     torch.set_num_threads(1)
+    gc.set_threshold(50_000)  # compilers make many objects, and the default collects too often
     for task in _tasks(control):
         if task is not None:
             _answer(control, task)

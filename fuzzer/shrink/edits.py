@@ -2,11 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from strategies.catalogue import catalogue
 from strategies.dtypes import ALL
-from strategies.facts import BACKWARD, DYNAMIC, NO_INPUTS, RETURNS_INPUT, is_about_number, is_notable, whole_facts
+from strategies.facts import (
+    BACKWARD,
+    DYNAMIC,
+    NO_INPUTS,
+    RETURNS_INPUT,
+    is_about_number,
+    is_notable,
+    whole_facts,
+)
 from strategies.machine import InvalidError
 from strategies.program import Program, atoms
 from strategies.trace import Trace, traced
@@ -32,6 +41,7 @@ def edit(change: Callable[..., Program], *arguments: Any) -> Edit:
     return Edit(change, arguments)
 
 
+@lru_cache(maxsize=8)
 def complexity(trace: Trace) -> tuple[float, ...]:
     """Fewer calls, then plainer calls, then smaller tensors, then plainer numbers."""
     program, facts = trace.program, [fact for held in trace.facts.values() for fact in held]

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 
+from fuzzer.backends import registry
 from fuzzer.bench import Bench
 from fuzzer.case import Case
 from fuzzer.jobs import Finding
@@ -23,6 +24,8 @@ def finding(
     heading = title(trigger, verdict)
     target = replace(bench.target, backend=profile.blames)
     returns = is_wrong_result(symptom_of(verdict))
+    # The profiler would show only how a translator traces, and none of the kernels that it makes.
+    runs_in_torch = bench.traits.writes_back or registry.is_users(target.backend)
     return Finding(
         backend=profile.blames,
         version=profile.version,
@@ -44,5 +47,5 @@ def finding(
         rate=rate,
         environment=profile.environment,
         stage=None if verdict.kind is Kind.TIMEOUT else bench.stage_at_fault(subject),
-        kernels=bench.kernels(subject) if returns else (),
+        kernels=bench.kernels(subject) if returns and runs_in_torch else (),
     )

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from fuzzer.shrink.calls import omitting, passing, respelled
 from fuzzer.shrink.edits import Edit, edit
 from fuzzer.shrink.shapes import cast
 from fuzzer.shrink.witness import Witness
-from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, ANY_VIEW, ANY_WRITE, Need, Trigger
+from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, ANY_OUT, ANY_VIEW, ANY_WRITE, Need, Trigger
 from fuzzer.verdict import Outcome
 from strategies import facts
 from strategies.catalogue import catalogue, written
@@ -38,6 +37,7 @@ _STAND_INS: Mapping[str, Mapping[str, Mapping[str, Argument]]] = {
         "torch.transpose": {"dim0": 0, "dim1": -1},
         "torch.narrow": {"dim": 0, "start": 0, "length": 1},
     },
+    ANY_OUT: {"torch.add": {"other": 1}, "torch.mul": {"other": 2}, "torch.neg": {}},
     ANY_BINARY: {"torch.add": {}, "torch.mul": {}, "torch.maximum": {}},
 }
 
@@ -73,7 +73,7 @@ def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
     if facts.KEYWORD in held:
         yield (call.id, "fact", facts.KEYWORD), edit(passing, call.id, 99)
     for fact in filter(is_about_number, held):
-        yield (call.id, "fact", fact), edit(_as_tensor, call.id, _name(fact), dtype)
+        yield (call.id, "fact", fact), edit(_exchanged, call.id, _name(fact), dtype)
     for group in _classes(call, trace):
         for spelling in _STAND_INS[group]:
             if spelling.partition(".")[2].removesuffix("_") != call.op:
@@ -81,6 +81,9 @@ def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
 
 
 def _classes(call: Call, trace: Trace) -> Iterator[str]:
+    if "out" in call.arguments:
+        yield ANY_OUT
+        return
     if not isinstance(call.arguments.get("input"), Ref):
         return
     if facts.IN_PLACE in trace.facts[call.id]:
@@ -106,6 +109,8 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
         if len(stand_ins) >= 2 and all(stand_ins.values()):
             general = {f for f in kept if not is_about_argument(f) or group == ANY_BINARY}
             general -= {facts.KEYWORD}
+            if group == ANY_OUT:  # its stand-ins shared nothing else with the call
+                general = {facts.OUT} | (general & {facts.STRIDED})
             return Need(group, _sorted(general), _sorted(_key(general)), (), dtypes)
     key = _key(kept) - {f for f in kept if _is_unavoidable(f, call, trace.program)}
     if facts.KEYWORD in kept:
@@ -118,7 +123,7 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
 
 
 def _key(kept: set[str]) -> set[str]:
-    return set(filter(is_notable, kept))
+    return {fact for fact in kept if is_notable(fact) or is_about_number(fact)}
 
 
 def _is_unavoidable(fact: str, call: Call, program: Program) -> bool:
@@ -145,25 +150,30 @@ def _dtype(held: Facts) -> torch.dtype | None:
     return next((BY_NAME.get(f.removeprefix(DTYPE)) for f in held if f.startswith(DTYPE)), None)
 
 
-def _as_tensor(program: Program, id: int, key: str, dtype: torch.dtype | None) -> Program:
+def _exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) -> Program:
+    """A number becomes a tensor, and a tensor its first number."""
     call = program.call(id)
-    if key not in ("input", "other", "exponent", "value", "min", "max", "weight", "repeats"):
-        raise KeyError(key)
-    value: Tensor = torch.tensor(
-        [call.arguments[key]], dtype=torch.int64 if key == "repeats" else dtype
+    old, new = call.arguments[key], Ref(program.next_id)
+    if isinstance(old, Ref):
+        number = program.leaf(old.id).tensor().flatten()[0].item()
+        return program.with_call(replace(call, arguments={**call.arguments, key: number}))
+    leaf = Leaf.of(new.id, torch.tensor([old], dtype=torch.int64 if key == "repeats" else dtype))
+    return program.with_leaves(leaf).with_call(
+        replace(call, arguments={**call.arguments, key: new})
     )
-    leaf = Leaf.of(program.next_id, value)
-    changed = replace(call, arguments={**call.arguments, key: Ref(leaf.id)})
-    return program.with_leaves(leaf).with_call(changed)
 
 
 def _standing_in(program: Program, id: int, group: str, spelling: str) -> Program:
     old = program.call(id)
-    given = {"input": old.arguments["input"], **_STAND_INS[group][spelling]}
+    given = {"input": old.arguments.get("input"), **_STAND_INS[group][spelling]}
     if group == ANY_BINARY:
         given["other"] = old.arguments["other"]
-    if written(old) and group != ANY_WRITE:
-        raise KeyError("out")
     op = spelling.partition(".")[2].removesuffix("_")
+    if group == ANY_OUT:
+        # The operator may have no `input`, or one of another shape, so both are new.
+        out = program.leaf(written(old)[0].id)
+        source = Leaf.of(program.next_id, torch.full(out.shape, 3, dtype=out.dtype))
+        call = Call(id, op, spelling, {**given, "input": Ref(source.id), "out": Ref(out.id)})
+        return replace(program.with_leaves(source), outputs=(Ref(out.id),)).with_call(call)
     whole = program.rewired(lambda ref: Ref(id) if ref.id == id else ref)
     return whole.with_call(Call(id, op, spelling, given))

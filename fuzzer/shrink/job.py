@@ -22,7 +22,7 @@ from fuzzer.trigger import is_wrong_result, same_cause, symptom_of
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.facts import is_about_argument, is_notable
 from strategies.lowering import pieces
-from strategies.program import Program
+from strategies.program import Call, Program, Ref
 from strategies.render import source
 from strategies.trace import Trace, trace
 
@@ -66,6 +66,10 @@ class Shrinking:
         if shrinker is None:
             return
         best, witness, runs = shrinker.best, shrinker.witness, self._runs
+        if not best.program.calls and witness.shows(
+            witness.alone(cloned := _cloning(best.program))
+        ):
+            best = trace(cloned)  # it is the input that matters, not that it is returned
         cause = self._inner_cause(best, witness)
         known = cause and self._steering.explain(cause, witness.symptom)
         if cause and known is None and self._may_descend:
@@ -154,7 +158,7 @@ class Shrinking:
         for failure, trigger in self._steering.known:
             is_specific = any(need.key for need in trigger.needs) or not has_arguments
             is_sure = is_specific or not is_wrong_result(symptom)
-            if trigger.symptom == symptom and is_sure and trigger.is_met(current):
+            if is_sure and trigger.explains(current, symptom):
                 self._result.recurred[failure] += 1
                 return True
         return False
@@ -193,3 +197,8 @@ class Shrinking:
             runs=runs,
         )
         return True
+
+
+def _cloning(program: Program) -> Program:
+    clone = Call(program.next_id, "clone", "torch.clone", {"input": program.outputs[0]})
+    return replace(program, calls=(clone,), outputs=(Ref(clone.id),))

@@ -47,22 +47,25 @@ class Shrinker:
         return self._exhaust(_STAGES[0])
 
     def _exhaust(self, passes: tuple[Pass, ...]) -> Iterator[Trace]:
-        width = 1
+        # A wrong result is told apart within a pack, whereas an error spoils it. Either way
+        # the first candidates are the likeliest, and packs grow for as long as they pass.
+        width = least = 4 if self.witness.shows_in_packs else 1
         combined: list[Trace] = []
-        while candidates := self._candidates(passes):
+        candidates = self._candidates(passes)
+        while candidates:
             most = max(1, _PACKED_CALLS // max(1, len(self.best.program.calls)))
-            # A wrong result is told apart within a pack. An error spoils it, so those go in
-            # ones for as long as they keep failing, and in growing packs while they pass.
-            batch = candidates[: most if self.witness.shows_in_packs else min(width, most)]
+            batch = candidates[: min(width, most)]
             failing = self.witness.failing([*combined, *(trace for _, trace in batch)], self.best)
-            good = [(edit, trace) for edit, trace in batch if any(trace is f for f in failing)]
+            good = [(edit, trace) for edit, trace in batch if trace in failing]
             self._rejected |= {edit for edit, _ in batch} - {edit for edit, _ in good}
-            width, combined = 1 if failing else 3 * width, []
+            width, combined = least if failing else 3 * width, []
             if not failing:
+                del candidates[: len(batch)]
                 continue
             self.best = min(failing, key=complexity)
             combined = list(self._combined(edit for edit, _ in good))
             yield self.best
+            candidates = self._candidates(passes)
 
     def _candidates(self, passes: tuple[Pass, ...]) -> list[tuple[Edit, Trace]]:
         """The simplest first."""

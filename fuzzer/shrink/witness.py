@@ -21,6 +21,7 @@ class Witness:
         self.others: dict[str, tuple[Program, Verdict]] = {}  # met on the way, by symptom
         self._trials, self._tries = trials, tries
         self._foreign = [t for _, t in steering.known if not t.is_met(first)]
+        self._packs_are_proven = False
         self._cleared: set[str] = set()
 
     @property
@@ -49,10 +50,11 @@ class Witness:
         """`control` is known to fail. If it does not in a pack, packs prove nothing here."""
         programs = [trace.program for trace in traces]
         if self.packs and len(programs) > 1:
-            if not self.shows_in_packs:
+            if not self.shows_in_packs or self._packs_are_proven:
                 return self._trials.packed(programs)
             *verdicts, checked = self._trials.packed([*programs, control.program])
             if self.shows(checked):
+                self._packs_are_proven = True
                 return verdicts
             self.packs = False
         return [self.alone(program) for program in programs]

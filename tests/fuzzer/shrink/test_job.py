@@ -1,0 +1,221 @@
+import statistics
+from contextlib import closing
+
+import pytest
+import torch
+
+from fuzzer.bench import Bench
+from fuzzer.case import read_case
+from fuzzer.jobs import Known, Result, Target
+from fuzzer.shrink.job import Shrinking
+from fuzzer.steering import Steering
+from fuzzer.verdict import Kind
+from strategies.modes import requiring_gradients, varying
+from strategies.pack import pack
+from tests.written import PLANTED, Writer, body
+
+
+def bench_of(function, **limits):
+    return closing(Bench(Target(f"{PLANTED}:{function}", **limits)))
+
+
+@pytest.fixture(scope="module")
+def ten():
+    with bench_of("ten", timeout=1.5) as bench:
+        yield bench
+
+
+def shrink(bench, program, known=(), seconds=1e9):
+    result = Result()
+    known = [Known(id, finding.trigger) for id, finding in enumerate(known, 1)]
+    Shrinking(bench, Steering({}, known), result, seconds).run(program)
+    return result
+
+
+def buried(plant, dtype=torch.float32):
+    """The planted calls, between innocent ones."""
+    w = Writer()
+    x = w.call("add", w.input(2, 3, 5, 5), other=w.input(5))
+    x = w.call("to", w.call("cos", w.call("flip", x, dims=(1,))), dtype=dtype)
+    result = plant(w, x)
+    return w.program(w.call("clone", w.call("flatten", result)), w.call("abs", w.input(4)))
+
+
+def divisor(w, x):
+    return w.call("avg_pool2d", x, kernel_size=(2, 3), padding=1, divisor_override=5)
+
+
+def ceil_mode(w, x):
+    return w.call("avg_pool2d", x, "nn.AvgPool2d", kernel_size=2, ceil_mode=True)
+
+
+def alpha(w, x):
+    return w.call("sub", x, "Tensor.sub", other=w.input(3, 1, 5), alpha=-3)
+
+
+def view_and_write(w, x):
+    w.call("mul", w.call("transpose", x, dim0=1, dim1=3), "Tensor.mul_", other=2.5)
+    return x
+
+
+def with_nan(w, x):
+    return w.call("sigmoid", w.call("log", w.call("sub", x, other=0.5)))
+
+
+CASES = {
+    "value": (
+        buried(divisor),
+        "avg_pool2d(divisor_override=…): wrong values",
+        "return F.avg_pool2d(x, 2, divisor_override=1)",
+        "x = torch.tensor([1.0, 2.0, 3.0, 4.0]).reshape(1, 2, 2)",
+    ),
+    "shape": (
+        buried(ceil_mode),
+        "avg_pool2d(ceil_mode=True): wrong shape",
+        "return F.avg_pool2d(x, 2, ceil_mode=True)",
+        "x = torch.tensor([1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 1.0, 2.0]).reshape(1, 3, 3)",
+    ),
+    "argument": (
+        buried(alpha),
+        "sub(alpha=…): wrong values",
+        "return torch.sub(x, y, alpha=2)",
+        "x = torch.tensor([1.0])",
+        "y = torch.tensor([2.0])",
+    ),
+    "error": (
+        buried(lambda w, x: w.call("cumsum", x, dim=-2), torch.bool),
+        "cumsum on bool: raises RuntimeError",
+        "return torch.cumsum(x, 0)",
+        "x = torch.tensor([True])",
+    ),
+    "crash": (
+        buried(lambda w, x: w.call("tril", x, diagonal=-3)),
+        "tril(diagonal<0): crash (SIGSEGV)",
+        "return torch.tril(x, diagonal=-1)",
+        "x = torch.tensor([[1.0]])",
+    ),
+    "timeout": (
+        buried(lambda w, x: w.call("roll", x, shifts=1), torch.float16),
+        "roll on float16: timeout",
+        "return torch.roll(x, 1)",
+        "x = torch.tensor([1.0], dtype=torch.float16)",
+    ),
+    "two operators": (
+        buried(lambda w, x: w.call("relu", w.call("tanh", x))),
+        "tanh → relu: wrong values",
+        "t0 = torch.tanh(x)",
+        "return torch.relu(t0)",
+        "x = torch.tensor([-1.0])",
+    ),
+    "view and write": (
+        buried(view_and_write),
+        "transpose → mul in place: wrong values",
+        "t0 = torch.transpose(x, 0, 0)",
+        "t0.mul_(2.0)",
+        "return t0",
+        "x = torch.tensor([1.0])",
+    ),
+    "dtype": (
+        buried(lambda w, x: w.call("prod", x, dim=1), torch.int8),
+        "prod on int8: wrong dtype",
+        "return torch.prod(x)",
+        "x = torch.tensor([1], dtype=torch.int8)",
+    ),
+    "nonfinite": (
+        buried(with_nan),
+        "sigmoid on NaN or Inf: wrong NaN or Inf",
+        "return torch.sigmoid(x)",
+        "x = torch.tensor([torch.nan])",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def findings(ten):
+    """Each is shrunk with those before it known, as in a campaign."""
+    found = {}
+    for name, (program, *_) in CASES.items():
+        found[name] = shrink(ten, program, found.values()).finding
+    return found
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_planted_bug_shrinks_to_its_minimal_program(findings, name):
+    _, title, *lines = CASES[name]
+    finding = findings[name]
+    assert (finding.title, body(finding.source)) == (title, lines)
+    assert finding.minimized
+
+
+def test_ten_bugs_are_ten_failures(findings):
+    assert len({finding.identity for finding in findings.values()}) == 10
+    assert [finding.joins for finding in findings.values()] == [None] * 10
+
+
+def test_shrinking_takes_few_runs(findings):
+    assert statistics.median(finding.runs for finding in findings.values()) <= 40
+
+
+def test_a_known_bug_is_counted_and_not_shrunk_again(ten, findings):
+    w = Writer()
+    program = w.program(w.call("sub", w.input(7), other=w.input(7), alpha=4))
+    before = ten.runs
+    result = shrink(ten, program, [findings["value"], findings["argument"]])
+    assert (result.finding, result.recurred, ten.runs - before) == (None, {2: 1}, 1)
+
+
+def test_of_two_bugs_in_one_program_the_other_is_queued(ten):
+    program = pack([CASES["argument"][0], CASES["dtype"][0]])
+    result = shrink(ten, program)
+    other = shrink(ten, read_case(result.suspects[0].case).program)
+    titles = {result.finding.title, other.finding.title}
+    assert titles == {CASES["argument"][1], CASES["dtype"][1]}
+
+
+def test_out_of_time_it_hands_back_a_smaller_case(ten):
+    program = CASES["value"][0]
+    result = shrink(ten, program, seconds=0)
+    assert result.finding is None
+    assert result.unfinished.nodes < len(program.calls)
+    assert result.unfinished.runs > 0
+
+
+def test_a_program_that_passes_gives_nothing(ten):
+    assert shrink(ten, buried(lambda w, x: x)) == Result()
+
+
+def test_an_operator_that_comes_down_to_a_faulty_one_joins_its_failure(ten, findings):
+    w = Writer()
+    with_sigmoid = w.program(w.call("glu", w.holding(torch.tensor([1.0, torch.nan]))))
+    with bench_of("decomposing") as bench:
+        first = shrink(bench, with_sigmoid).finding
+        again = shrink(bench, with_sigmoid, [first]).finding
+    assert first.ops == ("sigmoid",)
+    assert (again.ops, again.joins) == (("glu",), 1)
+
+
+def test_a_failure_that_needs_its_pack_shrinks_from_the_pack():
+    with bench_of("crowded") as bench:
+        finding = shrink(bench, pack([buried(lambda w, x: x)] * 2)).finding
+    assert len(read_case(finding.case).program.outputs) == 3
+    assert finding.nodes <= 3
+
+
+def test_a_wrong_gradient_shrinks_and_says_backward():
+    program = requiring_gradients(buried(lambda w, x: w.call("sin", x)))
+    with bench_of("backward,trains=true") as bench:
+        finding = shrink(bench, program).finding
+    assert finding.title == "sin: wrong values in backward"
+    assert body(finding.source) == [
+        "return torch.sin(x)",
+        "x = torch.tensor([1.0]).requires_grad_()",
+    ]
+
+
+def test_a_bug_at_the_second_size_shrinks_and_says_dynamic():
+    program = varying(buried(lambda w, x: w.call("mean", x, dim=0)), {2})
+    with bench_of("resized") as bench:
+        finding = shrink(bench, program).finding
+    assert finding.title == "mean: wrong values with dynamic shapes"
+    assert (finding.nodes, finding.verdict.kind) == (1, Kind.VALUE)
+    assert finding.verdict.differences[0].place.run == 1
