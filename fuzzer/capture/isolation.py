@@ -80,7 +80,8 @@ def entries(name: str) -> dict[str, Entry]:
 
     def enter(path: str, module: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
         if path not in found:
-            arguments = {key: copied(value) for key, value in (*enumerate(args), *kwargs.items())}
+            given: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
+            arguments = {key: copied(value) for key, value in given}
             found[path] = Entry(module, running[-1], arguments)
         running.append(path)
 

@@ -17,7 +17,7 @@ from fuzzer.trigger import is_wrong_result, symptom_of
 from fuzzer.verdict import Verdict
 from strategies.excerpt import excerpt
 from strategies.modes import varying
-from strategies.program import Program
+from strategies.program import Program, Shape
 from strategies.render import source
 from strategies.storage import Storage
 from strategies.trace import Trace
@@ -112,7 +112,8 @@ def _common(paths: Iterable[list[str]]) -> list[str]:
 
 def _halvings(best: Trace) -> Iterator[Edit]:
     """The edits that leave at most half the elements, the boldest first."""
-    program, found = best.program, {}
+    program = best.program
+    found: dict[tuple[int, tuple[Shape, ...]], Edit] = {}
     for change in (*smaller_shapes(program), *plainer_leaves(program)):
         new = change(program)
         if new and 2 * _elements(new.program) <= _elements(program) and is_simpler(new, best):

@@ -157,7 +157,7 @@ class _Recorder(TorchFunctionMode):
     def _name(self, func: Any) -> str:
         """Of what the model itself called."""
         called = [*self._entered, func][0]
-        name = resolve_name(called) or getattr(called, "__name__", str(called))
+        name = str(resolve_name(called) or getattr(called, "__name__", called))
         return name.replace("torch.nn.functional.", "F.").removesuffix(".__get__")
 
     @contextmanager

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from fuzzer.backend import UnavailableError
 from fuzzer.verdict import Outcome, Verdict
 from service.cli.options import err, out
 from service.cli.verdicts import inert
@@ -56,6 +57,7 @@ def prepared(db: str) -> Store:
 
 
 def shrunk(store: Store, bench: "Bench", subject: "Subject", verdict: Verdict) -> Shrunk:
+    from fuzzer.bench import Fault
     from fuzzer.capture.diagnosis import diagnose
     from service.cli.session import reading
     from service.store import ledger
@@ -64,8 +66,14 @@ def shrunk(store: Store, bench: "Bench", subject: "Subject", verdict: Verdict) -
         return Shrunk()
     with reading(store.db) as session:
         known = ledger.known(session, bench.profile.blames)
-    with redirect_stdout(sys.stderr):  # the model may print
-        diagnosis = diagnose(bench, subject, verdict, known, _Progress())
+    try:
+        with redirect_stdout(sys.stderr):  # the model may print
+            diagnosis = diagnose(bench, subject, verdict, known, _Progress())
+    except UnavailableError as error:
+        return Shrunk(not_shrunk=str(error))
+    except Fault as error:
+        err.print(f"error: A fault in torchdissent:\n{error}")
+        return Shrunk(not_shrunk="torchdissent itself failed; the verdict stands")
     return _stored(store, diagnosis)
 
 
@@ -94,7 +102,7 @@ class _Progress:
 
     def __call__(self, program: "Program", submodule: str) -> None:
         elements = sum(leaf.storage.size for leaf in program.leaves)
-        line = f"{_operators(len(program.calls))} on {elements:,} elements"
+        line = f"{_counted(len(program.calls), 'operator')} on {_counted(elements, 'element')}"
         line += f" in {inert(submodule)}" if submodule else ""
         if line != self._last:
             err.print(f"  {'shrinking' if self._last else 'captured'}: {line}", style="dim")
@@ -124,5 +132,5 @@ def _place(submodule: str) -> str:
     return submodule or "the model itself"
 
 
-def _operators(count: int) -> str:
-    return f"{count:,} operator{'s' * (count != 1)}"
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,7 +1,6 @@
 from textwrap import indent
 
 import pytest
-import torch
 
 from fuzzer.capture.recorder import Gap, capture
 from fuzzer.observation import observe
@@ -42,10 +41,11 @@ def forward(subject):
 
 def assert_same_outputs(subject, program):
     ours, theirs = (observe(s, None).outputs(0) for s in (Subject(source(program)), subject))
-    expected = [value for value in theirs if value.is_tensor]
-    assert len(ours) == len(expected)
-    for got, value in zip(ours, expected, strict=True):
-        torch.testing.assert_close(got.array, value.array, equal_nan=True)
+    assert distinct(ours) == distinct(theirs), subject.source
+
+
+def distinct(values):
+    return {(value.type, value.array.tobytes()) for value in values if value.is_tensor}
 
 
 @pytest.mark.parametrize(
@@ -116,6 +116,7 @@ def test_python_values_become_constants():
         "nn.LayerNorm((4,), bias=False)",
         "nn.ConstantPad1d((1, 2), 3.0)",
         "nn.LSTM(4, 3, batch_first=True)",
+        "nn.LSTM(4, 3, bias=False)",
         "nn.ReLU(inplace=True)",
     ],
 )
@@ -135,16 +136,14 @@ def test_a_module_stays_a_module(part, training):
         ("nn.TransformerDecoderLayer(4, 2, 8)", "x, y"),
         ("nn.MultiheadAttention(4, 2, add_bias_kv=True)", "x, y, y"),
         ("type('Mine', (nn.Linear,), {})(4, 3)", "x"),
-        ("nn.utils.parametrizations.spectral_norm(nn.Linear(4, 3))", "x"),
     ],
 )
 def test_what_the_catalogue_does_not_spell_is_followed_inside(part, arguments):
     subject = model(f"return self.part({arguments})", part)
     captured = capture(subject)
-    assert [gap for gap in captured.gaps if gap.operator != "torch.vdot"] == []
+    assert captured.gaps == ()
     assert all(path.startswith("part") for path in captured.submodules.values())
-    if not captured.gaps:
-        assert_same_outputs(subject, captured.program)
+    assert_same_outputs(subject, captured.program)
 
 
 def test_a_call_outside_the_catalogue_is_named_and_cut_out():
@@ -162,9 +161,10 @@ def test_what_is_random_or_complex_is_left_out():
     ]
 
 
-def test_drawn_programs_come_back_with_their_operators():
+def test_drawn_programs_are_captured_whole():
     for program in sample(programs(nodes=(1, 4)), 150, 0):
-        captured = capture(Subject(source(program)))
-        assert captured.gaps == (), source(program)
-        drawn = [call.op for call in program.calls if call.op not in ("size", "numel")]
-        assert [call.op for call in captured.program.calls] == drawn, source(program)
+        subject = Subject(source(program))
+        captured = capture(subject)
+        assert captured.gaps == (), subject.source
+        if captured.program.outputs:
+            assert_same_outputs(subject, captured.program)

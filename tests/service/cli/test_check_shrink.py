@@ -74,7 +74,7 @@ def test_a_failure_is_stored_once_and_its_script_fails(dissent, tmp_path):
 def test_the_terminal_shows_progress_the_submodule_and_what_was_left_out(dissent):
     done = dissent("check wrong.py exotic.py -b mine.py:run --shrink --db other.db")
     assert "captured: 6 operators" in done.stderr
-    assert "shrinking: 1 operator on" in done.stderr
+    assert "shrinking: 1 operator on " in done.stderr
     wrong, exotic = done.stdout.split("exotic.py: fail (value)")
     assert "submodule at fault: 1.1 (Gate)" in wrong
     assert "new failure 1: sub(alpha=…)" in wrong

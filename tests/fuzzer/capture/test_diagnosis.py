@@ -1,0 +1,123 @@
+import pytest
+
+from fuzzer.bench import Bench
+from fuzzer.capture.diagnosis import diagnose
+from fuzzer.case import read_case
+from fuzzer.jobs import Target
+from fuzzer.subject import Subject
+from fuzzer.verdict import Kind, Outcome
+from tests.written import PLANTED
+
+MODEL = """
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+class Part(nn.Module):
+    def forward(self, x):
+        return {body}
+
+class Model(nn.Sequential):
+    def __init__(self):
+        super().__init__({layers})
+        self.eval()
+
+def get_inputs(extra=0):
+    return [{input}]
+"""
+
+BACKEND = """
+import torch
+
+class Buggy(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        if func is torch.nn.functional.multi_head_attention_forward:
+            return result[0] * 2, result[1]
+        return result + 1 if func is torch.Tensor.size and args[1:] == (1,) else result
+
+def run(model, inputs):
+    with Buggy():
+        return model(*inputs)
+"""
+
+
+def model(layers, body="x", input="torch.randn(3, 8)", more=""):
+    return Subject(MODEL.format(layers=layers, body=body, input=input) + more)
+
+
+def diagnosed(bench, subject):
+    verdict = bench.judge(subject)
+    assert verdict.outcome is Outcome.FAIL
+    return diagnose(bench, subject, verdict, (), lambda program, submodule: None)
+
+
+def elements(diagnosis):
+    return sum(leaf.storage.size for leaf in read_case(diagnosis.finding.case).program.leaves)
+
+
+@pytest.fixture(scope="module")
+def ten():
+    with Bench(Target(f"{PLANTED}:ten")) as bench:
+        yield bench
+
+
+@pytest.fixture(scope="module")
+def spelled(tmp_path_factory):
+    file = tmp_path_factory.mktemp("backend") / "spelled.py"
+    file.write_text(BACKEND)
+    with Bench(Target(f"{file}:run")) as bench:
+        yield bench
+
+
+def test_a_bug_among_large_tensors_shrinks_to_a_few_elements(ten):
+    layers = "nn.Conv2d(3, 32, 3), nn.Sequential(nn.AvgPool2d(2, divisor_override=3), nn.ReLU())"
+    found = diagnosed(ten, model(layers, input="torch.randn(2, 3, 34, 34)"))
+    assert (found.submodule, found.cls, found.finding.ops) == ("1.0", "AvgPool2d", ("avg_pool2d",))
+    assert elements(found) <= 4
+
+
+def test_a_bug_across_two_submodules_belongs_to_the_one_that_holds_both(ten):
+    halves = "nn.Sequential(nn.Linear(8, 8), nn.Tanh()), nn.Sequential(nn.ReLU(), nn.Linear(8, 8))"
+    found = diagnosed(ten, model(f"nn.Linear(8, 8), nn.Sequential({halves})"))
+    assert (found.submodule, found.finding.ops) == ("1", ("tanh", "relu"))
+
+
+def test_an_error_shrinks_past_an_operator_outside_the_catalogue(ten):
+    found = diagnosed(
+        ten, model("nn.Linear(8, 8), Part()", "(torch.special.i0e(x) > 0.5).cumsum(1)")
+    )
+    assert (found.submodule, found.finding.ops) == ("1", ("cumsum",))
+    assert found.finding.verdict.kind is Kind.ERROR
+    assert [gap.operator for gap in found.gaps] == ["torch.special.i0e"]
+
+
+def test_attention_shrinks_although_its_sizes_must_stay_in_proportion(spelled):
+    layer = "nn.TransformerEncoderLayer(64, 4, 32, batch_first=True)"
+    found = diagnosed(spelled, model(layer, input="torch.randn(2, 9, 64)"))
+    assert (found.submodule, found.finding.nodes) == ("0.self_attn", 1)
+    assert elements(found) <= 32
+
+
+def test_the_submodule_is_named_where_the_capture_loses_the_bug(spelled):
+    found = diagnosed(
+        spelled, model("nn.Tanh(), nn.Sequential(nn.Tanh(), Part())", "x * x.size(1)")
+    )
+    assert (found.submodule, found.cls, found.finding) == ("1.1", "Part", None)
+    assert "captured program does not fail" in found.problem
+
+
+def test_a_wrong_gradient_shrinks():
+    subject = model("nn.Linear(8, 8), Part()", "x.sin() * 2", "torch.randn(3, 8).requires_grad_()")
+    with Bench(Target(f"{PLANTED}:backward,trains=true")) as bench:
+        found = diagnosed(bench, subject)
+    assert (found.submodule, found.finding.ops) == ("1", ("sin",))
+    assert "backward" in found.finding.title
+
+
+def test_a_bug_at_the_second_size_shrinks():
+    input, sizes = "torch.randn(3 + extra, 8)", "EXTRA_SIZES = (0, 2)"
+    with Bench(Target(f"{PLANTED}:resized")) as bench:
+        found = diagnosed(bench, model("nn.Linear(8, 8), Part()", "x.mean(0) * 2", input, sizes))
+    assert (found.submodule, found.finding.ops) == ("1", ("mean",))
+    assert read_case(found.finding.case).program.is_dynamic
