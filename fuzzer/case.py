@@ -2,8 +2,10 @@
 
 import json
 import math
+import multiprocessing
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -18,6 +20,7 @@ from strategies.trace import trace
 
 FORMAT = 1
 MOST_BYTES = 16 << 20
+_EAGER_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,11 @@ class Case:
         return json.dumps(head | body, allow_nan=False) + "\n"
 
 
-def read_case(text: str | bytes, name: str = "The case") -> Case:
-    """Raises InputError for anything but a case within the limits, whose program runs in eager."""
+def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = False) -> Case:
+    """Raises InputError for anything but a case within the limits, whose program runs in eager.
+
+    A `foreign` one is first tried in a child, since some bad arguments kill eager outright.
+    """
     if len(text) > MOST_BYTES:
         raise InputError(f"{name} is over the limit of {MOST_BYTES >> 20} MiB for a case file.")
     try:
@@ -52,6 +58,8 @@ def read_case(text: str | bytes, name: str = "The case") -> Case:
         )
     try:
         case = _decoded(data)
+        if foreign and _kills_eager(case.program):
+            raise InputError("eager PyTorch itself dies of it, or takes over a minute")
         with Budget():
             trace(case.program)
     except (InputError, InvalidError) as error:
@@ -61,6 +69,19 @@ def read_case(text: str | bytes, name: str = "The case") -> Case:
     except (TypeError, ValueError, OverflowError, RuntimeError, zlib.error) as error:
         raise InputError(f"{name} is damaged: {_line(error)}.") from None
     return case
+
+
+def _kills_eager(program: Program) -> bool:
+    def attempt() -> None:
+        with suppress(InvalidError), Budget():
+            trace(program)
+
+    child = multiprocessing.get_context("fork").Process(target=attempt)
+    child.start()
+    child.join(_EAGER_SECONDS)
+    child.kill()
+    child.join()
+    return child.exitcode != 0
 
 
 def _decoded(data: dict[str, Any]) -> Case:

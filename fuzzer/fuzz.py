@@ -30,7 +30,7 @@ def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
     """`cost` is what a compared call has taken of the backend so far, in seconds."""
     deadline = time.monotonic() + job.seconds
     steering = Steering(job.coverage, job.known, cost)
-    supply = Supply(job, steering, bench.traits, bench.dynamic)
+    supply = Supply(job, steering, bench.traits, bench.dynamic, cost)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
     add(
         result.coverage, {(op, ANY): Tally() for op in catalogue() if (op, ANY) not in job.coverage}

@@ -29,6 +29,8 @@ class Steering:
         self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
         self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)
         self._longer = []
+        # With nothing but an operator to go by, a trigger is as likely too wide as not.
+        self._vague = {f for f, t in self.known if not any(n.key or n.dtypes for n in t.needs)}
         for failure, trigger in self.known:
             if len(trigger.needs) == 1 and not trigger.whole:
                 op = trigger.needs[0].op
@@ -102,7 +104,7 @@ class Steering:
     def innocence(self, op: str, failure: int) -> float:
         """The share of calls that met the failure's trigger and passed: how far it overreaches."""
         tally = self._tally(op, f"{_KNOWN}{failure}")
-        return tally.passed / (sum(tally) + 1)
+        return (tally.passed + 0.5 * (failure in self._vague)) / (sum(tally) + 1)
 
     def triggers_of(self, op: str) -> int:
         return len(self._single.get(op, ()))
@@ -124,7 +126,9 @@ class Steering:
     def _chance_to_run(self, op: str, fact: str) -> float:
         """That the backend neither refuses nor raises, by the record here and elsewhere."""
         here, everywhere = self._tally(op, fact), self._everywhere.get(fact, _NONE)
-        expected = (_compared(everywhere) + 4) / (sum(everywhere) + 4.2)
+        overall = self._everywhere[ANY]
+        usual = (_compared(overall) + 9) / (sum(overall) + 10)
+        expected = (_compared(everywhere) + 4 * usual) / (sum(everywhere) + 4)
         return (_compared(here) + 1.5 * expected) / (sum(here) + 1.5)
 
 

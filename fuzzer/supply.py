@@ -27,7 +27,7 @@ Mode = Callable[[Program], Program | None]
 # Shares, by the least and the most calls.
 _SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
 _LONGER = {(2, 4): 0.85, (5, 10): 0.15}
-_MOST_CALLS = 80  # in a pack
+_FEWEST_CALLS, _MOST_CALLS = 16, 80  # in a full pack; between them, what a job has time for
 _MOST_RISK = 1.0  # programs in a pack that are expected to spoil it
 _ALONE = 0.1  # the share of batches that are one program
 _MODE = 0.15  # the share of batches with gradients, and with dynamic shapes, where on offer
@@ -42,7 +42,9 @@ class _Source:
 
 
 class Supply:
-    def __init__(self, job: Fuzz, steering: Steering, traits: Traits, dynamic: bool) -> None:
+    def __init__(
+        self, job: Fuzz, steering: Steering, traits: Traits, dynamic: bool, cost: float
+    ) -> None:
         self._random, self._steering = Random(job.seed), steering
 
         def source(sizes: dict[tuple[int, int], float], leaning: Leaning) -> _Source:
@@ -62,6 +64,7 @@ class Supply:
             lambda program: with_dynamic_shapes(program, self._random): _MODE * dynamic,
         }
         self._seen: set[str] = set()
+        self._seconds, self._cost = job.seconds, cost
 
     def batches(self, left: Callable[[], int]) -> Iterator[list[Trace]]:
         """Each has programs of one mode, and no more than are left to draw."""
@@ -70,20 +73,24 @@ class Supply:
             so_far = self._longer.seconds / spent if spent else self._random.random()
             source = self._longer if so_far < self._steering.share_of_longer() else self._single
             start = time.monotonic()
-            yield self._batch(self._programs(source), most)
-            source.seconds += time.monotonic() - start
+            yield (batch := self._batch(self._programs(source), most))
+            source.seconds += (took := time.monotonic() - start)
+            if len(batch) > 1:
+                self._cost = took / max(1, sum(len(trace.program.calls) for trace in batch))
 
     def _batch(self, drawn: Iterator[Trace], most: int) -> list[Trace]:
         if self._random.random() < _ALONE:
             # A pack hides what is special about these, so they are the first to run alone.
             special = {NO_INPUTS, RETURNS_INPUT}
             return [max(islice(drawn, 8), key=lambda t: len(whole_facts(t.program) & special))]
+        affordable = 2 * self._seconds / self._cost if self._cost else 0
+        full = min(_MOST_CALLS, max(_FEWEST_CALLS, affordable))
         batch, calls, risk = [], 0, 0.0
         for trace in drawn:
             batch.append(trace)
             calls += len(trace.program.calls)
             risk += self._steering.risk(trace) if is_packable(trace.program) else 0
-            if len(batch) >= most or calls >= _MOST_CALLS or risk >= _MOST_RISK:
+            if len(batch) >= most or calls >= full or risk >= _MOST_RISK:
                 break
         return batch
 

@@ -56,6 +56,8 @@ def needs(trigger: Trigger) -> Iterator[str]:
 def _call(need: Need) -> str:
     named = need.spellings and all(spelling.startswith("nn.") for spelling in need.spellings)
     shown = [fact for fact in need.facts if fact in need.key or _is_telling(fact)]
+    if len(_arguments(shown)) > 3:  # a recurrent layer cannot be called without a dozen
+        shown = [fact for fact in shown if fact in need.key or not is_about_argument(fact)]
     listed = ", ".join(_arguments(shown))
     text = (need.spellings[0] if named else need.op) + (f"({listed})" if listed else "")
     manners = [fact for fact in _MANNERS if fact in shown]
@@ -69,7 +71,11 @@ def _call(need: Need) -> str:
 
 
 def _is_telling(fact: str) -> bool:
-    return is_about_number(fact) or facts.is_notable(fact) or fact in (facts.LONG, facts.WEIGHT)
+    return (
+        is_about_number(fact)
+        or facts.is_notable(fact)
+        or fact.startswith((facts.LONG, facts.WEIGHT, facts.RANK))
+    )
 
 
 def _arguments(held: Iterable[str]) -> list[str]:

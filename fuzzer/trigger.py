@@ -136,7 +136,12 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
     if a.symptom == b.symptom:
-        return all(_overlap(x, y) and _is_nested(x.key, y.key) for x, y in pairs)
+        unlike = [(x, y) for x, y in pairs if not (_overlap(x, y) and _is_nested(x.key, y.key))]
+        if len(unlike) != 1:
+            return not unlike
+        # In a fusion, one call's peculiar need says more than which operator is beside it.
+        is_fusion = any(x.key and x.key == y.key for x, y in pairs if (x, y) not in unlike)
+        return is_fusion or _share_a_rule(*unlike[0], a.symptom)
     # A dropped argument gives wrong values here, a wrong shape there, and an error elsewhere.
     deaths = (Kind.CRASH, Kind.TIMEOUT)
     if a.symptom.startswith(deaths) or b.symptom.startswith(deaths):
@@ -158,6 +163,15 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
         x.key == y.key and (x.stem == y.stem or x.key or (x.dtypes and x.family == y.family))
         for x, y in pairs
     )
+
+
+def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
+    """A family has one piece of code for type promotion, and one for integers that overflow."""
+    if a.family != b.family or a.key != b.key or any(map(is_about_argument, a.key)):
+        return False
+    if symptom == Kind.DTYPE:
+        return bool(a.key) and _intersect(a.dtypes, b.dtypes)
+    return bool(a.dtypes and b.dtypes) and {*a.dtypes, *b.dtypes} <= {"uint8", "int8", "int16"}
 
 
 def _overlap(a: Need, b: Need) -> bool:

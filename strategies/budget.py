@@ -19,7 +19,7 @@ class Budget(TorchDispatchMode):
     """Counts every result as if it were kept and compact, so a huge view counts too."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.bytes = self.operators = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -30,6 +30,7 @@ class Builder:
         self._welcome = welcome
         self._results: list[Ref] = []
         self._overwritten: list[Ref] = []
+        self._departed: list[Tensor] = []
 
     def place(self, operator: Operator, write: float = 0.12) -> Tensor | None:
         """Add a call, in place with probability `write`, and give its first tensor.
@@ -84,7 +85,8 @@ class Builder:
         if not isinstance(spelling, Function):
             return call
         with_out = {**call.arguments, "out": None}
-        if self.draw.chance(0.06 if self.calls else 0.12) and spelling.signature(with_out):
+        wanted = self.draw.chance(0.06 if self.calls else 0.12) and "device" not in call.arguments
+        if wanted and spelling.signature(with_out):
             self._run(call)
             outs = tuple(self._out(value) for _, value in self.draw.machine.results(call))
             call = replace(call, arguments=with_out | {"out": outs if outs[1:] else outs[0]})
@@ -113,6 +115,8 @@ class Builder:
         if self._welcome and not self.draw.chance(self._welcome(call.op, facts_of(call, machine))):
             raise UnfitError("steered away")
         targets = [machine[ref] for ref in written(call)]
+        if any(shares_storage(target, gone) for target in targets for gone in self._departed):
+            raise UnfitError("on a device, the copy on the CPU would not see this write")
         saved = [(target, target.detach(), target.clone()) for target in targets]
         try:
             self._run(call)
@@ -128,6 +132,11 @@ class Builder:
                     target.copy_(values)
             raise
         self.calls.append(call)
+        if call.arguments.get("device") == "cpu" or "cpu" in call.spelling:
+            # On a device this result is a copy elsewhere, so it can only be a last step.
+            self._results += (ref for ref, _ in results)
+            self._departed += (value for _, value in results)
+            return None
         return self._offer(call, results, targets)
 
     def _run(self, call: Call) -> None:

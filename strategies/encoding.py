@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 def encode(program: Program) -> dict[str, Any]:
     storages = {s: i for i, s in enumerate(dict.fromkeys(leaf.storage for leaf in program.leaves))}
-    places = {node.id: i for i, node in enumerate((*program.leaves, *program.calls))}
+    places = {node.id: i for i, node in enumerate(program.leaves + program.calls)}
     program = program.rewired(lambda ref: Ref(places[ref.id], ref.path))
     return {
         "storages": list(map(_encode_storage, storages)),

@@ -18,7 +18,8 @@ def excerpt(program: Program, kept: Collection[int]) -> Program:
     """The calls with these ids. Tensors that shared memory where the cut is still do."""
     cut = _Cut(program, kept)
     last = max((i for i, call in enumerate(program.calls) if call.id in kept), default=-1)
-    calls, results, overwritten = [], [], []
+    calls, results = [], []
+    overwritten: list[Ref] = []
     for call in program.calls[: last + 1]:
         if call.id not in kept:
             cut.skip(call)

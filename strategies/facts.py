@@ -9,7 +9,7 @@ from itertools import combinations
 
 from torch import Tensor
 
-from strategies.catalogue import signature_of, spelling_of, written
+from strategies.catalogue import catalogue, signature_of, spelling_of, written
 from strategies.coverage import DTYPE
 from strategies.dtypes import name_of
 from strategies.machine import Machine, shares_storage
@@ -38,6 +38,7 @@ ZERO = "zeros"
 LONG = "16 or more elements"
 BROADCAST = "broadcast"
 WEIGHT = "weights"
+RANK = "rank "
 FORMAT = "storage format "
 
 BACKWARD = "backward"
@@ -81,7 +82,9 @@ def is_about_number(fact: str) -> bool:
 
 def is_notable(fact: str) -> bool:
     """Unlike the spelling, the dtype, and what most calls have some of by chance."""
-    return not (fact in _INCIDENTAL or fact.startswith((SPELLING, DTYPE)) or is_about_number(fact))
+    return not (
+        fact in _INCIDENTAL or fact.startswith((SPELLING, DTYPE, RANK)) or is_about_number(fact)
+    )
 
 
 def _of_spelling(call: Call) -> Iterator[str]:
@@ -100,22 +103,33 @@ def _of_spelling(call: Call) -> Iterator[str]:
 
 
 def _of_arguments(call: Call) -> Iterator[str]:
+    functions = [s for s in catalogue()[call.op].spellings.values() if isinstance(s, Function)]
     for parameter in signature_of(call):
         if parameter.key in call.arguments and parameter.key != "inplace":
             value = call.arguments[parameter.key]
-            yield from (f".{parameter.key}{fact}" for fact in _of_argument(parameter, value))
+            # Another overload may do without what this one requires.
+            rest = {key: v for key, v in call.arguments.items() if key != parameter.key}
+            optional = parameter.default is not REQUIRED or any(
+                f.signature(rest) for f in functions
+            )
+            held = _of_argument(parameter, value, optional and parameter.key != "input")
+            yield from (f".{parameter.key}{fact}" for fact in held)
 
 
-def _of_argument(parameter: Parameter, value: Argument) -> Iterator[str]:
+def _of_argument(parameter: Parameter, value: Argument, optional: bool) -> Iterator[str]:
     if parameter.is_default(value):
         yield " given as its default"
         return
     if isinstance(value, bool | str) or value is None:
-        if value or parameter.default is not REQUIRED:
+        if value or optional or parameter.key in NUMBER_OR_TENSOR:
             yield f"={value!r}"
         return
-    if parameter.default is not REQUIRED or parameter.key == "out":
+    if optional:
         yield "=…"
+    if value == ():
+        yield "=()"
+    elif parameter.key == "dim" and isinstance(value, tuple) and len(value) > 1:
+        yield " has several"
     if parameter.key in NUMBER_OR_TENSOR and (kind := _KINDS.get(type(value))):
         yield f" is {kind}"
     if parameter.key == "input" and isinstance(value, int | float):
@@ -158,6 +172,7 @@ def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
     main = call.arguments.get("input")
     first: Tensor = machine[main] if isinstance(main, Ref) else operands[0]
     yield DTYPE + name_of(first.dtype)
+    yield f"{RANK}{first.ndim}"
     data = [machine[ref] for ref in _data(call)]
     if len({tensor.dtype for tensor in data}) > 1:
         yield MIXED

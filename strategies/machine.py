@@ -80,6 +80,9 @@ class Machine:
             holder = module.get_submodule(owner)
             if role == "input" or attribute not in holder._parameters | holder._buffers:
                 raise InvalidError(f"{key} is no state of the module")
+            made = getattr(holder, attribute)
+            if made is not None and made.shape != self[ref].shape:  # kernels trust their modules
+                raise InvalidError(f"{key} has another shape than the module gave it")
             setattr(
                 holder, attribute, nn.Parameter(self[ref]) if role == "parameter" else self[ref]
             )

@@ -24,10 +24,10 @@ def source(program: Program) -> str:
     names = names_of(program)
     methods = [list(_init(program, names)), list(_forward(program, names))]
     body = "\n\n".join("\n".join(f"    {line}" for line in method) for method in methods if method)
-    text = f"class Model(nn.Module):\n{body}\n\n\n" + "\n".join(_get_inputs(program, names))
+    text = f"{body}\n\n\n" + "\n".join(_get_inputs(program, names))
     imports = "\n".join(line for used, line in _IMPORTS.items() if used in text)
     sizes = f"\n\nEXTRA_SIZES = {EXTRA_SIZES}" if program.is_dynamic else ""
-    return f"{imports}{sizes}\n\n\n{text}\n"
+    return f"{imports}{sizes}\n\n\nclass Model(torch.nn.Module):\n{text}\n"
 
 
 def names_of(program: Program) -> dict[int, str]:

@@ -42,6 +42,8 @@ _COMPUTING = ("accumulate", "reduce", "decimals")
 _CORRECTLY_ROUNDED = names("add arange mul rsub sub")
 _QUOTIENTS = names("floor_divide fmod frac remainder")
 _PROBABILITIES = names("hardsigmoid sigmoid softmax")
+# Their third result is one over the standard deviation.
+_NORMS = names("native_batch_norm native_batch_norm_legit native_group_norm native_layer_norm")
 _ALWAYS_EXACT = 256  # every dtype holds the integers up to this
 
 
@@ -168,6 +170,12 @@ def _divides_evenly(call: Call, dtype: torch.dtype) -> Tensor:
 
 
 def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:
+    if call.name in _NORMS and len(results) > 2 and results[2].numel():
+        # As x * scale - mean * scale, the terms cancel where there is little variance.
+        weight = call.arguments.get("weight")
+        scale = results[2].double().max() * (1 if weight is None else weight.double().abs().max())
+        terms = (call.operands[0].double().abs() * scale).nan_to_num(0, 0)
+        return [terms, *[None] * (len(results) - 1)]
     if call.name not in SUMS:
         return [None] * len(results)
     scales = {name: abs(call.arguments.get(name, 1)) for name in ("alpha", "beta")}

@@ -7,7 +7,7 @@ import torch
 
 from fuzzer.shrink.edits import Edit, edit
 from strategies.catalogue import catalogue, signature_of, written
-from strategies.program import Argument, Call, Program, Ref, Slice
+from strategies.program import Argument, Call, Program, Ref, Role, Slice, atoms
 from strategies.signature import REQUIRED
 from strategies.spelling import Module
 
@@ -26,7 +26,9 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
             yield edit(omitting, call.id, tuple(other for other in optional if other != key))
         for key, value in call.arguments.items():
             yield edit(omitting, call.id, (key,))
-            yield from (edit(setting, call.id, key, repr(new), new) for new in _smaller(value))
+            for new in _smaller(value):
+                if _may_be_zero(key) or not _has_zero(new) or _has_zero(value):
+                    yield edit(setting, call.id, key, repr(new), new)
 
 
 def respelled(program: Program, id: int, name: str) -> Program:
@@ -65,7 +67,7 @@ def setting(program: Program, id: int, key: str, shown: str, value: Argument) ->
     return program.with_call(replace(call, arguments={**call.arguments, key: value}))
 
 
-def _role(call: Call, id: int) -> str:
+def _role(call: Call, id: int) -> Role:
     keys = [key for key, value in call.arguments.items() if value == Ref(id)]
     return "buffer" if keys[0].startswith("running") else "parameter"
 
@@ -82,12 +84,21 @@ def _replacing(program: Program, old: Call, new: Call) -> Program:
     return program.with_call(new)
 
 
+def _may_be_zero(key: str) -> bool:
+    """Eager divides by many a count or step without looking, and dies of a zero."""
+    return any(word in key for word in ("dim", "pad", "index", "start", "offset", "source", "dest"))
+
+
+def _has_zero(value: Argument) -> bool:
+    return any(type(atom) is int and atom == 0 for atom in atoms(value))
+
+
 def _smaller(value: Argument) -> Iterator[Argument]:
     match value:
         case bool() | str() | Ref():
             return
         case int():
-            yield from (0, 1, 2, 3, -1, value // 2)
+            yield from (0, 1, 2, 3, value // 2, *[-1] * (value < 0))
         case float():
             yield from (1.0, 2.0, 0.5, -1.0, float(f"{value:.1g}"))
         case torch.dtype():

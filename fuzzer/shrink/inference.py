@@ -1,5 +1,6 @@
 """Varies a shrunk program to learn which of its traits the failure needs."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -72,12 +73,14 @@ def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
             yield (call.id, "dtype", name_of(other)), edit(cast, dtype, other)
     if facts.KEYWORD in held:
         yield (call.id, "fact", facts.KEYWORD), edit(passing, call.id, 99)
+    for fact in (fact for fact in held if fact.startswith(facts.RANK)):
+        yield (call.id, "fact", fact), edit(_with_another_axis, call.id)
     for fact in filter(is_about_number, held):
         yield (call.id, "fact", fact), edit(_exchanged, call.id, _name(fact), dtype)
     for group in _classes(call, trace):
-        for spelling in _STAND_INS[group]:
-            if spelling.partition(".")[2].removesuffix("_") != call.op:
-                yield (call.id, group, spelling), edit(_standing_in, call.id, group, spelling)
+        for name in _STAND_INS[group]:
+            if name.partition(".")[2].removesuffix("_") != call.op:
+                yield (call.id, group, name), edit(_standing_in, call.id, group, name)
 
 
 def _classes(call: Call, trace: Trace) -> Iterator[str]:
@@ -100,7 +103,8 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
     held, varied = trace.facts[call.id], answers.get("fact", {})
     kept = {fact for fact in held if not fact.startswith((facts.SPELLING, DTYPE))}
     # These stay only where the call passed without them.
-    kept -= {f for f in kept if f == facts.KEYWORD or is_about_number(f) if varied.get(f, True)}
+    doubtful = (f for f in kept if f.startswith((facts.KEYWORD, facts.RANK)) or is_about_number(f))
+    kept -= {fact for fact in doubtful if varied.get(fact, True)}
     if any(leaf.role != "input" for leaf in trace.program.leaves) and call.spelling[:3] == "nn.":
         kept.discard(facts.WEIGHT)
     dtypes = _failing(answers.get("dtype", {}), name_of(_dtype(held) or torch.float32))
@@ -112,7 +116,7 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
             if group == ANY_OUT:  # its stand-ins shared nothing else with the call
                 general = {facts.OUT} | (general & {facts.STRIDED})
             return Need(group, _sorted(general), _sorted(_key(general)), (), dtypes)
-    key = _key(kept) - {f for f in kept if _is_unavoidable(f, call, trace.program)}
+    key = _key(kept) - {f for f in kept if _is_unavoidable(f, held, call, trace.program)}
     if facts.KEYWORD in kept:
         # Whichever argument showed it, the fault is in how keywords are read.
         key = {fact for fact in key if not is_about_argument(fact)} - {facts.NAMED} | {
@@ -126,9 +130,9 @@ def _key(kept: set[str]) -> set[str]:
     return {fact for fact in kept if is_notable(fact) or is_about_number(fact)}
 
 
-def _is_unavoidable(fact: str, call: Call, program: Program) -> bool:
+def _is_unavoidable(fact: str, held: Facts, call: Call, program: Program) -> bool:
     """An argument without which eager refuses the call was never shown to matter."""
-    is_given = is_about_argument(fact) and fact.endswith("=…")
+    is_given = is_about_argument(fact) and f".{_name(fact)}=…" in held
     return is_given and edit(omitting, call.id, (_name(fact),))(program) is None
 
 
@@ -143,7 +147,7 @@ def _sorted(items: set[str]) -> tuple[str, ...]:
 
 
 def _name(fact: str) -> str:
-    return fact[1:].partition(" ")[0].removesuffix("=…")
+    return re.split(r"\W", fact)[1]
 
 
 def _dtype(held: Facts) -> torch.dtype | None:
@@ -161,6 +165,15 @@ def _exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) -
     return program.with_leaves(leaf).with_call(
         replace(call, arguments={**call.arguments, key: new})
     )
+
+
+def _with_another_axis(program: Program, id: int) -> Program:
+    """In front of the call's first operand, as a batch would be."""
+    call = program.call(id)
+    leaf = program.leaf(call.operands[0].id)
+    if not leaf.is_compact or leaf.dynamic or any("dim" in key for key in call.arguments):
+        raise KeyError(id)
+    return program.with_leaves(leaf.holding(leaf.tensor()[None]))
 
 
 def _standing_in(program: Program, id: int, group: str, spelling: str) -> Program:

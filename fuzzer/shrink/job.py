@@ -71,7 +71,7 @@ class Shrinking:
         ):
             best = trace(cloned)  # it is the input that matters, not that it is returned
         cause = self._inner_cause(best, witness)
-        known = cause and self._steering.explain(cause, witness.symptom)
+        known = self._steering.explain(cause, witness.symptom) if cause else None
         if cause and known is None and self._may_descend:
             # The inner operator is the better report. When this one is met again, it joins that.
             self._may_descend = False

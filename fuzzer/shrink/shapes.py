@@ -101,7 +101,8 @@ def _filled_out(program: Program, ids: Ids, size: int) -> Program:
 
 def _unshared(program: Program, id: int) -> Program:
     """A leaf that the call takes twice gets a twin."""
-    call, seen, twins = program.call(id), set(), []
+    call, seen = program.call(id), set()
+    twins: list[Leaf] = []
 
     def twin(ref: Ref) -> Ref:
         if ref in seen:

@@ -11,9 +11,7 @@ out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 DEFAULT_DB = "dissent.db"
-Db = Annotated[
-    str, Option("--db", envvar="DISSENT_DB", help="A SQLite file or an SQLAlchemy URL.")
-]
+Db = Annotated[str, Option("--db", envvar="DISSENT_DB", help="A SQLite file or an SQLAlchemy URL.")]
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 
 

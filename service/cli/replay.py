@@ -48,9 +48,8 @@ def replay(
     from fuzzer.subject import Subject
     from strategies.render import source
 
-    case = read_case(
-        text, f"Failure {where}" if _is_id(where) else "The case" if "://" in where else where
-    )
+    name = f"Failure {where}" if _is_id(where) else "The case" if "://" in where else where
+    case = read_case(text, name, foreign=not _is_id(where))
     if backend is None and registry.is_users(case.target.backend):
         command = f"{shlex.join(['dissent', 'replay', where, '-b', case.target.backend])}{again}"
         raise InputError(inert(f"Code that a case names is not loaded. If you trust it: {command}"))

@@ -143,3 +143,11 @@ def test_any_damage_gives_a_case_or_one_line(data):
         assert "\n" not in str(error)
     else:
         compile(source(program), "case", "exec")
+
+
+def test_a_case_that_kills_eager_is_refused():
+    w = Writer()
+    least, minus_one = w.holding(torch.tensor([-(2**63)])), w.holding(torch.tensor([-1]))
+    program = w.program(w.call("div", least, other=minus_one, rounding_mode="trunc"))
+    with pytest.raises(InputError, match="eager PyTorch itself dies"):
+        read_case(text_of(program), foreign=True)

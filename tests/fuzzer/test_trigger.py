@@ -9,6 +9,10 @@ def one(op, *key, symptom="value", **more):
     return Trigger(symptom, (Need(op, key, key, **more),))
 
 
+def before_div(op, *key):
+    return Trigger("value", (Need(op), Need("div", key, key)))
+
+
 RAISED = "error: KeyError at a.py:convert"
 
 
@@ -21,6 +25,9 @@ RAISED = "error: KeyError at a.py:convert"
         (one("div", dtypes=("int32", "int64")), one("div", dtypes=("int64",))),
         (one("add", "mixed dtypes", symptom=RAISED), one("cat", "mixed dtypes", symptom=RAISED)),
         (one(ANY_OPERATOR, "0-d"), one("sin", "0-d")),
+        (one("eq", "in place", symptom="dtype"), one("lt", "in place", symptom="dtype")),
+        (one("add", dtypes=("uint8",)), one("sub", dtypes=("uint8",))),
+        (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
     ],
 )
 def test_one_bug(a, b):
@@ -36,6 +43,8 @@ def test_one_bug(a, b):
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),
         (one("div", dtypes=("int64",)), one("div", dtypes=("float16",))),
         (one("div"), one("div", symptom="crash: SIGFPE")),
+        (one("clamp", "NaN or Inf"), one("maximum", "NaN or Inf")),
+        (before_div("bmm"), before_div("conv1d")),
         (one("sin", symptom=RAISED), one("cat", symptom=RAISED)),
         (one("elu", spellings=("nn.ELU",)), one("elu", spellings=("F.elu",))),
     ],

@@ -105,7 +105,7 @@ def test_an_excerpt_keeps_the_values_and_the_aliasing_at_the_cut():
 )
 def test_a_write_with_no_promised_result_is_no_program(write):
     w = Writer()
-    with pytest.raises(InvalidError, match="overlaps itself|what it is writing"):
+    with pytest.raises(InvalidError, match=r"overlaps itself|what it is writing"):
         trace(w.program(write(w, w.input(4))))
 
 

@@ -102,3 +102,9 @@ def test_the_base_can_be_tightened(judge):
 def test_a_verdict_is_the_same_each_time(judge):
     case = "(x @ x).softmax(1)", "torch.randn(9, 9)", "(x @ x).softmax(0)"
     assert judge(*case) == judge(*case)
+
+
+def test_a_norm_without_variance_may_keep_what_its_scale_makes_of_rounding(judge):
+    body, inputs = "F.group_norm(x, 1)", "T([[10.0], [4.6]])"
+    assert judge(body, inputs, "x * 1e-5").outcome == "pass"
+    assert judge(body, inputs, "x * 1e-2").outcome == "fail"
