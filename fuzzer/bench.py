@@ -1,5 +1,6 @@
 """A backend on the bench: it runs subjects in a sandbox, and judges them against eager."""
 
+import math
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -35,6 +36,7 @@ class Bench:
         self.seconds = 0.0  # inside the backend
         self._name = registry.canonical(target.backend)
         self._sandbox = WarmSandbox(replace(target, backend=self._name), stop)
+        self._slowest = 0.0  # of the runs that ended
         self._last: tuple[Subject, Reference] | None = None
 
     def __enter__(self) -> Self:
@@ -59,6 +61,11 @@ class Bench:
     @property
     def dynamic(self) -> bool:
         return self._sandbox.description.dynamic
+
+    @property
+    def patience(self) -> float:
+        """Seconds after which a run has very likely hung, going by how this backend has been."""
+        return min(self.target.timeout, max(2 * self._sandbox.start_seconds, 10 * self._slowest))
 
     def canary(self) -> None:
         """Raise `UnavailableError` unless the backend still works."""
@@ -115,7 +122,7 @@ class Bench:
     def kernels(self, subject: Subject) -> tuple[str, ...]:
         return self._attempt(subject, record=True).kernels
 
-    def script(self, subject: Subject, verdict: Verdict, title: str) -> str:
+    def script(self, subject: Subject, verdict: Verdict, title: str, rate: float = 1.0) -> str:
         from fuzzer.script import standalone
 
         return standalone(
@@ -126,6 +133,7 @@ class Bench:
             timeout=self.target.timeout,
             memory=self.target.memory,
             expect_kernel=self.target.expect_kernel,
+            tries=1 if rate == 1 else math.ceil(8 / rate),
         )
 
     def reference(self, subject: Subject) -> "Reference":
@@ -158,6 +166,8 @@ class Bench:
         attempt = self._sandbox.attempt(task, timeout or self.target.timeout, fresh)
         self.runs += 1
         self.seconds += attempt.seconds
+        if getattr(attempt.result, "kind", None) is not Kind.TIMEOUT:
+            self._slowest = max(self._slowest, attempt.seconds)
         return attempt
 
     def _verdict(

@@ -1,13 +1,17 @@
 """A case: a program, and the backend and settings that it ran under. Its file is JSON."""
 
+import faulthandler
 import json
 import math
 import multiprocessing
+import signal
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+import torch
 
 from fuzzer.jobs import Target
 from fuzzer.verdict import Kind
@@ -58,10 +62,10 @@ def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = Fals
         )
     try:
         case = _decoded(data)
-        if foreign and _kills_eager(case.program):
-            raise InputError("eager PyTorch itself dies of it, or takes over a minute")
-        with Budget():
-            trace(case.program)
+        if foreign:
+            _try_in_child(data)
+        else:
+            _try(case.program)
     except (InputError, InvalidError) as error:
         raise InputError(f"{name} cannot be run: {_line(error)}.") from None
     except LookupError as error:
@@ -71,17 +75,25 @@ def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = Fals
     return case
 
 
-def _kills_eager(program: Program) -> bool:
-    def attempt() -> None:
-        with suppress(InvalidError), Budget():
-            trace(program)
+def _try(program: Program) -> None:
+    with Budget():
+        trace(program)
 
-    child = multiprocessing.get_context("fork").Process(target=attempt)
-    child.start()
-    child.join(_EAGER_SECONDS)
-    child.kill()
-    child.join()
-    return child.exitcode != 0
+
+def _try_in_child(data: dict[str, Any]) -> None:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        try:
+            child.submit(_try_confined, data).result()
+        except BrokenProcessPool:
+            raise InputError("eager PyTorch itself dies of it, or takes over a minute") from None
+
+
+def _try_confined(data: dict[str, Any]) -> None:
+    faulthandler.disable()
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(_EAGER_SECONDS)
+    torch.set_num_threads(1)  # the parent's pool of threads is not in the child
+    _try(_decoded(data).program)
 
 
 def _decoded(data: dict[str, Any]) -> Case:

@@ -8,7 +8,7 @@ from fuzzer.jobs import Fuzz, Result
 from fuzzer.steering import Steering
 from fuzzer.supply import Supply
 from fuzzer.suspects import suspect
-from fuzzer.trials import Trials
+from fuzzer.trials import HangError, Trials
 from fuzzer.trigger import is_wrong_result, symptom_of
 from fuzzer.verdict import Outcome, Verdict
 from strategies.catalogue import catalogue
@@ -21,9 +21,8 @@ from strategies.trace import Trace, traced
 Judged = list[tuple[Trace, Verdict]]
 
 _SUSPECTS_A_HINT = 2
-_DEAR = (
-    0.015  # seconds for a call, above which all the oracle's replays cost less than a false lead
-)
+# Seconds for a call, above which all the oracle's replays cost less than a false lead.
+_DEAR = 0.015
 
 
 def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
@@ -37,7 +36,7 @@ def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
     )
     random = Random(job.seed)
     for batch in supply.batches(lambda: job.cases - result.verdicts.total()):
-        trials = Trials(bench, quick=cost < _DEAR)
+        trials = Trials(bench, quick=cost < _DEAR, gives_up=True)
         _Round(trials, steering, result, random).run(batch)
         if time.monotonic() >= deadline:
             break
@@ -48,22 +47,43 @@ class _Round:
         self._trials, self._steering, self._result, self._random = trials, steering, result, random
 
     def run(self, batch: list[Trace]) -> None:
-        judged = self._judge(batch)
-        for trace, verdict in judged:
-            self._result.verdicts[verdict.outcome] += 1
-            if _was_compared(verdict):
-                self._result.operators += len(trace.program.calls)
+        try:
+            judged = self._judge(batch)
+            self._count(judged)
+            judged = self._narrowed(judged)
+        except HangError as hang:
+            # Each further hang in this batch would cost a wait, so the rest of it is given up.
+            judged = [(each, hang.verdict) for each in batch if each.program is hang.program]
+            self._count(judged)
         for program, verdict in self._trials.stranded:
             self._hand_on(program, verdict)
-        fresh = []
-        for trace, verdict in self._narrowed(judged):
-            self._tally(trace, verdict)
-            if verdict.outcome is Outcome.FAIL and not self._is_known(trace, verdict):
-                fresh.append((trace.program, verdict))
-        self._report(fresh, batch)
+        for each, verdict in judged:
+            self._tally(each, verdict)
+            if verdict.outcome is Outcome.FAIL and not self._is_known(each, verdict):
+                self._hand_on(each.program, verdict)
+
+    def _count(self, judged: Judged) -> None:
+        for each, verdict in judged:
+            self._result.verdicts[verdict.outcome] += 1
+            self._result.operators += len(each.program.calls) * _was_compared(verdict)
 
     def _judge(self, traces: list[Trace]) -> Judged:
-        return list(zip(traces, self._trials.packed([t.program for t in traces]), strict=True))
+        """One new wrong result is run alone too. If it passes there, the pack is not believed."""
+        programs = [each.program for each in traces]
+        judged = list(zip(traces, self._trials.packed(programs), strict=True))
+        wrong = [(t, symptom_of(v)) for t, v in judged if is_wrong_result(symptom_of(v))]
+        new = [t for t, symptom in wrong if self._steering.explain(t, symptom) is None]
+        if len(traces) == 1 or not new:
+            return judged
+        sample = self._random.choice(new).program
+        if len(wrong) < len(traces) and self._trials.alone(sample).outcome is Outcome.FAIL:
+            return judged
+        alone = {each: self._trials.alone(each.program) for each, _ in wrong}
+        if all(verdict.outcome is Outcome.PASS for verdict in alone.values()):
+            whole = pack(programs)
+            if traced(whole) and (verdict := self._trials.alone(whole)).differences:
+                self._hand_on(whole, verdict)
+        return [(each, alone.get(each, verdict)) for each, verdict in judged]
 
     def _narrowed(self, judged: Judged) -> Judged:
         """A longer program that did not pass gives way to its calls, if one of them is why."""
@@ -71,8 +91,7 @@ class _Round:
         for i, (trace, verdict) in enumerate(judged):
             calls = trace.program.calls
             innocent = verdict.outcome in (Outcome.PASS, Outcome.UNDEFINED)
-            # Each part of a hang would cost a whole timeout; the shrinker waits less.
-            if innocent or len(calls) < 2 or verdict.site == "timeout":
+            if innocent or len(calls) < 2:
                 settled.append((trace, verdict))
             else:
                 alone = (traced(excerpt(trace.program, {call.id})) for call in calls)
@@ -109,18 +128,6 @@ class _Round:
             return False
         self._result.recurred[failure] += 1
         return True
-
-    def _report(self, fresh: list[tuple[Program, Verdict]], batch: list[Trace]) -> None:
-        """One wrong result is run alone: if it passes there, only its pack can be shrunk."""
-        wrong = [program for program, verdict in fresh if is_wrong_result(symptom_of(verdict))]
-        if wrong and len(batch) > 1:
-            sample = self._random.choice(wrong)
-            if self._trials.alone(sample).outcome is Outcome.PASS:
-                whole = pack([trace.program for trace in batch])
-                if traced(whole) and (verdict := self._trials.alone(whole)).differences:
-                    self._hand_on(whole, verdict)
-        for program, verdict in fresh:
-            self._hand_on(program, verdict)
 
     def _hand_on(self, program: Program, verdict: Verdict) -> None:
         new = suspect(program, verdict, self._trials.bench.target, self._steering)

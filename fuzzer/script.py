@@ -16,6 +16,11 @@ from fuzzer.script_runs import definitions, runs
 from fuzzer.verdict import Verdict
 
 _ALWAYS_THERE = {"torch", "numpy", *sys.stdlib_module_names}
+_REPEAT = """\
+import subprocess, sys
+if not sys.argv[1:]:  # the bug comes and goes, so this runs itself until it shows
+    runs = (subprocess.call([sys.executable, __file__, "once"]) for _ in range({}))
+    sys.exit(next(filter(None, runs), 0))"""
 _TELEMETRY = {"onnx": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
 
 
@@ -28,6 +33,7 @@ def standalone(
     timeout: float,
     memory: int,
     expect_kernel: str | None = None,
+    tries: int = 1,
 ) -> str:
     """The script exits 1 while the bug exists, 0 once it is fixed, and 125 if it cannot run."""
     needs = needs_of(reference, adapter.traits, verdict)
@@ -39,6 +45,8 @@ def standalone(
     subject = _without(reference.subject.text, _is_main_guard)
     head = _head(subject, "\n".join(pieces + statements), reference.subject.path)
     body = "\n\n".join(map(_tightened, pieces)) + "\n" + _tightened("\n".join(statements))
+    if tries > 1:
+        head += _REPEAT.format(tries).splitlines()
     if _globals(subject) & _globals(body):  # the model must go on seeing its own
         body = f"def reproduce():\n{textwrap.indent(body, '    ')}\n\nreproduce()"
     return "\n".join([_docstring(title), *head, _without(subject, _is_future), "", body, ""])

@@ -16,11 +16,20 @@ from strategies.render import names_of, source
 _MOST_ELEMENTS = 1 << 16  # in a program that shares a compile
 
 
+class HangError(Exception):
+    def __init__(self, program: Program, verdict: Verdict) -> None:
+        self.program, self.verdict = program, verdict
+
+
 class Trials:
-    def __init__(self, bench: Bench, quick: bool = False) -> None:
-        """With `quick`, a pack gets fewer replays, so its failures are only likely."""
-        self.bench, self._quick = bench, quick
-        self.timeout: float | None = None  # shorter than the target's own
+    """Runs wait only as long as the bench's patience, so a timeout here is yet to be confirmed."""
+
+    def __init__(self, bench: Bench, quick: bool = False, gives_up: bool = False) -> None:
+        """With `quick`, a pack gets fewer replays, so its failures are only likely.
+
+        With `gives_up`, the first program that hangs by itself raises HangError.
+        """
+        self.bench, self._quick, self._gives_up = bench, quick, gives_up
         # Packs that raised, although no part of them did.
         self.stranded: list[tuple[Program, Verdict]] = []
         self._alone: dict[str, Verdict] = {}
@@ -28,7 +37,9 @@ class Trials:
     def alone(self, program: Program, *, again: bool = False) -> Verdict:
         text = source(program)
         if again or text not in self._alone:
-            self._alone[text] = self.bench.judge(Subject(text), timeout=self.timeout)
+            self._alone[text] = self.bench.judge(Subject(text), timeout=self.bench.patience)
+        if self._gives_up and self._alone[text].kind is Kind.TIMEOUT:
+            raise HangError(program, self._alone[text])
         return self._alone[text]
 
     def packed(self, programs: Sequence[Program]) -> list[Verdict]:
@@ -45,7 +56,9 @@ class Trials:
         if len(members) == 1:
             return [self.alone(members[0])]
         whole = pack(members)
-        verdict = self.bench.judge(Subject(source(whole)), timeout=self.timeout, quick=self._quick)
+        verdict = self.bench.judge(
+            Subject(source(whole)), timeout=self.bench.patience, quick=self._quick
+        )
         if verdict.outcome is Outcome.PASS:
             return [verdict] * len(members)
         if verdict.differences and verdict.kind is not Kind.STRUCTURE:

@@ -158,7 +158,13 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
         return same_type and any(NAMED in x.facts and NAMED in y.facts for x, y in pairs)
     if _SAYS_WHY.search(a.symptom):
-        return any(x.family == y.family or set(x.key) & set(y.key) for x, y in pairs)
+        is_function = not a.symptom.partition(" at ")[2].partition(": ")[2]
+        return any(
+            x.family == y.family
+            or set(x.key) & set(y.key)
+            or (is_function and x.dtypes and y.dtypes and x.key == y.key)
+            for x, y in pairs
+        )
     return any(
         x.key == y.key and (x.stem == y.stem or x.key or (x.dtypes and x.family == y.family))
         for x, y in pairs

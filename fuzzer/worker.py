@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from fuzzer.backend import UnavailableError
 from fuzzer.bench import Bench, Stopped
-from fuzzer.jobs import Fuzz, Job, Profile, Result, Retest, Shrink, Target
+from fuzzer.jobs import Fuzz, Job, Probe, Profile, Result, Retest, Shrink, Target
 from fuzzer.subject import Subject
 from strategies.errors import InputError
+
+_LONGEST_LIFE = 1800  # seconds, after which a probe starts the backend anew, and so sees a rebuild
 
 
 class _Worker:
@@ -17,6 +19,7 @@ class _Worker:
 
     def __init__(self) -> None:
         self._benches: dict[Target, Bench] = {}
+        self._started = time.monotonic()
         self._costs: dict[Target, float] = {}
         self._stop: Callable[[], bool] = lambda: False
 
@@ -43,6 +46,9 @@ class _Worker:
         if isinstance(job, Retest):
             self._retest(job, result)
             return
+        if isinstance(job, Probe) and time.monotonic() - self._started > _LONGEST_LIFE:
+            self.close()
+        was_warm = job.target in self._benches
         bench = self._switch_to(job.target)
         # These import torch, which the sandbox is doing meanwhile.
         from fuzzer.fuzz import fuzz
@@ -52,7 +58,9 @@ class _Worker:
         result.profile = _profile(bench)
         before = bench.seconds
         try:
-            if isinstance(job, Fuzz):
+            if isinstance(job, Probe) and was_warm:
+                bench.canary()
+            elif isinstance(job, Fuzz):
                 fuzz(job, bench, result, self._costs.get(job.target, 0))
                 self._costs[job.target] = (bench.seconds - before) / max(result.operators, 1)
             elif isinstance(job, Shrink):
@@ -76,6 +84,7 @@ class _Worker:
     def _switch_to(self, target: Target) -> Bench:
         if target not in self._benches:
             self.close()
+            self._started = time.monotonic()
         return self._bench(target)
 
     def _bench(self, target: Target) -> Bench:

@@ -11,7 +11,7 @@ MOST_BYTES = 1 << 30
 MOST_OPERATORS = 200_000
 
 
-class OverBudgetError(Exception):
+class OverBudgetError(RuntimeError):
     pass
 
 

@@ -14,7 +14,7 @@ from strategies.errors import InputError
 from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Shape, Slice
 from strategies.storage import Storage
 
-MOST_CALLS = 2000
+MOST_NODES = 4000  # calls and leaves
 MOST_NESTING = 4  # of tuples in an argument
 MOST_RANK = 8
 _MOST_LISTED = 256  # more values than these are compressed
@@ -84,8 +84,8 @@ def _encode_argument(value: Argument) -> Any:
 def decode(data: Any) -> Program:
     """Raises InputError, KeyError, TypeError or ValueError for data that is no program."""
     nodes = len(_as(list, data["leaves"])) + len(_as(list, data["calls"]))
-    if max(nodes, len(_as(list, data["storages"]))) > 2 * MOST_CALLS:
-        raise InputError(f"it has over {2 * MOST_CALLS} calls and tensors")
+    if max(nodes, len(_as(list, data["storages"]))) > MOST_NODES:
+        raise InputError(f"it has over {MOST_NODES} calls and tensors")
     sizes = (_count(s["size"]) * BY_NAME[s["dtype"]].itemsize for s in data["storages"])
     if sum(sizes) > MOST_BYTES:
         raise InputError(f"its tensors need over {MOST_BYTES >> 20} MiB")

@@ -5,6 +5,7 @@ A plain call has few: what is left after shrinking toward one is what the failur
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from itertools import combinations
 
 from torch import Tensor
@@ -103,17 +104,24 @@ def _of_spelling(call: Call) -> Iterator[str]:
 
 
 def _of_arguments(call: Call) -> Iterator[str]:
-    functions = [s for s in catalogue()[call.op].spellings.values() if isinstance(s, Function)]
     for parameter in signature_of(call):
         if parameter.key in call.arguments and parameter.key != "inplace":
             value = call.arguments[parameter.key]
             # Another overload may do without what this one requires.
-            rest = {key: v for key, v in call.arguments.items() if key != parameter.key}
+            rest = call.arguments.keys() - {parameter.key}
             optional = parameter.default is not REQUIRED or any(
-                f.signature(rest) for f in functions
+                keys <= rest for keys in _required(call.op)
             )
             held = _of_argument(parameter, value, optional and parameter.key != "input")
             yield from (f".{parameter.key}{fact}" for fact in held)
+
+
+@cache
+def _required(op: str) -> set[frozenset[str]]:
+    """The arguments that each overload of the operator's functions requires."""
+    functions = (s for s in catalogue()[op].spellings.values() if isinstance(s, Function))
+    overloads = (signature for function in functions for signature in function.signatures)
+    return {frozenset(p.key for p in each if p.default is REQUIRED) for each in overloads}
 
 
 def _of_argument(parameter: Parameter, value: Argument, optional: bool) -> Iterator[str]:
@@ -172,7 +180,8 @@ def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
     main = call.arguments.get("input")
     first: Tensor = machine[main] if isinstance(main, Ref) else operands[0]
     yield DTYPE + name_of(first.dtype)
-    yield f"{RANK}{first.ndim}"
+    if first.ndim:
+        yield f"{RANK}{first.ndim}"
     data = [machine[ref] for ref in _data(call)]
     if len({tensor.dtype for tensor in data}) > 1:
         yield MIXED

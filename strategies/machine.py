@@ -84,7 +84,9 @@ class Machine:
             if made is not None and made.shape != self[ref].shape:  # kernels trust their modules
                 raise InvalidError(f"{key} has another shape than the module gave it")
             setattr(
-                holder, attribute, nn.Parameter(self[ref]) if role == "parameter" else self[ref]
+                holder,
+                attribute,
+                nn.Parameter(self[ref], False) if role == "parameter" else self[ref],
             )
             unset.discard(path)
         if unset:

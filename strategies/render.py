@@ -59,19 +59,21 @@ def _init(program: Program, names: Mapping[int, str]) -> Iterator[str]:
     held = [leaf for leaf in program.leaves if names[leaf.id].startswith("self.w")]
     if not modules and not held:
         return
+    # Autograd forbids some writes, and a user may well run this outside `no_grad`.
+    frozen = not program.has_gradients
     yield "def __init__(self):"
     yield "    super().__init__()"
     for leaf in held:
         if leaf.role == "parameter":
-            yield f"    {names[leaf.id]} = {_weight(leaf)}"
+            yield f"    {names[leaf.id]} = {_weight(leaf, frozen)}"
         else:
-            yield f'    self.register_buffer("{names[leaf.id][5:]}", {_weight(leaf)})'
+            yield f'    self.register_buffer("{names[leaf.id][5:]}", {_weight(leaf, frozen)})'
     for call, module in modules:
         yield f"    {names[~call.id]} = {module.construction(call, leaves)}"
         for key, ref in module.state(call.arguments).items():
             place = f"{names[~call.id]}.{key.replace('__', '.')}"
             first = place == names[ref.id]
-            yield f"    {place} = {_weight(leaves[ref.id]) if first else names[ref.id]}"
+            yield f"    {place} = {_weight(leaves[ref.id], frozen) if first else names[ref.id]}"
     if modules:
         yield "    self.eval()"
     for call, _ in modules:
@@ -79,9 +81,13 @@ def _init(program: Program, names: Mapping[int, str]) -> Iterator[str]:
             yield f"    {names[~call.id]}.train()"
 
 
-def _weight(leaf: Leaf) -> str:
+def _weight(leaf: Leaf, frozen: bool) -> str:
     text = literals.tensor(leaf)
-    return f"nn.Parameter({text})" if leaf.role == "parameter" else text
+    return (
+        f"nn.Parameter({text}{', requires_grad=False' * frozen})"
+        if leaf.role == "parameter"
+        else text
+    )
 
 
 def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:

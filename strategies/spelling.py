@@ -14,7 +14,7 @@ from torch import nn
 
 from strategies import literals
 from strategies.literals import Namer
-from strategies.program import Argument, Call, Leaf, Ref
+from strategies.program import Argument, Call, Leaf, Ref, refs
 from strategies.signature import REQUIRED, Parameter, Signature, accepts, of_aten, of_python
 
 Arguments = Mapping[str, Argument]
@@ -95,6 +95,11 @@ class Template:
 
     def signature(self, arguments: Arguments) -> Signature | None:
         if self.writes and not isinstance(arguments.get("input"), Ref):
+            return None
+        # Without a tensor, or with text or a tuple as an operand, Python itself would compute.
+        values = tuple(arguments.values())
+        is_infix = self.name.startswith("{input} ")
+        if not any(refs(values)) or (is_infix and any(isinstance(v, str | tuple) for v in values)):
             return None
         return self.signatures[0] if accepts(self.signatures[0], arguments) else None
 

@@ -5,6 +5,7 @@ import time
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map
 
 aten = torch.ops.aten
 
@@ -131,6 +132,14 @@ def crowded(model, inputs):
     """Wrong only where it is given three or more results to compute."""
     outputs = model(*inputs)
     return (outputs[0] + 1, *outputs[1:]) if isinstance(outputs, tuple) and outputs[2:] else outputs
+
+
+def spreading(model, inputs):
+    """Every result is wrong if the model calls tanh anywhere."""
+    seen = []
+    with Planted([lambda op, given, source, call: seen.append(op)]):
+        outputs = model(*inputs)
+    return tree_map(lambda output: output + 1, outputs) if "tanh" in seen else outputs
 
 
 def backward(model, inputs):

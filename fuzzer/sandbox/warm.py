@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 SETUP_SECONDS = 240.0  # for loading, and for a canary, unless the target allows more
 GROWTH = Usage(memory=512 << 20, files=256 << 20, processes=32)  # at which a runner is replaced
+_QUICKEST_START = 2.5  # seconds; a host that was started early may seem to take none
 _DISK_FULL = 16 << 20  # free bytes
 # Deaths that need not be the subject's doing: a kill from outside, or what earlier runs used up.
 _SENT = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
@@ -42,6 +43,7 @@ class WarmSandbox:
         self._late_imports: list[str] = []  # of the first runner, which the host has yet to make
         self._runs = 0  # of this runner
         self._idle_memory = 0
+        self.start_seconds = SETUP_SECONDS  # that the last start took
 
     @property
     def description(self) -> Description:
@@ -160,6 +162,7 @@ class WarmSandbox:
         self._sandbox.scratch.keep()
         self._sandbox.scratch.save(build)
         self._description = description
+        self.start_seconds = max(time.monotonic() - started, _QUICKEST_START)
 
     def _replace_sandbox(self) -> None:
         self._sandbox.close()

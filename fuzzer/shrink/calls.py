@@ -6,8 +6,9 @@ from dataclasses import replace
 import torch
 
 from fuzzer.shrink.edits import Edit, edit
+from fuzzer.shrink.shapes import cast
 from strategies.catalogue import catalogue, signature_of, written
-from strategies.program import Argument, Call, Program, Ref, Role, Slice, atoms
+from strategies.program import Argument, Call, Program, Ref, Role, Slice, atoms, refs
 from strategies.signature import REQUIRED
 from strategies.spelling import Module
 
@@ -22,6 +23,10 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
         required = {p.key for p in signature_of(call) if p.default is REQUIRED} - {"out"}
         optional = tuple(key for key in call.arguments if key not in required)
         yield edit(omitting, call.id, optional)
+        constants = tuple(key for key, value in call.arguments.items() if not any(refs(value)))
+        yield edit(omitting, call.id, constants)
+        if "dtype" in call.arguments:
+            yield edit(_casting_first, call.id)
         for key in optional:
             yield edit(omitting, call.id, tuple(other for other in optional if other != key))
         for key, value in call.arguments.items():
@@ -65,6 +70,14 @@ def setting(program: Program, id: int, key: str, shown: str, value: Argument) ->
     if key not in call.arguments:
         raise KeyError(key)
     return program.with_call(replace(call, arguments={**call.arguments, key: value}))
+
+
+def _casting_first(program: Program, id: int) -> Program:
+    """An input that has the dtype already, in place of `dtype=`."""
+    call = program.call(id)
+    old, new = program.leaf(call.operands[0].id).dtype, call.arguments["dtype"]
+    changed = cast(program, old, new) if isinstance(new, torch.dtype) else program
+    return omitting(changed, id, ("dtype",))
 
 
 def _role(call: Call, id: int) -> Role:

@@ -36,7 +36,7 @@ def finding(
         verdict=verdict,
         case=Case(program, target, verdict.kind or Kind.VALUE, profile.environment, rate).to_json(),
         source=subject.source,
-        script=bench.script(subject, verdict, heading),
+        script=bench.script(subject, verdict, heading, rate),
         digest=hashlib.sha256(subject.source.encode()).hexdigest()[:32],
         ops=tuple(dict.fromkeys(call.op for call in program.calls)),
         dtypes=tuple(dict.fromkeys(name_of(leaf.dtype) for leaf in program.leaves)),

@@ -24,6 +24,7 @@ Question = tuple[int, str, str]  # a call, what is varied, and to what
 Answers = dict[str, dict[str, bool]]  # of one call: whether it still fails, by what and to what
 
 _MOST_CALLS = 4  # a longer program has a trigger of its plain facts
+_OF_A_HANG = {("dtype", "float32"), ("dtype", "int64"), ("fact", facts.KEYWORD)}
 
 # Unrelated members of each class. The failure belongs to the class if it stays with all of them.
 _STAND_INS: Mapping[str, Mapping[str, Mapping[str, Argument]]] = {
@@ -49,6 +50,7 @@ def infer(trace: Trace, witness: Witness) -> Trigger:
         question: variant
         for call in (program.calls if len(program.calls) <= _MOST_CALLS else ())
         for question, change in _questions(call, trace)
+        if not witness.hangs or question[1:] in _OF_A_HANG
         if (variant := change(program)) and witness.is_fair(variant)
     }
     answers: dict[int, Answers] = {call.id: {} for call in program.calls}

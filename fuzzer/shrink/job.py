@@ -19,7 +19,7 @@ from fuzzer.subject import Subject
 from fuzzer.suspects import suspect
 from fuzzer.trials import Trials, modes_of
 from fuzzer.trigger import is_wrong_result, same_cause, symptom_of
-from fuzzer.verdict import Kind, Outcome, Verdict
+from fuzzer.verdict import Outcome, Verdict
 from strategies.facts import is_about_argument, is_notable
 from strategies.lowering import pieces
 from strategies.program import Call, Program, Ref
@@ -62,9 +62,14 @@ class Shrinking:
         self._may_descend = True
 
     def run(self, program: Program) -> None:
-        shrinker = self.shrunk(program)
-        if shrinker is None:
-            return
+        if shrinker := self.shrunk(program):
+            try:
+                self._file(program, shrinker)
+            except Stopped:
+                self._pause(shrinker.best, shrinker.witness.verdict)
+                raise
+
+    def _file(self, program: Program, shrinker: Shrinker) -> None:
         best, witness, runs = shrinker.best, shrinker.witness, self._runs
         if not best.program.calls and witness.shows(
             witness.alone(cloned := _cloning(best.program))
@@ -87,9 +92,6 @@ class Shrinking:
         verdict, misses = self._reproduce(program)
         if verdict.outcome is not Outcome.FAIL or self._recurs(first, verdict):
             return None
-        if verdict.kind is Kind.TIMEOUT:
-            limit = self._bench.target.timeout
-            self._trials.timeout = min(limit, max(limit / 8, 2))
         witness = Witness(self._trials, self._steering, first, verdict, tries=1 + 4 * misses)
         shrinker = Shrinker(first, witness)
         try:
@@ -173,7 +175,7 @@ class Shrinking:
 
     def _inner_cause(self, best: Trace, witness: Witness) -> Trace | None:
         """An operator that the one call comes down to, and that fails in the same way."""
-        if len(best.program.calls) != 1 or modes_of(best.program):
+        if len(best.program.calls) != 1 or modes_of(best.program) or witness.hangs:
             return None
         inner = list(pieces(best.program))
         verdicts = witness.verdicts(inner, best)

@@ -1,12 +1,15 @@
 """Tells whether a program shows the one failure that is being shrunk."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
 
 from fuzzer.steering import Steering
 from fuzzer.trials import Trials
 from fuzzer.trigger import is_wrong_result, symptom_of
 from fuzzer.verdict import Kind, Outcome, Verdict
-from strategies.program import Program
+from strategies.program import Call, Leaf, Program, Ref
 from strategies.render import source
 from strategies.trace import Trace
 
@@ -16,7 +19,8 @@ class Witness:
         self, trials: Trials, steering: Steering, first: Trace, verdict: Verdict, tries: int = 1
     ) -> None:
         """`tries` is how often to run a program before a failure that comes and goes is absent."""
-        self.symptom = symptom_of(verdict)
+        self.verdict, self.symptom = verdict, symptom_of(verdict)
+        self.hangs = verdict.kind is Kind.TIMEOUT  # so each run that shows it costs a wait
         self.packs = tries == 1
         self.others: dict[str, tuple[Program, Verdict]] = {}  # met on the way, by symptom
         self._trials, self._tries = trials, tries
@@ -47,13 +51,14 @@ class Witness:
         return failing
 
     def verdicts(self, traces: Sequence[Trace], control: Trace) -> list[Verdict]:
-        """`control` is known to fail. If it does not in a pack, packs prove nothing here."""
+        """Packs prove nothing unless `control` fails in one, and an innocent beside it passes."""
         programs = [trace.program for trace in traces]
         if self.packs and len(programs) > 1:
             if not self.shows_in_packs or self._packs_are_proven:
                 return self._trials.packed(programs)
-            *verdicts, checked = self._trials.packed([*programs, control.program])
-            if self.shows(checked):
+            controls = control.program, _innocent(control.program)
+            *verdicts, guilty, innocent = self._trials.packed([*programs, *controls])
+            if self.shows(guilty) and not self.shows(innocent):
                 self._packs_are_proven = True
                 return verdicts
             self.packs = False
@@ -68,3 +73,10 @@ class Witness:
 
     def shows(self, verdict: Verdict) -> bool:
         return symptom_of(verdict) == self.symptom
+
+
+def _innocent(beside: Program) -> Program:
+    """As plain a program as can share a pack with this one."""
+    leaf = Leaf.of(0, torch.tensor([1.0, 2.0]))
+    leaf = replace(leaf, requires_grad=beside.has_gradients, dynamic=(0,) * beside.is_dynamic)
+    return Program((leaf,), (Call(1, "neg", "torch.neg", {"input": Ref(0)}),), (Ref(1),))

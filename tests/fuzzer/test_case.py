@@ -59,6 +59,13 @@ def test_a_file_saved_again_is_the_same_case(resave):
     assert source(read_case(resave(text_of(program))).program) == source(program)
 
 
+PYTHON_ALONE = {
+    "op": "mul",
+    "spelling": "{input} * {other}",
+    "arguments": {"input": "a", "other": 9},
+}
+
+
 def call_of(data):
     return data["program"]["calls"][0]
 
@@ -80,6 +87,8 @@ def call_of(data):
         (changed(lambda d: call_of(d)["arguments"].update(other=[[[[[[1]]]]]])), "nested over"),
         (changed(lambda d: call_of(d)["arguments"].update(other={"ref": [9]})), "cannot be run"),
         (changed(lambda d: d["program"]["storages"][0].update(size=10**11)), "over 1024 MiB"),
+        (changed(lambda d: d["program"]["storages"][0].update(size=150_000_000)), "over 1024 MiB"),
+        (changed(lambda d: call_of(d).update(PYTHON_ALONE)), "does not take"),
         (changed(lambda d: d["program"]["leaves"][0].update(offset=99)), "out of bounds"),
         (changed(lambda d: d["program"]["leaves"][0].update(shape=[10**6] * 2)), "over 1024 MiB"),
     ],

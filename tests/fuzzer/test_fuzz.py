@@ -79,6 +79,12 @@ def test_a_share_of_cases_has_gradients_or_dynamic_shapes(function, op, ending):
     assert finding.title.endswith(ending)
 
 
+def test_a_hang_costs_one_batch_and_is_handed_on():
+    target = Target(f"{PLANTED}:ten", timeout=1)
+    result = perform(Fuzz(target, 1, 600, 1, ("roll",), ("float16",)))
+    assert [suspect.kind for suspect in result.suspects] == [Kind.TIMEOUT]
+
+
 def test_operators_that_take_none_of_the_dtypes_are_reported():
     result = perform(job("sound", ("bitwise_and",), 50))
     assert "those dtypes" in result.unavailable

@@ -20,10 +20,10 @@ from tests.written import Writer, body
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def outputs(program, *extra):
+def outputs(program, *extra, grad=False):
     scope = {}
     exec(source(program), scope)
-    with torch.no_grad():
+    with torch.set_grad_enabled(grad):
         returned = scope["Model"]()(*scope["get_inputs"](*extra))
     return [value for value in tree_leaves(returned) if isinstance(value, torch.Tensor)]
 
@@ -42,6 +42,13 @@ def test_the_source_computes_what_was_drawn(drawn):
         machine = trace(program).machine
         expected = [machine[ref] for ref in program.outputs]
         assert_equal(outputs(program), [v for v in expected if isinstance(v, torch.Tensor)])
+
+
+def test_a_write_beside_a_weight_runs_outside_no_grad():
+    w = Writer()
+    weight, out = w.holding(torch.ones(2), "parameter"), w.input(2)
+    w.call("add", w.holding(torch.ones(2)), other=weight, out=out)
+    assert outputs(w.program(out), grad=True)[0].tolist() == [2, 2]
 
 
 def test_a_pack_computes_what_its_members_do(drawn):

@@ -15,7 +15,7 @@ def test_importing_it_loads_no_torch():
     subprocess.run([sys.executable, "-P", "-c", code], check=True)
 
 
-@settings(deadline=None, max_examples=20, derandomize=True)
+@settings(deadline=None, max_examples=20, derandomize=True, phases=[Phase.generate])
 @given(torchdissent.programs(ops=["relu", "linear"], nodes=2))
 def test_a_program_gives_its_model_and_inputs(program):
     assert len(program.ops) == 2

@@ -165,8 +165,9 @@ def test_a_known_bug_is_counted_and_not_shrunk_again(ten, findings):
 
 
 def test_of_two_bugs_in_one_program_the_other_is_queued(ten):
-    program = pack([CASES["argument"][0], CASES["dtype"][0]])
-    result = shrink(ten, program)
+    w = Writer()
+    product = w.call("prod", w.input(3, dtype=torch.int8), dim=0, keepdim=True)
+    result = shrink(ten, w.program(alpha(w, w.input(5)), product))
     other = shrink(ten, read_case(result.suspects[0].case).program)
     titles = {result.finding.title, other.finding.title}
     assert titles == {CASES["argument"][1], CASES["dtype"][1]}
@@ -199,6 +200,12 @@ def test_a_failure_that_needs_its_pack_shrinks_from_the_pack():
         finding = shrink(bench, pack([buried(lambda w, x: x)] * 2)).finding
     assert len(read_case(finding.case).program.outputs) == 3
     assert finding.nodes <= 3
+
+
+def test_a_bug_that_spoils_its_neighbours_is_not_laid_on_them():
+    with bench_of("spreading") as bench:
+        finding = shrink(bench, buried(lambda w, x: w.call("tanh", x))).finding
+    assert finding.title == "tanh: wrong values"
 
 
 def test_a_wrong_gradient_shrinks_and_says_backward():
