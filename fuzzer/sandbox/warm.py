@@ -132,6 +132,7 @@ class WarmSandbox:
         self._runs = 0
 
     def _start(self, warm_host: bool = True) -> None:
+        started = time.monotonic()
         if self._description is not None or not self._sandbox.alive:
             self._replace_sandbox()
         self._description, self._late_imports = None, []
