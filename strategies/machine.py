@@ -100,6 +100,8 @@ class Machine:
                 raise InvalidError("it writes to a view that overlaps itself")
             if any(shares_storage(target, self._values[leaf.id]) for leaf in self._parameters()):
                 raise InvalidError("it writes to a parameter")
+            if "out" in call.arguments and not (target.is_contiguous() or _follows_strides(call)):
+                raise InvalidError("eager's own kernel may write outside a strided `out`")
             others = list(call.operands)
             others.remove(ref)
             for other in map(self.__getitem__, others):
@@ -109,6 +111,12 @@ class Machine:
 
     def _parameters(self) -> Iterator[Leaf]:
         return (leaf for leaf in self.leaves.values() if leaf.role == "parameter")
+
+
+def _follows_strides(call: Call) -> bool:
+    """These run on TensorIterator. Many a hand-written kernel takes its `out` for contiguous."""
+    operator = catalogue()[call.op]
+    return operator.is_pointwise or operator.family == "reductions"
 
 
 def shares_storage(a: Tensor, b: Tensor) -> bool:

@@ -116,6 +116,18 @@ def test_a_write_with_no_promised_result_is_no_program(write):
         trace(w.program(write(w, w.input(4))))
 
 
+def test_a_strided_out_is_only_for_kernels_that_follow_strides():
+    def into_a_transpose(op):
+        w = Writer()
+        out = w.call("t", w.input(3, 3))
+        w.call(op, w.input(3, 3), out=out)
+        return trace(w.program(out))
+
+    assert into_a_transpose("neg")
+    with pytest.raises(InvalidError, match="strided `out`"):
+        into_a_transpose("tril")
+
+
 @pytest.mark.parametrize(
     "typed",
     ["conv2d", "Conv2d", "F.conv2d", "aten.conv2d", "torch.nn.Conv2d", " aten::conv2d.default,"],
