@@ -128,6 +128,8 @@ def _of_argument(parameter: Parameter, value: Argument, optional: bool) -> Itera
     if parameter.is_default(value):
         yield " given as its default"
         return
+    if parameter.key == "equation":  # unlike a mode, it has endless values
+        return
     if isinstance(value, bool | str) or value is None:
         if value or optional or parameter.key in NUMBER_OR_TENSOR:
             yield f"={value!r}"

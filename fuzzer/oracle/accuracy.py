@@ -54,6 +54,7 @@ def error(
     if magnitude is not None:
         if call.name in _CONVOLUTIONS:  # Winograd and FFT spread errors over the neighbours
             magnitude = magnitude + magnitude.mean()
+            found += magnitude.mean() * (32 * min(info.eps, _SINGLE.eps))
         overflows_in_some_order = magnitude > max(info.max, _SINGLE.max)
         found += (magnitude * max(nudge / 6, info.eps)).masked_fill_(
             overflows_in_some_order, math.inf
