@@ -129,9 +129,9 @@ def workers(options: argparse.Namespace) -> None:
 
 
 def commands(options: argparse.Namespace) -> None:
-    fixture = Path(__file__).parents[1] / "tests" / "releases" / "1" / "dissent.db"
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "dissent.db").write_bytes(fixture.read_bytes())
+        campaign = [DISSENT, "fuzz", "-b", "tvm-fx", "--ops", "var", "--cases", "5"]
+        subprocess.run(campaign, cwd=folder, capture_output=True, check=True)
         for argument in ("--help", "list"):
             times = []
             for _ in range(5):
