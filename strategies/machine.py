@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from strategies.catalogue import catalogue, spelling_of, written
-from strategies.program import Call, Leaf, Program, Ref, refs
+from strategies.program import Call, Leaf, Program, Ref
 from strategies.spelling import NAMESPACES, Module, Template
 from strategies.storage import Storage
 
@@ -55,7 +55,7 @@ class Machine:
             raise InvalidError(f"{call.spelling} does not take {', '.join(call.arguments)}")
         try:
             self._check_writes(call)
-            outs = {ref: self[ref].shape for ref in refs(call.arguments.get("out"))}
+            shapes = {ref: self[ref].shape for ref in written(call)}
             with torch.no_grad(), warnings.catch_warnings(action="ignore"):
                 if isinstance(spelling, Module):
                     self._values[~call.id] = self._module(call, spelling)
@@ -67,8 +67,8 @@ class Machine:
                     self._values[call.id] = eval(text, self._scope)
         except Exception as error:
             raise InvalidError(f"{call.spelling}: {error}") from error
-        if any(self[ref].shape != shape for ref, shape in outs.items()):
-            raise InvalidError("it resizes its `out`, which is deprecated")
+        if not catalogue()[call.op].view and any(self[r].shape != s for r, s in shapes.items()):
+            raise InvalidError("it resizes what it writes to, which is deprecated")
 
     def _module(self, call: Call, spelling: Module) -> nn.Module:
         module: nn.Module = eval(spelling.construction(call, self.leaves), self._scope)

@@ -15,6 +15,7 @@ from fuzzer.oracle.ties import other_indices
 from fuzzer.oracle.undefined import UNINITIALISED, addresses, overlaps, traps, undefined
 
 _FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
+_COMPACTING = (1, 4)  # the replays in which each operator gets contiguous operands
 # Given an extreme stand-in, these would ask for all memory or start an endless loop.
 _SIZED_BY_VALUE = names("bincount local_scalar_dense repeat_interleave")
 
@@ -76,6 +77,8 @@ class Nudging(Intercepting):
             self._scramble(results)
             return returned
 
+        if self.noise.number in _COMPACTING and not call.written:
+            before = _compacted(before, results)
         masks = [undefined(before, result) for result in results]
         rounded = nudge(before, results, self.noise, self.rtol)
         if self._rounded and self.noise.snaps:
@@ -122,6 +125,17 @@ class Nudging(Intercepting):
                 self._scramble(made)
                 return returned
         raise _RejectedError
+
+
+def _compacted(call: Call, results: list[Tensor]) -> Call:
+    """Take the results of contiguous operands. Where layout matters, eager is no reference."""
+    if all(operand.is_contiguous() for operand in call.operands):
+        return call
+    compact = call.map(Tensor.contiguous)
+    with suppress(RuntimeError):  # a result that overlaps itself
+        for result, value in zip(results, compact.evaluate(), strict=True):
+            result.copy_(value)
+    return compact
 
 
 def _has_drawn(call: Call, state: Tensor) -> bool:

@@ -90,7 +90,7 @@ def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -
             value = result.where(_divides_evenly(call, result.dtype), value)
         if overflows:
             # What overflows here need not on a backend that keeps it wider or fuses it away.
-            lost = noise.arbitrary(result).where(true.isfinite(), result)
+            lost = noise.arbitrary(result).where(true.isfinite(), true.to(result.dtype))
             value = value.where(result.isfinite(), lost)
         result.copy_(value)
     return not all_exact

@@ -182,3 +182,23 @@ def test_gradients_are_judged_where_there_is_a_derivative(judge, case):
     [difference] = judge(body, inputs, wrong, trains=True).differences
     assert difference.summary.startswith("gradient of input 0")
     assert judge(body, inputs, wrong).outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    ("body", "inputs", "instead"),
+    [
+        (
+            "F.scaled_dot_product_attention(x, y, y)",
+            "T([[[[-inf, 1.0]]]]), T([[[[1.0, 2.0]]]])",
+            "torch.full_like(x, 7.0)",
+        ),
+        ("x.add_(1e9)", "T([-inf]).half()", "(x.float() + 1e9).half()"),
+        (
+            "x[::2, None].expand(3, 3, 3).nanmedian(0)[0]",
+            "T([-1.5, -0.5, -3.0, 1.5, 2.5])",
+            "x[::2, None].expand(3, 3, 3).contiguous().nanmedian(0)[0]",
+        ),
+    ],
+)
+def test_what_eager_decides_by_kernel_width_or_layout_is_no_failure(judge, body, inputs, instead):
+    assert judge(body, inputs, instead).outcome != "fail"
