@@ -170,14 +170,19 @@ def _divides_evenly(call: Call, dtype: torch.dtype) -> Tensor:
 
 
 def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:
-    if call.name in _NORMS and len(results) > 2 and results[2].numel():
-        # As x * scale - mean * scale, the terms cancel where there is little variance.
-        weight = call.arguments.get("weight")
-        scale = results[2].double().max() * (1 if weight is None else weight.double().abs().max())
-        terms = (call.operands[0].double().abs() * scale).nan_to_num(0, 0)
-        return [terms, *[None] * (len(results) - 1)]
+    if call.name in _NORMS and len(results) > 2 and results[2].numel() and results[0].numel():
+        return [_norm_terms(call, results[2].double()), *[None] * (len(results) - 1)]
     if call.name not in SUMS:
         return [None] * len(results)
     scales = {name: abs(call.arguments.get(name, 1)) for name in ("alpha", "beta")}
     sums = _in_float64(call.having(**scales), lambda t: _widen(t.abs().to(t.dtype)), results)
     return [total.abs().double().nan_to_num(0, 0) for total in sums]
+
+
+def _norm_terms(call: Call, scale: Tensor) -> Tensor:
+    """As x * scale - mean * scale, a norm's terms cancel where there is little variance."""
+    size, weight = call.operands[0].double().abs(), call.arguments.get("weight")
+    # Batch norm has a scale for each channel. The others have theirs on the leading axes.
+    rows = (len(size), len(scale), -1) if "batch" in call.name else (1, scale.numel(), -1)
+    terms = (size.reshape(rows) * scale.reshape(-1, 1)).reshape(size.shape)
+    return (terms * (1 if weight is None else weight.abs().max())).nan_to_num(0, 0)

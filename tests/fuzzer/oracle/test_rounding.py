@@ -114,3 +114,8 @@ def test_a_convolution_may_round_as_winograd_does(judge):
     body, inputs = "F.conv2d(x, y, padding=1)", "torch.randn(1, 1, 4, 2), torch.randn(1, 1, 3, 3)"
     assert judge(body, inputs, f"{body} + 1e-5").outcome == "pass"
     assert judge(body, inputs, f"{body} + 1e-3").outcome == "fail"
+
+
+def test_one_flat_group_does_not_loosen_the_others(judge):
+    body, inputs = "F.group_norm(x, 2)", "T([[1.0, 1.0, 1000.0, 2000.0]])"
+    assert judge(body, inputs, f"{body} + T([0, 0, 0, 1e-2])").outcome == "fail"
