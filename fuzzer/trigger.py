@@ -172,10 +172,10 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
 
 
 def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
-    """A family has one piece of code for type promotion, and one for integers that overflow."""
+    """A family has one piece of code for each of type promotion, writing back, and overflow."""
     if a.family != b.family or a.key != b.key or any(map(is_about_argument, a.key)):
         return False
-    if symptom == Kind.DTYPE:
+    if symptom == Kind.DTYPE or a.key == (IN_PLACE,):
         return bool(a.key) and _intersect(a.dtypes, b.dtypes)
     return bool(a.dtypes and b.dtypes) and {*a.dtypes, *b.dtypes} <= {"uint8", "int8", "int16"}
 

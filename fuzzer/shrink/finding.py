@@ -26,6 +26,8 @@ def finding(
     returns = is_wrong_result(symptom_of(verdict))
     # The profiler would show only how a translator traces, and none of the kernels that it makes.
     runs_in_torch = bench.traits.writes_back or registry.is_users(target.backend)
+    # Wrong values say the most, and an error the least.
+    vagueness = 2 if not returns else int(verdict.kind is Kind.NONFINITE)
     return Finding(
         backend=profile.blames,
         version=profile.version,
@@ -41,8 +43,7 @@ def finding(
         ops=tuple(dict.fromkeys(call.op for call in program.calls)),
         dtypes=tuple(dict.fromkeys(name_of(leaf.dtype) for leaf in program.leaves)),
         nodes=len(program.calls),
-        # A wrong result says more than an error does.
-        size=10_000 * len(program.calls) + 5000 * (not returns) + min(len(subject.source), 4999),
+        size=10_000 * len(program.calls) + 3000 * vagueness + min(len(subject.source), 2999),
         minimized=True,
         rate=rate,
         environment=profile.environment,

@@ -85,7 +85,8 @@ def running(session: Session) -> int:
 
 def discoveries(session: Session, campaign: CampaignSummary) -> dict[str, list[float]]:
     """By backend, how many seconds into a campaign each of its new failures was found."""
-    seconds: dict[str, list[float]] = {backend: [] for backend in campaign.backends}
+    # A backend with none is left out: it may not have had its turn.
+    seconds: dict[str, list[float]] = {}
     query = select(Failure.backend, Failure.first_seen).order_by(Failure.first_seen)
     for backend, at in session.execute(query.where(Failure.campaign_id == campaign.id, _DISTINCT)):
         elapsed = at.replace(tzinfo=UTC) - campaign.started_at

@@ -26,6 +26,7 @@ RAISED = "error: KeyError at a.py:convert"
         (one("add", "mixed dtypes", symptom=RAISED), one("cat", "mixed dtypes", symptom=RAISED)),
         (one(ANY_OPERATOR, "0-d"), one("sin", "0-d")),
         (one("eq", "in place", symptom="dtype"), one("lt", "in place", symptom="dtype")),
+        (one("selu", "in place"), one("hardsigmoid", "in place")),
         (one("add", dtypes=("uint8",)), one("sub", dtypes=("uint8",))),
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
     ],
