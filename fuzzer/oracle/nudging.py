@@ -134,6 +134,10 @@ def _compacted(call: Call, results: list[Tensor]) -> Call:
     compact = call.map(Tensor.contiguous)
     with suppress(RuntimeError):  # a result that overlaps itself
         for result, value in zip(results, compact.evaluate(), strict=True):
+            if result.is_floating_point():
+                # Beyond any rounding, eager has read the wrong memory, and may read anything.
+                is_wild = (result - value).abs() > 0.1 * (value.abs() + value.abs().mean())
+                value = value.masked_fill(is_wild, torch.nan)
             result.copy_(value)
     return compact
 

@@ -31,7 +31,7 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
         return torch.tensor(True)  # each kernel has its own fixed-point weights
     if call.name.startswith("scaled_dot_product") and "query" in given:
         # Whether a row of scores that holds NaN or Inf gives NaN or zeros is up to the kernel.
-        return ~(given["query"].isfinite().all() & given["key"].isfinite().all())
+        return torch.tensor(not all(given[name].isfinite().all() for name in ("query", "key")))
     if call.name == "prod" and result.is_floating_point():
         return _leaves_the_range_in_some_order(call, result)
     if call.name in _LEFT_SHIFTS | _RIGHT_SHIFTS:
