@@ -86,7 +86,7 @@ def _styles(draw: Draw, nodes: int) -> Iterator[Style]:
 
 def _returning_an_input(draw: Draw, program: Program) -> Program:
     if not program.inputs:
-        draw.pool.clear()
+        draw.pool, draw.focus = [], None
         leaf = draw.machine.leaves[draw.ref(draw.tensor(ALL)).id]
         program = replace(program, leaves=(*program.leaves, leaf))
     return replace(program, outputs=(*program.outputs, Ref(draw.pick(*program.inputs).id)))

@@ -70,7 +70,10 @@ def _deepest_first(error: BaseException) -> Iterator[TracebackType]:
 def _is_meaningful(entry: TracebackType) -> bool:
     path = entry.tb_frame.f_code.co_filename
     package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
-    is_generated = path.startswith(("<", f"{tempfile.gettempdir()}/")) or _SUBJECT.match(package)
+    # A compiler loads what it generates by hand; an environment may lie in that folder too.
+    is_imported = entry.tb_frame.f_globals.get("__spec__") is not None
+    is_scratch = path.startswith(f"{tempfile.gettempdir()}/") and not is_imported
+    is_generated = path.startswith("<") or is_scratch or _SUBJECT.match(package)
     return not (is_generated or package in sys.stdlib_module_names or path.endswith(_GO_BETWEENS))
 
 

@@ -6,6 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from strategies import names
 from strategies.catalogue import catalogue
+from strategies.modes import with_gradients
 from strategies.render import source
 from strategies.signature import overloads
 
@@ -119,4 +120,6 @@ def test_a_core_operator_is_reached_under_its_public_name(core, name, programs_o
             model(*inputs)
         return core in dispatched.names
 
-    assert any(map(reaches, islice(programs_of(name), 1000)))
+    # Some kernels run only where a gradient is wanted.
+    drawn = (each for p in islice(programs_of(name), 1000) for each in (p, with_gradients(p)))
+    assert any(map(reaches, filter(None, drawn)))
