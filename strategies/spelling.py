@@ -99,7 +99,8 @@ class Template:
         # Without a tensor, or with text or a tuple as an operand, Python itself would compute.
         values = tuple(arguments.values())
         is_infix = self.name.startswith("{input} ")
-        if not any(refs(values)) or (is_infix and any(isinstance(v, str | tuple) for v in values)):
+        lacks_tensor = not self.name.startswith("torch.") and not any(refs(values))
+        if lacks_tensor or (is_infix and any(isinstance(v, str | tuple) for v in values)):
             return None
         return self.signatures[0] if accepts(self.signatures[0], arguments) else None
 
