@@ -66,7 +66,7 @@ class Shrinking:
             try:
                 self._file(program, shrinker)
             except Stopped:
-                self._pause(shrinker.best, shrinker.witness.verdict)
+                self._pause(shrinker)
                 raise
 
     def _file(self, program: Program, shrinker: Shrinker) -> None:
@@ -95,9 +95,9 @@ class Shrinking:
         witness = Witness(self._trials, self._steering, first, verdict, tries=1 + 4 * misses)
         shrinker = Shrinker(first, witness)
         try:
-            return shrinker if self._shrink(shrinker, verdict) else None
+            return shrinker if self._shrink(shrinker) else None
         except Stopped:
-            self._pause(shrinker.best, verdict)
+            self._pause(shrinker)
             raise
         finally:
             self._queue(witness.others.values())
@@ -114,19 +114,20 @@ class Shrinking:
                 return verdict, misses
         return verdict, _FIRST_TRIES
 
-    def _shrink(self, shrinker: Shrinker, verdict: Verdict) -> bool:
+    def _shrink(self, shrinker: Shrinker) -> bool:
         first, witness = shrinker.best, shrinker.witness
-        if not self._follow(shrinker.cut(), verdict):
+        if not self._follow(shrinker, shrinker.cut()):
             return False
-        if self._recurs(shrinker.best, verdict) or self._is_downstream(shrinker.best, witness):
+        cut = shrinker.best
+        if self._recurs(cut, witness.verdict) or self._is_downstream(cut, witness):
             return False
-        if not self._follow(shrinker.improvements(), verdict):
+        if not self._follow(shrinker, shrinker.improvements()):
             return False
         if shrinker.best is first or witness.shows(witness.alone(shrinker.best.program)):
             return True
         # It failed only for the company that it had in a pack.
         shrinker.best, witness.packs = first, False
-        return self._follow(shrinker.improvements(), verdict)
+        return self._follow(shrinker, shrinker.improvements())
 
     def _queue(self, others: Iterable[tuple[Program, Verdict]]) -> None:
         for other, verdict in islice(others, 3):
@@ -134,20 +135,21 @@ class Shrinking:
                 target = self._bench.target
                 self._result.suspects.append(suspect(other, verdict, target, self._steering))
 
-    def _follow(self, improvements: Iterable[Trace], verdict: Verdict) -> bool:
+    def _follow(self, shrinker: Shrinker, improvements: Iterable[Trace]) -> bool:
         """False if time ran out. That is checked only after a gain, so each turn makes one."""
         for best in improvements:
             self._watch(best.program)
             if self._runs >= MOST_RUNS:
                 break
             if time.monotonic() > self._deadline:
-                self._pause(best, verdict)
+                self._pause(shrinker)
                 return False
         return True
 
-    def _pause(self, best: Trace, verdict: Verdict) -> None:
+    def _pause(self, shrinker: Shrinker) -> None:
+        program, verdict = shrinker.best.program, shrinker.witness.verdict
         target = self._bench.target
-        self._result.unfinished = suspect(best.program, verdict, target, self._steering, self._runs)
+        self._result.unfinished = suspect(program, verdict, target, self._steering, self._runs)
 
     def _recurs(self, current: Trace, verdict: Verdict) -> bool:
         """Whether a known failure explains it. One that needs no argument may hide another."""
