@@ -1,5 +1,7 @@
 """`torch.export`, lowered to Core ATen and run by eager kernels."""
 
+import typing
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -42,18 +44,30 @@ def export_dynamic(
 
 
 @cache
-def spare_rescans() -> None:
-    """Each decomposition scans all of torch's operators once for each namespace: half its time.
+def hasten() -> None:
+    """Spare each decomposition the bookkeeping that is two thirds of its time on a small program.
 
-    The scan only loads operators that are not loaded yet, and our programs register none.
+    None of it bears on the graph. Reproducers run without this.
     """
+    from torch import _ops
     from torch._export import utils
+    from torch.export import exported_program
 
-    utils._materialize_cpp_cia_ops = cache(utils._materialize_cpp_cia_ops)
+    with suppress(AttributeError):  # another torch is only slower
+        # Both depend only on which operators exist, and our programs register none.
+        utils._materialize_cpp_cia_ops = cache(utils._materialize_cpp_cia_ops)
+        utils._check_valid_to_preserve = cache(utils._check_valid_to_preserve)
+        # It overrides hundreds of operators for each kind of device, and we export on the CPU.
+        for keys in (
+            exported_program._BACKEND_KEYS_TO_OVERRIDE,
+            exported_program._AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE,
+        ):
+            keys[:] = [key for key in keys if key.name.endswith(("CPU", "Meta"))]
+        vars(_ops)["Callable"] = typing.Callable  # caches the annotations of each override
 
 
 def backend() -> Backend:
-    spare_rescans()
+    hasten()
     return Backend(
         "export",
         run,

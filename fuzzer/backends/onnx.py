@@ -57,7 +57,7 @@ def run_reference(model: nn.Module, inputs: list[Tensor], optimize: bool) -> Any
 def backend() -> Backend:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     keep_registry()
-    export.spare_rescans()
+    export.hasten()
     return Backend(
         "onnx",
         run,

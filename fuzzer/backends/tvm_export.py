@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 
 from fuzzer.backend import Backend
-from fuzzer.backends.export import export_dynamic, spare_rescans
+from fuzzer.backends.export import export_dynamic, hasten
 from fuzzer.backends.tvm_capture import compact
 from fuzzer.backends.tvm_compiled import compiled, run_on_each
 
@@ -33,5 +33,5 @@ def run_dynamic(
 
 
 def backend(weights: Literal["embedded", "parameters"] = "embedded") -> Backend:
-    spare_rescans()
+    hasten()
     return compiled("export", weights, run, run_dynamic)
