@@ -100,10 +100,9 @@ class Bench:
         `first` is a fresh run already made. Only a failure that comes and goes takes all the runs.
         """
         verdicts = [first or self.judge(subject, fresh=True)]
-        enough = 2 if verdicts[0].kind is Kind.TIMEOUT else 3  # failures in a row
         while True:
             failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
-            if len(verdicts) >= runs or len(failures) == len(verdicts) == enough:
+            if len(verdicts) >= runs or len(failures) == len(verdicts) == 2:
                 return (failures or verdicts)[0], len(failures) / len(verdicts)
             verdicts.append(self.judge(subject, fresh=True))
 

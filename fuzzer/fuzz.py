@@ -9,14 +9,14 @@ from fuzzer.steering import Steering
 from fuzzer.supply import Supply
 from fuzzer.suspects import suspect
 from fuzzer.trials import HangError, Trials
-from fuzzer.trigger import is_wrong_result, symptom_of
+from fuzzer.trigger import symptom_of
 from fuzzer.verdict import Outcome, Verdict
 from strategies.catalogue import catalogue
 from strategies.coverage import ANY, Tally, add
 from strategies.excerpt import excerpt
 from strategies.pack import pack
 from strategies.program import Program
-from strategies.trace import Trace, traced
+from strategies.trace import Trace, trace, traced
 
 Judged = list[tuple[Trace, Verdict]]
 
@@ -47,14 +47,16 @@ class _Round:
         self._trials, self._steering, self._result, self._random = trials, steering, result, random
 
     def run(self, batch: list[Trace]) -> None:
+        judged: Judged = []
         try:
             judged = self._judge(batch)
             self._count(judged)
             judged = self._narrowed(judged)
         except HangError as hang:
             # Each further hang in this batch would cost a wait, so the rest of it is given up.
-            judged = [(each, hang.verdict) for each in batch if each.program is hang.program]
-            self._count(judged)
+            hung = [(trace(hang.program), hang.verdict)]
+            self._count([] if judged else hung)
+            judged += hung
         for program, verdict in self._trials.stranded:
             self._hand_on(program, verdict)
         for each, verdict in judged:
@@ -70,9 +72,10 @@ class _Round:
     def _judge(self, traces: list[Trace]) -> Judged:
         """One new wrong result is run alone too. If it passes there, the pack is not believed."""
         programs = [each.program for each in traces]
-        judged = list(zip(traces, self._trials.packed(programs), strict=True))
-        wrong = [(t, symptom_of(v)) for t, v in judged if is_wrong_result(symptom_of(v))]
-        new = [t for t, symptom in wrong if self._steering.explain(t, symptom) is None]
+        verdicts = self._trials.packed(programs, [*map(self._steering.risk, traces)])
+        judged = list(zip(traces, verdicts, strict=True))
+        wrong = [(each, verdict) for each, verdict in judged if verdict.is_wrong_result]
+        new = [each for each, verdict in wrong if self._explain(each, verdict) is None]
         if len(traces) == 1 or not new:
             return judged
         sample = self._random.choice(new).program
@@ -88,13 +91,14 @@ class _Round:
     def _narrowed(self, judged: Judged) -> Judged:
         """A longer program that did not pass gives way to its calls, if one of them is why."""
         settled, parts = [], {}
-        for i, (trace, verdict) in enumerate(judged):
-            calls = trace.program.calls
+        for i, (each, verdict) in enumerate(judged):
+            calls = each.program.calls
             innocent = verdict.outcome in (Outcome.PASS, Outcome.UNDEFINED)
-            if innocent or len(calls) < 2:
-                settled.append((trace, verdict))
+            is_known = not verdict.is_wrong_result and self._explain(each, verdict) is not None
+            if innocent or is_known or len(calls) < 2:
+                settled.append((each, verdict))
             else:
-                alone = (traced(excerpt(trace.program, {call.id})) for call in calls)
+                alone = (traced(excerpt(each.program, {call.id})) for call in calls)
                 parts[i] = [part for part in alone if part]
         verdicts = iter(self._judge([part for group in parts.values() for part in group]))
         for i, group in parts.items():
@@ -117,8 +121,11 @@ class _Round:
             add(self._result.coverage, learned)
             self._steering.learn(learned)
 
+    def _explain(self, trace: Trace, verdict: Verdict) -> int | None:
+        return self._steering.explain(trace, symptom_of(verdict))
+
     def _is_known(self, trace: Trace, verdict: Verdict) -> bool:
-        failure = self._steering.explain(trace, symptom_of(verdict))
+        failure = self._explain(trace, verdict)
         if failure is None:
             return False
         # A trigger that many passing calls meet is too wide, and may be hiding another bug.
@@ -137,4 +144,4 @@ class _Round:
 
 
 def _was_compared(verdict: Verdict) -> bool:
-    return verdict.outcome is Outcome.PASS or is_wrong_result(symptom_of(verdict))
+    return verdict.outcome is Outcome.PASS or verdict.is_wrong_result

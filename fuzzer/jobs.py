@@ -6,6 +6,7 @@ Cases and triggers cross as JSON text, which the service stores without reading.
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Coverage
@@ -91,6 +92,14 @@ class Probe:
     target: Target
 
 
+class Mode(StrEnum):
+    """How a drawn program is run."""
+
+    PLAIN = "plain"
+    BACKWARD = "backward"  # gradients are compared too
+    DYNAMIC = "dynamic"  # compiled once with symbolic sizes, and run at several
+
+
 @dataclass(frozen=True)
 class Fuzz:
     target: Target
@@ -99,6 +108,7 @@ class Fuzz:
     cases: int  # at most
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
+    modes: tuple[Mode, ...] = tuple(Mode)  # of these, those that the backend offers
     coverage: Coverage = field(default_factory=dict)
     known: tuple[Known, ...] = ()
 

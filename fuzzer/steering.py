@@ -1,20 +1,21 @@
 """Leans a campaign away from refusals and known failures, and toward what is untried."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from functools import cache
 from random import Random
 
 from fuzzer.jobs import Known
 from fuzzer.trigger import Trigger
 from strategies.catalogue import catalogue
-from strategies.coverage import ANY, Coverage, Tally, add
-from strategies.facts import Facts, whole_facts
+from strategies.coverage import ANY, DTYPE, Coverage, Tally, add
+from strategies.facts import KEYWORD, SPELLING, Facts, is_notable, whole_facts
 from strategies.trace import Trace
 
 RETRY = 0.03  # the least chance that anything gets, since a record of refusals may mislead
 _KNOWN = "failure "  # prefix of the fact that a call meets a known trigger
-_FAMILIAR = 3  # tries, after which a fact is no longer new
 _CHEAP = 0.005  # seconds for a call, below which drawing another costs more than it gains
+_MOST_CHOICE = 16
 _FIRST_CALLS = 30  # run singly, to learn what the backend is like
 _NONE = Tally()
 
@@ -25,7 +26,8 @@ class Steering:
     def __init__(self, coverage: Coverage, known: Iterable[Known], cost: float = 0) -> None:
         """`cost` is the backend's seconds for a call. The dearer it is, the more choosy we are."""
         self._coverage: Coverage = {}
-        self._least_interest = min(1, max(0.1, _CHEAP / max(cost, _CHEAP)))
+        self._choice = min(_MOST_CHOICE, 1 + cost / _CHEAP)
+        self._latest: deque[float] = deque(maxlen=100)
         self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
         self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)
         self._longer = []
@@ -62,10 +64,15 @@ class Steering:
         return {op: max(RETRY**2, self._chance_to_run(op, ANY) ** 4) for op in catalogue()}
 
     def curious(self, op: str, facts: Facts) -> float:
-        """The chance to keep a call that is to run alone: high if a fact of it is new."""
-        rarest = min(sum(self._tally(op, fact)) for fact in facts)
-        interest = max(self._least_interest, 1 / (1 + (rarest / _FAMILIAR) ** 2))
-        return interest * max(RETRY, self._promise(op, facts))
+        """The chance to keep a call that is to run alone: high if much of it is new.
+
+        By rank among the latest calls, which comes to keeping the best of every `_choice`.
+        """
+        promise = max(RETRY, self._promise(op, facts))
+        news = sum(_worth(fact) / (1 + _tries(self._tally(op, fact))) ** 2 for fact in facts)
+        self._latest.append(score := news * promise * (1 if catalogue()[op].common else 0.4))
+        rank = sum(other <= score for other in self._latest) / len(self._latest)
+        return float(rank ** (self._choice - 1) * promise**0.5)
 
     def cautious(self, op: str, facts: Facts) -> float:
         """The chance to keep a call among others, all of which it would take down with it."""
@@ -134,3 +141,16 @@ class Steering:
 
 def _compared(tally: Tally) -> int:
     return tally.passed + tally.failed
+
+
+def _tries(tally: Tally) -> float:
+    """A call that did not run may have stopped at another of its facts."""
+    return (sum(tally) + _compared(tally)) / 2
+
+
+@cache
+def _worth(fact: str) -> float:
+    """How often a bug hangs on a fact of this kind, roughly."""
+    if is_notable(fact) or fact == KEYWORD:
+        return 1
+    return 0.5 if fact.startswith((SPELLING, DTYPE)) else 0.1

@@ -1,4 +1,4 @@
-"""The programs of one fuzz job, in batches that suit one compile.
+"""The programs of one fuzz job, in batches that suit a few compiles.
 
 Batches take turns at two things. Single calls explore: they go for what is untried, and whatever
 spoils their pack is plain to see. Longer programs combine calls that are likely to run, so their
@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from itertools import islice
 from random import Random
 
-from fuzzer.backend import Traits
-from fuzzer.jobs import Fuzz
+from fuzzer.backend import Traits, UnavailableError
+from fuzzer.jobs import Fuzz, Mode
 from fuzzer.steering import Steering
-from fuzzer.trials import is_packable
 from strategies.facts import NO_INPUTS, RETURNS_INPUT, whole_facts
 from strategies.modes import with_dynamic_shapes, with_gradients
 from strategies.program import Program
@@ -22,15 +21,11 @@ from strategies.programs import Leaning, programs
 from strategies.sampling import stream
 from strategies.trace import Trace, traced
 
-Mode = Callable[[Program], Program | None]
-
 # Shares, by the least and the most calls.
 _SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
 _LONGER = {(2, 4): 0.85, (5, 10): 0.15}
-_FEWEST_CALLS, _MOST_CALLS = 16, 80  # in a full pack; between them, what a job has time for
-_MOST_RISK = 1.0  # programs in a pack that are expected to spoil it
+_FEWEST_CALLS, _MOST_CALLS = 16, 80  # in a batch; between them, what a job has time for
 _ALONE = 0.1  # the share of batches that are one program
-_MODE = 0.15  # the share of batches with gradients, and with dynamic shapes, where on offer
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
 
@@ -58,11 +53,16 @@ class Supply:
         self._longer = source(
             _LONGER, Leaning(steering.proven(), steering.cautious, traits.formats)
         )
-        self._modes: dict[Mode, float] = {
-            _plain: 1 - 2 * _MODE,
-            with_gradients: _MODE * traits.trains,
-            lambda program: with_dynamic_shapes(program, self._random): _MODE * dynamic,
+        # Like longer programs, these pay once plain calls have stopped failing.
+        special = max(0.1, steering.share_of_longer() / 3)
+        shares = {
+            Mode.PLAIN: 1,
+            Mode.BACKWARD: special * traits.trains,
+            Mode.DYNAMIC: special * dynamic,
         }
+        self._modes = {mode: shares[mode] for mode in job.modes if shares[mode]}
+        if not self._modes:
+            raise UnavailableError(f"It has no {' or '.join(job.modes)} mode.")
         self._seen: set[str] = set()
         self._seconds, self._cost = job.seconds, cost
 
@@ -73,7 +73,8 @@ class Supply:
             so_far = self._longer.seconds / spent if spent else self._random.random()
             source = self._longer if so_far < self._steering.share_of_longer() else self._single
             start = time.monotonic()
-            yield (batch := self._batch(self._programs(source), most))
+            (mode,) = self._random.choices(list(self._modes), list(self._modes.values()))
+            yield (batch := self._batch(self._programs(source, mode), most))
             source.seconds += (took := time.monotonic() - start)
             if len(batch) > 1:
                 self._cost = took / max(1, sum(len(trace.program.calls) for trace in batch))
@@ -83,36 +84,35 @@ class Supply:
             # A pack hides what is special about these, so they are the first to run alone.
             special = {NO_INPUTS, RETURNS_INPUT}
             return [max(islice(drawn, 8), key=lambda t: len(whole_facts(t.program) & special))]
-        affordable = 2 * self._seconds / self._cost if self._cost else 0
+        affordable = self._seconds / self._cost if self._cost else 0
         full = min(_MOST_CALLS, max(_FEWEST_CALLS, affordable))
-        batch, calls, risk = [], 0, 0.0
+        batch, calls = [], 0
         for trace in drawn:
             batch.append(trace)
             calls += len(trace.program.calls)
-            risk += self._steering.risk(trace) if is_packable(trace.program) else 0
-            if len(batch) >= most or calls >= full or risk >= _MOST_RISK:
+            if len(batch) >= most or calls >= full:
                 break
         return batch
 
-    def _programs(self, source: _Source) -> Iterator[Trace]:
-        (mode,) = self._random.choices(list(self._modes), list(self._modes.values()))
+    def _programs(self, source: _Source, mode: Mode) -> Iterator[Trace]:
         misses = 0
         while True:
             (drawn,) = self._random.choices(source.streams, source.shares)
-            program = mode(next(drawn))
+            program = self._in_mode(next(drawn), mode)
             trace = program and traced(program)
             if trace and (misses > _PATIENCE or self._is_welcome(trace)):
                 misses = 0
                 yield trace
             elif (misses := misses + 1) > _PATIENCE:
-                mode = _plain
+                mode = Mode.PLAIN
+
+    def _in_mode(self, program: Program, mode: Mode) -> Program | None:
+        if mode is Mode.DYNAMIC:
+            return with_dynamic_shapes(program, self._random)
+        return with_gradients(program) if mode is Mode.BACKWARD else program
 
     def _is_welcome(self, trace: Trace) -> bool:
         gist = repr((trace.program.leaves, trace.program.calls))  # all but the values
         is_new = gist not in self._seen
         self._seen.add(gist)
         return is_new and self._steering.admits(trace, self._random)
-
-
-def _plain(program: Program) -> Program:
-    return program

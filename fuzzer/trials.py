@@ -1,19 +1,36 @@
 """Verdicts on programs, in as few runs of the backend as packing allows."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import repeat
+from statistics import fmean
+
+import torch
 
 from fuzzer.bench import Bench
 from fuzzer.oracle.reference import PRECEDENCE
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
+from strategies.dtypes import name_of
 from strategies.facts import BACKWARD, DYNAMIC, whole_facts
 from strategies.pack import apart, pack
 from strategies.program import Program
 from strategies.render import names_of, source
 
 _MOST_ELEMENTS = 1 << 16  # in a program that shares a compile
+_MOST_RISK = 0.6  # programs in a pack that are expected to spoil it
+_BY_CHANCE = 0.03  # that a program is to blame although nothing points to it
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    program: Program
+    risk: float
+
+
+Verdicts = dict[_Member, Verdict]
 
 
 class HangError(Exception):
@@ -42,47 +59,45 @@ class Trials:
             raise HangError(program, self._alone[text])
         return self._alone[text]
 
-    def packed(self, programs: Sequence[Program]) -> list[Verdict]:
-        """A verdict for each. One that comes from a pack may not hold of the program alone."""
-        groups: dict[object, list[int]] = {}
-        for i, program in enumerate(programs):
-            groups.setdefault(modes_of(program) if is_packable(program) else i, []).append(i)
-        verdicts: dict[int, Verdict] = {}
-        for group in groups.values():
-            verdicts.update(zip(group, self._bisected([programs[i] for i in group]), strict=True))
-        return [verdicts[i] for i in range(len(programs))]
+    def packed(self, programs: Sequence[Program], risks: Sequence[float] = ()) -> list[Verdict]:
+        """A verdict for each. One that comes from a pack may not hold of the program alone.
 
-    def _bisected(self, members: list[Program]) -> list[Verdict]:
+        `risks` says how likely each is to spoil a pack. The safe ones then keep to themselves.
+        """
+        members = list(map(_Member, programs, risks or repeat(0.0)))
+        verdicts: dict[_Member, Verdict] = {}
+        for group in _packs(members):
+            verdicts |= self._bisected(group)
+        return [verdicts[member] for member in members]
+
+    def _bisected(self, members: list[_Member]) -> Verdicts:
+        programs = [member.program for member in members]
         if len(members) == 1:
-            return [self.alone(members[0])]
-        whole = pack(members)
+            return {members[0]: self.alone(programs[0])}
+        whole = pack(programs)
         verdict = self.bench.judge(
             Subject(source(whole)), timeout=self.bench.patience, quick=self._quick
         )
         if verdict.outcome is Outcome.PASS:
-            return [verdict] * len(members)
+            return dict.fromkeys(members, verdict)
         if verdict.differences and verdict.kind is not Kind.STRUCTURE:
-            return list(_shares(verdict, members, whole))
+            return dict(zip(members, _shares(verdict, programs, whole), strict=True))
         found = self._split(members, verdict)
-        is_stranded = all(part.outcome is Outcome.PASS for part in found)
+        is_stranded = all(part.outcome is Outcome.PASS for part in found.values())
         if is_stranded and verdict.kind in (Kind.ERROR, Kind.CRASH) and not self.stranded:
             self.stranded.append((whole, verdict))
         return found
 
-    def _split(self, members: list[Program], spoiled: Verdict) -> list[Verdict]:
+    def _split(self, members: list[_Member], spoiled: Verdict) -> Verdicts:
         """Verdicts on members that are known to spoil a pack together."""
-        likely, rest = _parts(members, spoiled)
-        found = dict(zip(rest, self._bisected([members[i] for i in rest]), strict=True))
-        remaining = [members[i] for i in likely]
+        likely = _likely(members, spoiled)
+        found = self._bisected([member for member in members if member not in likely])
         if any(verdict.site == spoiled.site for verdict in found.values()):
-            verdicts = self._bisected(remaining)
-        elif len(remaining) > 1:
-            verdicts = self._split(remaining, spoiled)  # the cause is here, so that run is spared
-        else:
-            is_refused = spoiled.outcome is Outcome.UNSUPPORTED
-            verdicts = [spoiled if is_refused else self.alone(remaining[0])]
-        found.update(zip(likely, verdicts, strict=True))
-        return [found[i] for i in range(len(members))]
+            return found | self._bisected(likely)
+        if len(likely) > 1:
+            return found | self._split(likely, spoiled)  # the cause is here, so a run is spared
+        is_refused = spoiled.outcome is Outcome.UNSUPPORTED
+        return found | {likely[0]: spoiled if is_refused else self.alone(likely[0].program)}
 
 
 def modes_of(program: Program) -> frozenset[str]:
@@ -94,24 +109,36 @@ def is_packable(program: Program) -> bool:
     return small and bool(program.calls) and not program.tupled
 
 
-def _parts(members: list[Program], verdict: Verdict) -> tuple[list[int], list[int]]:
-    """The members whose operators the error names, and the rest; or else two halves."""
-    words = set(
-        re.findall(
-            r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*", f"{verdict.site} {verdict.explanation}".lower()
-        )
-    )
-    everyone = range(len(members))
-    named = [i for i in everyone if not words.isdisjoint(_words(members[i]))]
-    if not 0 < len(named) <= len(members) // 2:
-        named = list(everyone[: len(members) // 2])
-    return named, [i for i in everyone if i not in named]
+def _packs(members: list[_Member]) -> Iterator[list[_Member]]:
+    filling: dict[object, list[_Member]] = defaultdict(list)
+    for member in sorted(members, key=lambda member: member.risk):
+        kind = modes_of(member.program) if is_packable(member.program) else member
+        if filling[kind] and sum(each.risk for each in (*filling[kind], member)) > _MOST_RISK:
+            yield filling.pop(kind)
+        filling[kind].append(member)
+    yield from filling.values()
+
+
+def _likely(members: list[_Member], spoiled: Verdict) -> list[_Member]:
+    """Those that stand out, by their risk and by what the error names; or else one half."""
+    text = f"{spoiled.site} {spoiled.explanation}".lower()
+    said = set(re.findall(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*", text))
+    named = {member: said.intersection(_words(member.program)) for member in members}
+    sharers = Counter(word for words in named.values() for word in words)
+    odds = {
+        member: (_BY_CHANCE + member.risk) * (_BY_CHANCE + sum(sharers[w] ** -2 for w in words))
+        for member, words in named.items()
+    }
+    usual = fmean(odds.values())
+    standing_out = [member for member in members if odds[member] > 1.5 * usual]
+    return standing_out or sorted(members, key=odds.__getitem__)[(len(members) + 1) // 2 :]
 
 
 def _words(program: Program) -> Iterator[str]:
     for call in program.calls:
         yield call.op
         yield call.spelling.rpartition(".")[2].lower().removesuffix("_")
+    yield from (name_of(leaf.dtype) for leaf in program.leaves if leaf.dtype != torch.float32)
 
 
 def _shares(verdict: Verdict, members: list[Program], whole: Program) -> Iterator[Verdict]:

@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache, reduce
 
 from fuzzer.verdict import Kind, Verdict
 from strategies.catalogue import catalogue
 from strategies.coverage import DTYPE
-from strategies.facts import IN_PLACE, NAMED, SPELLING, Facts, is_about_argument, whole_facts
+from strategies.facts import IN_PLACE, NAMED, OUT, SPELLING, Facts, is_about_argument, whole_facts
 from strategies.program import Call
 from strategies.trace import Trace
 
@@ -21,6 +22,20 @@ ANY_WRITE = "any write"
 
 # A site in native code, or one that holds the stem of a message, is particular to one check.
 _SAYS_WHY = re.compile(r" at \S*(\.(h|cc|cpp):|: )")
+# Operators that a backend handles with one piece of code: the 1-, 2- and 3-dimensional forms of
+# one, and mirror images. Each pattern gives way to the name that stands for them all.
+_TWINS = {
+    r"[123]d$": "",
+    r"min(?!max)(?<!softmin)": "max",
+    r"(?<![a-z])ones": "zeros",
+    r"^triu": "tril",
+    r"^std": "var",
+    r"^any$": "all",
+    r"^(bmm|mm)$": "matmul",
+    r"^(ne|lt|le|gt|ge)$": "eq",
+    r"_x?or$": "_and",
+    r"_right_": "_left_",
+}
 
 
 def symptom_of(verdict: Verdict) -> str:
@@ -72,8 +87,14 @@ class Need:
 
     @property
     def stem(self) -> str:
-        """The 1-, 2- and 3-dimensional forms of an operator share their code."""
-        return re.sub(r"[123]d$", "", self.op)
+        return _stem(self.op)
+
+
+@cache
+def _stem(op: str) -> str:
+    if op not in catalogue():
+        return op
+    return reduce(lambda name, twins: re.sub(*twins, name), _TWINS.items(), op)
 
 
 @dataclass(frozen=True)
@@ -154,21 +175,28 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
     """One line may raise for many reasons, so the calls must have something in common too."""
     pairs = [(x, y) for x in a.needs for y in b.needs if _intersect(x.dtypes, y.dtypes)]
     if a.symptom != b.symptom:
-        # Converters that read keywords as positions each raise in a frame of their own.
+        # Converters that misread their arguments each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
-        return same_type and any(NAMED in x.facts and NAMED in y.facts for x, y in pairs)
+        return same_type and any({NAMED, OUT} & {*x.facts} & {*y.facts} for x, y in pairs)
+    if any(x.stem == y.stem and x.key and _names(x.key) == _names(y.key) for x, y in pairs):
+        return True
     if _SAYS_WHY.search(a.symptom):
         is_function = not a.symptom.partition(" at ")[2].partition(": ")[2]
         return any(
             x.family == y.family
             or set(x.key) & set(y.key)
-            or (is_function and x.dtypes and y.dtypes and x.key == y.key)
+            or (x.dtypes and y.dtypes and x.key == y.key and (is_function or x.dtypes == y.dtypes))
             for x, y in pairs
         )
     return any(
         x.key == y.key and (x.stem == y.stem or x.key or (x.dtypes and x.family == y.family))
         for x, y in pairs
     )
+
+
+def _names(key: Sequence[str]) -> set[str]:
+    """The facts, less the values of arguments."""
+    return {fact.partition("=")[0] for fact in key}
 
 
 def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:

@@ -72,3 +72,7 @@ class Verdict:
     site: str = ""
     # The traceback, and the end of the backend's output.
     log: str = ""
+
+    @property
+    def is_wrong_result(self) -> bool:
+        return self.kind is not None and self.kind.is_wrong_result

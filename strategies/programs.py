@@ -27,6 +27,8 @@ _MOODS = {
     Mood("tiny"): 4,
     Mood(empty=True): 2,
 }
+# One call has no later ones for its odd values to drown, so it can be bolder.
+_MOODS_OF_ONE = _MOODS | {Mood(): 40}
 _LARGE_SHARE = 1 / 256  # of programs with one call
 _STYLES: dict[Style, float] = {styles.graph: 4, styles.motif: 4, styles.views_and_writes: 2}
 
@@ -66,7 +68,7 @@ def _programs(
     draw = Draw(source, dtypes, leaning.formats)
     nodes = draw.integer(least, most)
     large = nodes == 1 and draw.chance(_LARGE_SHARE)
-    draw.mood = Mood(large=True) if large else draw.weighted(_MOODS)
+    draw.mood = Mood(large=True) if large else draw.weighted(_MOODS_OF_ONE if most == 1 else _MOODS)
     builder = Builder(draw, leaning.welcome)
     styles.fill(builder, menu, _styles(draw, nodes), nodes)
     assume(len(builder.calls) >= least)

@@ -52,6 +52,7 @@ def complexity(trace: Trace) -> tuple[float, ...]:
         len(whole_facts(program) - {NO_INPUTS, RETURNS_INPUT}),
         sum(map(is_notable, facts)),
         len(program.outputs),
+        RETURNS_INPUT in whole_facts(program),
         sum(ALL.index(leaf.dtype) for leaf in program.leaves),
         sum(list(catalogue()[call.op].spellings).index(call.spelling) for call in program.calls),
         len(program.leaves),

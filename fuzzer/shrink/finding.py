@@ -9,7 +9,7 @@ from fuzzer.case import Case
 from fuzzer.jobs import Finding
 from fuzzer.subject import Subject
 from fuzzer.title import needs, title
-from fuzzer.trigger import Trigger, is_wrong_result, symptom_of
+from fuzzer.trigger import Trigger
 from fuzzer.verdict import Kind, Verdict
 from strategies.dtypes import name_of
 from strategies.program import Program
@@ -23,7 +23,7 @@ def finding(
     subject, profile = Subject(source(program)), bench.profile
     heading = title(trigger, verdict)
     target = replace(bench.target, backend=profile.blames)
-    returns = is_wrong_result(symptom_of(verdict))
+    returns = verdict.is_wrong_result
     # The profiler would show only how a translator traces, and none of the kernels that it makes.
     runs_in_torch = bench.traits.writes_back or registry.is_users(target.backend)
     # Wrong values say the most, and an error the least.

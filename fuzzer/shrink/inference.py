@@ -1,6 +1,7 @@
 """Varies a shrunk program to learn which of its traits the failure needs."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -18,12 +19,14 @@ from strategies.coverage import DTYPE
 from strategies.dtypes import ALL, BY_NAME, name_of
 from strategies.facts import Facts, is_about_argument, is_about_number, is_notable, whole_facts
 from strategies.program import Argument, Call, Leaf, Program, Ref
+from strategies.spelling import Module
 from strategies.trace import Trace
 
 Question = tuple[int, str, str]  # a call, what is varied, and to what
 Answers = dict[str, dict[str, bool]]  # of one call: whether it still fails, by what and to what
 
 _MOST_CALLS = 4  # a longer program has a trigger of its plain facts
+_UNLIKE_FIRST = tuple(dict.fromkeys((torch.float32, torch.int64, torch.float16, *ALL)))
 _OF_A_HANG = {("dtype", "float32"), ("dtype", "int64"), ("fact", facts.KEYWORD)}
 
 # Unrelated members of each class. The failure belongs to the class if it stays with all of them.
@@ -46,32 +49,53 @@ _STAND_INS: Mapping[str, Mapping[str, Mapping[str, Argument]]] = {
 
 def infer(trace: Trace, witness: Witness) -> Trigger:
     program = trace.program
-    variants = {
-        question: variant
-        for call in (program.calls if len(program.calls) <= _MOST_CALLS else ())
-        for question, change in _questions(call, trace)
-        if not witness.hangs or question[1:] in _OF_A_HANG
-        if (variant := change(program)) and witness.is_fair(variant)
-    }
-    answers: dict[int, Answers] = {call.id: {} for call in program.calls}
-    verdicts = witness.verdicts(list(variants.values()), trace)
-    for (id, what, to), verdict in zip(variants, verdicts, strict=True):
-        # A refusal, or another failure, says nothing of this one.
-        if witness.shows(verdict) or verdict.outcome is Outcome.PASS:
-            answers[id].setdefault(what, {})[to] = witness.shows(verdict)
+    answers: dict[int, Answers] = {call.id: defaultdict(dict) for call in program.calls}
+
+    def ask(variants: dict[Question, Trace]) -> None:
+        verdicts = witness.verdicts(list(variants.values()), trace, likely=True)
+        for (id, what, to), verdict in zip(variants, verdicts, strict=True):
+            # A refusal, or another failure, says nothing of this one.
+            if witness.shows(verdict) or verdict.outcome is Outcome.PASS:
+                answers[id][what][to] = witness.shows(verdict)
+
+    first, rest = _variants(trace, witness)
+    ask(first)
+    ask({(id, what, to): v for (id, what, to), v in rest.items() if _is_open(what, answers[id])})
     needs = tuple(_need(call, trace, answers[call.id]) for call in program.calls)
     # These two come with some calls by necessity, and then the calls are what is needed.
     implied = {facts.NO_INPUTS, facts.RETURNS_INPUT} if needs else set()
     return Trigger(witness.symptom, needs, tuple(sorted(whole_facts(program) - implied)))
 
 
+def _variants(trace: Trace, witness: Witness) -> tuple[dict[Question, Trace], ...]:
+    """The few that mostly settle each matter, and the rest."""
+    first: dict[Question, Trace] = {}
+    rest: dict[Question, Trace] = {}
+    calls = trace.program.calls
+    for call in calls if len(calls) <= _MOST_CALLS else ():
+        for question, change in _questions(call, trace):
+            if witness.hangs and question[1:] not in _OF_A_HANG:
+                continue
+            if (variant := change(trace.program)) and witness.is_fair(variant):
+                what, asked = question[1], sum(other[:2] == question[:2] for other in first)
+                is_first = what == "fact" or asked < (1 if what in _STAND_INS else 2)
+                (first if is_first else rest)[question] = variant
+    return first, rest
+
+
+def _is_open(what: str, answers: Answers) -> bool:
+    """One stand-in that passes rules out its class. Two unlike variants that fail stand for all."""
+    fails = list(answers[what].values())
+    return all(fails) if what in _STAND_INS else fails != [True, True]
+
+
 def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
     held, operator = trace.facts[call.id], catalogue()[call.op]
-    for spelling in operator.spellings.values():
+    for spelling in sorted(operator.spellings.values(), key=lambda s: not isinstance(s, Module)):
         if spelling.name != call.spelling and spelling.writes == (facts.IN_PLACE in held):
             yield (call.id, "spelling", spelling.name), edit(respelled, call.id, spelling.name)
     if (dtype := _dtype(held)) and any(leaf.dtype == dtype for leaf in trace.program.leaves):
-        for other in (other for other in ALL if other != dtype):
+        for other in (other for other in _UNLIKE_FIRST if other != dtype):
             yield (call.id, "dtype", name_of(other)), edit(cast, dtype, other)
     if facts.KEYWORD in held:
         yield (call.id, "fact", facts.KEYWORD), edit(passing, call.id, 99)
@@ -102,16 +126,16 @@ def _classes(call: Call, trace: Trace) -> Iterator[str]:
 
 
 def _need(call: Call, trace: Trace, answers: Answers) -> Need:
-    held, varied = trace.facts[call.id], answers.get("fact", {})
+    held, varied = trace.facts[call.id], answers["fact"]
     kept = {fact for fact in held if not fact.startswith((facts.SPELLING, DTYPE))}
     # These stay only where the call passed without them.
     doubtful = (f for f in kept if f.startswith((facts.KEYWORD, facts.RANK)) or is_about_number(f))
     kept -= {fact for fact in doubtful if varied.get(fact, True)}
     if any(leaf.role != "input" for leaf in trace.program.leaves) and call.spelling[:3] == "nn.":
         kept.discard(facts.WEIGHT)
-    dtypes = _failing(answers.get("dtype", {}), name_of(_dtype(held) or torch.float32))
+    dtypes = _failing(answers["dtype"], name_of(_dtype(held) or torch.float32))
     for group in _STAND_INS:
-        stand_ins = answers.get(group, {})
+        stand_ins = answers[group]
         if len(stand_ins) >= 2 and all(stand_ins.values()):
             general = {f for f in kept if not is_about_argument(f) or group == ANY_BINARY}
             general -= {facts.KEYWORD}
@@ -124,7 +148,7 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
         key = {fact for fact in key if not is_about_argument(fact)} - {facts.NAMED} | {
             facts.KEYWORD
         }
-    spellings = _failing(answers.get("spelling", {}), call.spelling)
+    spellings = _failing(answers["spelling"], call.spelling)
     return Need(call.op, _sorted(kept), _sorted(key), spellings, dtypes)
 
 

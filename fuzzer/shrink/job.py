@@ -18,7 +18,7 @@ from fuzzer.steering import Steering
 from fuzzer.subject import Subject
 from fuzzer.suspects import suspect
 from fuzzer.trials import Trials, modes_of
-from fuzzer.trigger import is_wrong_result, same_cause, symptom_of
+from fuzzer.trigger import same_cause, symptom_of
 from fuzzer.verdict import Outcome, Verdict
 from strategies.facts import is_about_argument, is_notable
 from strategies.lowering import pieces
@@ -119,7 +119,9 @@ class Shrinking:
         if not self._follow(shrinker, shrinker.cut()):
             return False
         cut = shrinker.best
-        if self._recurs(cut, witness.verdict) or self._is_downstream(cut, witness):
+        if cut is not first and self._recurs(cut, witness.verdict):
+            return False
+        if self._is_downstream(cut, witness):
             return False
         if not self._follow(shrinker, shrinker.improvements()):
             return False
@@ -161,7 +163,7 @@ class Shrinking:
         )
         for failure, trigger in self._steering.known:
             is_specific = any(need.key for need in trigger.needs) or not has_arguments
-            is_sure = is_specific or not is_wrong_result(symptom)
+            is_sure = is_specific or not verdict.is_wrong_result
             if is_sure and trigger.explains(current, symptom):
                 self._result.recurred[failure] += 1
                 return True
@@ -171,8 +173,8 @@ class Shrinking:
         """Whether a part of it has a wrong result already, of which this failure is the echo."""
         calls = {call.id for call in best.program.calls}
         return any(
-            is_wrong_result(symptom) and {call.id for call in other.calls} < calls
-            for symptom, (other, _) in witness.others.items()
+            verdict.is_wrong_result and {call.id for call in other.calls} < calls
+            for other, verdict in witness.others.values()
         )
 
     def _inner_cause(self, best: Trace, witness: Witness) -> Trace | None:

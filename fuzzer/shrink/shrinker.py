@@ -41,7 +41,8 @@ class Shrinker:
                 yield from self._exhaust(passes)
             if self.best is before:
                 return
-            self._rejected.clear()
+            if len(self.best.program.calls) > 1:  # one call's edits may have freed another's
+                self._rejected.clear()
 
     def cut(self) -> Iterator[Trace]:
         return self._exhaust(_STAGES[0])
@@ -49,16 +50,17 @@ class Shrinker:
     def _exhaust(self, passes: tuple[Pass, ...]) -> Iterator[Trace]:
         # A wrong result is told apart within a pack, whereas an error spoils it. Either way
         # the first candidates are the likeliest, and packs grow for as long as they pass.
-        width = least = 4 if self.witness.shows_in_packs else 1
+        misses = 0
         combined: list[Trace] = []
         candidates = self._candidates(passes)
         while candidates:
             most = max(1, _PACKED_CALLS // max(1, len(self.best.program.calls)))
+            width = 4 * 3**misses if self.witness.shows_in_packs else 4 ** max(0, misses - 1)
             batch = candidates[: min(width, most)]
             failing = self.witness.failing([*combined, *(trace for _, trace in batch)], self.best)
             good = [(edit, trace) for edit, trace in batch if trace in failing]
             self._rejected |= {edit for edit, _ in batch} - {edit for edit, _ in good}
-            width, combined = least if failing else 3 * width, []
+            misses, combined = 0 if failing else misses + 1, []
             if not failing:
                 del candidates[: len(batch)]
                 continue

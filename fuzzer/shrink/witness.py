@@ -7,7 +7,7 @@ import torch
 
 from fuzzer.steering import Steering
 from fuzzer.trials import Trials
-from fuzzer.trigger import is_wrong_result, symptom_of
+from fuzzer.trigger import symptom_of
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.program import Call, Leaf, Program, Ref
 from strategies.render import source
@@ -30,7 +30,7 @@ class Witness:
 
     @property
     def shows_in_packs(self) -> bool:
-        return self.packs and is_wrong_result(self.symptom) and self.symptom != Kind.STRUCTURE
+        return self.packs and self.verdict.is_wrong_result and self.symptom != Kind.STRUCTURE
 
     def is_fair(self, trace: Trace) -> bool:
         """False where a known bug, which the first program was free of, would pass for this one."""
@@ -50,10 +50,15 @@ class Witness:
                 self.others.setdefault(symptom_of(verdict), (trace.program, verdict))
         return failing
 
-    def verdicts(self, traces: Sequence[Trace], control: Trace) -> list[Verdict]:
-        """Packs prove nothing unless `control` fails in one, and an innocent beside it passes."""
+    def verdicts(
+        self, traces: Sequence[Trace], control: Trace, *, likely: bool = False
+    ) -> list[Verdict]:
+        """Packs prove nothing unless `control` fails in one, and an innocent beside it passes.
+
+        Where the programs are `likely` to fail, an error would only spoil each pack.
+        """
         programs = [trace.program for trace in traces]
-        if self.packs and len(programs) > 1:
+        if self.packs and len(programs) > 1 and (self.shows_in_packs or not likely):
             if not self.shows_in_packs or self._packs_are_proven:
                 return self._trials.packed(programs)
             controls = control.program, _innocent(control.program)

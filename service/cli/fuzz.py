@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from fuzzer.jobs import Target
+from fuzzer.jobs import Mode, Target
 from service.cli.options import DEFAULT_DB, Db, Json, err, print_json
 from service.cli.target import (
     Atol,
@@ -38,6 +38,10 @@ Ops = Annotated[
     list[str] | None, Option(metavar="A,B", help="Only these operators of `dissent ops`.")
 ]
 Dtypes = Annotated[list[str] | None, Option(metavar="A,B", help="Only these dtypes.")]
+Modes = Annotated[
+    list[Mode] | None,
+    Option("--mode", case_sensitive=False, help="Only this mode. By default, all on offer."),
+]
 Workers = Annotated[
     int | None,
     Option(min=1, metavar="N", help="By default, as many as there are cores and memory for."),
@@ -58,6 +62,7 @@ def fuzz(
     cases: Cases = None,
     ops: Ops = None,
     dtypes: Dtypes = None,
+    modes: Modes = None,
     workers: Workers = None,
     seed: Seed = None,
     timeout: Timeout = Target.timeout,
@@ -106,6 +111,7 @@ def fuzz(
             seconds or math.inf,
             cases,
             *chosen,
+            modes=tuple(modes or Mode),
             named=bool(names),
             started=started,
         )

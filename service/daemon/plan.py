@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from fuzzer.jobs import Target
+from fuzzer.jobs import Mode, Target
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Plan:
     cases: int | None = None
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
+    modes: tuple[Mode, ...] = tuple(Mode)
     # Backends that the user named all get a turn, however short. Defaults may go without.
     named: bool = True
     started: float = field(default_factory=time.monotonic)

@@ -117,6 +117,7 @@ class Shift:
             cases=promised or sys.maxsize,
             ops=desk.plan.ops,
             dtypes=desk.plan.dtypes,
+            modes=desk.plan.modes,
             coverage=desk.steering.snapshot((self.backend, self.profile.version)),
             known=self._known(),
         )

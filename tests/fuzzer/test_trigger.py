@@ -25,6 +25,9 @@ RAISED = "error: KeyError at a.py:convert"
         (one("div", dtypes=("int32", "int64")), one("div", dtypes=("int64",))),
         (one("add", "mixed dtypes", symptom=RAISED), one("cat", "mixed dtypes", symptom=RAISED)),
         (one(ANY_OPERATOR, "0-d"), one("sin", "0-d")),
+        (one("argmax", ".keepdim=True"), one("argmin", ".keepdim=True")),
+        (one("new_ones", ".dtype=…"), one("new_zeros", ".dtype=…")),
+        (one("put", ".mode='a'", symptom=RAISED), one("put", ".mode='b'", symptom=RAISED)),
         (one("eq", "in place", symptom="dtype"), one("lt", "in place", symptom="dtype")),
         (one("selu", "in place"), one("hardsigmoid", "in place")),
         (one("add", dtypes=("uint8",)), one("sub", dtypes=("uint8",))),
@@ -41,6 +44,8 @@ def test_one_bug(a, b):
     [
         (one("avg_pool2d", ".ceil_mode=True"), one("avg_pool2d", ".divisor_override=…")),
         (one("var"), one("var", ".correction=…")),
+        (one("softmin"), one("softmax")),
+        (one("pad", ".mode='reflect'"), one("pad", ".mode='circular'")),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),
         (one("div", dtypes=("int64",)), one("div", dtypes=("float16",))),
         (one("div"), one("div", symptom="crash: SIGFPE")),
