@@ -83,7 +83,7 @@ class Steering:
         tally = self._everywhere[ANY]
         if sum(tally) < _FIRST_CALLS:
             return 0
-        return min(0.7, max(0.2, 0.8 - 6 * (tally.failed + tally.raised) / sum(tally)))
+        return min(0.7, max(0.12, 0.8 - 6 * (tally.failed + tally.raised) / sum(tally)))
 
     def admits(self, trace: Trace, random: Random) -> bool:
         """Known triggers of several calls show only once the program is whole."""

@@ -25,6 +25,7 @@ from strategies.trace import Trace, traced
 _SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
 _LONGER = {(2, 4): 0.85, (5, 10): 0.15}
 _FEWEST_CALLS, _MOST_CALLS = 16, 80  # in a batch; between them, what a job has time for
+_DEARER = 4  # is a call with gradients or dynamic shapes
 _ALONE = 0.1  # the share of batches that are one program
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
@@ -54,7 +55,7 @@ class Supply:
             _LONGER, Leaning(steering.proven(), steering.cautious, traits.formats)
         )
         # Like longer programs, these pay once plain calls have stopped failing.
-        special = max(0.1, steering.share_of_longer() / 3)
+        special = max(0.04, steering.share_of_longer() / 3)
         shares = {
             Mode.PLAIN: 1,
             Mode.BACKWARD: special * traits.trains,
@@ -74,17 +75,18 @@ class Supply:
             source = self._longer if so_far < self._steering.share_of_longer() else self._single
             start = time.monotonic()
             (mode,) = self._random.choices(list(self._modes), list(self._modes.values()))
-            yield (batch := self._batch(self._programs(source, mode), most))
+            yield (batch := self._batch(self._programs(source, mode), most, mode))
             source.seconds += (took := time.monotonic() - start)
             if len(batch) > 1:
                 self._cost = took / max(1, sum(len(trace.program.calls) for trace in batch))
 
-    def _batch(self, drawn: Iterator[Trace], most: int) -> list[Trace]:
+    def _batch(self, drawn: Iterator[Trace], most: int, mode: Mode) -> list[Trace]:
         if self._random.random() < _ALONE:
             # A pack hides what is special about these, so they are the first to run alone.
             special = {NO_INPUTS, RETURNS_INPUT}
             return [max(islice(drawn, 8), key=lambda t: len(whole_facts(t.program) & special))]
         affordable = self._seconds / self._cost if self._cost else 0
+        affordable /= 1 if mode is Mode.PLAIN else _DEARER
         full = min(_MOST_CALLS, max(_FEWEST_CALLS, affordable))
         batch, calls = [], 0
         for trace in drawn:

@@ -8,7 +8,7 @@ from fuzzer.trigger import ANY_WRITE, Need, Trigger
 from fuzzer.verdict import Kind, Verdict
 from strategies import facts
 from strategies.dtypes import BY_NAME, EXACT, INTEGERS, name_of
-from strategies.facts import is_about_argument, is_about_number
+from strategies.facts import argument_of, is_about_argument, is_about_number
 
 _WRONG = {
     Kind.VALUE: "wrong values",
@@ -81,7 +81,7 @@ def _is_telling(fact: str) -> bool:
 def _arguments(held: Iterable[str]) -> list[str]:
     """Less `dim=…` where `dim<0` says more."""
     said = [fact[1:] for fact in held if is_about_argument(fact)]
-    names = Counter(re.split(r"\W", text)[0] for text in said)
+    names = Counter(argument_of(f".{text}") for text in said)
     return [text for text in said if not (text.endswith("=…") and names[text[:-2]] > 1)]
 
 

@@ -10,7 +10,16 @@ from functools import cache, reduce
 from fuzzer.verdict import Kind, Verdict
 from strategies.catalogue import catalogue
 from strategies.coverage import DTYPE
-from strategies.facts import IN_PLACE, NAMED, OUT, SPELLING, Facts, is_about_argument, whole_facts
+from strategies.facts import (
+    IN_PLACE,
+    NAMED,
+    OUT,
+    SPELLING,
+    Facts,
+    argument_of,
+    is_about_argument,
+    whole_facts,
+)
 from strategies.program import Call
 from strategies.trace import Trace
 
@@ -29,7 +38,7 @@ _TWINS = {
     r"min(?!max)(?<!softmin)": "max",
     r"(?<![a-z])ones": "zeros",
     r"^triu": "tril",
-    r"^std": "var",
+    r"^(std|var)(_mean)?$": "var",
     r"^any$": "all",
     r"^(bmm|mm)$": "matmul",
     r"^(ne|lt|le|gt|ge)$": "eq",
@@ -71,6 +80,11 @@ class Need:
             and (not self.spellings or any(SPELLING + s in facts for s in self.spellings))
             and (not self.dtypes or any(DTYPE + dtype in facts for dtype in self.dtypes))
         )
+
+    def includes(self, other: "Need") -> bool:
+        """Whether this is a class of operators that the other belongs to."""
+        is_one = other.op in catalogue()
+        return self.op == ANY_OPERATOR or (is_one and self._covers(other.op, Facts(other.facts)))
 
     def _covers(self, op: str, facts: Facts) -> bool:
         if self.op == ANY_VIEW:
@@ -157,7 +171,7 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
     if a.symptom == b.symptom:
-        unlike = [(x, y) for x, y in pairs if not (_overlap(x, y) and _is_nested(x.key, y.key))]
+        unlike = [(x, y) for x, y in pairs if not _may_be_one(x, y)]
         if len(unlike) != 1:
             return not unlike
         # In a fusion, one call's peculiar need says more than which operator is beside it.
@@ -167,8 +181,8 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
     deaths = (Kind.CRASH, Kind.TIMEOUT)
     if a.symptom.startswith(deaths) or b.symptom.startswith(deaths):
         return False
-    alike = all(_overlap(x, y) and x.key == y.key for x, y in pairs)
-    return alike and any(x.key or x.dtypes == y.dtypes for x, y in pairs)
+    alike = all(_overlap(x, y) and _need_the_same(x, y) for x, y in pairs)
+    return alike and any(x.key or y.key or x.dtypes == y.dtypes for x, y in pairs)
 
 
 def _raised_alike(a: Trigger, b: Trigger) -> bool:
@@ -189,18 +203,29 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
             for x, y in pairs
         )
     return any(
-        x.key == y.key and (x.stem == y.stem or x.key or (x.dtypes and x.family == y.family))
+        x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family)
         for x, y in pairs
     )
 
 
 def _names(key: Sequence[str]) -> set[str]:
     """The facts, less the values of arguments."""
-    return {fact.partition("=")[0] for fact in key}
+    return {argument_of(fact) if is_about_argument(fact) else fact for fact in key}
+
+
+def _may_be_one(a: Need, b: Need) -> bool:
+    return _overlap(a, b) and (_is_nested(a.key, b.key) or _need_the_same(a, b))
+
+
+def _need_the_same(a: Need, b: Need) -> bool:
+    """What tells either apart holds of the other too."""
+    return {*a.key} <= {*b.facts} and {*b.key} <= {*a.facts}
 
 
 def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
     """A family has one piece of code for each of type promotion, writing back, and overflow."""
+    if symptom == Kind.DTYPE and a.key == b.key == (IN_PLACE,):
+        return True  # a write keeps the dtype of its target, whatever the operator
     if a.family != b.family or a.key != b.key or any(map(is_about_argument, a.key)):
         return False
     if symptom == Kind.DTYPE or a.key == (IN_PLACE,):
@@ -209,8 +234,9 @@ def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
 
 
 def _overlap(a: Need, b: Need) -> bool:
-    if a.op != b.op and any(need.op == ANY_OPERATOR for need in (a, b)):
-        return a.key == b.key and a.dtypes == b.dtypes
+    if a.op != b.op and (a.includes(b) or b.includes(a)):
+        is_alike = _intersect(a.dtypes, b.dtypes) if a.key else a.dtypes == b.dtypes
+        return is_alike and a.key == b.key
     kinds = [{spelling.startswith("nn.") for spelling in need.spellings} for need in (a, b)]
     spelled_alike = _intersect(a.spellings, b.spellings) or (a.op != b.op and kinds[0] == kinds[1])
     return a.stem == b.stem and spelled_alike and _intersect(a.dtypes, b.dtypes)

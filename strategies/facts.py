@@ -4,6 +4,7 @@ A plain call has few: what is left after shrinking toward one is what the failur
 """
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import combinations
@@ -26,6 +27,7 @@ POSITIONAL = "by position"  # an optional argument is
 OUT = ".out=…"
 NAMED = "required arguments by keyword"
 IN_PLACE = "in place"
+BOOL = "a Python bool"
 MIXED = "mixed dtypes"
 NONFINITE = "NaN or Inf"
 EMPTY = "empty"
@@ -49,6 +51,7 @@ RETURNS_INPUT = "an input returned as it is"
 TUPLE_OF_ONE = "a tuple of one"
 
 NUMBER_OR_TENSOR = ("other", "exponent", "value", "min", "max", "repeats")
+_SCALARS = (*NUMBER_OR_TENSOR, "input", "fill_value")
 _KINDS: dict[type, str] = {int: "an int", float: "a float", Ref: "a tensor"}
 _INCIDENTAL = frozenset({NEGATIVE, ZERO, LONG, BROADCAST, WEIGHT, KEYWORD})
 _SAMPLED = 1 << 12  # elements looked at in each operand
@@ -74,6 +77,10 @@ def whole_facts(program: Program) -> Facts:
 
 def is_about_argument(fact: str) -> bool:
     return fact.startswith(".")
+
+
+def argument_of(fact: str) -> str:
+    return re.split(r"\W", fact)[1]
 
 
 def is_about_number(fact: str) -> bool:
@@ -107,6 +114,9 @@ def _of_arguments(call: Call) -> Iterator[str]:
     for parameter in signature_of(call):
         if parameter.key in call.arguments and parameter.key != "inplace":
             value = call.arguments[parameter.key]
+            if isinstance(value, bool) and parameter.key in _SCALARS:
+                yield BOOL
+                continue
             # Another overload may do without what this one requires.
             rest = call.arguments.keys() - {parameter.key}
             optional = parameter.default is not REQUIRED or any(

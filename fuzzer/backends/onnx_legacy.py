@@ -14,7 +14,12 @@ from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.torchscript import run_trace
 from fuzzer.backends.tracing import UNTRACEABLE, stateless
 
-REFUSALS = (*RUNTIME, *UNTRACEABLE, Refusal("OnnxExporterError"))
+REFUSALS = (
+    *RUNTIME,
+    *UNTRACEABLE,
+    Refusal("OnnxExporterError"),
+    Refusal("RuntimeError", text="^embedding_bag with padding_idx$"),  # its one untyped refusal
+)
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:

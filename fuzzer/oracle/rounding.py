@@ -104,7 +104,7 @@ def coincide(call: Call, result: Tensor, rtol: float | None) -> None:
     dtype = torch.result_type(first, second)
     if not dtype.is_floating_point:
         return
-    first = torch.as_tensor(first, dtype=torch.float64)
+    first, second = (torch.as_tensor(each, dtype=torch.float64) for each in (first, second))
     compares = call.name in ("eq", "ne")
     near = (first - second if compares else result).abs() < first.abs() * (
         4 * precision(dtype, rtol).nudge

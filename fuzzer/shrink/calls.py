@@ -8,7 +8,7 @@ import torch
 from fuzzer.shrink.edits import Edit, edit
 from fuzzer.shrink.shapes import cast
 from strategies.catalogue import catalogue, signature_of, written
-from strategies.program import Argument, Call, Program, Ref, Role, Slice, atoms, refs
+from strategies.program import Argument, Call, Program, Ref, Role, Slice, refs
 from strategies.signature import REQUIRED
 from strategies.spelling import Module
 
@@ -32,8 +32,7 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
         for key, value in call.arguments.items():
             yield edit(omitting, call.id, (key,))
             for new in _smaller(value):
-                if _may_be_zero(key) or not _has_zero(new) or _has_zero(value):
-                    yield edit(setting, call.id, key, repr(new), new)
+                yield edit(setting, call.id, key, repr(new), new)
 
 
 def respelled(program: Program, id: int, name: str) -> Program:
@@ -97,19 +96,10 @@ def _replacing(program: Program, old: Call, new: Call) -> Program:
     return program.with_call(new)
 
 
-def _may_be_zero(key: str) -> bool:
-    """Eager divides by many a count or step without looking, and dies of a zero."""
-    return any(word in key for word in ("dim", "pad", "index", "start", "offset", "source", "dest"))
-
-
-def _has_zero(value: Argument) -> bool:
-    return any(type(atom) is int and atom == 0 for atom in atoms(value))
-
-
 def _smaller(value: Argument) -> Iterator[Argument]:
     match value:
-        case bool() | str() | Ref():
-            return
+        case bool():
+            yield 1
         case int():
             yield from (0, 1, 2, 3, value // 2, *[-1] * (value < 0))
         case float():

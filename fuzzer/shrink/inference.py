@@ -1,6 +1,5 @@
 """Varies a shrunk program to learn which of its traits the failure needs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,6 +8,7 @@ import torch
 
 from fuzzer.shrink.calls import omitting, passing, respelled
 from fuzzer.shrink.edits import Edit, edit
+from fuzzer.shrink.screen import screened
 from fuzzer.shrink.shapes import cast
 from fuzzer.shrink.witness import Witness
 from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, ANY_OUT, ANY_VIEW, ANY_WRITE, Need, Trigger
@@ -17,7 +17,14 @@ from strategies import facts
 from strategies.catalogue import catalogue, written
 from strategies.coverage import DTYPE
 from strategies.dtypes import ALL, BY_NAME, name_of
-from strategies.facts import Facts, is_about_argument, is_about_number, is_notable, whole_facts
+from strategies.facts import (
+    Facts,
+    argument_of,
+    is_about_argument,
+    is_about_number,
+    is_notable,
+    whole_facts,
+)
 from strategies.program import Argument, Call, Leaf, Program, Ref
 from strategies.spelling import Module
 from strategies.trace import Trace
@@ -54,6 +61,9 @@ def infer(trace: Trace, witness: Witness) -> Trigger:
     def ask(variants: dict[Question, Trace]) -> None:
         verdicts = witness.verdicts(list(variants.values()), trace, likely=True)
         for (id, what, to), verdict in zip(variants, verdicts, strict=True):
+            if what in _STAND_INS and witness.shows(verdict):
+                # A whole class would hide many other bugs, so a pack's word is not enough.
+                verdict = witness.alone(variants[id, what, to].program)
             # A refusal, or another failure, says nothing of this one.
             if witness.shows(verdict) or verdict.outcome is Outcome.PASS:
                 answers[id][what][to] = witness.shows(verdict)
@@ -71,15 +81,18 @@ def _variants(trace: Trace, witness: Witness) -> tuple[dict[Question, Trace], ..
     """The few that mostly settle each matter, and the rest."""
     first: dict[Question, Trace] = {}
     rest: dict[Question, Trace] = {}
-    calls = trace.program.calls
-    for call in calls if len(calls) <= _MOST_CALLS else ():
-        for question, change in _questions(call, trace):
-            if witness.hangs and question[1:] not in _OF_A_HANG:
-                continue
-            if (variant := change(trace.program)) and witness.is_fair(variant):
-                what, asked = question[1], sum(other[:2] == question[:2] for other in first)
-                is_first = what == "fact" or asked < (1 if what in _STAND_INS else 2)
-                (first if is_first else rest)[question] = variant
+    program = trace.program
+    changes = {
+        question: change
+        for call in (program.calls if len(program.calls) <= _MOST_CALLS else ())
+        for question, change in _questions(call, trace)
+        if not witness.hangs or question[1:] in _OF_A_HANG
+    }
+    for question in screened([*changes], lambda question: changes[question](program), program):
+        if (variant := changes[question](program)) and witness.is_fair(variant):
+            what, asked = question[1], sum(other[:2] == question[:2] for other in first)
+            is_first = what == "fact" or asked < (1 if what in _STAND_INS else 2)
+            (first if is_first else rest)[question] = variant
     return first, rest
 
 
@@ -102,7 +115,7 @@ def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
     for fact in (fact for fact in held if fact.startswith(facts.RANK)):
         yield (call.id, "fact", fact), edit(_with_another_axis, call.id)
     for fact in filter(is_about_number, held):
-        yield (call.id, "fact", fact), edit(_exchanged, call.id, _name(fact), dtype)
+        yield (call.id, "fact", fact), edit(_exchanged, call.id, argument_of(fact), dtype)
     for group in _classes(call, trace):
         for name in _STAND_INS[group]:
             if name.partition(".")[2].removesuffix("_") != call.op:
@@ -133,6 +146,9 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
     kept -= {fact for fact in doubtful if varied.get(fact, True)}
     if any(leaf.role != "input" for leaf in trace.program.leaves) and call.spelling[:3] == "nn.":
         kept.discard(facts.WEIGHT)
+    operands = {ref.id for ref in call.operands}
+    if all(leaf.is_compact for leaf in trace.program.leaves if leaf.id in operands):
+        kept.discard(facts.STRIDED)  # it comes with the view before, which is a need itself
     dtypes = _failing(answers["dtype"], name_of(_dtype(held) or torch.float32))
     for group in _STAND_INS:
         stand_ins = answers[group]
@@ -158,8 +174,8 @@ def _key(kept: set[str]) -> set[str]:
 
 def _is_unavoidable(fact: str, held: Facts, call: Call, program: Program) -> bool:
     """An argument without which eager refuses the call was never shown to matter."""
-    is_given = is_about_argument(fact) and f".{_name(fact)}=…" in held
-    return is_given and edit(omitting, call.id, (_name(fact),))(program) is None
+    is_given = is_about_argument(fact) and f".{argument_of(fact)}=…" in held
+    return is_given and edit(omitting, call.id, (argument_of(fact),))(program) is None
 
 
 def _failing(answers: dict[str, bool], own: str) -> tuple[str, ...]:
@@ -170,10 +186,6 @@ def _failing(answers: dict[str, bool], own: str) -> tuple[str, ...]:
 
 def _sorted(items: set[str]) -> tuple[str, ...]:
     return tuple(sorted(items))
-
-
-def _name(fact: str) -> str:
-    return re.split(r"\W", fact)[1]
 
 
 def _dtype(held: Facts) -> torch.dtype | None:

@@ -38,11 +38,13 @@ def shrink(job: Shrink, bench: Bench, blamed: Bench | None, result: Result) -> N
     if blamed is None:
         shrinking.run(program)
     elif shrunk := shrinking.shrunk(program):
-        program = shrunk.best.program
-        if blamed.judge(Subject(source(program))).outcome is Outcome.PASS:
-            wrong = f"{bench.target.backend} is wrong where {blamed.target.backend} is right"
-            result.faults.append(f"{wrong}:\n{source(program)}")
-        Shrinking(blamed, steering, result).run(program)
+        # A read out of bounds can be right by chance, above all with few and plain values.
+        for each in (shrunk.best.program, program):
+            if blamed.judge(Subject(source(each))).outcome is not Outcome.PASS:
+                Shrinking(blamed, steering, result).run(each)
+                return
+        wrong = f"{bench.target.backend} is wrong where {blamed.target.backend} is right"
+        result.faults.append(f"{wrong}:\n{source(shrunk.best.program)}")
 
 
 class Shrinking:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 
 from fuzzer.shrink.calls import plainer_calls
 from fuzzer.shrink.edits import Edit, complexity, is_simpler
 from fuzzer.shrink.graph import cuts, outputs
 from fuzzer.shrink.numbers import plainer_values
+from fuzzer.shrink.screen import screened
 from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
 from fuzzer.shrink.witness import Witness
 from strategies.program import Program
@@ -65,28 +65,31 @@ class Shrinker:
                 del candidates[: len(batch)]
                 continue
             self.best = min(failing, key=complexity)
-            combined = list(self._combined(edit for edit, _ in good))
+            together = [[edit for edit, _ in good[:12]]] if len(good) > 1 else []
+            safe = screened(together, self._combined, self.best.program)
+            combined = list(filter(None, map(self._combined, safe)))
             yield self.best
             candidates = self._candidates(passes)
 
     def _candidates(self, passes: tuple[Pass, ...]) -> list[tuple[Edit, Trace]]:
         """The simplest first."""
         found: dict[str, tuple[Edit, Trace]] = {}
-        for edit in dict.fromkeys(e for propose in passes for e in propose(self.best.program)):
-            if edit not in self._rejected and (trace := self._applied(edit, self.best)):
+        program = self.best.program
+        proposed = dict.fromkeys(edit for propose in passes for edit in propose(program))
+        edits = [edit for edit in proposed if edit not in self._rejected]
+        for edit in screened(edits, lambda edit: self._applied(edit, self.best), program):
+            if trace := self._applied(edit, self.best):
                 text = source(trace.program)
                 if not self.witness.has_cleared(text):
                     found.setdefault(text, (edit, trace))
         return sorted(found.values(), key=lambda candidate: complexity(candidate[1]))
 
-    def _combined(self, edits: Iterable[Edit]) -> Iterator[Trace]:
+    def _combined(self, edits: list[Edit]) -> Trace | None:
         """Edits that kept the failure one by one are likely to keep it together."""
         trace = self.best
-        for edit in islice(edits, 12):
-            if further := self._applied(edit, trace):
-                trace = further
-        if trace is not self.best:
-            yield trace
+        for edit in edits:
+            trace = self._applied(edit, trace) or trace
+        return None if trace is self.best else trace
 
     def _applied(self, edit: Edit, old: Trace) -> Trace | None:
         new = edit(old.program)

@@ -5,7 +5,7 @@ import pytest
 
 from fuzzer import worker
 from fuzzer.case import read_case
-from fuzzer.jobs import Fuzz, Known, Probe, Retest, Shrink, Target
+from fuzzer.jobs import Fuzz, Known, Mode, Probe, Retest, Shrink, Target
 from fuzzer.verdict import Kind, Outcome
 from strategies.coverage import ANY
 from tests.written import PLANTED
@@ -72,11 +72,18 @@ def test_a_failure_that_vanishes_outside_its_pack_is_kept_as_the_pack():
     [("backward,trains=true", "sin", "in backward"), ("resized", "mean", "with dynamic shapes")],
 )
 def test_a_share_of_cases_has_gradients_or_dynamic_shapes(function, op, ending):
-    first = job(function, (op, "neg"), 500)
+    warm = perform(job(function, (op, "neg"), 40, modes=(Mode.PLAIN,)))
+    assert warm.suspects == []
+    first = job(function, (op, "neg"), 500, coverage=warm.coverage)
     suspect = min(perform(first).suspects, key=lambda suspect: suspect.nodes)
     finding = perform(Shrink(first.target, suspect, 600)).finding
     assert finding.ops == (op,)
     assert finding.title.endswith(ending)
+
+
+def test_a_mode_that_the_backend_lacks_is_reported():
+    result = perform(job("sound", None, 5, modes=(Mode.DYNAMIC,)))
+    assert result.unavailable == "It has no dynamic mode."
 
 
 def test_a_hang_costs_one_batch_and_is_handed_on():

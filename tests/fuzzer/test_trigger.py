@@ -1,6 +1,6 @@
 import pytest
 
-from fuzzer.trigger import ANY_OPERATOR, Need, Trigger, same_cause
+from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger, same_cause
 from strategies.trace import trace
 from tests.written import Writer
 
@@ -25,6 +25,7 @@ RAISED = "error: KeyError at a.py:convert"
         (one("div", dtypes=("int32", "int64")), one("div", dtypes=("int64",))),
         (one("add", "mixed dtypes", symptom=RAISED), one("cat", "mixed dtypes", symptom=RAISED)),
         (one(ANY_OPERATOR, "0-d"), one("sin", "0-d")),
+        (one(ANY_BINARY, "a Python bool"), one("add", "a Python bool", dtypes=("bool",))),
         (one("argmax", ".keepdim=True"), one("argmin", ".keepdim=True")),
         (one("new_ones", ".dtype=…"), one("new_zeros", ".dtype=…")),
         (one("put", ".mode='a'", symptom=RAISED), one("put", ".mode='b'", symptom=RAISED)),
