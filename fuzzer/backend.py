@@ -24,6 +24,7 @@ class Traits:
     writes_back: bool = False  # owes the writes to inputs and buffers
     keeps_structure: bool = False  # owes tuples and Python numbers, not just flat tensors
     trains: bool = False  # owes gradients
+    is_eager: bool = False  # runs one ATen operator at a time, as a device does
     formats: tuple[int, ...] = ()  # storage formats that an input can be cast to
     # Documented limits: by the dtype whose wrong results they explain, the reason in words.
     limits: Mapping[str, str] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from fuzzer.jobs import Target
+from fuzzer.jobs import MOST_CASE_BYTES, Target
 from fuzzer.verdict import Kind
 from strategies import encoding
 from strategies.budget import Budget
@@ -23,7 +23,6 @@ from strategies.program import Program
 from strategies.trace import trace
 
 FORMAT = 1
-MOST_BYTES = 16 << 20
 _EAGER_SECONDS = 60
 
 
@@ -46,8 +45,8 @@ def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = Fals
 
     A `foreign` one is first tried in a child, since some bad arguments kill eager outright.
     """
-    if len(text) > MOST_BYTES:
-        raise InputError(f"{name} is over the limit of {MOST_BYTES >> 20} MiB for a case file.")
+    if len(text) > MOST_CASE_BYTES:
+        raise InputError(f"{name} is over the limit of {MOST_CASE_BYTES >> 20} MiB for a case.")
     try:
         data = json.loads(text)
     except RecursionError:

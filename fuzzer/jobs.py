@@ -11,6 +11,8 @@ from enum import StrEnum
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Coverage
 
+MOST_CASE_BYTES = 16 << 20
+
 
 @dataclass(frozen=True)
 class Target:

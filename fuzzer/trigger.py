@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache, reduce
+from functools import cache
 
 from fuzzer.verdict import Kind, Verdict
 from strategies.catalogue import catalogue
@@ -106,9 +106,9 @@ class Need:
 
 @cache
 def _stem(op: str) -> str:
-    if op not in catalogue():
-        return op
-    return reduce(lambda name, twins: re.sub(*twins, name), _TWINS.items(), op)
+    for pattern, twin in _TWINS.items() if op in catalogue() else ():
+        op = re.sub(pattern, twin, op)
+    return op
 
 
 @dataclass(frozen=True)
@@ -203,8 +203,7 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
             for x, y in pairs
         )
     return any(
-        x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family)
-        for x, y in pairs
+        x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family) for x, y in pairs
     )
 
 
@@ -223,11 +222,13 @@ def _need_the_same(a: Need, b: Need) -> bool:
 
 
 def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
-    """A family has one piece of code for each of type promotion, writing back, and overflow."""
+    """A family has one piece of code for type promotion, writing back, overflow, and devices."""
     if symptom == Kind.DTYPE and a.key == b.key == (IN_PLACE,):
         return True  # a write keeps the dtype of its target, whatever the operator
-    if a.family != b.family or a.key != b.key or any(map(is_about_argument, a.key)):
+    if a.family != b.family or a.key != b.key:
         return False
+    if any(map(is_about_argument, a.key)):
+        return _names(a.key) == {"device"}
     if symptom == Kind.DTYPE or a.key == (IN_PLACE,):
         return bool(a.key) and _intersect(a.dtypes, b.dtypes)
     return bool(a.dtypes and b.dtypes) and {*a.dtypes, *b.dtypes} <= {"uint8", "int8", "int16"}

@@ -1,5 +1,6 @@
 """The one function that runs a job, in a local worker or on a cluster."""
 
+import gc
 import time
 import traceback
 from collections.abc import Callable
@@ -55,6 +56,8 @@ class _Worker:
         from fuzzer.shrink.job import shrink
         from strategies.sampling import ExhaustedError
 
+        if not gc.get_freeze_count():
+            gc.freeze()  # or each full collection would walk all of torch's objects
         result.profile = _profile(bench)
         before = bench.seconds
         try:

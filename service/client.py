@@ -6,9 +6,9 @@ import re
 
 import httpx
 
+from fuzzer.jobs import MOST_CASE_BYTES
 from strategies.errors import InputError
 
-MAX_BYTES = 16 << 20
 SECONDS = 30.0
 
 _FAILURE = re.compile(
@@ -67,8 +67,8 @@ async def _read(response: httpx.Response) -> bytes:
     body = bytearray()
     async for chunk in response.aiter_raw():  # never inflated, so the limit holds
         body += chunk
-        if len(body) > MAX_BYTES:
-            raise InputError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB.")
+        if len(body) > MOST_CASE_BYTES:
+            raise InputError(f"it is larger than the limit of {MOST_CASE_BYTES >> 20} MiB.")
     return bytes(body)
 
 

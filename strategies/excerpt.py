@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
 
-import torch
 from torch import Tensor
 
 from strategies.catalogue import written
@@ -63,9 +62,7 @@ class _Cut:
         if ref.id not in self._kept and ref not in self.refs:
             tensor, leaf = self.machine[ref], self.machine.leaves.get(ref.id)
             storage = self._storage(tensor, leaf)
-            if leaf is None:
-                layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
-                leaf = Leaf(next(self._ids), storage, *layout)
+            leaf = leaf or Leaf.viewing(next(self._ids), storage, tensor)
             self.leaves.append(replace(leaf, storage=storage, requires_grad=False))
             self.refs[ref] = Ref(leaf.id)
         return self.refs.get(ref, ref)
@@ -77,7 +74,6 @@ class _Cut:
         if leaf and not any(shares_storage(target, tensor) for target in self._overwritten):
             storage = leaf.storage
         else:
-            whole = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
-            storage = Storage.of(next(self._ids), whole)
+            storage = Storage.under(next(self._ids), tensor)
         self._storages.append((tensor, storage))
         return storage

@@ -1,8 +1,7 @@
-"""The operators that one call comes down to, in ATen and in its decompositions."""
+"""The operators that a program comes down to, under a compiler or on a device."""
 
-import warnings
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -11,27 +10,34 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from strategies.catalogue import catalogue
-from strategies.machine import InvalidError, Machine
+from strategies.machine import InvalidError
 from strategies.program import Argument, Call, Leaf, Program, Ref, Slice
-from strategies.trace import Trace, traced
+from strategies.storage import Storage
+from strategies.trace import Trace, rehearse, traced
 
-_MOST = 16  # pieces; a recurrent layer has hundreds
+_MOST = 24  # pieces; a recurrent layer has hundreds
 _PUBLIC = {"_softmax": "softmax", "_log_softmax": "log_softmax"}
+_COMPOSITE = (
+    torch.DispatchKey.CompositeExplicitAutograd,
+    torch.DispatchKey.CompositeExplicitAutogradNonFunctional,
+)
 _INTERNAL = ("half_to_float", "device", "layout", "pin_memory", "memory_format")
 
 
-def pieces(program: Program) -> Iterator[Trace]:
-    """A program for each other operator that the first call runs, on the operands that it gets."""
-    call, recorder = program.calls[0], _Recorder()
-    machine = Machine.loaded(program)
+def pieces(program: Program, *, eager: bool) -> Iterator[Trace]:
+    """A program for each other operator that this one runs, on the operands that it gets.
+
+    A compiler follows the decompositions. In `eager`, a device follows ATen's composite kernels.
+    """
+    recorder = _Recorder(eager)
     try:
-        with recorder, warnings.catch_warnings(action="ignore"):
-            machine.run(call)
-    except InvalidError:
+        rehearse(program, recorder)
+    except (InvalidError, LookupError, RuntimeError, TypeError, ValueError):
         return  # a decomposition is stricter than eager
+    is_its_own = len(program.calls) == 1 and not program.has_gradients
     for piece in recorder.pieces:
-        if piece.calls[0].op != call.op and (trace := traced(piece)):
-            yield trace
+        if not (is_its_own and piece.calls[0].op == program.calls[0].op):
+            yield from filter(None, [traced(piece)])
 
 
 @cache
@@ -39,23 +45,33 @@ def _decompositions() -> dict[Any, Any]:
     return dict(torch.export.default_decompositions().materialize())
 
 
+def _composite(func: Any) -> Callable[..., Any] | None:
+    """The C++ kernel that a device gets for an operator that it does not implement itself."""
+    keys = (key for key in _COMPOSITE if func.has_kernel_for_dispatch_key(key))
+    return next((partial(func._op_dk, key) for key in keys), None)
+
+
 class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, eager: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.pieces: list[Program] = []
+        self._eager = eager
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if len(self.pieces) < _MOST and (piece := _piece(func, args, kwargs)):
+        if self._eager and func.is_view:
+            return func(*args, **kwargs)
+        writes = self._eager and func.overloadpacket.__name__.endswith("_")
+        if len(self.pieces) < _MOST and (piece := _piece(func, args, kwargs, writes)):
             self.pieces.append(piece)
-        if decompose := _decompositions().get(func):
+        if decompose := _composite(func) if self._eager else _decompositions().get(func):
             with self:
                 if (result := decompose(*args, **kwargs)) is not NotImplemented:
                     return result
         return func(*args, **kwargs)
 
 
-def _piece(func: Any, args: Any, kwargs: dict[str, Any]) -> Program | None:
+def _piece(func: Any, args: Any, kwargs: dict[str, Any], writes: bool) -> Program | None:
     schema = func._schema.arguments
     given = dict(zip((a.name for a in schema), args, strict=False)) | kwargs
     for argument in schema:
@@ -75,13 +91,17 @@ def _piece(func: Any, args: Any, kwargs: dict[str, Any]) -> Program | None:
 
     def converted(value: Any) -> Argument:
         if isinstance(value, Tensor):
-            leaves.append(Leaf.of(next(ids), value))
-            return Ref(leaves[-1].id)
+            id = next(ids)
+            if writes and not leaves:  # the target, whose layout a device may get wrong
+                leaves.append(Leaf.viewing(id, Storage.under(id, value), value))
+            else:
+                leaves.append(Leaf.of(id, value))
+            return Ref(id)
         return tuple(map(converted, value)) if isinstance(value, list | tuple) else value
 
     arguments = {"input" if key == "self" else key: converted(v) for key, v in given.items()}
-    spellings = [s for s in catalogue()[op].fitting(arguments) if not s.writes]
+    spellings = [s for s in catalogue()[op].fitting(arguments) if s.writes == writes]
     if not spellings:
         return None
-    output = Ref(0, (0,) if len(func._schema.returns) > 1 else ())
+    output = Ref(1) if writes else Ref(0, (0,) if len(func._schema.returns) > 1 else ())
     return Program(tuple(leaves), (Call(0, op, spellings[0].name, arguments),), (output,))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import EllipsisType
 from typing import Literal, TypeAlias
 
@@ -52,6 +53,11 @@ class Leaf:
         shape = tuple(tensor.shape)
         return cls(id, Storage.of(id, tensor), shape, contiguous_strides(shape), role=role)
 
+    @classmethod
+    def viewing(cls, id: int, storage: Storage, like: torch.Tensor) -> "Leaf":
+        """A leaf with this tensor's layout."""
+        return cls(id, storage, tuple(like.shape), like.stride(), int(like.storage_offset()))
+
     @property
     def dtype(self) -> torch.dtype:
         return self.storage.dtype
@@ -79,7 +85,7 @@ class Call:
     arguments: Mapping[str, Argument]  # by the operator's own names, whatever the spelling's
     positional: int | None = None  # how many are passed by position; by default, the required
 
-    @property
+    @cached_property
     def operands(self) -> tuple[Ref, ...]:
         return tuple(refs(tuple(self.arguments.values())))
 

@@ -21,6 +21,11 @@ class Storage:
         data = flat.view(torch.uint8).numpy().tobytes() if len(flat) else b""
         return cls(id, values.dtype, len(flat) if size is None else size, data)
 
+    @classmethod
+    def under(cls, id: int, tensor: torch.Tensor) -> "Storage":
+        """All the memory of which the tensor is a view."""
+        return cls.of(id, torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()))
+
     def pattern(self) -> torch.Tensor:
         if not self.data:
             return torch.empty(0, dtype=self.dtype)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,7 @@ def trace(program: Program) -> Trace:
         if not program.outputs or not all(_is_result(machine, ref) for ref in program.outputs):
             raise InvalidError("an output is missing")
         if program.has_gradients or program.is_dynamic:
-            _rehearse(program)
+            rehearse(program)
     except (LookupError, TypeError, AttributeError, ValueError, RuntimeError) as error:
         raise InvalidError(f"{type(error).__name__}: {error}") from error
     return Trace(program, facts, machine)
@@ -50,16 +51,19 @@ def _is_result(machine: Machine, ref: Ref) -> bool:
     return isinstance(machine[ref], Tensor | torch.Size | int | float)
 
 
-def _rehearse(program: Program) -> None:
+def rehearse(program: Program, within: AbstractContextManager[object] | None = None) -> None:
+    """Run its source as a backend would. Only the passes themselves are `within` that context."""
     scope: dict[str, Any] = {}
     exec(source(program), scope)
     for arguments in [(extra,) for extra in EXTRA_SIZES] if program.is_dynamic else [()]:
+        model, inputs = scope["Model"](), scope["get_inputs"](*arguments)
         with (
+            within or nullcontext(),
             torch.set_grad_enabled(program.has_gradients),
             warnings.catch_warnings(action="ignore"),
         ):
             try:
-                outputs = tree_leaves(scope["Model"]()(*scope["get_inputs"](*arguments)))
+                outputs = tree_leaves(model(*inputs))
             except AssertionError as error:
                 raise InvalidError(str(error)) from error
             if program.has_gradients:

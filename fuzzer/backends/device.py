@@ -1,7 +1,7 @@
 """Any torch device, in eager mode. `npu`, `xpu` and `mps` have never run on hardware."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -129,7 +129,10 @@ def backend(device: str, /, *, plugin: str | None = None) -> Backend:
         device,
         runs.get(kind, run) if kind == "npu" or not plugin else run_plugin,
         {"device": device} | ({"plugin": plugin} if plugin else {}),
-        Traits(writes_back=True, keeps_structure=True, trains=True, formats=formats),
+        Traits(writes_back=True, keeps_structure=True, trains=True, is_eager=True, formats=formats),
+        # A few of PyTorch's functions lose an argument under any `torch.device(...)`.
+        stages={"torch.device": partial(run, device="cpu")},
+        last_stage="device",
         refuses=Refusals(REFUSALS),
         survives_errors=kind == "lazy",
         modules=modules,

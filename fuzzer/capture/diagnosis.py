@@ -7,8 +7,7 @@ from fuzzer.bench import Bench
 from fuzzer.capture.isolation import deepest_failing
 from fuzzer.capture.narrowing import Narrowing, is_cause, submodule_of
 from fuzzer.capture.recorder import Capture, Gap, capture
-from fuzzer.case import MOST_BYTES
-from fuzzer.jobs import Finding, Known, Result
+from fuzzer.jobs import MOST_CASE_BYTES, Finding, Known, Result
 from fuzzer.shrink.job import Shrinking
 from fuzzer.steering import Steering
 from fuzzer.subject import Subject
@@ -85,6 +84,6 @@ def _shrunk(
         return replace(found, known=next(iter(result.recurred)))
     if result.finding is None:
         return replace(found, problem="the shrunk program does not fail in a fresh process")
-    if len(result.finding.case) > MOST_BYTES:
-        return replace(found, problem=f"its case stays over the limit of {MOST_BYTES >> 20} MiB")
+    if len(result.finding.case) > MOST_CASE_BYTES:
+        return replace(found, problem=f"its case stays over {MOST_CASE_BYTES >> 20} MiB")
     return replace(found, finding=result.finding)

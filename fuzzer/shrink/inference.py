@@ -88,7 +88,7 @@ def _variants(trace: Trace, witness: Witness) -> tuple[dict[Question, Trace], ..
         for question, change in _questions(call, trace)
         if not witness.hangs or question[1:] in _OF_A_HANG
     }
-    for question in screened([*changes], lambda question: changes[question](program), program):
+    for question in screened([*changes], lambda question: changes[question](program)):
         if (variant := changes[question](program)) and witness.is_fair(variant):
             what, asked = question[1], sum(other[:2] == question[:2] for other in first)
             is_first = what == "fact" or asked < (1 if what in _STAND_INS else 2)

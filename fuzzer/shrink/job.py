@@ -180,10 +180,12 @@ class Shrinking:
         )
 
     def _inner_cause(self, best: Trace, witness: Witness) -> Trace | None:
-        """An operator that the one call comes down to, and that fails in the same way."""
-        if len(best.program.calls) != 1 or modes_of(best.program) or witness.hangs:
+        """An operator that the program comes down to, and that fails in the same way."""
+        program, eager = best.program, self._bench.traits.is_eager
+        # A compiler may join several calls, so only a device is sure to run each piece as it is.
+        if witness.hangs or not (eager or (len(program.calls) == 1 and not modes_of(program))):
             return None
-        inner = list(pieces(best.program))
+        inner = list(pieces(program, eager=eager))
         verdicts = witness.verdicts(inner, best)
         return next((p for p, v in zip(inner, verdicts, strict=True) if witness.shows(v)), None)
 

@@ -13,18 +13,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from strategies.catalogue import catalogue
-from strategies.program import Program
-
 T = TypeVar("T")
 _UNTRIED, _DROPPED, _KEPT = b"\0", b"\1", b"\2"
 
 
-def screened(changes: Sequence[T], apply: Callable[[T], object], program: Program) -> list[T]:
-    """The changes to this program, less those that kill a child process or give it None."""
-    operators = (catalogue()[call.op] for call in program.calls)
-    if not changes or all(operator.is_pointwise or operator.view for operator in operators):
-        return list(changes)
+def screened(changes: Sequence[T], apply: Callable[[T], object]) -> list[T]:
+    """The changes, less those that kill a child process or give it None."""
+    if not changes:
+        return []
     with mmap.mmap(-1, len(changes)) as marks:
         while (start := marks.find(_UNTRIED, 0)) >= 0:
             with warnings.catch_warnings(action="ignore"):  # of threads, which the child ignores

@@ -66,7 +66,7 @@ class Shrinker:
                 continue
             self.best = min(failing, key=complexity)
             together = [[edit for edit, _ in good[:12]]] if len(good) > 1 else []
-            safe = screened(together, self._combined, self.best.program)
+            safe = screened(together, self._combined)
             combined = list(filter(None, map(self._combined, safe)))
             yield self.best
             candidates = self._candidates(passes)
@@ -74,10 +74,9 @@ class Shrinker:
     def _candidates(self, passes: tuple[Pass, ...]) -> list[tuple[Edit, Trace]]:
         """The simplest first."""
         found: dict[str, tuple[Edit, Trace]] = {}
-        program = self.best.program
-        proposed = dict.fromkeys(edit for propose in passes for edit in propose(program))
+        proposed = dict.fromkeys(edit for propose in passes for edit in propose(self.best.program))
         edits = [edit for edit in proposed if edit not in self._rejected]
-        for edit in screened(edits, lambda edit: self._applied(edit, self.best), program):
+        for edit in screened(edits, lambda edit: self._applied(edit, self.best)):
             if trace := self._applied(edit, self.best):
                 text = source(trace.program)
                 if not self.witness.has_cleared(text):

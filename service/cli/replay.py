@@ -11,6 +11,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from fuzzer.backend import UnavailableError
+from fuzzer.jobs import MOST_CASE_BYTES
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import OptionalBackendName, parse_duration, parse_size
 from service.cli.verdicts import CANNOT_JUDGE, exit_code, inert, print_verdict, verdict_json
@@ -93,7 +94,7 @@ def _is_id(where: str) -> bool:
 
 def _fetch(where: str, db: str) -> tuple[str | bytes, str]:
     """The case, and the options that find it again."""
-    from service.client import MAX_BYTES, fetch_case
+    from service.client import fetch_case
 
     if "://" in where:
         return fetch_case(where), ""
@@ -109,7 +110,7 @@ def _fetch(where: str, db: str) -> tuple[str | bytes, str]:
         raise InputError(f"{where} is a script: run it with python, or give it to `dissent check`.")
     try:
         with Path(where).expanduser().open("rb") as file:
-            return file.read(MAX_BYTES + 1), ""
+            return file.read(MOST_CASE_BYTES + 1), ""
     except OSError as error:
         raise InputError(
             f"Cannot read {where}: {error.strerror}. Give a failure's id, a case file or a URL."

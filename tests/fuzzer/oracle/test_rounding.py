@@ -29,6 +29,7 @@ HONEST = {
         "(x - 1e-4).long().sum()",
     ),
     "equal by luck": ("x.log().exp() == x", "torch.arange(1.0, 500)", "x == x"),
+    "unequal to a mask": ("x.log().exp() != y", "T([1.0]), T([True])", "x == y"),
     "zero by luck": ("(x.log().exp() - x).bool()", "torch.arange(1.0, 500)", "x != x"),
     "fraction of a wider intermediate": (
         "(x * x).frac(), (x * x) % 2",

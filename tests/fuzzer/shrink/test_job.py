@@ -1,5 +1,6 @@
 import statistics
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import torch
@@ -226,3 +227,17 @@ def test_a_bug_at_the_second_size_shrinks_and_says_dynamic():
     assert finding.title == "mean: wrong values with dynamic shapes"
     assert (finding.nodes, finding.verdict.kind) == (1, Kind.VALUE)
     assert finding.verdict.differences[0].place.run == 1
+
+
+def test_what_a_device_does_with_a_faulty_kernel_joins_that_kernels_failure():
+    def single(op, **arguments):
+        w = Writer()
+        return w.program(w.call(op, w.input(3, 4), **arguments))
+
+    device = Path(__file__).parents[2] / "devices/faulty_npu.py"
+    with Bench(Target(f"npu,plugin={device}")) as bench:
+        first = shrink(bench, single("diag_embed")).finding
+        backward = requiring_gradients(single("select", dim=1, index=2))
+        later = shrink(bench, backward, [first]).finding
+    assert first.title == "copy in place on a strided tensor: wrong values"
+    assert later.joins == 1
