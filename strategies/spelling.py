@@ -33,6 +33,7 @@ class Function:
     name: str
     like: Callable[..., Any] | None = None  # lends its signature, where torch gives none
     renames: Mapping[str, str] = field(default_factory=dict)
+    implied: Arguments = field(default_factory=dict)  # by its name, as `half` implies a dtype
 
     @property
     def writes(self) -> bool:

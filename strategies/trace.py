@@ -22,6 +22,10 @@ class Trace:
     facts: Mapping[int, Facts]  # by call
     machine: Machine  # as the run left it
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process runs the program for itself."""
+        return trace, (self.program,)
+
 
 def trace(program: Program) -> Trace:
     """Raises InvalidError unless the program runs in eager, at each of its sizes and backward."""

@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 
 from fuzzer.backend import Backend, Traits
+from fuzzer.backends.export import hasten
 from fuzzer.backends.tvm_capture import compact, guarded
 from fuzzer.backends.tvm_refusals import refuses
 
@@ -25,6 +26,7 @@ def backend(
     weights: Literal["embedded", "parameters"] = "embedded",
 ) -> Backend:
     import_module("fuzzer.relax.importers")  # before any fork, so that no sandbox pays for it
+    hasten()
     setting = "" if weights == "embedded" else f",weights={weights}"
     return Backend(
         name="tvm-roundtrip",

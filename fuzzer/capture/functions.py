@@ -109,8 +109,7 @@ def _operator_call(tape: Tape, function: Any, args: Sequence[Any], site: Site) -
 def _as_function(
     op: str, spelling: Function, given: tuple[Argument, ...], named: Arguments
 ) -> Iterator[Call]:
-    if implied := getattr(spelling, "key", None):
-        named = {implied: vars(spelling)["value"], **named}  # as `half()` implies its dtype
+    named = {**spelling.implied, **named}
     forms = [given]
     receiver, rest = given[: spelling.is_method], given[spelling.is_method :]
     if len(rest) > 1 and all(type(size) is int for size in rest):

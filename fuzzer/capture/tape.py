@@ -47,10 +47,8 @@ class Tape:
             return
         key = tensor.untyped_storage().data_ptr(), tensor.dtype
         if key not in self._storages:
-            whole = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
-            self._storages[key] = Storage.of(next(self._ids), whole)
-        layout = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
-        leaf = Leaf(next(self._ids), self._storages[key], *layout)
+            self._storages[key] = Storage.under(next(self._ids), tensor)
+        leaf = Leaf.viewing(next(self._ids), self._storages[key], tensor)
         format = getattr(tensor, "storage_format", None)
         self._add(tensor, replace(leaf, requires_grad=tensor.requires_grad, format=format))
 

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from fuzzer.shrink.calls import omitting, passing, respelled
 from fuzzer.shrink.edits import Edit, edit
-from fuzzer.shrink.screen import screened
+from fuzzer.shrink.screen import Screen
 from fuzzer.shrink.shapes import cast
 from fuzzer.shrink.witness import Witness
 from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, ANY_OUT, ANY_VIEW, ANY_WRITE, Need, Trigger
@@ -88,12 +90,18 @@ def _variants(trace: Trace, witness: Witness) -> tuple[dict[Question, Trace], ..
         for question, change in _questions(call, trace)
         if not witness.hangs or question[1:] in _OF_A_HANG
     }
-    for question in screened([*changes], lambda question: changes[question](program)):
-        if (variant := changes[question](program)) and witness.is_fair(variant):
+    with closing(Screen()) as screen:
+        safe = screen.kept([*changes.items()], partial(_varied, program))
+    for question, change in safe:
+        if (variant := change(program)) and witness.is_fair(variant):
             what, asked = question[1], sum(other[:2] == question[:2] for other in first)
             is_first = what == "fact" or asked < (1 if what in _STAND_INS else 2)
             (first if is_first else rest)[question] = variant
     return first, rest
+
+
+def _varied(program: Program, variation: tuple[Question, Edit]) -> Trace | None:
+    return variation[1](program)
 
 
 def _is_open(what: str, answers: Answers) -> bool:

@@ -8,17 +8,19 @@ from itertools import islice
 
 from fuzzer.bench import Bench, Stopped
 from fuzzer.case import read_case
+from fuzzer.cause import same_cause
 from fuzzer.jobs import Result, Shrink
 from fuzzer.shrink.finding import finding
 from fuzzer.shrink.inference import infer
 from fuzzer.shrink.limits import documented
+from fuzzer.shrink.screen import Screen
 from fuzzer.shrink.shrinker import Shrinker
 from fuzzer.shrink.witness import Witness
 from fuzzer.steering import Steering
 from fuzzer.subject import Subject
 from fuzzer.suspects import suspect
 from fuzzer.trials import Trials, modes_of
-from fuzzer.trigger import same_cause, symptom_of
+from fuzzer.trigger import symptom_of
 from fuzzer.verdict import Outcome, Verdict
 from strategies.facts import is_about_argument, is_notable
 from strategies.lowering import pieces
@@ -95,13 +97,14 @@ class Shrinking:
         if verdict.outcome is not Outcome.FAIL or self._recurs(first, verdict):
             return None
         witness = Witness(self._trials, self._steering, first, verdict, tries=1 + 4 * misses)
-        shrinker = Shrinker(first, witness)
+        shrinker = Shrinker(first, witness, Screen())
         try:
             return shrinker if self._shrink(shrinker) else None
         except Stopped:
             self._pause(shrinker)
             raise
         finally:
+            shrinker.screen.close()
             self._queue(witness.others.values())
 
     @property

@@ -5,41 +5,66 @@ rule would draw.
 """
 
 import faulthandler
-import mmap
 import os
 import resource
+import signal
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar
 
 T = TypeVar("T")
-_UNTRIED, _DROPPED, _KEPT = b"\0", b"\1", b"\2"
 
 
-def screened(changes: Sequence[T], apply: Callable[[T], object]) -> list[T]:
-    """The changes, less those that kill a child process or give it None."""
-    if not changes:
-        return []
-    with mmap.mmap(-1, len(changes)) as marks:
-        while (start := marks.find(_UNTRIED, 0)) >= 0:
-            with warnings.catch_warnings(action="ignore"):  # of threads, which the child ignores
-                child = os.fork()
-            if not child:
-                try:
-                    _mark(changes, apply, marks, start)
-                finally:
-                    os._exit(0)
-            os.waitpid(child, 0)
-        return [change for i, change in enumerate(changes) if marks[i : i + 1] == _KEPT]
+class Screen:
+    """A child process that tries things first. It starts when needed, and ends with its parent."""
+
+    def __init__(self) -> None:
+        self._child: tuple[int, Connection] | None = None
+
+    def kept(self, changes: Sequence[T], apply: Callable[[T], object]) -> list[T]:
+        """The changes, less those that kill the child or give it None. All must pickle."""
+        answers: list[bool] = []
+        while rest := changes[len(answers) :]:
+            self._child = self._child or _start()
+            _, connection = self._child
+            try:
+                connection.send((apply, rest))
+                for _ in rest:
+                    answers.append(connection.recv())
+            except (EOFError, OSError):
+                answers.append(False)
+                self.close()
+        return [change for change, is_kept in zip(changes, answers, strict=True) if is_kept]
+
+    def close(self) -> None:
+        if self._child:
+            (pid, connection), self._child = self._child, None
+            connection.close()
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
 
 
-def _mark(changes: Sequence[T], apply: Callable[[T], object], marks: mmap.mmap, start: int) -> None:
+def _start() -> tuple[int, Connection]:
+    ours, theirs = Pipe()
+    with theirs, warnings.catch_warnings(action="ignore"):  # of threads, which the child leaves be
+        if pid := os.fork():
+            return pid, ours
+        try:
+            ours.close()
+            _serve(theirs)
+        finally:
+            os._exit(0)
+
+
+def _serve(connection: Connection) -> None:
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    for i in range(start, len(changes)):
-        marks[i : i + 1] = _DROPPED
-        with suppress(Exception):  # a fault of ours is for the worker to meet and report
-            if apply(changes[i]) is None:
-                continue
-        marks[i : i + 1] = _KEPT
+    while True:
+        apply, changes = connection.recv()
+        for change in changes:
+            is_kept = True  # if it raises, the fault is ours, and for the worker to meet and report
+            with suppress(Exception):
+                is_kept = apply(change) is not None
+            connection.send(is_kept)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from fuzzer.shrink.calls import plainer_calls
 from fuzzer.shrink.edits import Edit, complexity, is_simpler
 from fuzzer.shrink.graph import cuts, outputs
 from fuzzer.shrink.numbers import plainer_values
-from fuzzer.shrink.screen import screened
+from fuzzer.shrink.screen import Screen
 from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
 from fuzzer.shrink.witness import Witness
 from strategies.program import Program
@@ -31,6 +32,7 @@ _PACKED_CALLS = 32
 class Shrinker:
     best: Trace
     witness: Witness
+    screen: Screen
     _rejected: set[Edit] = field(default_factory=set)
 
     def improvements(self) -> Iterator[Trace]:
@@ -65,9 +67,9 @@ class Shrinker:
                 del candidates[: len(batch)]
                 continue
             self.best = min(failing, key=complexity)
-            together = [[edit for edit, _ in good[:12]]] if len(good) > 1 else []
-            safe = screened(together, self._combined)
-            combined = list(filter(None, map(self._combined, safe)))
+            # Edits that kept the failure one by one are likely to keep it together.
+            chains = [[edit for edit, _ in good[:12]]] if len(good) > 1 else []
+            combined = [trace for _, trace in self._applied(chains)]
             yield self.best
             candidates = self._candidates(passes)
 
@@ -75,21 +77,22 @@ class Shrinker:
         """The simplest first."""
         found: dict[str, tuple[Edit, Trace]] = {}
         proposed = dict.fromkeys(edit for propose in passes for edit in propose(self.best.program))
-        edits = [edit for edit in proposed if edit not in self._rejected]
-        for edit in screened(edits, lambda edit: self._applied(edit, self.best)):
-            if trace := self._applied(edit, self.best):
-                text = source(trace.program)
-                if not self.witness.has_cleared(text):
-                    found.setdefault(text, (edit, trace))
+        for (edit,), new in self._applied([[e] for e in proposed if e not in self._rejected]):
+            if not self.witness.has_cleared(text := source(new.program)):
+                found.setdefault(text, (edit, new))
         return sorted(found.values(), key=lambda candidate: complexity(candidate[1]))
 
-    def _combined(self, edits: list[Edit]) -> Trace | None:
-        """Edits that kept the failure one by one are likely to keep it together."""
-        trace = self.best
-        for edit in edits:
-            trace = self._applied(edit, trace) or trace
-        return None if trace is self.best else trace
+    def _applied(self, chains: list[list[Edit]]) -> Iterator[tuple[list[Edit], Trace]]:
+        """What each chain of edits makes of the best program, if that is simpler and fair."""
+        simplified = partial(_simplified, self.best)
+        for chain in self.screen.kept(chains, simplified):
+            if (new := simplified(chain)) and self.witness.is_fair(new):
+                yield chain, new
 
-    def _applied(self, edit: Edit, old: Trace) -> Trace | None:
-        new = edit(old.program)
-        return new if new and is_simpler(new, old) and self.witness.is_fair(new) else None
+
+def _simplified(first: Trace, edits: list[Edit]) -> Trace | None:
+    best = first
+    for edit in edits:
+        if (new := edit(best.program)) and is_simpler(new, best):
+            best = new
+    return None if best is first else best

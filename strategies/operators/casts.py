@@ -47,15 +47,13 @@ def memory_format(draw: Draw, input: Tensor) -> torch.memory_format | Omit:
 class _Shorthand(Function):
     """A method whose name stands for an argument of `to`, as `half()` does for a dtype."""
 
-    key: str = "dtype"
-    value: object = None
-
     @property
     def signatures(self) -> tuple[Signature, ...]:
-        return ((Parameter("input", "input"), Parameter(self.key, self.key, keyword_only=True)),)
+        implied = (Parameter(key, key, keyword_only=True) for key in self.implied)
+        return ((Parameter("input", "input"), *implied),)
 
     def signature(self, arguments: Arguments) -> Signature | None:
-        return super().signature(arguments) if arguments.get(self.key) == self.value else None
+        return super().signature(arguments) if self.implied.items() <= arguments.items() else None
 
     def text(self, call: Call, name: Namer) -> str:
         input = call.arguments["input"]
@@ -68,8 +66,8 @@ _METHODS = ("float", "double", "half", "bfloat16", "long", "int", "short", "char
 
 @family.operator(
     "{input}.to({device})",
-    *(_Shorthand(f"Tensor.{m}", value=dtype) for m, dtype in zip(_METHODS, ALL, strict=True)),
-    _Shorthand("Tensor.cpu", key="device", value="cpu"),
+    *(_Shorthand(f"Tensor.{m}", implied={"dtype": d}) for m, d in zip(_METHODS, ALL, strict=True)),
+    _Shorthand("Tensor.cpu", implied={"device": "cpu"}),
     common=True,
     view=True,
 )

@@ -1,6 +1,7 @@
 import pytest
 
-from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger, same_cause
+from fuzzer.cause import same_cause
+from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger
 from strategies.trace import trace
 from tests.written import Writer
 
@@ -26,6 +27,8 @@ RAISED = "error: KeyError at a.py:convert"
         (one("add", "mixed dtypes", symptom=RAISED), one("cat", "mixed dtypes", symptom=RAISED)),
         (one(ANY_OPERATOR, "0-d"), one("sin", "0-d")),
         (one(ANY_BINARY, "a Python bool"), one("add", "a Python bool", dtypes=("bool",))),
+        (one("hardtanh", ".min_val=…"), one("hardtanh", ".max_val=…")),
+        (one("max", ".dim=…", symptom="shape"), one("min", ".dim=…", ".keepdim=True")),
         (one("argmax", ".keepdim=True"), one("argmin", ".keepdim=True")),
         (one("new_ones", ".dtype=…"), one("new_zeros", ".dtype=…")),
         (one("put", ".mode='a'", symptom=RAISED), one("put", ".mode='b'", symptom=RAISED)),
@@ -45,6 +48,7 @@ def test_one_bug(a, b):
     [
         (one("avg_pool2d", ".ceil_mode=True"), one("avg_pool2d", ".divisor_override=…")),
         (one("var"), one("var", ".correction=…")),
+        (one("pad", ".pad=…", symptom="shape"), one("pad", ".pad=…", ".mode='reflect'")),
         (one("softmin"), one("softmax")),
         (one("pad", ".mode='reflect'"), one("pad", ".mode='circular'")),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),

@@ -1,0 +1,116 @@
+"""Whether two triggers are one bug. A backend's code is not seen, so these are rules of thumb."""
+
+from collections.abc import Sequence
+
+from fuzzer.trigger import SAYS_WHY, Need, Trigger, is_wrong_result
+from fuzzer.verdict import Kind
+from strategies.facts import IN_PLACE, NAMED, OUT, argument_of, is_about_argument
+
+
+def same_cause(a: Trigger, b: Trigger) -> bool:
+    """Whether two shrunk failures of one backend are one bug."""
+    if all(each.symptom.startswith(Kind.ERROR) for each in (a, b)) and _raised_alike(a, b):
+        return True
+    if a.whole != b.whole or len(a.needs) != len(b.needs):
+        return False
+    pairs = list(zip(a.needs, b.needs, strict=True))
+    if a.symptom == b.symptom:
+        unlike = [(x, y) for x, y in pairs if not _may_be_one(x, y)]
+        if len(unlike) != 1:
+            return not unlike
+        # In a fusion, one call's peculiar need says more than which operator is beside it.
+        is_fusion = any(x.key and x.key == y.key for x, y in pairs if (x, y) not in unlike)
+        return is_fusion or _share_a_rule(*unlike[0], a.symptom)
+    # A dropped argument gives wrong values here, a wrong shape there, and an error elsewhere.
+    deaths = (Kind.CRASH, Kind.TIMEOUT)
+    if a.symptom.startswith(deaths) or b.symptom.startswith(deaths):
+        return False
+    are_wrong = is_wrong_result(a.symptom) and is_wrong_result(b.symptom)
+    if are_wrong and all(_overlap(x, y) and _is_special_case(x, y) for x, y in pairs):
+        return True
+    alike = all(_overlap(x, y) and _need_the_same(x, y) for x, y in pairs)
+    return alike and any(x.key or y.key or x.dtypes == y.dtypes for x, y in pairs)
+
+
+def _raised_alike(a: Trigger, b: Trigger) -> bool:
+    """One line may raise for many reasons, so the calls must have something in common too."""
+    pairs = [(x, y) for x in a.needs for y in b.needs if _intersect(x.dtypes, y.dtypes)]
+    if a.symptom != b.symptom:
+        # Converters that misread their arguments each raise in a frame of their own.
+        same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
+        return same_type and any({NAMED, OUT} & {*x.facts} & {*y.facts} for x, y in pairs)
+    if any(x.stem == y.stem and x.key and _names(x.key) == _names(y.key) for x, y in pairs):
+        return True
+    if SAYS_WHY.search(a.symptom):
+        is_function = not a.symptom.partition(" at ")[2].partition(": ")[2]
+        return any(
+            x.family == y.family
+            or set(x.key) & set(y.key)
+            or (x.dtypes and y.dtypes and x.key == y.key and (is_function or x.dtypes == y.dtypes))
+            for x, y in pairs
+        )
+    return any(
+        x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family) for x, y in pairs
+    )
+
+
+def _names(key: Sequence[str]) -> set[str]:
+    """The facts, less the values of arguments."""
+    return {argument_of(fact) if is_about_argument(fact) else fact for fact in key}
+
+
+def _may_be_one(a: Need, b: Need) -> bool:
+    return _overlap(a, b) and (_is_nested(a.key, b.key) or _need_the_same(a, b))
+
+
+def _need_the_same(a: Need, b: Need) -> bool:
+    """What tells either apart holds of the other too."""
+    return _mirrored(a.key) <= _mirrored(b.facts) and _mirrored(b.key) <= _mirrored(a.facts)
+
+
+def _mirrored(facts: Sequence[str]) -> set[str]:
+    return {fact.replace(".min", ".max") for fact in facts}
+
+
+def _is_special_case(a: Need, b: Need) -> bool:
+    """One adds flags or odd operands to the other's arguments. A mode would run other code."""
+    given = ({*need.key, *filter(is_about_argument, need.facts)} for need in (a, b))
+    fewer, more = sorted(given, key=len)
+    adds_mode = any(fact.endswith("'") for fact in more - fewer)
+    return any(map(is_about_argument, fewer)) and fewer <= more and not adds_mode
+
+
+def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
+    """A family has one piece of code for type promotion, writing back, overflow, and devices."""
+    if symptom == Kind.DTYPE and a.key == b.key == (IN_PLACE,):
+        return True  # a write keeps the dtype of its target, whatever the operator
+    if a.family != b.family or a.key != b.key:
+        return False
+    if any(map(is_about_argument, a.key)):
+        return _names(a.key) == {"device"}
+    if symptom == Kind.DTYPE or a.key == (IN_PLACE,):
+        return bool(a.key) and _intersect(a.dtypes, b.dtypes)
+    return bool(a.dtypes and b.dtypes) and {*a.dtypes, *b.dtypes} <= {"uint8", "int8", "int16"}
+
+
+def _overlap(a: Need, b: Need) -> bool:
+    if a.op != b.op and (a.includes(b) or b.includes(a)):
+        is_alike = _intersect(a.dtypes, b.dtypes) if a.key else a.dtypes == b.dtypes
+        return is_alike and a.key == b.key
+    kinds = [{spelling.startswith("nn.") for spelling in need.spellings} for need in (a, b)]
+    spelled_alike = _intersect(a.spellings, b.spellings) or (a.op != b.op and kinds[0] == kinds[1])
+    return a.stem == b.stem and spelled_alike and _intersect(a.dtypes, b.dtypes)
+
+
+def _intersect(a: Sequence[str], b: Sequence[str]) -> bool:
+    return not a or not b or not set(a).isdisjoint(b)
+
+
+def _is_nested(a: Sequence[str], b: Sequence[str]) -> bool:
+    """One has all the needs of the other, whose bug would explain both.
+
+    A failure that needs no argument says nothing of one that needs some: the operator passed
+    without them there.
+    """
+    fewer, more = sorted((set(a), set(b)), key=len)
+    return fewer <= more and any(map(is_about_argument, fewer)) == any(map(is_about_argument, more))
