@@ -22,6 +22,8 @@ Inputs = list[Any]
 Surroundings = Callable[[list[Tensor]], AbstractContextManager[object]]
 """Given the inputs and weights, the context in which the forward and backward passes run."""
 
+_LEADING = (__name__, "fuzzer.sandbox.tasks")
+
 EAGER = Backend(
     "eager",
     lambda model, inputs: model(*inputs),
@@ -162,4 +164,7 @@ def _blaming_backend() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise BackendError("".join(traceback.format_exception(error))) from error
+        frames = error.__traceback__  # less those that only lead to the backend
+        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__") in _LEADING:
+            frames = frames.tb_next
+        raise BackendError("".join(traceback.format_exception(None, error, frames))) from error

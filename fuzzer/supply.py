@@ -51,8 +51,9 @@ class Supply:
         self._single = source(
             _SINGLE, Leaning(steering.untried(), steering.curious, traits.formats)
         )
+        writes = 5 if traits.writes_back else 1.5
         self._longer = source(
-            _LONGER, Leaning(steering.proven(), steering.cautious, traits.formats)
+            _LONGER, Leaning(steering.proven(), steering.cautious, traits.formats, writes)
         )
         # Like longer programs, these pay once plain calls have stopped failing.
         special = max(0.04, steering.share_of_longer() / 3)

@@ -29,6 +29,7 @@ _BOUND = _of("clamp relu relu6 hardtanh clamp_min clamp_max maximum minimum")
 _CAST = _of("casts")
 _CONVOLUTION = _of("conv1d conv2d conv3d conv_transpose1d conv_transpose2d")
 _MATMUL = _of("matmul bmm mm")
+_ORDERED = _of("argmax argmin argsort cumsum flatten")  # these depend on the order of the elements
 _REDUCTION = _of("reductions")
 _TRANSPOSE = _of("transpose permute t")
 
@@ -49,8 +50,9 @@ MOTIFS: tuple[tuple[Slot, ...], ...] = (
     (_view, _view, _view),
     (_view, _ARITHMETIC, _REDUCTION),
     (_TRANSPOSE, _of("unary arithmetic"), _REDUCTION),
+    (_TRANSPOSE, _of("unary arithmetic"), _ORDERED),
     (_of("creation"), _any),
-    (_of("creation"), _of("reductions scans"), _ARITHMETIC),
+    (_of("creation"), _of("reductions scans")),
     (_of("comparisons"), _of("where masked_fill reductions scans logical")),
     (_of("joining"), _of("split chunk getitem narrow")),
     (_of("split chunk unbind"), _of("joining")),

@@ -30,7 +30,6 @@ _MOODS = {
 # One call has no later ones for its odd values to drown, so it can be bolder.
 _MOODS_OF_ONE = _MOODS | {Mood(): 40}
 _LARGE_SHARE = 1 / 256  # of programs with one call
-_STYLES: dict[Style, float] = {styles.graph: 4, styles.motif: 4, styles.views_and_writes: 2}
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Leaning:
     weights: Mapping[str, float] = field(default_factory=dict)  # scale how often operators come
     welcome: Welcome | None = None
     formats: tuple[int, ...] = ()
+    writes: float = 2  # the weight of views and writes, against 4 for each other style
 
 
 _UPRIGHT = Leaning()
@@ -70,7 +70,7 @@ def _programs(
     large = nodes == 1 and draw.chance(_LARGE_SHARE)
     draw.mood = Mood(large=True) if large else draw.weighted(_MOODS_OF_ONE if most == 1 else _MOODS)
     builder = Builder(draw, leaning.welcome)
-    styles.fill(builder, menu, _styles(draw, nodes), nodes)
+    styles.fill(builder, menu, _styles(draw, nodes, leaning), nodes)
     assume(len(builder.calls) >= least)
     program = builder.program()
     if not builder.calls or draw.chance(0.02):
@@ -80,9 +80,10 @@ def _programs(
     return program
 
 
-def _styles(draw: Draw, nodes: int) -> Iterator[Style]:
+def _styles(draw: Draw, nodes: int, leaning: Leaning) -> Iterator[Style]:
+    weights = {styles.graph: 4, styles.motif: 4, styles.views_and_writes: leaning.writes}
     for _ in range(nodes // 4 + 1 if nodes > 1 else 0):
-        yield draw.weighted(_STYLES)
+        yield draw.weighted(weights)
     yield from [styles.graph] * 3
 
 

@@ -15,6 +15,7 @@ from strategies.machine import InvalidError, shares_storage
 from strategies.motifs import MOTIFS, SAME, Slot
 
 _TRIES = 8  # for each call
+_MOVERS = ("flip", "roll", "transpose", "cumsum", "sum", "gather", "getitem", "cat")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def graph(builder: Builder, menu: Menu, nodes: int) -> None:
 def motif(builder: Builder, menu: Menu, nodes: int) -> None:
     """A chain of the kind that optimisers rewrite."""
     latest = None
-    for slot in builder.draw.pick(*MOTIFS)[:nodes]:
+    for slot in builder.draw.pick(*(each for each in MOTIFS if len(each) <= max(nodes, 2)))[:nodes]:
         repeated = slot is SAME and builder.calls
         part = Menu({builder.calls[-1].op: 1}) if repeated else menu.part(slot)
         latest = _step(builder, part, focus=latest, write=0.04)
@@ -83,6 +84,11 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
         focus = draw.pick(aliases[-1], *aliases)
         if action == "view":
             _step(builder, menu.part(_is_view), focus, write=0)
+        elif action == "overwrite what was read":
+            # A compiler that delays a read past this write gets the new values.
+            last = builder.calls[-1].operands[-1:] if builder.calls else ()
+            read = next(map(draw.machine.__getitem__, last), focus)
+            _step(builder, menu.part(_only_writes), read, write=1)
         elif action == "write":
             _step(builder, menu.part(draw.pick(_can_write, _only_writes)), focus, write=1)
         else:
@@ -91,7 +97,7 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
                 _step(builder, menu.part(_only_writes), focus, write=1, second=read)
 
 
-_ACTIONS = ("write", "write", "view", "read", "read and write back")
+_ACTIONS = ("write", "write", "view", "read", "read and write back", "overwrite what was read")
 
 Style = Callable[[Builder, Menu, int], None]
 
@@ -134,16 +140,7 @@ def _is_view(operator: Operator) -> bool:
 
 def _moves_elements(operator: Operator) -> bool:
     """Each result depends on elements at other places, which a fused write may have changed."""
-    return operator.name in (
-        "flip",
-        "roll",
-        "transpose",
-        "cumsum",
-        "sum",
-        "gather",
-        "getitem",
-        "cat",
-    )
+    return operator.name in _MOVERS
 
 
 def _can_write(operator: Operator) -> bool:
