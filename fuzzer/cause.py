@@ -1,10 +1,13 @@
 """Whether two triggers are one bug. A backend's code is not seen, so these are rules of thumb."""
 
+import re
 from collections.abc import Sequence
 
 from fuzzer.trigger import SAYS_WHY, Need, Trigger, is_wrong_result
 from fuzzer.verdict import Kind
-from strategies.facts import IN_PLACE, NAMED, OUT, argument_of, is_about_argument
+from strategies.facts import IN_PLACE, NAMED, OUT, argument_of, is_about_argument, is_about_number
+
+_CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)='.*")
 
 
 def same_cause(a: Trigger, b: Trigger) -> bool:
@@ -15,6 +18,8 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
     if a.symptom == b.symptom:
+        if len(pairs) > 1 and all(IN_PLACE in x.facts and IN_PLACE in y.facts for x, y in pairs):
+            return True  # one write is lost to the next, whichever they are
         unlike = [(x, y) for x, y in pairs if not _may_be_one(x, y)]
         if len(unlike) != 1:
             return not unlike
@@ -34,7 +39,7 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
 
 def _raised_alike(a: Trigger, b: Trigger) -> bool:
     """One line may raise for many reasons, so the calls must have something in common too."""
-    pairs = [(x, y) for x in a.needs for y in b.needs if _intersect(x.dtypes, y.dtypes)]
+    pairs = [(x, y) for x in a.needs for y in b.needs if _are_typed_alike(x, y)]
     if a.symptom != b.symptom:
         # Converters that misread their arguments each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
@@ -43,15 +48,18 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
         return True
     if SAYS_WHY.search(a.symptom):
         is_function = not a.symptom.partition(" at ")[2].partition(": ")[2]
-        return any(
-            x.family == y.family
-            or set(x.key) & set(y.key)
-            or (x.dtypes and y.dtypes and x.key == y.key and (is_function or x.dtypes == y.dtypes))
-            for x, y in pairs
-        )
+        return any(_trip_one_check(x, y, is_function) for x, y in pairs)
     return any(
         x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family) for x, y in pairs
     )
+
+
+def _trip_one_check(a: Need, b: Need, is_function: bool) -> bool:
+    """A native function is a narrower site than a message, which many checks may share."""
+    if a.family == b.family or set(a.key) & set(b.key):
+        return True
+    signs = [is_function, a.key == b.key, a.dtypes == b.dtypes]
+    return bool(a.dtypes and b.dtypes) and sum(signs) > 1
 
 
 def _names(key: Sequence[str]) -> set[str]:
@@ -69,7 +77,8 @@ def _need_the_same(a: Need, b: Need) -> bool:
 
 
 def _mirrored(facts: Sequence[str]) -> set[str]:
-    return {fact.replace(".min", ".max") for fact in facts}
+    """With `min=` as `max=`, and any choice of a string as one, unless it is a mode."""
+    return {_CHOICE.sub("=…", fact).replace(".min", ".max") for fact in facts}
 
 
 def _is_special_case(a: Need, b: Need) -> bool:
@@ -86,7 +95,7 @@ def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
         return True  # a write keeps the dtype of its target, whatever the operator
     if a.family != b.family or a.key != b.key:
         return False
-    if any(map(is_about_argument, a.key)):
+    if any(is_about_argument(fact) and not is_about_number(fact) for fact in a.key):
         return _names(a.key) == {"device"}
     if symptom == Kind.DTYPE or a.key == (IN_PLACE,):
         return bool(a.key) and _intersect(a.dtypes, b.dtypes)
@@ -99,7 +108,13 @@ def _overlap(a: Need, b: Need) -> bool:
         return is_alike and a.key == b.key
     kinds = [{spelling.startswith("nn.") for spelling in need.spellings} for need in (a, b)]
     spelled_alike = _intersect(a.spellings, b.spellings) or (a.op != b.op and kinds[0] == kinds[1])
-    return a.stem == b.stem and spelled_alike and _intersect(a.dtypes, b.dtypes)
+    return a.stem == b.stem and spelled_alike and _are_typed_alike(a, b)
+
+
+def _are_typed_alike(a: Need, b: Need) -> bool:
+    """Where both need the same odd operands, those say more than the dtypes do."""
+    is_odd = a.key == b.key and any(not is_about_argument(fact) for fact in a.key)
+    return is_odd or _intersect(a.dtypes, b.dtypes)
 
 
 def _intersect(a: Sequence[str], b: Sequence[str]) -> bool:

@@ -10,12 +10,13 @@ from fuzzer.trigger import Trigger
 from strategies.catalogue import catalogue
 from strategies.coverage import ANY, DTYPE, Coverage, Tally, add
 from strategies.facts import KEYWORD, SPELLING, Facts, is_notable, whole_facts
+from strategies.spelling import Module
 from strategies.trace import Trace
 
 RETRY = 0.03  # the least chance that anything gets, since a record of refusals may mislead
 _KNOWN = "failure "  # prefix of the fact that a call meets a known trigger
-_CHEAP = 0.005  # seconds for a call, below which drawing another costs more than it gains
-_MOST_CHOICE = 16
+_DRAW = 0.007  # seconds of the backend that are worth one more draw
+_LEAST_CHOICE, _MOST_CHOICE = 4, 16  # calls drawn for each that runs alone
 _FIRST_CALLS = 30  # run singly, to learn what the backend is like
 _NONE = Tally()
 
@@ -26,7 +27,8 @@ class Steering:
     def __init__(self, coverage: Coverage, known: Iterable[Known], cost: float = 0) -> None:
         """`cost` is the backend's seconds for a call. The dearer it is, the more choosy we are."""
         self._coverage: Coverage = {}
-        self._choice = min(_MOST_CHOICE, 1 + cost / _CHEAP)
+        self._blames: dict[str, float] = {}
+        self._choice = min(_MOST_CHOICE, _LEAST_CHOICE + cost / _DRAW)
         self._latest: deque[float] = deque(maxlen=100)
         self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
         self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)
@@ -46,6 +48,7 @@ class Steering:
     def learn(self, more: Coverage) -> None:
         add(self._coverage, more)
         for (op, fact), tally in more.items():
+            self._blames.pop(op, None)
             if fact == ANY or _compared(self._tally(op, ANY)):
                 self._everywhere[fact] = self._everywhere[fact].plus(tally)
 
@@ -55,13 +58,17 @@ class Steering:
         usual = 1 + sum(map(sum, tallies.values())) / len(tallies)
         return {
             op: (1 + usual / (usual + 4 * sum(tally)))
-            * (1 if _compared(tally) else max(RETRY, 0.6 ** sum(tally)))
+            * (1 if _compared(tally) else max(RETRY, 0.6 ** (sum(tally) / _kinds(op))))
             for op, tally in tallies.items()
         }
 
     def proven(self) -> dict[str, float]:
         """Weights for operators: by how sure each is to run."""
-        return {op: max(RETRY**2, self._chance_to_run(op, ANY) ** 4) for op in catalogue()}
+        return {
+            op: max(RETRY**2, self._chance_to_run(op, ANY) ** 4)
+            * (1 if _compared(self._tally(op, ANY)) else 0.5 ** self._tally(op, ANY).refused)
+            for op in catalogue()
+        }
 
     def curious(self, op: str, facts: Facts) -> float:
         """The chance to keep a call that is to run alone: high if much of it is new.
@@ -119,6 +126,17 @@ class Steering:
     def _tally(self, op: str, fact: str) -> Tally:
         return self._coverage.get((op, fact), _NONE)
 
+    def _spelled(self, op: str) -> list[Tally]:
+        return [self._tally(op, SPELLING + name) for name in catalogue()[op].spellings]
+
+    def _blame(self, op: str) -> float:
+        """The share of the operator's refusals that are not those of a spelling that never runs."""
+        if op not in self._blames:
+            refused = self._tally(op, ANY).refused
+            dead = sum(tally.refused for tally in self._spelled(op) if tally.refused == sum(tally))
+            self._blames[op] = 1 - dead / max(refused, 1)
+        return self._blames[op]
+
     def _promise(self, op: str, facts: Facts) -> float:
         """How likely a call is to tell something: to run, and not to meet a known failure."""
         chances = [self._chance_to_run(op, fact) for fact in facts]
@@ -136,7 +154,8 @@ class Steering:
         overall = self._everywhere[ANY]
         usual = (_compared(overall) + 9) / (sum(overall) + 10)
         expected = (_compared(everywhere) + 4 * usual) / (sum(everywhere) + 4)
-        return (_compared(here) + 1.5 * expected) / (sum(here) + 1.5)
+        excused = 0 if fact.startswith(SPELLING) else here.refused * (1 - self._blame(op))
+        return (_compared(here) + 1.5 * expected) / (sum(here) - excused + 1.5)
 
 
 def _compared(tally: Tally) -> int:
@@ -146,6 +165,12 @@ def _compared(tally: Tally) -> int:
 def _tries(tally: Tally) -> float:
     """A call that did not run may have stopped at another of its facts."""
     return (sum(tally) + _compared(tally)) / 2
+
+
+@cache
+def _kinds(op: str) -> int:
+    """Of ways to write it. A backend may well take the module and refuse the function."""
+    return 1 + sum(isinstance(each, Module) for each in catalogue()[op].spellings.values())
 
 
 @cache

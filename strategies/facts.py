@@ -24,6 +24,7 @@ Facts = frozenset[str]
 SPELLING = "spelling="
 KEYWORD = "by keyword"
 POSITIONAL = "by position"  # an optional argument is
+AS_DEFAULT = " given as its default"  # ends a fact about an argument
 OUT = ".out=…"
 NAMED = "required arguments by keyword"
 IN_PLACE = "in place"
@@ -136,7 +137,7 @@ def _required(op: str) -> set[frozenset[str]]:
 
 def _of_argument(parameter: Parameter, value: Argument, optional: bool) -> Iterator[str]:
     if parameter.is_default(value):
-        yield " given as its default"
+        yield AS_DEFAULT
         return
     if parameter.key == "equation":  # unlike a mode, it has endless values
         return

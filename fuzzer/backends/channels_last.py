@@ -17,7 +17,9 @@ class ChannelsLast(TorchDispatchMode):
         kwargs = kwargs or {}
         images = any(torch.is_tensor(x) and x.dim() in (4, 5) for x in tree_leaves(args))
         aliases = any(argument.alias_info for argument in op._schema.arguments)
-        if aliases or not images or op is torch.ops.aten._unsafe_view.default:
+        # PyTorch calls these only after a look at the strides, on which they then rely.
+        trusts = "attention" in op.name() or op is torch.ops.aten._unsafe_view.default
+        if aliases or trusts or not images:
             return op(*args, **kwargs)
         ordinary = op(*tree_map_only(Tensor, Tensor.clone, args), **kwargs)
         results = op(*tree_map_only(Tensor, channels_last, args), **kwargs)

@@ -24,6 +24,7 @@ REFUSALS = (
     Refusal("RuntimeError", text=r"(?i)not (yet |currently )?(implemented|supported)|unsupported"),
     Refusal("RuntimeError", text=r"(?i)(does not|doesn't|only) support"),
     Refusal("RuntimeError", text="CPU fallback is disabled"),
+    Refusal("RuntimeError", text="NNPack"),  # which is for the CPU alone
     # Made under `torch.device(...)`, an argument that must stay on the CPU lands on the device.
     Refusal("RuntimeError", text=r"to be on cpu|should be a 1D CPU int64 tensor"),
     Refusal("TypeError", text="MPS framework doesn't support|MPS backend but it does not have"),

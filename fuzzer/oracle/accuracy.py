@@ -1,6 +1,7 @@
 """How far from the true result an honest kernel may land."""
 
 import math
+import re
 
 import torch
 from torch import Tensor
@@ -42,6 +43,8 @@ _INTERPOLATING = (
     "linspace",
     "arange",
 )
+# These sum squares, and need not do so in a wider dtype.
+_SQUARING = re.compile("norm|^var|^std|dist|mse_loss")
 _SINGLE = torch.finfo(torch.float32)
 
 
@@ -59,6 +62,8 @@ def error(
         found += (magnitude * max(nudge / 6, info.eps)).masked_fill_(
             overflows_in_some_order, math.inf
         )
+    elif _SQUARING.search(call.name) and _squares_overflow(call, max(info.max, _SINGLE.max)):
+        found += math.inf
     if call.name in _ABSOLUTE or (call.operator.is_pointwise and call.name not in _RELATIVE):
         found += nudge / 4
     if call.name in _GATED:
@@ -69,6 +74,13 @@ def error(
         found += size.nan_to_num(0, 0).max() * (nudge / 4 + reach * min(info.eps, _SINGLE.eps))
     # Among the denormals a step is no longer relative.
     return found.clamp_(min=size.sign().mul_(info.tiny * info.eps))
+
+
+def _squares_overflow(call: Call, most: float) -> bool:
+    operands = (operand for operand in call.operands if operand.is_floating_point())
+    return any(
+        (operand.double().nan_to_num(0, 0, 0).abs() > math.sqrt(most)).any() for operand in operands
+    )
 
 
 def _terms(call: Call, result: Tensor) -> int:

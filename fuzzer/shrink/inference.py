@@ -169,9 +169,10 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
     key = _key(kept) - {f for f in kept if _is_unavoidable(f, held, call, trace.program)}
     if facts.KEYWORD in kept:
         # Whichever argument showed it, the fault is in how keywords are read.
-        key = {fact for fact in key if not is_about_argument(fact)} - {facts.NAMED} | {
-            facts.KEYWORD
-        }
+        key = {facts.KEYWORD, *(fact for fact in key if not is_about_argument(fact))}
+        key.discard(facts.NAMED)
+    if facts.POSITIONAL in kept:  # and here in how positions are
+        key = {fact for fact in key if not fact.endswith(facts.AS_DEFAULT)}
     spellings = _failing(answers["spelling"], call.spelling)
     return Need(call.op, _sorted(kept), _sorted(key), spellings, dtypes)
 

@@ -6,8 +6,9 @@ import pytest
 from fuzzer import worker
 from fuzzer.case import read_case
 from fuzzer.jobs import Fuzz, Known, Mode, Probe, Retest, Shrink, Target
+from fuzzer.steering import RETRY, Steering
 from fuzzer.verdict import Kind, Outcome
-from strategies.coverage import ANY
+from strategies.coverage import ANY, Tally
 from tests.written import PLANTED
 
 
@@ -60,6 +61,15 @@ def test_a_refusal_is_laid_on_its_operator_and_then_avoided():
     assert learned.suspects == []
     later = perform(replace(first, seed=2, coverage=learned.coverage))
     assert later.verdicts[Outcome.UNSUPPORTED] < learned.verdicts[Outcome.UNSUPPORTED] / 4
+
+
+def test_the_refusal_of_one_spelling_does_not_shut_out_the_others():
+    shared = {"dtype=float32", "rank 4"}
+    function, module = ({f"spelling={name}", *shared} for name in ("F.elu", "nn.ELU"))
+    refused = {("elu", fact): Tally(refused=20) for fact in (ANY, *function)}
+    steering = Steering({("sin", ANY): Tally(passed=200)} | refused, ())
+    assert steering.cautious("elu", function) == RETRY
+    assert steering.cautious("elu", module) > 3 * RETRY
 
 
 def test_a_failure_that_vanishes_outside_its_pack_is_kept_as_the_pack():

@@ -14,6 +14,7 @@ def before_div(op, *key):
     return Trigger("value", (Need(op), Need("div", key, key)))
 
 
+F32, FLOAT = ("float32",), ".other is a float"
 RAISED = "error: KeyError at a.py:convert"
 
 
@@ -29,6 +30,9 @@ RAISED = "error: KeyError at a.py:convert"
         (one(ANY_BINARY, "a Python bool"), one("add", "a Python bool", dtypes=("bool",))),
         (one("hardtanh", ".min_val=…"), one("hardtanh", ".max_val=…")),
         (one("max", ".dim=…", symptom="shape"), one("min", ".dim=…", ".keepdim=True")),
+        (one("conv1d", ".padding_mode='reflect'"), one("conv1d", ".padding_mode='circular'")),
+        (one("amax", "NaN or Inf", dtypes=("float16",)), one("amax", "NaN or Inf", dtypes=F32)),
+        (one("add", FLOAT, symptom="dtype"), one("mul", FLOAT, symptom="dtype")),
         (one("argmax", ".keepdim=True"), one("argmin", ".keepdim=True")),
         (one("new_ones", ".dtype=…"), one("new_zeros", ".dtype=…")),
         (one("put", ".mode='a'", symptom=RAISED), one("put", ".mode='b'", symptom=RAISED)),

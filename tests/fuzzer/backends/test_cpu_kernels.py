@@ -34,6 +34,14 @@ def test_nnpack(dilation, applies):
     assert ("aten::_nnpack_spatial_convolution" in taken - ordinary) == applies
 
 
+def test_channels_last_spares_a_kernel_that_was_chosen_for_its_strides():
+    def attention(x):
+        return torch.nn.functional.scaled_dot_product_attention(x, x, x)
+
+    _, taken = kernels("channels-last", attention, torch.randn(1, 2, 3, 4))
+    assert "aten::_scaled_dot_product_flash_attention_for_cpu" in taken
+
+
 def test_channels_last_reaches_the_kernel_and_not_the_result():
     @torch.library.custom_op("probe::channel_stride", mutates_args=())
     def channel_stride(x: torch.Tensor) -> torch.Tensor:

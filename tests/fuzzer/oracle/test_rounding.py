@@ -21,6 +21,7 @@ HONEST = {
     "wider constant": ("torch.full((2,), 0.1).half().float() + x", "T(0.0)", "T([0.1, 0.1])"),
     "wider threshold": ("x > 0.1", "T([0.1, 0.0])", "x.double() > 0.1"),
     "overflowing intermediate": ("x * x / x", "T([300.0, 2.0]).half()", "x"),
+    "overflowing squares": ("x.std()", "T([3e30, 1.0])", "(x - x.mean()).square().sum().sqrt()"),
     "underflowing intermediate": ("x * x / x", "T([1e-4, 2.0]).half()", "x"),
     "floor at an edge": ("x.log().exp().floor()", "torch.arange(1.0, 5000)", "x"),
     "cast at an edge": (
