@@ -55,13 +55,15 @@ def observe(
     backend = backend or EAGER
     with global_state_kept(), loaded(subject) as module:
         model, input_sets = build(module)
-        trains = backend.traits.trains and any(t.requires_grad for t in _tensors(input_sets))
+        # Asked now, since an input that is written to comes to require a gradient of its own.
+        learned = [i for i, x in enumerate(leaves(input_sets[0])) if getattr(x, "requires_grad", 0)]
+        trains = backend.traits.trains and bool(learned)
         tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()]
         # Reading is part of the run, since a device may report its errors only then.
         with _blaming_backend(), torch.set_grad_enabled(trains):
             with within(tensors) if within else nullcontext():
                 results = _run(backend, model, input_sets)
-                found = _gradients(model, input_sets, results) if trains else {}
+                found = _gradients(model, input_sets, learned, results) if trains else {}
             if backend.traits.writes_back:
                 found = _state(model, input_sets) | found
             values = {at: value_of(leaf) for at, leaf in (_outputs(results) | found).items()}
@@ -121,15 +123,14 @@ def _state(model: nn.Module, input_sets: list[Inputs]) -> dict[Place, Any]:
     return inputs | {Place("buffer", name): buffer for name, buffer in buffers}
 
 
-def _gradients(model: nn.Module, input_sets: list[Inputs], results: list[Any]) -> dict[Place, Any]:
+def _gradients(
+    model: nn.Module, input_sets: list[Inputs], learned: list[int], results: list[Any]
+) -> dict[Place, Any]:
     found: dict[Place, Any] = {}
+    weights = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
     for run, (inputs, result) in enumerate(zip(input_sets, results, strict=False)):
-        named: list[tuple[int | str, Any]] = [*enumerate(leaves(inputs)), *model.named_parameters()]
-        sources = {
-            Place("gradient", key, run): leaf
-            for key, leaf in named
-            if isinstance(leaf, Tensor) and leaf.requires_grad
-        }
+        named: list[tuple[int | str, Any]] = [*((i, leaves(inputs)[i]) for i in learned), *weights]
+        sources = {Place("gradient", key, run): source for key, source in named}
         found.update(zip(sources, gradients(leaves(result), [*sources.values()]), strict=True))
     return found
 

@@ -35,6 +35,7 @@ class Needs:
     roles: frozenset[str]  # of the places that are compared
     seeds: tuple[str, ...]  # the statements that seed the generators it draws from
     learnable: bool  # some tensor requires a gradient
+    learned: tuple[int, ...]  # the positions of the inputs that do
     dynamic: bool
     listing: str  # the format of an expression that makes a list of what get_inputs() returns
     nested: bool  # inputs that are not all tensors
@@ -77,6 +78,7 @@ def needs_of(reference: Reference, traits: Traits, verdict: Verdict) -> Needs:
         roles=frozenset(place.role for place in tolerances) | {"output"},
         seeds=tuple(seeds),
         learnable=any(getattr(x, "requires_grad", False) for x in leaves([given, weights])),
+        learned=tuple(i for i, x in enumerate(leaves(given)) if getattr(x, "requires_grad", 0)),
         dynamic=bool(sizes),
         listing="[{}]" if isinstance(given, Tensor) else "{}" if type(given) is list else "[*{}]",
         nested=not (isinstance(given, Tensor) or all(isinstance(x, Tensor) for x in given)),

@@ -119,8 +119,9 @@ def _gathering(needs: Needs, flat: str) -> Iterator[str]:
         if needs.dynamic:
             yield "for given, returned in zip(inputs, outputs):"
             given, returned, indent = "given", "returned", "    "
-        sources = f"[x for x in [*{tensors(given)}, *model.parameters()] if x.requires_grad]"
-        yield f"{indent}sources = {sources}"
+        listed = f"{flat}({given})" if needs.nested else given
+        sources = "".join(f"{listed}[{i}], " for i in needs.learned)
+        yield f"{indent}sources = [{sources}*(w for w in model.parameters() if w.requires_grad)]"
         yield f"{indent}found += gradients({flat}({returned}), sources)"
     copies = "[torch.as_tensor(y).detach().cpu() for y in found]"
     if numbers := [i for i, row in enumerate(needs.rows) if not row.expected.is_tensor]:

@@ -1,5 +1,6 @@
 """The operators that a program comes down to, under a compiler or on a device."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import count
@@ -15,7 +16,7 @@ from strategies.program import Argument, Call, Leaf, Program, Ref, Slice
 from strategies.storage import Storage
 from strategies.trace import Trace, rehearse, traced
 
-_MOST = 24  # pieces; a recurrent layer has hundreds
+_MOST, _MOST_ALIKE = 24, 3  # pieces; a recurrent layer has hundreds
 _PUBLIC = {"_softmax": "softmax", "_log_softmax": "log_softmax"}
 _COMPOSITE = (
     torch.DispatchKey.CompositeExplicitAutograd,
@@ -56,6 +57,7 @@ class _Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.pieces: list[Program] = []
         self._eager = eager
+        self._counts: Counter[tuple[str, bool]] = Counter()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -63,7 +65,9 @@ class _Recorder(TorchDispatchMode):
             return func(*args, **kwargs)
         writes = self._eager and func.overloadpacket.__name__.endswith("_")
         if len(self.pieces) < _MOST and (piece := _piece(func, args, kwargs, writes)):
-            self.pieces.append(piece)
+            kind = piece.calls[0].op, all(leaf.is_compact for leaf in piece.leaves)
+            self._counts[kind] += 1
+            self.pieces += [piece] * (self._counts[kind] <= _MOST_ALIKE)
         if decompose := _composite(func) if self._eager else _decompositions().get(func):
             with self:
                 if (result := decompose(*args, **kwargs)) is not NotImplemented:

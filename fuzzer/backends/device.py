@@ -135,7 +135,7 @@ def backend(device: str, /, *, plugin: str | None = None) -> Backend:
         stages={"torch.device": partial(run, device="cpu")},
         last_stage="device",
         refuses=Refusals(REFUSALS),
-        survives_errors=kind == "lazy",
+        survives_errors=False,
         modules=modules,
     )
 

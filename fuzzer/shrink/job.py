@@ -201,11 +201,15 @@ class Shrinking:
         trigger, reason = limit or (infer(best, witness), None)
         found = finding(self._bench, best.program, trigger, verdict, rate)
         alike = (failure for failure, known in self._steering.known if same_cause(known, trigger))
+        joins = next(alike, None) if joins is None else joins
+        first = next((t for failure, t in self._steering.known if failure == joins), trigger)
+        # A failure stays with the operator that it was filed under, which may be the inner one.
+        is_another = not {need.op for need in trigger.needs} <= {need.op for need in first.needs}
         self._result.finding = replace(
             found,
-            size=found.size + 10_000 * (joins is not None),  # it holds the inner operator, and more
+            size=found.size + 10_000 * is_another,
             minimized=runs < MOST_RUNS,
-            joins=next(alike, None) if joins is None else joins,
+            joins=joins,
             documented=reason,
             runs=runs,
         )

@@ -100,6 +100,8 @@ def host_view(x):
 
 
 def device_view(host):
+    if host._is_zerotensor():  # it has no memory
+        host = torch.zeros(host.shape, dtype=host.dtype, device="cpu")
     return attach(torch._C._acc.create_empty_tensor((0,), host.dtype), host)
 
 

@@ -86,3 +86,18 @@ def test_only_what_the_backend_raises_is_its_error():
     assert "return self.linear(x)" in caught.value.log
     with pytest.raises(ZeroDivisionError):
         output(SOURCE + "1 / 0", Backend("good", lambda model, inputs: model(*inputs)))
+
+
+def test_an_input_that_is_written_to_has_no_gradient_of_its_own():
+    source = """
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        return x.add_(y)[1:]
+
+def get_inputs():
+    return [torch.zeros(2), torch.ones(2, requires_grad=True)]
+"""
+    places = observe(Subject(source), None).values
+    assert [place.key for place in places if place.role == "gradient"] == [1]
