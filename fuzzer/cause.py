@@ -3,9 +3,22 @@
 import re
 from collections.abc import Sequence
 
+from fuzzer.effect import SATURATES, SINGLE, WIDENS
 from fuzzer.trigger import SAYS_WHY, Need, Trigger, is_wrong_result
 from fuzzer.verdict import Kind
-from strategies.facts import IN_PLACE, NAMED, OUT, argument_of, is_about_argument, is_about_number
+from strategies.facts import (
+    EMPTY,
+    IN_PLACE,
+    MIXED,
+    NAMED,
+    NUMBER_FIRST,
+    OUT,
+    SCALAR,
+    argument_of,
+    is_about_argument,
+    is_about_number,
+    is_notable,
+)
 
 _CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)='.*")
 
@@ -18,6 +31,8 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
     if a.symptom == b.symptom:
+        if len(pairs) == 1 and _have_one_effect(a, b):
+            return True
         if len(pairs) > 1 and all(IN_PLACE in x.facts and IN_PLACE in y.facts for x, y in pairs):
             return True  # one write is lost to the next, whichever they are
         unlike = [(x, y) for x, y in pairs if not _may_be_one(x, y)]
@@ -37,13 +52,27 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
     return alike and any(x.key or y.key or x.dtypes == y.dtypes for x, y in pairs)
 
 
+def _have_one_effect(a: Trigger, b: Trigger) -> bool:
+    (x,), (y,) = a.needs, b.needs
+    if a.symptom == Kind.NONFINITE and x.stem == y.stem:
+        return True  # an operator has one way with NaN and Inf, whatever its arguments
+    if not a.effect or a.effect != b.effect:
+        return False
+    if a.effect == SINGLE:
+        return True
+    if not (x.dtypes and y.dtypes and _intersect(x.dtypes, y.dtypes)):
+        return False
+    is_plain = not any(map(is_notable, x.key + y.key))
+    return a.effect == SATURATES or (is_plain and (a.effect == WIDENS or x.family == y.family))
+
+
 def _raised_alike(a: Trigger, b: Trigger) -> bool:
     """One line may raise for many reasons, so the calls must have something in common too."""
     pairs = [(x, y) for x in a.needs for y in b.needs if _are_typed_alike(x, y)]
     if a.symptom != b.symptom:
-        # Converters that misread their arguments each raise in a frame of their own.
+        # Converters that make one mistake each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
-        return same_type and any({NAMED, OUT} & {*x.facts} & {*y.facts} for x, y in pairs)
+        return same_type and any(_are_odd_alike(x, y) for x, y in pairs)
     if any(x.stem == y.stem and x.key and _names(x.key) == _names(y.key) for x, y in pairs):
         return True
     if SAYS_WHY.search(a.symptom):
@@ -52,6 +81,12 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
     return any(
         x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family) for x, y in pairs
     )
+
+
+def _are_odd_alike(a: Need, b: Need) -> bool:
+    if {NAMED, OUT, NUMBER_FIRST} & {*a.facts} & {*b.facts}:
+        return True
+    return a.family == b.family and bool({SCALAR, EMPTY, MIXED} & {*a.key} & {*b.key})
 
 
 def _trip_one_check(a: Need, b: Need, is_function: bool) -> bool:
@@ -68,6 +103,9 @@ def _names(key: Sequence[str]) -> set[str]:
 
 
 def _may_be_one(a: Need, b: Need) -> bool:
+    by_dtype = bool(a.dtypes) and a.dtypes == b.dtypes and "float32" not in a.dtypes
+    if by_dtype and {*filter(is_notable, a.key + b.key)} <= {NUMBER_FIRST}:
+        return _overlap(a, b)
     return _overlap(a, b) and (_is_nested(a.key, b.key) or _need_the_same(a, b))
 
 
@@ -90,16 +128,15 @@ def _is_special_case(a: Need, b: Need) -> bool:
 
 
 def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
-    """A family has one piece of code for type promotion, writing back, overflow, and devices."""
+    """A family has one piece of code for type promotion, writing back, and devices."""
     if symptom == Kind.DTYPE and a.key == b.key == (IN_PLACE,):
         return True  # a write keeps the dtype of its target, whatever the operator
     if a.family != b.family or a.key != b.key:
         return False
     if any(is_about_argument(fact) and not is_about_number(fact) for fact in a.key):
         return _names(a.key) == {"device"}
-    if symptom == Kind.DTYPE or a.key == (IN_PLACE,):
-        return bool(a.key) and _intersect(a.dtypes, b.dtypes)
-    return bool(a.dtypes and b.dtypes) and {*a.dtypes, *b.dtypes} <= {"uint8", "int8", "int16"}
+    is_shared = symptom == Kind.DTYPE or a.key == (IN_PLACE,)
+    return is_shared and bool(a.key) and _intersect(a.dtypes, b.dtypes)
 
 
 def _overlap(a: Need, b: Need) -> bool:

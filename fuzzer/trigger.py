@@ -32,6 +32,9 @@ SAYS_WHY = re.compile(r" at \S*(\.(h|cc|cpp):|: )")
 _TWINS = {
     r"[123]d$": "",
     r"min(?!max)(?<!softmin)": "max",
+    r"^clamp_max$": "clamp",
+    r"^amax$": "max",
+    r"^vector_norm$": "norm",
     r"(?<![a-z])ones": "zeros",
     r"^triu": "tril",
     r"^(std|var)(_mean)?$": "var",
@@ -112,6 +115,7 @@ class Trigger:
     symptom: str
     needs: tuple[Need, ...]  # in the order of the calls, each touching the tensors of those before
     whole: tuple[str, ...] = ()  # facts of the whole program
+    effect: str = ""  # see fuzzer.effect
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), ensure_ascii=False)
@@ -123,7 +127,7 @@ class Trigger:
             Need(need.pop("op"), **{key: tuple(value) for key, value in need.items()})
             for need in data["needs"]
         )
-        return cls(data["symptom"], tuple(needs), tuple(data["whole"]))
+        return cls(data["symptom"], tuple(needs), tuple(data["whole"]), data["effect"])
 
     @property
     def identity(self) -> str:

@@ -25,6 +25,7 @@ SPELLING = "spelling="
 KEYWORD = "by keyword"
 POSITIONAL = "by position"  # an optional argument is
 AS_DEFAULT = " given as its default"  # ends a fact about an argument
+NUMBER_FIRST = ".input is a number"
 OUT = ".out=…"
 NAMED = "required arguments by keyword"
 IN_PLACE = "in place"
@@ -154,7 +155,7 @@ def _of_argument(parameter: Parameter, value: Argument, optional: bool) -> Itera
     if parameter.key in NUMBER_OR_TENSOR and (kind := _KINDS.get(type(value))):
         yield f" is {kind}"
     if parameter.key == "input" and isinstance(value, int | float):
-        yield " is a number"
+        yield NUMBER_FIRST.removeprefix(".input")
     numbers = [atom for atom in atoms(value) if isinstance(atom, int | float)]
     if any(number < 0 for number in numbers):
         yield "<0"

@@ -17,7 +17,11 @@ from strategies.storage import Storage
 from strategies.trace import Trace, rehearse, traced
 
 _MOST, _MOST_ALIKE = 24, 3  # pieces; a recurrent layer has hundreds
-_PUBLIC = {"_softmax": "softmax", "_log_softmax": "log_softmax"}
+_PUBLIC = {
+    "_softmax": "softmax",
+    "_log_softmax": "log_softmax",
+    "log_sigmoid_forward": "logsigmoid",
+}
 _COMPOSITE = (
     torch.DispatchKey.CompositeExplicitAutograd,
     torch.DispatchKey.CompositeExplicitAutogradNonFunctional,
@@ -83,7 +87,7 @@ def _piece(func: Any, args: Any, kwargs: dict[str, Any], writes: bool) -> Progra
         is_default = not isinstance(value, Tensor) and value == argument.default_value
         if argument.name in _INTERNAL or (argument.has_default_value() and is_default):
             given.pop(argument.name, None)
-    op = func.overloadpacket.__name__.removesuffix("_")
+    op = func.overloadpacket.__name__.removesuffix("_").removeprefix("linalg_")
     op = _PUBLIC.get(op, op)
     if op in ("index", "_unsafe_index"):
         index = [Slice() if item is None else item for item in given.pop("indices")]
@@ -107,5 +111,6 @@ def _piece(func: Any, args: Any, kwargs: dict[str, Any], writes: bool) -> Progra
     spellings = [s for s in catalogue()[op].fitting(arguments) if s.writes == writes]
     if not spellings:
         return None
-    output = Ref(1) if writes else Ref(0, (0,) if len(func._schema.returns) > 1 else ())
+    has_several = len(func._schema.returns) > 1 and op not in _PUBLIC.values()
+    output = Ref(1) if writes else Ref(0, (0,) * has_several)
     return Program(tuple(leaves), (Call(0, op, spellings[0].name, arguments),), (output,))

@@ -19,7 +19,12 @@ RUNTIME = (
     # Most operators of the exporters' opset have no bfloat16. Other invalid graphs are bugs.
     Refusal("InvalidGraph", site="onnxruntime/", text=r"Type 'tensor\(bfloat16\)' of input"),
 )
-REFUSALS = (*export.REFUSALS, *RUNTIME, Refusal("DispatchError"))
+REFUSALS = (
+    *export.REFUSALS,
+    *RUNTIME,
+    Refusal("DispatchError"),
+    Refusal("AssertionError", site="onnxscript/", text=r"(?i)only .* supported|not supported"),
+)
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:

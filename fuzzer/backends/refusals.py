@@ -54,6 +54,7 @@ CAPTURE = (
     Refusal("DynamicOutputShapeException"),
     Refusal("UnsupportedOperatorException"),
     Refusal("UnsupportedFakeTensorException"),
+    Refusal("RuntimeError", text="Mismatched Tensor types in NNPack"),  # it has no fake kernel
     # AOTAutograd, on some writes to inputs that alias or need a gradient.
     Refusal(
         "Exception", "torch/_functorch/", "does not yet handle|currently (banned|not supported)"

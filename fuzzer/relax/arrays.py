@@ -62,7 +62,8 @@ def strided_slice(x: Tensor, axes: tuple[int, ...], *bounds: tuple[int, ...]) ->
 
 def take(x: Tensor, index: Tensor, *, axis: int | None, shape: tuple[int, ...]) -> Tensor:
     """A negative index is out of bounds too. What is read there is junk, which may go unused."""
-    x, axis = (x.flatten(), 0) if axis is None else (x, axis)
+    if axis is None:  # TVM unravels the index by remainders, so this one wraps around
+        x, axis, index = x.flatten(), 0, index % max(x.numel(), 1)
     size, index = x.shape[axis], index.flatten().long()
     junk = torch.nan if x.is_floating_point() else 113
     x = F.pad(x.movedim(axis, -1), (0, 1), value=junk).movedim(-1, axis)

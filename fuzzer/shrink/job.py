@@ -9,6 +9,7 @@ from itertools import islice
 from fuzzer.bench import Bench, Stopped
 from fuzzer.case import read_case
 from fuzzer.cause import same_cause
+from fuzzer.effect import effect_of
 from fuzzer.jobs import Result, Shrink
 from fuzzer.shrink.finding import finding
 from fuzzer.shrink.inference import infer
@@ -199,6 +200,7 @@ class Shrinking:
             return False
         limit = documented(best, witness, self._bench.traits.limits)
         trigger, reason = limit or (infer(best, witness), None)
+        trigger = replace(trigger, effect=effect_of(best.program, verdict))
         found = finding(self._bench, best.program, trigger, verdict, rate)
         alike = (failure for failure, known in self._steering.known if same_cause(known, trigger))
         joins = next(alike, None) if joins is None else joins

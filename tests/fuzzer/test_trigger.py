@@ -1,13 +1,14 @@
 import pytest
 
 from fuzzer.cause import same_cause
+from fuzzer.effect import SATURATES, SINGLE
 from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger
 from strategies.trace import trace
 from tests.written import Writer
 
 
-def one(op, *key, symptom="value", **more):
-    return Trigger(symptom, (Need(op, key, key, **more),))
+def one(op, *key, symptom="value", effect="", **more):
+    return Trigger(symptom, (Need(op, key, key, **more),), effect=effect)
 
 
 def before_div(op, *key):
@@ -15,6 +16,7 @@ def before_div(op, *key):
 
 
 F32, FLOAT = ("float32",), ".other is a float"
+BYTES, NAN = {"dtypes": ("uint8",)}, {"symptom": "nonfinite"}
 RAISED = "error: KeyError at a.py:convert"
 
 
@@ -38,7 +40,10 @@ RAISED = "error: KeyError at a.py:convert"
         (one("put", ".mode='a'", symptom=RAISED), one("put", ".mode='b'", symptom=RAISED)),
         (one("eq", "in place", symptom="dtype"), one("lt", "in place", symptom="dtype")),
         (one("selu", "in place"), one("hardsigmoid", "in place")),
-        (one("add", dtypes=("uint8",)), one("sub", dtypes=("uint8",))),
+        (one("add", **BYTES, effect=SATURATES), one("bmm", **BYTES, effect=SATURATES)),
+        (one("log2", effect=SINGLE), one("norm", ".p=…", effect=SINGLE)),
+        (one("amax", ".keepdim=True", **NAN), one("min", ".dim=…", **NAN)),
+        (one("any", "0-d", symptom=RAISED), one("prod", "0-d", symptom=f"{RAISED}_prod")),
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
     ],
 )
@@ -53,6 +58,7 @@ def test_one_bug(a, b):
         (one("avg_pool2d", ".ceil_mode=True"), one("avg_pool2d", ".divisor_override=…")),
         (one("var"), one("var", ".correction=…")),
         (one("pad", ".pad=…", symptom="shape"), one("pad", ".pad=…", ".mode='reflect'")),
+        (one("add", **BYTES), one("sub", **BYTES)),
         (one("softmin"), one("softmax")),
         (one("pad", ".mode='reflect'"), one("pad", ".mode='circular'")),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),

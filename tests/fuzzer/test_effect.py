@@ -1,0 +1,31 @@
+import pytest
+import torch
+
+from fuzzer.backend import Backend, Traits
+from fuzzer.effect import SATURATES, SINGLE, UNPROMOTED, WIDENS, effect_of
+from fuzzer.observation import observe
+from fuzzer.oracle.reference import Reference
+from fuzzer.subject import Subject
+from strategies.render import source
+from tests.written import Writer
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "instead", "effect"),
+    [
+        ("sqrt", torch.float64, lambda x: x.float().sqrt().double(), SINGLE),
+        ("sqrt", torch.float64, lambda x: x, ""),
+        ("square", torch.uint8, lambda x: x.int().square().clamp(max=255).byte(), SATURATES),
+        ("square", torch.uint8, lambda x: x, ""),
+        ("abs", torch.float16, lambda x: x.float(), WIDENS),
+        ("sqrt", torch.int32, lambda x: x, f"{UNPROMOTED}, for torch.float32"),
+        ("isnan", torch.float32, lambda x: x > 0, ""),
+    ],
+)
+def test_the_effect_of_a_wrong_result(op, dtype, instead, effect):
+    w = Writer()
+    program = w.program(w.call(op, w.holding(torch.tensor([2, 19], dtype=dtype))))
+    subject, backend = Subject(source(program)), Backend("wrong", lambda _, xs: instead(*xs))
+    verdict = Reference(subject).judge(observe(subject, backend), Traits())
+    assert verdict.is_wrong_result
+    assert effect_of(program, verdict) == effect
