@@ -37,6 +37,7 @@ class Bench:
         self._name = registry.canonical(target.backend)
         self._sandbox = WarmSandbox(replace(target, backend=self._name), stop)
         self._slowest = 0.0  # of the runs that ended
+        self._mean = {True: 0.0, False: 0.0}  # seconds of the latest runs, by whether they returned
         self._last: tuple[Subject, Reference] | None = None
 
     def __enter__(self) -> Self:
@@ -66,6 +67,12 @@ class Bench:
     def patience(self) -> float:
         """Seconds after which a run has very likely hung, going by how this backend has been."""
         return min(self.target.timeout, max(2 * self._sandbox.start_seconds, 10 * self._slowest))
+
+    @property
+    def waste(self) -> float:
+        """What a run that raises costs, beside one that returns. Most raise before they compile."""
+        returned, raised = self._mean[True], self._mean[False]
+        return raised / returned if raised and returned else 1
 
     def canary(self) -> None:
         """Raise `UnavailableError` unless the backend still works."""
@@ -167,6 +174,9 @@ class Bench:
         self.seconds += attempt.seconds
         if getattr(attempt.result, "kind", None) is not Kind.TIMEOUT:
             self._slowest = max(self._slowest, attempt.seconds)
+            returned = not isinstance(attempt.result, Verdict)
+            self._mean[returned] = 0.95 * (self._mean[returned] or attempt.seconds)
+            self._mean[returned] += 0.05 * attempt.seconds
         return attempt
 
     def _verdict(

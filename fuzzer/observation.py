@@ -95,7 +95,7 @@ def gradients(outputs: list[Any], sources: list[Tensor]) -> list[Tensor]:
     weights = [torch.linspace(1, 2, y.numel()).reshape(y.shape).to(y) for y in outputs]
     if not outputs:
         return [torch.zeros_like(x) for x in sources]
-    return list(torch.autograd.grad(outputs, sources, weights, True, materialize_grads=True))
+    return list(torch.autograd.grad(outputs, sources, weights, materialize_grads=True))
 
 
 def _run(backend: Backend, model: nn.Module, input_sets: list[Inputs]) -> list[Any]:

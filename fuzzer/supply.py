@@ -24,8 +24,9 @@ from strategies.trace import Trace, traced
 # Shares, by the least and the most calls.
 _SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
 _LONGER = {(2, 4): 0.85, (5, 10): 0.15}
-_FEWEST_CALLS, _MOST_CALLS = 16, 80  # in a batch; between them, what a job has time for
-_DEARER = 4  # is a call with gradients or dynamic shapes
+_FEWEST_CALLS, _MOST_CALLS = 48, 80  # in a batch; between them, what a job has time for
+_FIRST_CALLS = 16  # before the cost is known
+_DEARER = 2  # is a call with gradients or dynamic shapes
 _ALONE = 0.1  # the share of batches that are one program
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
@@ -87,8 +88,8 @@ class Supply:
             special = {NO_INPUTS, RETURNS_INPUT}
             return [max(islice(drawn, 8), key=lambda t: len(whole_facts(t.program) & special))]
         affordable = self._seconds / self._cost if self._cost else 0
-        affordable /= 1 if mode is Mode.PLAIN else _DEARER
-        full = min(_MOST_CALLS, max(_FEWEST_CALLS, affordable))
+        full = min(_MOST_CALLS, max(_FEWEST_CALLS, affordable)) if self._cost else _FIRST_CALLS
+        full /= 1 if mode is Mode.PLAIN else _DEARER
         batch, calls = [], 0
         for trace in drawn:
             batch.append(trace)

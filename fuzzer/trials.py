@@ -20,7 +20,8 @@ from strategies.program import Program
 from strategies.render import names_of, source
 
 _MOST_ELEMENTS = 1 << 16  # in a program that shares a compile
-_MOST_RISK = 0.6  # programs in a pack that are expected to spoil it
+# Programs in a pack that are expected to spoil it: more, the less a spoiled run wastes.
+_LEAST_RISK, _MOST_RISK = 0.6, 3.0
 _BY_CHANCE = 0.03  # that a program is to blame although nothing points to it
 
 
@@ -66,7 +67,8 @@ class Trials:
         """
         members = list(map(_Member, programs, risks or repeat(0.0)))
         verdicts: dict[_Member, Verdict] = {}
-        for group in _packs(members):
+        risk = min(_MOST_RISK, _LEAST_RISK / min(self.bench.waste, 1))
+        for group in _packs(members, risk):
             verdicts |= self._bisected(group)
         return [verdicts[member] for member in members]
 
@@ -109,11 +111,11 @@ def is_packable(program: Program) -> bool:
     return small and bool(program.calls) and not program.tupled
 
 
-def _packs(members: list[_Member]) -> Iterator[list[_Member]]:
+def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
     filling: dict[object, list[_Member]] = defaultdict(list)
     for member in sorted(members, key=lambda member: member.risk):
         kind = modes_of(member.program) if is_packable(member.program) else member
-        if filling[kind] and sum(each.risk for each in (*filling[kind], member)) > _MOST_RISK:
+        if filling[kind] and sum(each.risk for each in (*filling[kind], member)) > most_risk:
             yield filling.pop(kind)
         filling[kind].append(member)
     yield from filling.values()

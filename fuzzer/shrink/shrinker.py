@@ -1,5 +1,7 @@
 """Makes a failing program simpler, for as long as it fails in the same way."""
 
+import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +26,8 @@ _STAGES: tuple[tuple[Pass, ...], ...] = (
     (smaller_shapes,),
     (plainer_values,),
 )
+_COSMETIC = _STAGES[2:]
+_PATIENCE = 5.0  # seconds without a gain, after which shapes or values are small enough
 _ROUNDS = 3
 _PACKED_CALLS = 32
 
@@ -40,7 +44,7 @@ class Shrinker:
         for _ in range(_ROUNDS):
             before = self.best
             for passes in _STAGES:
-                yield from self._exhaust(passes)
+                yield from self._exhaust(passes, _PATIENCE if passes in _COSMETIC else math.inf)
             if self.best is before:
                 return
             if len(self.best.program.calls) > 1:  # one call's edits may have freed another's
@@ -49,13 +53,13 @@ class Shrinker:
     def cut(self) -> Iterator[Trace]:
         return self._exhaust(_STAGES[0])
 
-    def _exhaust(self, passes: tuple[Pass, ...]) -> Iterator[Trace]:
+    def _exhaust(self, passes: tuple[Pass, ...], patience: float = math.inf) -> Iterator[Trace]:
         # A wrong result is told apart within a pack, whereas an error spoils it. Either way
         # the first candidates are the likeliest, and packs grow for as long as they pass.
-        misses = 0
+        misses, gained = 0, time.monotonic()
         combined: list[Trace] = []
         candidates = self._candidates(passes)
-        while candidates:
+        while candidates and (misses < 2 or time.monotonic() - gained < patience):
             most = max(1, _PACKED_CALLS // max(1, len(self.best.program.calls)))
             width = 4 * 3**misses if self.witness.shows_in_packs else 4 ** max(0, misses - 1)
             batch = candidates[: min(width, most)]
@@ -71,6 +75,7 @@ class Shrinker:
             chains = [[edit for edit, _ in good[:12]]] if len(good) > 1 else []
             combined = [trace for _, trace in self._applied(chains)]
             yield self.best
+            gained = time.monotonic()
             candidates = self._candidates(passes)
 
     def _candidates(self, passes: tuple[Pass, ...]) -> list[tuple[Edit, Trace]]:

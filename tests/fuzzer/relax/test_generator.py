@@ -101,7 +101,7 @@ FAMILIES = {
         *("bucketize(x, halves, right=True)", "gather_elements(x, picks, 1)"),
         *("index_put(c4, (rows,), take(d4, rows, 0), True)", "index_tensor(x, (rows, rows))"),
         *("scatter_elements(x, picks, take(y, const([0, 1]), 1), 1)", "take(x, picks, 1)"),
-        "take(x, const([-1, -7, 2]))",
+        "take(rows, const([-1, -7, 1]))",
         "slice_scatter(x, take(y, const([0, 1]), 1), 1, 5, 2, 1)",
         *(
             "strided_slice(x, (1, 0), (-4, 1), (99, 3))",
