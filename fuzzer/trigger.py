@@ -141,6 +141,8 @@ class Trigger:
 
     def explains(self, trace: Trace, symptom: str) -> bool:
         """Whether a program that fails so has this failure. One check may trip a whole family."""
+        if (symptom, self.symptom) == (Kind.NONFINITE, Kind.VALUE):
+            return self.is_met(trace)  # wrong values are wrong where they are NaN too
         if symptom != self.symptom or not SAYS_WHY.search(symptom):
             return symptom == self.symptom and self.is_met(trace)
         return self.is_met(trace) or any(

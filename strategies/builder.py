@@ -41,11 +41,14 @@ class Builder:
         arguments = {key: self._argument(v) for key, v in drawn.items() if v is not OMIT}
         id = next(self.draw.ids)
         failure = InvalidError(f"no spelling of {operator.name} takes {', '.join(arguments)}")
-        for spelling in self._spellings(operator, arguments, self.draw.chance(write)):
+        spellings = self._spellings(operator, arguments, self.draw.chance(write))
+        has_out = self.draw.chance(0.03 if self.calls else 0.1) and "device" not in arguments
+        if has_out:
+            spellings = iter(sorted(spellings, key=lambda each: not _takes_out(each, arguments)))
+        for spelling in spellings:
+            call = Call(id, operator.name, spelling.name, arguments)
             try:
-                return self._commit(
-                    self._spelled(Call(id, operator.name, spelling.name, arguments))
-                )
+                return self._commit(self._spelled(call, has_out))
             except InvalidError as error:
                 failure = error
         raise failure
@@ -79,17 +82,15 @@ class Builder:
                 start = self.draw.integer(0, len(group) - 1)
                 yield from group[start:] + group[:start]
 
-    def _spelled(self, call: Call) -> Call:
+    def _spelled(self, call: Call, has_out: bool) -> Call:
         """Vary what the rule need not know of: `out=`, explicit defaults, and keywords."""
         spelling = spelling_of(call)
         if not isinstance(spelling, Function):
             return call
-        with_out = {**call.arguments, "out": None}
-        wanted = self.draw.chance(0.06 if self.calls else 0.12) and "device" not in call.arguments
-        if wanted and spelling.signature(with_out):
+        if has_out and _takes_out(spelling, call.arguments):
             self._run(call)
             outs = tuple(self._out(value) for _, value in self.draw.machine.results(call))
-            call = replace(call, arguments=with_out | {"out": outs if outs[1:] else outs[0]})
+            call = replace(call, arguments={**call.arguments, "out": outs if outs[1:] else outs[0]})
         if not self.draw.chance(0.35):
             return call
         signature = signature_of(call)
@@ -205,6 +206,10 @@ class Builder:
     def _keep(self, tensor: Tensor) -> None:
         if tensor.numel() <= MOST_ELEMENTS and (tensor.numel() or self.draw.mood.empty):
             self.draw.pool[:] = [*(t for t in self.draw.pool if t is not tensor), tensor]
+
+
+def _takes_out(spelling: Spelling, arguments: Arguments) -> bool:
+    return spelling.signature({**arguments, "out": None}) is not None
 
 
 def _is_finite(tensor: Tensor) -> bool:

@@ -39,10 +39,13 @@ def pieces(program: Program, *, eager: bool) -> Iterator[Trace]:
         rehearse(program, recorder)
     except (InvalidError, LookupError, RuntimeError, TypeError, ValueError):
         return  # a decomposition is stricter than eager
-    is_its_own = len(program.calls) == 1 and not program.has_gradients
-    for piece in recorder.pieces:
-        if not (is_its_own and piece.calls[0].op == program.calls[0].op):
-            yield from filter(None, [traced(piece)])
+    others = (piece for piece in recorder.pieces if _gist(piece, eager) != _gist(program, eager))
+    yield from filter(None, map(traced, others))
+
+
+def _gist(program: Program, eager: bool) -> object:
+    """What makes a piece the program itself. On a device, an overload is a kernel of its own."""
+    return [call.op for call in program.calls], program.has_gradients, len(program.leaves) * eager
 
 
 @cache

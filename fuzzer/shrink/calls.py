@@ -8,7 +8,7 @@ import torch
 from fuzzer.shrink.edits import Edit, edit
 from fuzzer.shrink.shapes import cast
 from strategies.catalogue import catalogue, signature_of, written
-from strategies.program import Argument, Call, Program, Ref, Role, Slice, refs
+from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Slice, refs
 from strategies.signature import REQUIRED
 from strategies.spelling import Module
 
@@ -25,6 +25,9 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
         yield edit(omitting, call.id, optional)
         constants = tuple(key for key, value in call.arguments.items() if not any(refs(value)))
         yield edit(omitting, call.id, constants)
+        if call.operands and isinstance(call.arguments.get("input"), int | float):
+            dtypes = dict.fromkeys(leaf.dtype for leaf in program.leaves)
+            yield from (edit(exchanged, call.id, "input", dtype) for dtype in dtypes)
         if "dtype" in call.arguments:
             yield edit(_casting_first, call.id)
         for key in optional:
@@ -69,6 +72,19 @@ def setting(program: Program, id: int, key: str, shown: str, value: Argument) ->
     if key not in call.arguments:
         raise KeyError(key)
     return program.with_call(replace(call, arguments={**call.arguments, key: value}))
+
+
+def exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) -> Program:
+    """A number becomes a tensor, and a tensor its first number."""
+    call = program.call(id)
+    old, new = call.arguments[key], Ref(program.next_id)
+    if isinstance(old, Ref):
+        number = program.leaf(old.id).tensor().flatten()[0].item()
+        return program.with_call(replace(call, arguments={**call.arguments, key: number}))
+    leaf = Leaf.of(new.id, torch.tensor([old], dtype=torch.int64 if key == "repeats" else dtype))
+    return program.with_leaves(leaf).with_call(
+        replace(call, arguments={**call.arguments, key: new})
+    )
 
 
 def _casting_first(program: Program, id: int) -> Program:

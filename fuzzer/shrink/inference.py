@@ -8,7 +8,7 @@ from functools import partial
 
 import torch
 
-from fuzzer.shrink.calls import omitting, passing, respelled
+from fuzzer.shrink.calls import exchanged, omitting, passing, respelled
 from fuzzer.shrink.edits import Edit, edit
 from fuzzer.shrink.screen import Screen
 from fuzzer.shrink.shapes import cast
@@ -123,7 +123,7 @@ def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
     for fact in (fact for fact in held if fact.startswith(facts.RANK)):
         yield (call.id, "fact", fact), edit(_with_another_axis, call.id)
     for fact in filter(is_about_number, held):
-        yield (call.id, "fact", fact), edit(_exchanged, call.id, argument_of(fact), dtype)
+        yield (call.id, "fact", fact), edit(exchanged, call.id, argument_of(fact), dtype)
     for group in _classes(call, trace):
         for name in _STAND_INS[group]:
             if name.partition(".")[2].removesuffix("_") != call.op:
@@ -199,19 +199,6 @@ def _sorted(items: set[str]) -> tuple[str, ...]:
 
 def _dtype(held: Facts) -> torch.dtype | None:
     return next((BY_NAME.get(f.removeprefix(DTYPE)) for f in held if f.startswith(DTYPE)), None)
-
-
-def _exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) -> Program:
-    """A number becomes a tensor, and a tensor its first number."""
-    call = program.call(id)
-    old, new = call.arguments[key], Ref(program.next_id)
-    if isinstance(old, Ref):
-        number = program.leaf(old.id).tensor().flatten()[0].item()
-        return program.with_call(replace(call, arguments={**call.arguments, key: number}))
-    leaf = Leaf.of(new.id, torch.tensor([old], dtype=torch.int64 if key == "repeats" else dtype))
-    return program.with_leaves(leaf).with_call(
-        replace(call, arguments={**call.arguments, key: new})
-    )
 
 
 def _with_another_axis(program: Program, id: int) -> Program:
