@@ -13,6 +13,7 @@ from fuzzer.bench import Bench
 from fuzzer.oracle.reference import PRECEDENCE
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
+from strategies.catalogue import catalogue
 from strategies.dtypes import name_of
 from strategies.facts import BACKWARD, DYNAMIC, whole_facts
 from strategies.pack import apart, pack
@@ -69,7 +70,7 @@ class Trials:
         verdicts: dict[_Member, Verdict] = {}
         risk = min(_MOST_RISK, _LEAST_RISK / min(self.bench.waste, 1))
         for group in _packs(members, risk):
-            verdicts |= self._bisected(group)
+            verdicts |= self._bisected(sorted(group, key=_families))
         return [verdicts[member] for member in members]
 
     def _bisected(self, members: list[_Member]) -> Verdicts:
@@ -119,6 +120,11 @@ def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
             yield filling.pop(kind)
         filling[kind].append(member)
     yield from filling.values()
+
+
+def _families(member: _Member) -> list[str]:
+    """Like goes beside like, since each library call among fused ones starts another kernel."""
+    return [catalogue()[call.op].family for call in member.program.calls]
 
 
 def _likely(members: list[_Member], spoiled: Verdict) -> list[_Member]:

@@ -1,6 +1,9 @@
 """`torch.compile` with Inductor, on the CPU or on a device."""
 
-from functools import partial
+import ctypes
+import re
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -53,6 +56,7 @@ def backend(*, device: str = "cpu") -> Backend:
     tune()
     traits = Traits(writes_back=True, keeps_structure=True, trains=True)
     if device == "cpu":
+        hasten()
         return Backend(
             "inductor",
             run,
@@ -88,3 +92,26 @@ def tune() -> None:
     # These caches outlive a rebuild that keeps its version string. That of the C++ kernels stays.
     config.fx_graph_cache = aot.enable_autograd_cache = False
     torch._dynamo.config.automatic_dynamic_local_pgo = False
+
+
+@cache
+def hasten() -> None:
+    """Halve what a C++ kernel costs, and leave its machine code as it is.
+
+    That half goes on linking to libraries that this process has loaded already, and on wording
+    hundreds of warnings about torch's own headers.
+    """
+    from torch._inductor import cpp_builder
+
+    build = getattr(cpp_builder, "run_compile_cmd", None)
+    library = Path(torch.__file__).with_name("lib") / "libtorch_python.so"
+    if build is None or not library.exists():
+        return
+    ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+
+    def build_lean(command: str, cwd: str) -> None:
+        if ".main.cpp " in command:  # not the probes of the CPU, which load in other processes
+            command = re.sub(r" -ltorch\w*", "", command) + " -Wno-overflow"
+        build(command, cwd)
+
+    cpp_builder.run_compile_cmd = build_lean  # type: ignore[assignment]
