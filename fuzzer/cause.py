@@ -3,17 +3,22 @@
 import re
 from collections.abc import Sequence
 
-from fuzzer.effect import SATURATES, SINGLE, WIDENS
+from fuzzer.effect import ROUNDS, SATURATES, SINGLE, WIDENS
 from fuzzer.trigger import SAYS_WHY, Need, Trigger, is_wrong_result
 from fuzzer.verdict import Kind
 from strategies.facts import (
     EMPTY,
+    HUGE,
     IN_PLACE,
     MIXED,
     NAMED,
+    NONFINITE,
     NUMBER_FIRST,
     OUT,
     SCALAR,
+    STRIDED,
+    TINY,
+    WEIGHT,
     argument_of,
     is_about_argument,
     is_about_number,
@@ -21,6 +26,9 @@ from strategies.facts import (
 )
 
 _CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)='.*")
+
+_NONFINITE = (NONFINITE, " is not finite")
+_EXTREME = (HUGE, TINY, " is tiny")
 
 
 def same_cause(a: Trigger, b: Trigger) -> bool:
@@ -30,6 +38,11 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
     if a.whole != b.whole or len(a.needs) != len(b.needs):
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
+    are_wrong = is_wrong_result(a.symptom) and is_wrong_result(b.symptom)
+    if are_wrong and len(pairs) == 1 and _have_one_oddity(*pairs[0]):
+        return True
+    if are_wrong and all(_overlap(x, y) and _is_special_case(x, y) for x, y in pairs):
+        return True
     if a.symptom == b.symptom:
         if len(pairs) == 1 and _have_one_effect(a, b):
             return True
@@ -45,25 +58,32 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
     deaths = (Kind.CRASH, Kind.TIMEOUT)
     if a.symptom.startswith(deaths) or b.symptom.startswith(deaths):
         return False
-    are_wrong = is_wrong_result(a.symptom) and is_wrong_result(b.symptom)
-    if are_wrong and all(_overlap(x, y) and _is_special_case(x, y) for x, y in pairs):
-        return True
     alike = all(_overlap(x, y) and _need_the_same(x, y) for x, y in pairs)
     return alike and any(x.key or y.key or x.dtypes == y.dtypes for x, y in pairs)
 
 
 def _have_one_effect(a: Trigger, b: Trigger) -> bool:
     (x,), (y,) = a.needs, b.needs
-    if a.symptom == Kind.NONFINITE and x.stem == y.stem:
-        return True  # an operator has one way with NaN and Inf, whatever its arguments
     if not a.effect or a.effect != b.effect:
         return False
     if a.effect == SINGLE:
         return True
+    if a.effect == ROUNDS:
+        return x.family == y.family
     if not (x.dtypes and y.dtypes and _intersect(x.dtypes, y.dtypes)):
         return False
     is_plain = not any(map(is_notable, x.key + y.key))
     return a.effect == SATURATES or (is_plain and (a.effect == WIDENS or x.family == y.family))
+
+
+def _have_one_oddity(a: Need, b: Need) -> bool:
+    if all(WEIGHT in need.facts for need in (a, b)) and {STRIDED, EMPTY} & {*a.key} & {*b.key}:
+        return _intersect(a.dtypes, b.dtypes)  # a weight is read in before any operator sees it
+    # An operator has one way with NaN and Inf, and one with extremes, in a tensor or a number.
+    return a.stem == b.stem and any(
+        all(any(fact.endswith(marks) for fact in need.key) for need in (a, b))
+        for marks in (_NONFINITE, _EXTREME * _are_typed_alike(a, b))
+    )
 
 
 def _raised_alike(a: Trigger, b: Trigger) -> bool:
@@ -128,14 +148,14 @@ def _is_special_case(a: Need, b: Need) -> bool:
 
 
 def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
-    """A family has one piece of code for type promotion, writing back, and devices."""
-    if symptom == Kind.DTYPE and a.key == b.key == (IN_PLACE,):
+    """A family has one piece of code for promotion, writing back, devices and odd shapes."""
+    if symptom == Kind.DTYPE and IN_PLACE in a.key and IN_PLACE in b.key:
         return True  # a write keeps the dtype of its target, whatever the operator
     if a.family != b.family or a.key != b.key:
         return False
     if any(is_about_argument(fact) and not is_about_number(fact) for fact in a.key):
-        return _names(a.key) == {"device"}
-    is_shared = symptom == Kind.DTYPE or a.key == (IN_PLACE,)
+        return _names(a.key) == {"device"} or ".dim=()" in a.key
+    is_shared = symptom == Kind.DTYPE or a.key in ((IN_PLACE,), (EMPTY,), (SCALAR,))
     return is_shared and bool(a.key) and _intersect(a.dtypes, b.dtypes)
 
 

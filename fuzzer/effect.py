@@ -9,6 +9,7 @@ from strategies.dtypes import BY_NAME, INTEGERS
 from strategies.program import Program
 
 SINGLE = "float64 is only as exact as float32"
+ROUNDS = "it takes an integer that float32 cannot hold"
 SATURATES = "integers saturate"
 WIDENS = "the result is float32, whatever the operands"
 UNPROMOTED = "the result keeps its operand's dtype"
@@ -28,7 +29,10 @@ def effect_of(program: Program, verdict: Verdict) -> str:
         if given == {expected} and actual == torch.float32:
             return WIDENS
         return f"{UNPROMOTED}, for {expected}" if given == {actual} else ""
-    if not (pairs := _wrong_pairs(difference)):
+    pairs = _wrong_pairs(difference)
+    if _takes_a_long_integer(program, pairs if expected in INTEGERS else []):
+        return ROUNDS
+    if not pairs:
         return ""
     if expected == torch.float64:
         return SINGLE * all(math.isclose(*pair, rel_tol=1e-5, abs_tol=1e-6) for pair in pairs)
@@ -36,6 +40,13 @@ def effect_of(program: Program, verdict: Verdict) -> str:
         ends = torch.iinfo(expected).min, torch.iinfo(expected).max
         return SATURATES * all(got in ends for _, got in pairs)
     return ""
+
+
+def _takes_a_long_integer(program: Program, pairs: list[tuple[float, float]]) -> bool:
+    """The shrinker would have made it small if it could. Past int32 there are other causes."""
+    integers = [leaf.tensor() for leaf in program.leaves if leaf.dtype in INTEGERS]
+    sizes = [float(tensor.double().abs().max()) for tensor in integers if tensor.numel()]
+    return 2**24 < max([0, *sizes, *(abs(expected) for expected, _ in pairs)]) <= 2**31
 
 
 def _wrong_pairs(difference: Difference) -> list[tuple[float, float]]:

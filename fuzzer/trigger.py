@@ -38,6 +38,8 @@ _TWINS = {
     r"(?<![a-z])ones": "zeros",
     r"^triu": "tril",
     r"^(std|var)(_mean)?$": "var",
+    r"^(type|type_as)$": "to",
+    r"^argsort$": "sort",
     r"^any$": "all",
     r"^(bmm|mm)$": "matmul",
     r"^(ne|lt|le|gt|ge)$": "eq",

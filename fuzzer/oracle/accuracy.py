@@ -62,7 +62,7 @@ def error(
         found += (magnitude * max(nudge / 6, info.eps)).masked_fill_(
             overflows_in_some_order, math.inf
         )
-    elif _SQUARING.search(call.name) and _squares_overflow(call, max(info.max, _SINGLE.max)):
+    if _SQUARING.search(call.name) and _squares_overflow(call, max(info.max, _SINGLE.max)):
         found += math.inf
     if call.name in _ABSOLUTE or (call.operator.is_pointwise and call.name not in _RELATIVE):
         found += nudge / 4

@@ -16,6 +16,7 @@ from fuzzer.oracle.undefined import UNINITIALISED, addresses, overlaps, traps, u
 
 _FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
 _COMPACTING = (1, 4)  # the replays in which each operator gets contiguous operands
+_NARROW_ATTENTION = range(4, 10)  # the replays in which attention does not widen half precision
 # Given an extreme stand-in, these would ask for all memory or start an endless loop.
 _SIZED_BY_VALUE = names("bincount local_scalar_dense repeat_interleave")
 
@@ -45,7 +46,7 @@ class Nudging(Intercepting):
                 if self.off_kinks and tensor.requires_grad:
                     size = values.abs().masked_fill(values == 0, 1).nan_to_num(0, 0)
                     values += size * dtype.nudge * self.noise.like(values)
-        with self:
+        with self, _attention(narrow=self.noise.number in _NARROW_ATTENTION):
             yield
 
     def intercept(self, call: Call) -> Any:
@@ -125,6 +126,17 @@ class Nudging(Intercepting):
                 self._scramble(made)
                 return returned
         raise _RejectedError
+
+
+@contextmanager
+def _attention(*, narrow: bool) -> Iterator[None]:
+    settings = torch.backends.cuda  # which hold for the CPU too
+    before = settings.fp16_bf16_reduction_math_sdp_allowed()  # type: ignore[no-untyped-call]
+    settings.allow_fp16_bf16_reduction_math_sdp(narrow or before)
+    try:
+        yield
+    finally:
+        settings.allow_fp16_bf16_reduction_math_sdp(before)
 
 
 def _compacted(call: Call, results: list[Tensor]) -> Call:

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fuzzer.backend import Backend, Traits
-from fuzzer.effect import SATURATES, SINGLE, UNPROMOTED, WIDENS, effect_of
+from fuzzer.effect import ROUNDS, SATURATES, SINGLE, UNPROMOTED, WIDENS, effect_of
 from fuzzer.observation import observe
 from fuzzer.oracle.reference import Reference
 from fuzzer.subject import Subject
@@ -17,15 +17,25 @@ from tests.written import Writer
         ("sqrt", torch.float64, lambda x: x, ""),
         ("square", torch.uint8, lambda x: x.int().square().clamp(max=255).byte(), SATURATES),
         ("square", torch.uint8, lambda x: x, ""),
+        ("square", torch.int32, lambda x: x, ""),
         ("abs", torch.float16, lambda x: x.float(), WIDENS),
         ("sqrt", torch.int32, lambda x: x, f"{UNPROMOTED}, for torch.float32"),
         ("isnan", torch.float32, lambda x: x > 0, ""),
     ],
 )
 def test_the_effect_of_a_wrong_result(op, dtype, instead, effect):
+    assert effect_on(op, torch.tensor([2, 19], dtype=dtype), instead) == effect
+
+
+@pytest.mark.parametrize(("value", "effect"), [(2**24 + 1, ROUNDS), (2**40 + 1, "")])
+def test_an_integer_that_went_through_float32(value, effect):
+    assert effect_on("neg", torch.tensor([value]), lambda x: -x.float().long()) == effect
+
+
+def effect_on(op, tensor, instead):
     w = Writer()
-    program = w.program(w.call(op, w.holding(torch.tensor([2, 19], dtype=dtype))))
+    program = w.program(w.call(op, w.holding(tensor)))
     subject, backend = Subject(source(program)), Backend("wrong", lambda _, xs: instead(*xs))
     verdict = Reference(subject).judge(observe(subject, backend), Traits())
     assert verdict.is_wrong_result
-    assert effect_of(program, verdict) == effect
+    return effect_of(program, verdict)

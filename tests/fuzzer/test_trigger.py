@@ -1,7 +1,7 @@
 import pytest
 
 from fuzzer.cause import same_cause
-from fuzzer.effect import SATURATES, SINGLE
+from fuzzer.effect import ROUNDS, SATURATES, SINGLE
 from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger
 from strategies.trace import trace
 from tests.written import Writer
@@ -42,8 +42,14 @@ RAISED = "error: KeyError at a.py:convert"
         (one("selu", "in place"), one("hardsigmoid", "in place")),
         (one("add", **BYTES, effect=SATURATES), one("bmm", **BYTES, effect=SATURATES)),
         (one("log2", effect=SINGLE), one("norm", ".p=…", effect=SINGLE)),
-        (one("amax", ".keepdim=True", **NAN), one("min", ".dim=…", **NAN)),
+        (one("amax", ".keepdim=True", "NaN or Inf"), one("min", ".dim=…", "NaN or Inf")),
         (one("any", "0-d", symptom=RAISED), one("prod", "0-d", symptom=f"{RAISED}_prod")),
+        (one("mm", effect=ROUNDS), one("outer", "large values", effect=ROUNDS)),
+        (one("cat", "strided", "weights"), one("matmul", "strided", "weights")),
+        (one("ge", ".other is not finite"), one("ge", "NaN or Inf", **NAN)),
+        (one("fmod", ".other is tiny"), one("fmod", "large values")),
+        (one("sum", ".dim=()", symptom="shape"), one("mean", ".dim=()", symptom="shape")),
+        (one("cat", "empty", symptom="shape"), one("stack", "empty", symptom="shape")),
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
     ],
 )
@@ -65,6 +71,10 @@ def test_one_bug(a, b):
         (one("div", dtypes=("int64",)), one("div", dtypes=("float16",))),
         (one("div"), one("div", symptom="crash: SIGFPE")),
         (one("clamp", "NaN or Inf"), one("maximum", "NaN or Inf")),
+        (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
+        (one("cat", "strided"), one("matmul", "strided")),
+        (one("fmod", "NaN or Inf"), one("fmod", "large values")),
+        (one("logaddexp", "NaN or Inf", **NAN), one("logaddexp", "large values", **NAN)),
         (before_div("bmm"), before_div("conv1d")),
         (one("sin", symptom=RAISED), one("cat", symptom=RAISED)),
         (one("elu", spellings=("nn.ELU",)), one("elu", spellings=("F.elu",))),

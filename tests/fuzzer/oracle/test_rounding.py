@@ -22,6 +22,16 @@ HONEST = {
     "wider threshold": ("x > 0.1", "T([0.1, 0.0])", "x.double() > 0.1"),
     "overflowing intermediate": ("x * x / x", "T([300.0, 2.0]).half()", "x"),
     "overflowing squares": ("x.std()", "T([3e30, 1.0])", "(x - x.mean()).square().sum().sqrt()"),
+    "overflowing norm": (
+        "F.batch_norm(x, None, None, training=True)",
+        "T([[-3e38], [-3e38], [1.0]])",
+        "(x - x.sum() / 3) / (x - x.sum() / 3).square().mean().sqrt()",
+    ),
+    "attention that stays in half precision": (
+        "F.scaled_dot_product_attention(x, y, T([[-3.0], [3.0]]).bfloat16())",
+        "T([[2.0, -3.0]]).bfloat16(), T([[1.7, -1.8], [2.0, -1.5]]).bfloat16()",
+        "(x @ y.T * 0.5**0.5).softmax(1) @ T([[-3.0], [3.0]]).bfloat16()",
+    ),
     "underflowing intermediate": ("x * x / x", "T([1e-4, 2.0]).half()", "x"),
     "floor at an edge": ("x.log().exp().floor()", "torch.arange(1.0, 5000)", "x"),
     "cast at an edge": (
