@@ -144,7 +144,8 @@ def _is_special_case(a: Need, b: Need) -> bool:
     given = ({*need.key, *filter(is_about_argument, need.facts)} for need in (a, b))
     fewer, more = sorted(given, key=len)
     adds_mode = any(fact.endswith("'") for fact in more - fewer)
-    return any(map(is_about_argument, fewer)) and fewer <= more and not adds_mode
+    need_some = all(any(map(is_about_argument, need.key)) for need in (a, b))
+    return need_some and fewer <= more and not adds_mode
 
 
 def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:

@@ -66,9 +66,10 @@ def rehearse(program: Program, within: AbstractContextManager[object] | None = N
             torch.set_grad_enabled(program.has_gradients),
             warnings.catch_warnings(action="ignore"),
         ):
+            warnings.filterwarnings("error", "An output with one or more elements was resized")
             try:
                 outputs = tree_leaves(model(*inputs))
-            except AssertionError as error:
+            except (AssertionError, UserWarning) as error:
                 raise InvalidError(str(error)) from error
             if program.has_gradients:
                 sums = [o.sum() for o in outputs if isinstance(o, Tensor) and o.requires_grad]

@@ -164,7 +164,7 @@ def _need(call: Call, trace: Trace, answers: Answers) -> Need:
             general = {f for f in kept if not is_about_argument(f) or group == ANY_BINARY}
             general -= {facts.KEYWORD}
             if group == ANY_OUT:  # its stand-ins shared nothing else with the call
-                general = {facts.OUT} | (general & {facts.STRIDED})
+                general = {facts.OUT} | (general & {facts.STRIDED, facts.SCALAR, facts.EMPTY})
             return Need(group, _sorted(general), _sorted(_key(general)), (), dtypes)
     key = _key(kept) - {f for f in kept if _is_unavoidable(f, held, call, trace.program)}
     if facts.KEYWORD in kept:

@@ -8,13 +8,13 @@ from strategies import names
 from strategies.errors import InputError
 from strategies.excerpt import excerpt
 from strategies.machine import InvalidError
-from strategies.modes import with_dynamic_shapes
+from strategies.modes import varying, with_dynamic_shapes
 from strategies.pack import pack
 from strategies.program import Slice
 from strategies.programs import programs, tensors
 from strategies.render import source
 from strategies.sampling import sample
-from strategies.trace import trace
+from strategies.trace import trace, traced
 from tests.written import Writer, body
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -74,6 +74,13 @@ def test_tensors_keep_to_their_filters_and_vary_in_layout():
         (dtype, rank) for dtype in (torch.int8, torch.bool) for rank in (2, 3)
     }
     assert not all(tensor.is_contiguous() for tensor in drawn)
+
+
+def test_no_size_makes_a_call_resize_its_out():
+    w = Writer()
+    program = w.program(w.call("neg", w.input(3), out=w.input(3)))
+    assert traced(both := varying(program, {3}))
+    assert not traced(both.with_leaves(program.leaves[0]))
 
 
 def test_a_dynamic_program_runs_at_other_sizes():
