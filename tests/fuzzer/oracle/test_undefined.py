@@ -31,6 +31,12 @@ CASES = {
         "T([3, 2]), -x",
     ),
     "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
+    "running mean of Inf": (
+        "torch.var_mean(x, 1)[1]",
+        "T([[inf, 1.0], [1.0, 3.0]])",
+        "T([inf, 2.0])",
+        "T([inf, 3.0])",
+    ),
     "product of extremes": (
         "x.prod(1)",
         "T([[1e30, 1e-30, 1e30, 1e-30], [1, 2, 3, 4]])",
