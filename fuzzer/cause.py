@@ -15,6 +15,7 @@ from strategies.facts import (
     NONFINITE,
     NUMBER_FIRST,
     OUT,
+    RANK,
     SCALAR,
     STRIDED,
     TINY,
@@ -58,8 +59,10 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
     deaths = (Kind.CRASH, Kind.TIMEOUT)
     if a.symptom.startswith(deaths) or b.symptom.startswith(deaths):
         return False
+    if any((WEIGHT in x.facts) != (WEIGHT in y.facts) for x, y in pairs):
+        return False
     alike = all(_overlap(x, y) and _need_the_same(x, y) for x, y in pairs)
-    return alike and any(x.key or y.key or x.dtypes == y.dtypes for x, y in pairs)
+    return alike and any(x.key or y.key or _are_called_alike(x, y) for x, y in pairs)
 
 
 def _have_one_effect(a: Trigger, b: Trigger) -> bool:
@@ -134,6 +137,11 @@ def _need_the_same(a: Need, b: Need) -> bool:
     return _mirrored(a.key) <= _mirrored(b.facts) and _mirrored(b.key) <= _mirrored(a.facts)
 
 
+def _are_called_alike(a: Need, b: Need) -> bool:
+    given = [{*filter(is_about_argument, need.facts)} for need in (a, b)]
+    return a.dtypes == b.dtypes and given[0] == given[1]
+
+
 def _mirrored(facts: Sequence[str]) -> set[str]:
     """With `min=` as `max=`, and any choice of a string as one, unless it is a mode."""
     return {_CHOICE.sub("=…", fact).replace(".min", ".max") for fact in facts}
@@ -164,6 +172,9 @@ def _overlap(a: Need, b: Need) -> bool:
     if a.op != b.op and (a.includes(b) or b.includes(a)):
         is_alike = _intersect(a.dtypes, b.dtypes) if a.key else a.dtypes == b.dtypes
         return is_alike and a.key == b.key
+    ranks = {fact for fact in a.facts + b.facts if fact.startswith(RANK)}
+    if a.op == b.op and len(ranks) > 1:
+        return False
     kinds = [{spelling.startswith("nn.") for spelling in need.spellings} for need in (a, b)]
     spelled_alike = _intersect(a.spellings, b.spellings) or (a.op != b.op and kinds[0] == kinds[1])
     return a.stem == b.stem and spelled_alike and _are_typed_alike(a, b)

@@ -75,6 +75,8 @@ def test_one_bug(a, b):
         (one("cat", "strided"), one("matmul", "strided")),
         (one("fmod", "NaN or Inf"), one("fmod", "large values")),
         (one("logaddexp", "NaN or Inf", **NAN), one("logaddexp", "large values", **NAN)),
+        (one("interpolate", "rank 3", symptom=RAISED), one("interpolate", "rank 4")),
+        (one("clamp", ".min=…", "weights", symptom=RAISED), one("clamp", ".min=…")),
         (before_div("bmm"), before_div("conv1d")),
         (one("sin", symptom=RAISED), one("cat", symptom=RAISED)),
         (one("elu", spellings=("nn.ELU",)), one("elu", spellings=("F.elu",))),
