@@ -170,14 +170,21 @@ def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
 
 def _overlap(a: Need, b: Need) -> bool:
     if a.op != b.op and (a.includes(b) or b.includes(a)):
-        is_alike = _intersect(a.dtypes, b.dtypes) if a.key else a.dtypes == b.dtypes
-        return is_alike and a.key == b.key
+        group, member = (a, b) if a.includes(b) else (b, a)
+        return a.key == b.key and (_spans(group, member) if a.key else a.dtypes == b.dtypes)
     ranks = {fact for fact in a.facts + b.facts if fact.startswith(RANK)}
     if a.op == b.op and len(ranks) > 1:
         return False
     kinds = [{spelling.startswith("nn.") for spelling in need.spellings} for need in (a, b)]
     spelled_alike = _intersect(a.spellings, b.spellings) or (a.op != b.op and kinds[0] == kinds[1])
     return a.stem == b.stem and spelled_alike and _are_typed_alike(a, b)
+
+
+def _spans(group: Need, member: Need) -> bool:
+    """What a class does in one odd dtype is not why a member fails in others."""
+    if not group.dtypes or "float32" in group.dtypes:
+        return _intersect(group.dtypes, member.dtypes)
+    return bool(member.dtypes) and {*member.dtypes} <= {*group.dtypes}
 
 
 def _are_typed_alike(a: Need, b: Need) -> bool:

@@ -77,6 +77,7 @@ def test_one_bug(a, b):
         (one("logaddexp", "NaN or Inf", **NAN), one("logaddexp", "large values", **NAN)),
         (one("interpolate", "rank 3", symptom=RAISED), one("interpolate", "rank 4")),
         (one("clamp", ".min=…", "weights", symptom=RAISED), one("clamp", ".min=…")),
+        (one(ANY_OPERATOR, "large values", **BYTES), one("logsigmoid", "large values")),
         (before_div("bmm"), before_div("conv1d")),
         (one("sin", symptom=RAISED), one("cat", symptom=RAISED)),
         (one("elu", spellings=("nn.ELU",)), one("elu", spellings=("F.elu",))),
