@@ -28,6 +28,7 @@ from strategies.facts import (
 
 _CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)='.*")
 
+_LIMIT = re.compile(r"unsupported \w*type", re.IGNORECASE)  # whichever call brings the dtype
 _NONFINITE = (NONFINITE, " is not finite")
 _EXTREME = (HUGE, TINY, " is tiny")
 
@@ -36,9 +37,12 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
     """Whether two shrunk failures of one backend are one bug."""
     if all(each.symptom.startswith(Kind.ERROR) for each in (a, b)) and _raised_alike(a, b):
         return True
-    if a.whole != b.whole or len(a.needs) != len(b.needs):
+    if len(a.needs) != len(b.needs):
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
+    if a.whole != b.whole:  # a plain bug shows in every mode
+        is_plain = not (a.whole and b.whole) and a.symptom == b.symptom and bool(pairs)
+        return is_plain and all(x.key and x.key == y.key and _overlap(x, y) for x, y in pairs)
     are_wrong = is_wrong_result(a.symptom) and is_wrong_result(b.symptom)
     if are_wrong and len(pairs) == 1 and _have_one_oddity(*pairs[0]):
         return True
@@ -96,7 +100,9 @@ def _raised_alike(a: Trigger, b: Trigger) -> bool:
         # Converters that make one mistake each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
         return same_type and any(_are_odd_alike(x, y) for x, y in pairs)
-    if any(x.stem == y.stem and x.key and _names(x.key) == _names(y.key) for x, y in pairs):
+    if _LIMIT.search(a.symptom.partition(" at ")[2].partition(": ")[2]):
+        return True
+    if any(x.stem == y.stem and _one_holds(_names(x.key), _names(y.key)) for x, y in pairs):
         return True
     if SAYS_WHY.search(a.symptom):
         is_function = not a.symptom.partition(" at ")[2].partition(": ")[2]
@@ -118,6 +124,10 @@ def _trip_one_check(a: Need, b: Need, is_function: bool) -> bool:
         return True
     signs = [is_function, a.key == b.key, a.dtypes == b.dtypes]
     return bool(a.dtypes and b.dtypes) and sum(signs) > 1
+
+
+def _one_holds(a: set[str], b: set[str]) -> bool:
+    return a <= b or b <= a
 
 
 def _names(key: Sequence[str]) -> set[str]:

@@ -32,6 +32,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name.startswith("scaled_dot_product") and "query" in given:
         # Whether a row of scores that holds NaN or Inf gives NaN or zeros is up to the kernel.
         return torch.tensor(not all(given[name].isfinite().all() for name in ("query", "key")))
+    if call.name == "convolution" and not all(each.isfinite().all() for each in call.operands):
+        return result.isfinite()  # a kernel may multiply by the zeros that it pads or dilates with
     if call.name in ("var_mean", "std_mean"):
         return result.isnan() & given["self"].isinf().any()  # a running mean turns Inf into NaN
     if call.name == "prod" and result.is_floating_point():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from fuzzer.cause import same_cause
@@ -18,6 +20,7 @@ def before_div(op, *key):
 F32, FLOAT = ("float32",), ".other is a float"
 BYTES, NAN = {"dtypes": ("uint8",)}, {"symptom": "nonfinite"}
 RAISED = "error: KeyError at a.py:convert"
+NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
 
 
 @pytest.mark.parametrize(
@@ -50,6 +53,9 @@ RAISED = "error: KeyError at a.py:convert"
         (one("fmod", ".other is tiny"), one("fmod", "large values")),
         (one("sum", ".dim=()", symptom="shape"), one("mean", ".dim=()", symptom="shape")),
         (one("cat", "empty", symptom="shape"), one("stack", "empty", symptom="shape")),
+        (one("chunk", ".dim=…", symptom=RAISED), one("chunk", symptom=RAISED)),
+        (one("full", ".dtype=…", symptom=NO_DTYPE), one("gt", "mixed dtypes", symptom=NO_DTYPE)),
+        (one("roll", ".dims=…"), replace(one("roll", ".dims=…"), whole=("dynamic shapes",))),
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
     ],
 )
@@ -78,6 +84,7 @@ def test_one_bug(a, b):
         (one("interpolate", "rank 3", symptom=RAISED), one("interpolate", "rank 4")),
         (one("clamp", ".min=…", "weights", symptom=RAISED), one("clamp", ".min=…")),
         (one(ANY_OPERATOR, "large values", **BYTES), one("logsigmoid", "large values")),
+        (one("sin", "0-d"), replace(one("sin"), whole=("backward",))),
         (before_div("bmm"), before_div("conv1d")),
         (one("sin", symptom=RAISED), one("cat", symptom=RAISED)),
         (one("elu", spellings=("nn.ELU",)), one("elu", spellings=("F.elu",))),

@@ -37,6 +37,12 @@ CASES = {
         "T([inf, 2.0])",
         "T([inf, 3.0])",
     ),
+    "Inf times a hole in a dilated kernel": (
+        "F.conv_transpose1d(x, y, dilation=2)",
+        "T([[inf]]), T([[[2.0, 3.0]]])",
+        "T([[inf, nan, inf]])",
+        "T([[2.0, 0.0, inf]])",
+    ),
     "product of extremes": (
         "x.prod(1)",
         "T([[1e30, 1e-30, 1e30, 1e-30], [1, 2, 3, 4]])",
