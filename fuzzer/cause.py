@@ -26,7 +26,7 @@ from strategies.facts import (
     is_notable,
 )
 
-_CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)='.*")
+_CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)=('.*|None)")
 
 _LIMIT = re.compile(r"unsupported \w*type", re.IGNORECASE)  # whichever call brings the dtype
 _NONFINITE = (NONFINITE, " is not finite")
@@ -153,7 +153,7 @@ def _are_called_alike(a: Need, b: Need) -> bool:
 
 
 def _mirrored(facts: Sequence[str]) -> set[str]:
-    """With `min=` as `max=`, and any choice of a string as one, unless it is a mode."""
+    """With `min=` as `max=`, and any string or None as one value, unless it is a mode."""
     return {_CHOICE.sub("=…", fact).replace(".min", ".max") for fact in facts}
 
 

@@ -55,6 +55,7 @@ def symptom_of(verdict: Verdict) -> str:
     if not verdict.kind.is_wrong_result:
         # A message may name the operator, which is for the trigger to say.
         place, colon, stem = verdict.site.partition(": ")
+        place = re.sub(r"[123](?=[dD]\b)", "N", place)  # one piece of code, copied for each rank
         words = ("…" if word.lower() in catalogue() else word for word in stem.split())
         return f"{verdict.kind}: {place}{colon}{' '.join(words)}"
     return Kind.VALUE if verdict.kind is Kind.MUTATION else verdict.kind

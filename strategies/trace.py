@@ -61,18 +61,20 @@ def rehearse(program: Program, within: AbstractContextManager[object] | None = N
     exec(source(program), scope)
     for arguments in [(extra,) for extra in EXTRA_SIZES] if program.is_dynamic else [()]:
         model, inputs = scope["Model"](), scope["get_inputs"](*arguments)
+        sizes = [input.numel() for input in inputs]
         with (
             within or nullcontext(),
             torch.set_grad_enabled(program.has_gradients),
             warnings.catch_warnings(action="ignore"),
         ):
-            warnings.filterwarnings("error", "An output with one or more elements was resized")
             try:
                 outputs = tree_leaves(model(*inputs))
-            except (AssertionError, UserWarning) as error:
+            except AssertionError as error:
                 raise InvalidError(str(error)) from error
             if program.has_gradients:
                 sums = [o.sum() for o in outputs if isinstance(o, Tensor) and o.requires_grad]
                 if not sums:
                     raise InvalidError("no output has a gradient")
                 torch.autograd.backward(sums)
+        if sizes != [input.numel() for input in inputs]:
+            raise InvalidError("it resizes what it writes to, which is deprecated")

@@ -4,7 +4,8 @@ import pytest
 
 from fuzzer.cause import same_cause
 from fuzzer.effect import ROUNDS, SATURATES, SINGLE
-from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger
+from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger, symptom_of
+from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.trace import trace
 from tests.written import Writer
 
@@ -56,6 +57,7 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("chunk", ".dim=…", symptom=RAISED), one("chunk", symptom=RAISED)),
         (one("full", ".dtype=…", symptom=NO_DTYPE), one("gt", "mixed dtypes", symptom=NO_DTYPE)),
         (one("roll", ".dims=…"), replace(one("roll", ".dims=…"), whole=("dynamic shapes",))),
+        (one("any", ".dim=None"), one("any", ".dim=…")),
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
     ],
 )
@@ -93,6 +95,13 @@ def test_one_bug(a, b):
 def test_two_bugs(a, b):
     assert not same_cause(a, b)
     assert not same_cause(b, a)
+
+
+def test_a_site_is_the_same_for_each_rank_of_an_operator():
+    def symptom(function):
+        return symptom_of(Verdict(Outcome.FAIL, Kind.ERROR, site=f"KeyError at a.cc:{function}"))
+
+    assert symptom("MakePool2d") == symptom("MakePool3d") != symptom("MakeConv2d")
 
 
 def test_the_calls_of_a_trigger_must_be_connected_and_in_order():

@@ -81,6 +81,8 @@ def test_no_size_makes_a_call_resize_its_out():
     program = w.program(w.call("neg", w.input(3), out=w.input(3)))
     assert traced(both := varying(program, {3}))
     assert not traced(both.with_leaves(program.leaves[0]))
+    w = Writer()
+    assert not traced(varying(w.program(w.call("ones", None, size=(3,), out=w.input(3))), {3}))
 
 
 def test_a_dynamic_program_runs_at_other_sizes():
