@@ -72,7 +72,7 @@ class Nudging(Intercepting):
         except (RuntimeError, IndexError):
             return self._recover(call)
         results = call.results(returned)
-        if not results or not all(map(is_ordinary, results)):
+        if not results or not all(map(is_ordinary, results)) or _is_view(call, results):
             return returned
         if call.name in UNINITIALISED or (state is not None and _has_drawn(call, state)):
             self._scramble(results)
@@ -152,6 +152,12 @@ def _compacted(call: Call, results: list[Tensor]) -> Call:
                 value = value.masked_fill(is_wild, torch.nan)
             result.copy_(value)
     return compact
+
+
+def _is_view(call: Call, results: list[Tensor]) -> bool:
+    """A few operators, such as `_unsafe_view`, do not declare that they return one."""
+    read = [operand.untyped_storage() for operand in call.operands] * (not call.written)
+    return all(any(result.untyped_storage() is each for each in read) for result in results)
 
 
 def _has_drawn(call: Call, state: Tensor) -> bool:

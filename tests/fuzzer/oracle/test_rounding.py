@@ -72,6 +72,11 @@ WRONG = {
         "torch.rand(1000, 1000)",
         "t = x + 1; t[617, 3] *= 1.0001; t",
     ),
+    "an undeclared view that overlaps itself": (
+        "torch.ops.aten._unsafe_view(x.expand(2, 3), (2, 3))",
+        "T([1.0])",
+        "x.expand(2, 3) + 1",
+    ),
     "tiny constant dropped": ("(x + 1e-9) * 1e9", "T([0.0, 1e-9])", "x * 1e9"),
     "tiny result": ("x + 1e-9", "T([0.0, 1e-9])", "x"),
     "exact input to round": ("x.round()", "T([0.5, 1.5])", "(x + 0.5).floor()"),
