@@ -104,9 +104,9 @@ OPERATORS: dict[str, Spelling] = {
     # Matrices
     "einsum": "torch.einsum({subscripts}, {0}).to({dtype})",
     "matmul": "{0}.to({dtype}) @ {1}.to({dtype})",
-    # Activations
-    "nn.gelu": "F.gelu({0})",
-    "nn.gelu_tanh": "F.gelu({0}, approximate='tanh')",
+    # Activations. In narrower dtypes, torch's own gelu turns Inf into NaN.
+    "nn.gelu": "F.gelu({0}.double()).to({dtype})",
+    "nn.gelu_tanh": "F.gelu({0}.double(), approximate='tanh').to({dtype})",
     "nn.leakyrelu": "F.leaky_relu({0}, {alpha})",
     "nn.log_softmax": "{0}.log_softmax({axis})",
     "nn.prelu": "F.prelu({0}.movedim({axis}, 0)[None], {1})[0].movedim(0, {axis})",

@@ -224,6 +224,11 @@ def test_a_negative_index_is_out_of_bounds_as_it_is_in_relax():
     assert taken.isnan().tolist() == [True, False, True]
 
 
+def test_gelu_of_inf_is_inf():
+    model = translate(graph("nn.gelu(const([float('inf')] * 40))")).build()
+    assert model(*INPUTS.values())[0].isposinf().all()
+
+
 def test_a_weight_used_twice_is_stored_once():
     translation = translate(graph("add(add(c4, w := const([1.0, 2.0, 3.0, 4.0])), w)"))
     assert [weight.tolist() for weight in translation.weights.values()] == [[1, 2, 3, 4]]
