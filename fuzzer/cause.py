@@ -29,6 +29,7 @@ from strategies.facts import (
 _CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)=('.*|None)")
 
 _LIMIT = re.compile(r"unsupported \w*type", re.IGNORECASE)  # whichever call brings the dtype
+_NUMBER = re.compile(" is (a number|an int|a float)")
 _NONFINITE = (NONFINITE, " is not finite")
 _EXTREME = (HUGE, TINY, " is tiny")
 
@@ -170,12 +171,22 @@ def _share_a_rule(a: Need, b: Need, symptom: str) -> bool:
     """A family has one piece of code for promotion, writing back, devices and odd shapes."""
     if symptom == Kind.DTYPE and IN_PLACE in a.key and IN_PLACE in b.key:
         return True  # a write keeps the dtype of its target, whatever the operator
+    if symptom == Kind.DTYPE and a.family == b.family and _mix_with_numbers_alike(a, b):
+        return True
     if a.family != b.family or a.key != b.key:
         return False
     if any(is_about_argument(fact) and not is_about_number(fact) for fact in a.key):
         return _names(a.key) == {"device"} or ".dim=()" in a.key
     is_shared = symptom == Kind.DTYPE or a.key in ((IN_PLACE,), (EMPTY,), (SCALAR,))
     return is_shared and bool(a.key) and _intersect(a.dtypes, b.dtypes)
+
+
+def _mix_with_numbers_alike(a: Need, b: Need) -> bool:
+    """Whichever side the Python number is on."""
+    odd = [{f for f in need.key if not is_about_number(f) and f != NUMBER_FIRST} for need in (a, b)]
+    have_numbers = all(_NUMBER.search("\n".join(need.key)) for need in (a, b))
+    is_plain = not any(map(is_about_argument, odd[0]))
+    return have_numbers and is_plain and odd[0] == odd[1] and _intersect(a.dtypes, b.dtypes)
 
 
 def _overlap(a: Need, b: Need) -> bool:

@@ -75,5 +75,5 @@ def _as_tensor(number: Value, expected: Value) -> Value:
 
 def _is_empty_size(found: Value, later: list[Value]) -> bool:
     """Whether an output stands for the size of a 0-d tensor, and not for the next tensor."""
-    wanted_next = bool(later) and later[0].type == found.type
+    wanted_next = bool(later) and later[0].is_tensor and later[0].type == found.type
     return found.array.shape == (0,) and not wanted_next

@@ -66,6 +66,8 @@ class Nudging(Intercepting):
             return self._recover(call, "it divides the least integer by -1")
         if self._scrambled and call.name in _SIZED_BY_VALUE and _is_huge(call.operands[0]):
             return self._recover(call)
+        if self.noise.number in _FLUSHING:
+            call = call.having(**dict.fromkeys(_denormal_numbers(call), 0.0))
         before, state = call.snapshot(), torch.get_rng_state() if call.operator.may_draw else None
         try:
             returned = call.run()
@@ -152,6 +154,13 @@ def _compacted(call: Call, results: list[Tensor]) -> Call:
                 value = value.masked_fill(is_wild, torch.nan)
             result.copy_(value)
     return compact
+
+
+def _denormal_numbers(call: Call) -> Iterator[str]:
+    if call.operands and call.operands[0].is_floating_point():
+        least = precision(call.operands[0].dtype).negligible
+        numbers = {name: v for name, v in call.arguments.items() if isinstance(v, float)}
+        yield from (name for name, number in numbers.items() if 0 < abs(number) < least)
 
 
 def _is_view(call: Call, results: list[Tensor]) -> bool:

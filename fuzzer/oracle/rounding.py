@@ -87,6 +87,8 @@ def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -
             exact = _is_exact(result, true, chooses)
             value, all_exact = result.where(exact, value), bool(exact.all())
         elif call.name in _QUOTIENTS or call.arguments.get("rounding_mode"):
+            if noise.snaps and call.name in ("fmod", "remainder"):
+                value.masked_fill_(_nearly_divides(call, size), 0)
             value = result.where(_divides_evenly(call, result.dtype), value)
         if overflows:
             # What overflows here need not on a backend that keeps it wider or fuses it away.
@@ -161,12 +163,22 @@ def _is_exact(result: Tensor, true: Tensor, chooses: bool) -> Tensor:
 
 def _divides_evenly(call: Call, dtype: torch.dtype) -> Tensor:
     """Where the quotient is a whole number, and not just because the dtype holds no fraction."""
+    dividend, divisor = _divided(call)
+    is_fine = dividend.abs() * (8 * torch.finfo(dtype).eps) < divisor.abs()
+    return (dividend.fmod(divisor) == 0) & is_fine
+
+
+def _nearly_divides(call: Call, nudge: float) -> Tensor:
+    quotient = torch.div(*_divided(call))
+    return (quotient - quotient.round()).abs() < quotient.abs() * nudge
+
+
+def _divided(call: Call) -> tuple[Tensor, Tensor]:
     dividend, divisor = (
         torch.as_tensor(call.arguments.get(name, 1), dtype=torch.float64)
         for name in ("self", "other")
     )
-    is_fine = dividend.abs() * (8 * torch.finfo(dtype).eps) < divisor.abs()
-    return (dividend.fmod(divisor) == 0) & is_fine
+    return dividend, divisor
 
 
 def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:

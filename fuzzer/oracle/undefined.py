@@ -27,6 +27,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name in ("bucketize", "searchsorted") and given.get("sorter") is None:
         edges: Tensor = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
         return ~(edges[..., :-1] <= edges[..., 1:]).all()
+    if call.name.startswith("embedding_bag") and "offsets" in given:
+        return (given["offsets"].diff() < 0).any()  # type: ignore[no-any-return]
     if call.name.startswith("upsample_bi") and result.dtype == torch.uint8:
         return torch.tensor(True)  # each kernel has its own fixed-point weights
     if call.name.startswith("scaled_dot_product") and "query" in given:

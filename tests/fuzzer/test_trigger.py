@@ -58,6 +58,7 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("full", ".dtype=…", symptom=NO_DTYPE), one("gt", "mixed dtypes", symptom=NO_DTYPE)),
         (one("roll", ".dims=…"), replace(one("roll", ".dims=…"), whole=("dynamic shapes",))),
         (one("any", ".dim=None"), one("any", ".dim=…")),
+        (one("mul", FLOAT, symptom="dtype"), one("div", ".input is a number", symptom="dtype")),
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
     ],
 )

@@ -39,6 +39,7 @@ def test_the_kind_of_a_failure(judge, body, inputs, instead, kind):
         ("x.shape, x", "T([2, 3]), x"),
         ("x.shape, x", "T(2), T([3]).int(), x"),
         ("x.shape, x.dim(), x", "T([2, 3, 2]), x"),
+        ("x.sum().size(), x.sum().size()", "torch.Size(), torch.Size()"),
         ("x.size(0), x.size(1) > 1, 0.1", "2, 1, T(0.1)"),
         ("x.sum().shape, x", "x"),
         ("x.sum().shape, x", "T([]).long(), x"),

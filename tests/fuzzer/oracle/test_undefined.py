@@ -30,6 +30,12 @@ CASES = {
         "T([2, 3]), x",
         "T([3, 2]), -x",
     ),
+    "offsets that go back": (
+        "F.embedding_bag(T([0]), x, y, mode='sum'), x",
+        "T([[2.0]]), T([0, 1, 0])",
+        "T([[2.0], [9.0], [9.0]]), x",
+        "T([[2.0], [0.0], [2.0]]), -x",
+    ),
     "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
     "running mean of Inf": (
         "torch.var_mean(x, 1)[1]",
