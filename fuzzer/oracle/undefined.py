@@ -14,6 +14,7 @@ _MAY_OVERFLOW = names("""
 _LEFT_SHIFTS = names("bitwise_left_shift ilshift lshift")
 _RIGHT_SHIFTS = names("bitwise_right_shift irshift rshift")
 _DIVISIONS = names("div floor_divide fmod remainder")
+_BLENDING = ("upsample_bi", "upsample_linear", "upsample_tri", "grid_sampler")
 _SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool3d put scatter")
 
 
@@ -34,7 +35,9 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name.startswith("scaled_dot_product") and "query" in given:
         # Whether a row of scores that holds NaN or Inf gives NaN or zeros is up to the kernel.
         return torch.tensor(not all(given[name].isfinite().all() for name in ("query", "key")))
-    if call.name == "convolution" and not all(each.isfinite().all() for each in call.operands):
+    if call.name.startswith(_BLENDING) and _has_nonfinite(call):
+        return torch.tensor(True)  # a neighbour of weight zero may or may not be multiplied in
+    if call.name == "convolution" and _has_nonfinite(call):
         return result.isfinite()  # a kernel may multiply by the zeros that it pads or dilates with
     if call.name in ("var_mean", "std_mean"):
         return result.isnan() & given["self"].isinf().any()  # a running mean turns Inf into NaN
@@ -86,6 +89,10 @@ def addresses(tensor: Tensor) -> Tensor:
     count = tensor.untyped_storage().nbytes() // tensor.itemsize
     layout = tensor.shape, tensor.stride(), tensor.storage_offset()
     return torch.arange(count).as_strided(*layout).contiguous()
+
+
+def _has_nonfinite(call: Call) -> bool:
+    return not all(operand.isfinite().all() for operand in call.operands)
 
 
 def _may_collide(operand: Tensor, target: Tensor) -> bool:

@@ -36,6 +36,12 @@ CASES = {
         "T([[2.0], [9.0], [9.0]]), x",
         "T([[2.0], [0.0], [2.0]]), -x",
     ),
+    "NaN beside a sample": (
+        "F.interpolate(x, size=3, mode='linear', align_corners=True), x",
+        "T([[[1.0, nan]]])",
+        "T([[[1.0, nan, nan]]]), x",
+        "T([[[nan, nan, nan]]]), -x",
+    ),
     "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
     "running mean of Inf": (
         "torch.var_mean(x, 1)[1]",
