@@ -107,7 +107,7 @@ def hasten() -> None:
     library = Path(torch.__file__).with_name("lib") / "libtorch_python.so"
     if build is None or not library.exists():
         return
-    ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+    ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
 
     def build_lean(command: str, cwd: str) -> None:
         if ".main.cpp " in command:  # not the probes of the CPU, which load in other processes

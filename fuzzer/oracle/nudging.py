@@ -12,7 +12,7 @@ from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
 from fuzzer.oracle.rounding import coincide, nudge
 from fuzzer.oracle.ties import other_indices
-from fuzzer.oracle.undefined import UNINITIALISED, addresses, overlaps, traps, undefined
+from fuzzer.oracle.undefined import UNINITIALISED, addresses, misuse, overlaps, undefined
 
 _FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
 _COMPACTING = (1, 4)  # the replays in which each operator gets contiguous operands
@@ -35,6 +35,7 @@ class Nudging(Intercepting):
         # An error in our own rules. It is kept here, since the subject may catch what we raise.
         self.fault: Exception | None = None
         self._rounded = self._scrambled = False  # whether any value has been, so far
+        self._scores_are_finite = True  # those of the last product of matrices
 
     @contextmanager
     def around(self, tensors: list[Tensor]) -> Iterator[None]:
@@ -62,8 +63,8 @@ class Nudging(Intercepting):
             raise
 
     def _vary(self, call: Call) -> Any:
-        if traps(call):  # running it could kill this process too
-            return self._recover(call, "it divides the least integer by -1")
+        if hazard := misuse(call):  # running it could kill this process too
+            return self._recover(call, hazard)
         if self._scrambled and call.name in _SIZED_BY_VALUE and _is_huge(call.operands[0]):
             return self._recover(call)
         if self.noise.number in _FLUSHING:
@@ -76,7 +77,11 @@ class Nudging(Intercepting):
         results = call.results(returned)
         if not results or not all(map(is_ordinary, results)) or _is_view(call, results):
             return returned
-        if call.name in UNINITIALISED or (state is not None and _has_drawn(call, state)):
+        if call.name in ("bmm", "mm"):
+            self._scores_are_finite = bool(results[0].isfinite().all())
+        # Attention in pieces is as free with NaN and Inf as the fused kernels are.
+        is_open = call.name == "safe_softmax" and not self._scores_are_finite
+        if is_open or call.name in UNINITIALISED or (state is not None and _has_drawn(call, state)):
             self._scramble(results)
             return returned
 
@@ -133,7 +138,7 @@ class Nudging(Intercepting):
 @contextmanager
 def _attention(*, narrow: bool) -> Iterator[None]:
     settings = torch.backends.cuda  # which hold for the CPU too
-    before = settings.fp16_bf16_reduction_math_sdp_allowed()  # type: ignore[no-untyped-call]
+    before = settings.fp16_bf16_reduction_math_sdp_allowed()
     settings.allow_fp16_bf16_reduction_math_sdp(narrow or before)
     try:
         yield

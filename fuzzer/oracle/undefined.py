@@ -28,8 +28,6 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name in ("bucketize", "searchsorted") and given.get("sorter") is None:
         edges: Tensor = given["boundaries" if call.name == "bucketize" else "sorted_sequence"]
         return ~(edges[..., :-1] <= edges[..., 1:]).all()
-    if call.name.startswith("embedding_bag") and "offsets" in given:
-        return (given["offsets"].diff() < 0).any()  # type: ignore[no-any-return]
     if call.name.startswith("upsample_bi") and result.dtype == torch.uint8:
         return torch.tensor(True)  # each kernel has its own fixed-point weights
     if call.name.startswith("scaled_dot_product") and "query" in given:
@@ -40,7 +38,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name == "convolution" and _has_nonfinite(call):
         return result.isfinite()  # a kernel may multiply by the zeros that it pads or dilates with
     if call.name in ("var_mean", "std_mean"):
-        return result.isnan() & given["self"].isinf().any()  # a running mean turns Inf into NaN
+        # A running mean turns Inf into NaN.
+        return result.isnan() & bool(given["self"].isinf().any())
     if call.name == "prod" and result.is_floating_point():
         return _leaves_the_range_in_some_order(call, result)
     if call.name in _LEFT_SHIFTS | _RIGHT_SHIFTS:
@@ -72,8 +71,18 @@ def overlaps(call: Call) -> bool:
     return False
 
 
-def traps(call: Call) -> bool:
-    """Whether the call divides the least integer by -1, which kills many a process."""
+def misuse(call: Call) -> str | None:
+    """What is wrong with the call, which eager does not check."""
+    given = call.arguments
+    if call.name.startswith("embedding_bag") and "offsets" in given:
+        return "its offsets go back" if (given["offsets"].diff() < 0).any() else None
+    if call.name.startswith("scaled_dot_product") and "key" in given:
+        is_uneven = given["key"].shape[-2] != given["value"].shape[-2]
+        return "its keys and values differ in number" if is_uneven else None
+    return "it divides the least integer by -1" if _traps(call) else None
+
+
+def _traps(call: Call) -> bool:
     if call.name not in _DIVISIONS or (
         call.name == "div" and "rounding_mode" not in call.arguments
     ):

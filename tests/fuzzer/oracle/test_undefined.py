@@ -157,6 +157,11 @@ def test_a_write_through_an_aliased_input_is_owed_only_with_writes(judge):
         ("y // (x / 3 * 3).long()", "T([1.0]), T([5])", "floor_divide is given"),
         ("x % y", "T([-128]).char(), T([-1]).char()", "least integer"),
         ("torch.randint(9, (1,)).div_(-1, rounding_mode='trunc')", "", "least integer"),
+        (
+            "F.scaled_dot_product_attention(x, x, y)",
+            "torch.ones(1, 1, 1, 1), torch.ones(1, 1, 2, 1)",
+            "differ in number",
+        ),
         ("x.expand(3).fill_(1)", "T([0.0])", "overlaps"),
     ],
 )
@@ -216,6 +221,7 @@ def test_gradients_are_judged_where_there_is_a_derivative(judge, case):
             "T([[[[-inf, 1.0]]]]), T([[[[1.0, 2.0]]]])",
             "torch.full_like(x, 7.0)",
         ),
+        ("F.scaled_dot_product_attention(x, y, y)", "T([[-inf]]), T([[1.0]])", "x * nan"),
         ("x.add_(1e9)", "T([-inf]).half()", "(x.float() + 1e9).half()"),
         (
             "x[::2, None].expand(3, 3, 3).nanmedian(0)[0]",
