@@ -1,0 +1,67 @@
+"""Whether two triggers are one bug. A backend's code is not seen, so these are rules of thumb."""
+
+from fuzzer.cause.errors import raised_alike
+from fuzzer.cause.needs import (
+    are_called_alike,
+    are_typed_alike,
+    intersect,
+    is_special_case,
+    may_be_one,
+    names,
+    need_the_same,
+    overlap,
+)
+from fuzzer.cause.shared import have_one_effect, have_one_oddity, share_a_rule
+from fuzzer.trigger import Need, Trigger, is_wrong_result
+from fuzzer.verdict import Kind
+from strategies.facts import IN_PLACE, WEIGHT
+
+Pairs = list[tuple[Need, Need]]
+
+
+def same_cause(a: Trigger, b: Trigger) -> bool:
+    """Whether two shrunk failures of one backend are one bug."""
+    symptoms = a.symptom, b.symptom
+    if all(symptom.startswith(Kind.ERROR) for symptom in symptoms) and raised_alike(a, b):
+        return True
+    if len(a.needs) != len(b.needs):
+        return False
+    pairs = list(zip(a.needs, b.needs, strict=True))
+    if a.whole != b.whole:
+        return not (a.whole and b.whole) and a.symptom == b.symptom and _is_plain_in_a_mode(pairs)
+    if all(map(is_wrong_result, symptoms)) and _go_wrong_alike(pairs):
+        return True
+    if a.symptom == b.symptom:
+        return (len(pairs) == 1 and have_one_effect(a, b)) or _fail_alike(pairs, a.symptom)
+    is_death = any(symptom.startswith((Kind.CRASH, Kind.TIMEOUT)) for symptom in symptoms)
+    return not is_death and _is_one_slip(pairs)
+
+
+def _is_plain_in_a_mode(pairs: Pairs) -> bool:
+    """A plain bug shows with gradients and with dynamic shapes too."""
+    return bool(pairs) and all(x.key and x.key == y.key and overlap(x, y) for x, y in pairs)
+
+
+def _go_wrong_alike(pairs: Pairs) -> bool:
+    if len(pairs) == 1 and have_one_oddity(*pairs[0]):
+        return True
+    return all(overlap(x, y) and is_special_case(x, y) for x, y in pairs)
+
+
+def _fail_alike(pairs: Pairs, symptom: str) -> bool:
+    if len(pairs) > 1 and all(IN_PLACE in x.facts and IN_PLACE in y.facts for x, y in pairs):
+        return True  # one write is lost to the next, whichever they are
+    unlike = [(x, y) for x, y in pairs if not may_be_one(x, y)]
+    if len(unlike) != 1:
+        return not unlike
+    # In a fusion, one call's peculiar need says more than which operator is beside it.
+    is_fusion = any(x.key and x.key == y.key for x, y in pairs if (x, y) not in unlike)
+    return is_fusion or share_a_rule(*unlike[0], symptom)
+
+
+def _is_one_slip(pairs: Pairs) -> bool:
+    """A dropped argument gives wrong values here, a wrong shape there, and an error elsewhere."""
+    if any((WEIGHT in x.facts) != (WEIGHT in y.facts) for x, y in pairs):
+        return False
+    alike = all(overlap(x, y) and need_the_same(x, y) for x, y in pairs)
+    return alike and any(x.key or y.key or are_called_alike(x, y) for x, y in pairs)

@@ -1,0 +1,76 @@
+"""The code that a backend is likely to share among operators, or among one operator's cases."""
+
+import re
+
+from fuzzer.cause.needs import (
+    are_typed_alike,
+    intersect,
+    names,
+)
+from fuzzer.effect import ROUNDS, SATURATES, SINGLE, WIDENS
+from fuzzer.trigger import Need, Trigger
+from fuzzer.verdict import Kind
+from strategies.facts import (
+    EMPTY,
+    HUGE,
+    IN_PLACE,
+    NONFINITE,
+    NUMBER_FIRST,
+    SCALAR,
+    STRIDED,
+    TINY,
+    WEIGHT,
+    is_about_argument,
+    is_about_number,
+    is_notable,
+)
+
+_NUMBER = re.compile(" is (a number|an int|a float)")
+_NONFINITE = (NONFINITE, " is not finite")
+_EXTREME = (HUGE, TINY, " is tiny")
+
+
+def have_one_effect(a: Trigger, b: Trigger) -> bool:
+    (x,), (y,) = a.needs, b.needs
+    if not a.effect or a.effect != b.effect:
+        return False
+    if a.effect == SINGLE:
+        return True
+    if a.effect == ROUNDS:
+        return x.family == y.family
+    if not (x.dtypes and y.dtypes and intersect(x.dtypes, y.dtypes)):
+        return False
+    is_plain = not any(map(is_notable, x.key + y.key))
+    return a.effect == SATURATES or (is_plain and (a.effect == WIDENS or x.family == y.family))
+
+
+def have_one_oddity(a: Need, b: Need) -> bool:
+    if all(WEIGHT in need.facts for need in (a, b)) and {STRIDED, EMPTY} & {*a.key} & {*b.key}:
+        return intersect(a.dtypes, b.dtypes)  # a weight is read in before any operator sees it
+    # An operator has one way with NaN and Inf, and one with extremes, in a tensor or a number.
+    return a.stem == b.stem and any(
+        all(any(fact.endswith(marks) for fact in need.key) for need in (a, b))
+        for marks in (_NONFINITE, _EXTREME * are_typed_alike(a, b))
+    )
+
+
+def share_a_rule(a: Need, b: Need, symptom: str) -> bool:
+    """A family has one piece of code for promotion, writing back, devices and odd shapes."""
+    if symptom == Kind.DTYPE and IN_PLACE in a.key and IN_PLACE in b.key:
+        return True  # a write keeps the dtype of its target, whatever the operator
+    if symptom == Kind.DTYPE and a.family == b.family and _mix_with_numbers_alike(a, b):
+        return True
+    if a.family != b.family or a.key != b.key:
+        return False
+    if any(is_about_argument(fact) and not is_about_number(fact) for fact in a.key):
+        return names(a.key) == {"device"} or ".dim=()" in a.key
+    is_shared = symptom == Kind.DTYPE or a.key in ((IN_PLACE,), (EMPTY,), (SCALAR,))
+    return is_shared and bool(a.key) and intersect(a.dtypes, b.dtypes)
+
+
+def _mix_with_numbers_alike(a: Need, b: Need) -> bool:
+    """Whichever side the Python number is on."""
+    odd = [{f for f in need.key if not is_about_number(f) and f != NUMBER_FIRST} for need in (a, b)]
+    have_numbers = all(_NUMBER.search("\n".join(need.key)) for need in (a, b))
+    is_plain = not any(map(is_about_argument, odd[0]))
+    return have_numbers and is_plain and odd[0] == odd[1] and intersect(a.dtypes, b.dtypes)
