@@ -3,11 +3,8 @@
 from fuzzer.cause.errors import raised_alike
 from fuzzer.cause.needs import (
     are_called_alike,
-    are_typed_alike,
-    intersect,
     is_special_case,
     may_be_one,
-    names,
     need_the_same,
     overlap,
 )
