@@ -97,6 +97,8 @@ class Sandbox:
     def call_host(self, task: Callable[[], T], limits: Limits) -> T:
         """Run a task in the host, so that every later runner inherits its effects."""
         self.retire()
+        if self._control.closed:  # only now was the host found to be gone
+            raise self._crash()
         try:
             value = self._call(self._control, task, limits)
         except BaseException:

@@ -35,6 +35,7 @@ class Health:
     rests: int = 0  # in a row
     until: float = 0.0
     cause: str | None = None  # of the last mishap
+    lost_worker: bool = False  # that mishap was one, which says little of the backend
 
 
 @dataclass
@@ -124,13 +125,13 @@ class Rota:
         with self.lock:
             lane.health[host] = Health(has_worked=True)
 
-    def mishap(self, lane: Lane, host: str, cause: str) -> None:
+    def mishap(self, lane: Lane, host: str, cause: str, lost_worker: bool = False) -> None:
         """A job came to nothing. Once may be chance, such as a process killed as it started."""
         with self.lock:
             health = lane.health[host]
             if health.until > time.monotonic():
                 return  # another worker has found the same
-            health.cause = cause
+            health.cause, health.lost_worker = cause, lost_worker
             health.mishaps += 1
             if health.mishaps < MAX_MISHAPS:
                 return
@@ -155,10 +156,14 @@ class Rota:
     def _is_hopeless(self, lane: Lane) -> bool:
         """It has never run on any host. One that has is waited for, as a rebuild or reset ends."""
         can_wait = self._plan.cases is None or self._plan.seconds < math.inf
-        return bool(self.hosts) and all(
-            health.rests >= (1 if not health.has_worked else math.inf if can_wait else LAST_REST)
-            for health in (lane.health[host] for host in set(self.hosts))
-        )
+
+        def last_rest(health: Health) -> float:
+            if health.has_worked:
+                return math.inf if can_wait else LAST_REST
+            return LAST_REST if health.lost_worker else 1
+
+        healths = [lane.health[host] for host in set(self.hosts)]
+        return bool(healths) and all(health.rests >= last_rest(health) for health in healths)
 
     def _length(self, ready: list[Lane]) -> float:
         """An equal part of the time left, such that every backend gets its first turn."""

@@ -190,11 +190,12 @@ class Shift:
         try:
             result = run(job)
         except LostError as error:
-            result = Result(unavailable=f"its worker {str(error).splitlines()[0]}")
+            cause = f"its worker {str(error).splitlines()[0]}"
             if not self.worker.is_gone:
                 self.desk.progress.fault(self.backend, f"a worker {error}")
-            if not isinstance(job, Probe | Fuzz):
-                return result  # the case may be to blame, rather than the backend
+            if isinstance(job, Probe | Fuzz):  # or else the case may be to blame
+                self._mishap(cause, lost_worker=True)
+            return Result(unavailable=cause)
         self.desk.progress.add(self.backend, result)
         if result.unavailable:
             self._mishap(result.unavailable)
@@ -204,9 +205,9 @@ class Shift:
             self.desk.steering.learn((self.backend, self.profile.version), result.coverage)
         return result
 
-    def _mishap(self, cause: str) -> None:
+    def _mishap(self, cause: str, *, lost_worker: bool = False) -> None:
         if not self.worker.is_gone:
-            self.desk.rota.mishap(self.lane, self.worker.host, cause)
+            self.desk.rota.mishap(self.lane, self.worker.host, cause, lost_worker)
 
     def _known(self) -> tuple[Known, ...]:
         return self.desk.clerk.do(ledger.known, self.profile.blames)

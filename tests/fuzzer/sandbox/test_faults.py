@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -10,6 +11,8 @@ import pytest
 
 from fuzzer.backend import UnavailableError
 from fuzzer.sandbox import processes, warm
+from fuzzer.sandbox.errors import Died
+from fuzzer.sandbox.processes import Limits, Sandbox
 from fuzzer.verdict import Kind, Outcome
 
 
@@ -154,6 +157,15 @@ def test_a_kill_while_idle_is_no_verdict(bench, doing, runner, await_end, genera
     await_end(family[generation])
     assert bench.judge(doing("pass")).outcome is Outcome.PASS
     await_end(*family[: generation + 1])
+
+
+def test_a_host_that_was_killed_behind_its_runner_has_died(await_end):
+    with closing(Sandbox(lambda: False)) as sandbox:
+        limits = Limits(60, 4 << 30)
+        os.kill(host := sandbox.call(os.getppid, limits), signal.SIGKILL)
+        await_end(host)
+        with pytest.raises(Died, match="SIGKILL"):
+            sandbox.call_host(os.getpid, limits)
 
 
 @pytest.mark.parametrize("victim", ["os.getpid()", "os.getppid()"], ids=["runner", "host"])

@@ -32,10 +32,13 @@ def test_a_killed_worker_is_replaced(stage, daemon):
     assert len({job["pid"] for job in stage.journal()}) == 2
 
 
-def test_a_worker_killed_as_it_starts_does_not_end_the_campaign(stage, daemon):
+@pytest.mark.parametrize("kills", [1, rota.MAX_MISHAPS])
+def test_workers_killed_as_they_start_do_not_end_the_campaign(stage, daemon, short_rests, kills):
     stage.cue("hang-probe")
     with daemon.running(stage.backend()) as campaign:
-        os.kill(stage.wait_for(stage.journal)[0]["pid"], signal.SIGKILL)
+        for done in range(kills):
+            started = stage.wait_for(lambda done=done: stage.journal()[done:])
+            os.kill(started[0]["pid"], signal.SIGKILL)
         stage.uncue("hang-probe")
         more_cases(stage, campaign)
     assert campaign.rota.lanes[0].unavailable is None
