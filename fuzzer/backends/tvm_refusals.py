@@ -12,7 +12,9 @@ CAPTURES = re.compile(
 )
 
 IMPORTER = r"/tvm/relax/frontend/torch/\w+.py:"
-DECLINES = r"(?i)unsupported|not (yet )?(supported|accepted)|only .*(accepts|is supported)"
+DECLINES = (
+    r"(?i)unsupported|not (yet )?(supported|accepted)|only .*(accepts|is supported)|supports only"
+)
 
 # No TypeError is listed: Python's own "unsupported operand" is a slip in the importer.
 LISTED = Refusals(
@@ -22,6 +24,7 @@ LISTED = Refusals(
         Refusal("ValueError", site=IMPORTER, text=DECLINES),
         Refusal("InternalError", site=r"/sort\.cc:", text="^Unsupported (in|out)put dtype"),
         Refusal("InternalError", site=r"/op\.cc:", text=r"^Data type \S+ not supported"),
+        Refusal("InternalError", text=r"only supports? .* for now"),
         Refusal("AssertionError", site=IMPORTER + "_interpolate$"),  # antialias, recomputed scales
         Refusal("AssertionError", site=IMPORTER + "from_fx$", text="^Provided inputs"),  # defaults
         Refusal("ValueError", site=IMPORTER + "_scaled_dot_product_attention$"),  # other ranks

@@ -37,7 +37,8 @@ def have_one_effect(a: Trigger, b: Trigger) -> bool:
     if a.effect == SINGLE:
         return True
     if a.effect == ROUNDS:
-        return x.family == y.family
+        has_mode = any(fact.endswith("'") for fact in x.key + y.key)  # with code of its own
+        return x.stem == y.stem or (x.family == y.family and not has_mode)
     if not (x.dtypes and y.dtypes and intersect(x.dtypes, y.dtypes)):
         return False
     is_plain = not any(map(is_notable, x.key + y.key))

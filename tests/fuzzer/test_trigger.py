@@ -88,6 +88,7 @@ def test_one_bug(a, b):
         (one("clamp", ".min=…", "weights", symptom=RAISED), one("clamp", ".min=…")),
         (one(ANY_OPERATOR, "large values", **BYTES), one("logsigmoid", "large values")),
         (one("sin", "0-d"), replace(one("sin"), whole=("backward",))),
+        (one("pow", effect=ROUNDS), one("div", ".rounding_mode='trunc'", effect=ROUNDS)),
         (before_div("bmm"), before_div("conv1d")),
         (one("sin", symptom=RAISED), one("cat", symptom=RAISED)),
         (one("elu", spellings=("nn.ELU",)), one("elu", spellings=("F.elu",))),

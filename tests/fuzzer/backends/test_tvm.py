@@ -146,6 +146,8 @@ def test_what_is_lost_before_tvm_sees_it_is_refused(case):
     [
         ("tvm-fx", "return torch.lgamma(x)", "unsupported"),
         ("tvm-fx", "return x.lgamma()", "unsupported"),
+        ("tvm-export", "return x.topk(1, sorted=False)[0]", "unsupported"),
+        ("tvm-export", "return torch.layer_norm(x.double(), x.shape)", "unsupported"),
         ("tvm-fx", "x[0] = 1\nreturn x", "unsupported"),
         ("tvm-fx", "return x if x.sum() > 0 else -x", "unsupported"),
         ("tvm-fx", "return torch.zeros(len(x))", "unsupported"),
