@@ -29,7 +29,7 @@ config.mgen.max_nodes = 10 if work == "generate" else 5
 with tempfile.TemporaryDirectory() as folder:
     config.fuzz.root, config.fuzz.seed = f"{folder}/reports", 1
     loop = FuzzingLoop(config)
-    done, start = 0, time.process_time()
+    done, rate, start = 0, 0.0, time.process_time()
     for seed in itertools.count():
         with suppress(Exception):
             case = loop.make_testcase(seed)
@@ -37,5 +37,6 @@ with tempfile.TemporaryDirectory() as folder:
                 loop.validate_and_report(case)
             done += 1 if work == "generate" else config.mgen.max_nodes
         if (spent := time.process_time() - start) > seconds:
-            break
-print(done / spent)
+            break  # not counting this test, since one in hundreds takes half a minute
+        rate = done / spent
+print(rate)
