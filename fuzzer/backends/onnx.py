@@ -16,6 +16,7 @@ from fuzzer.backends.refusals import Refusal, Refusals
 RUNTIME = (
     Refusal("NotImplemented", site="onnxruntime/"),  # no kernel for the dtype
     Refusal("RuntimeException", site="onnxruntime/", text="does not support \\w+ yet"),
+    Refusal("RuntimeException", site="onnxruntime/", text="data type is not supported"),
     # Most operators of the exporters' opset have no bfloat16. Other invalid graphs are bugs.
     Refusal("InvalidGraph", site="onnxruntime/", text=r"Type 'tensor\(bfloat16\)' of input"),
 )

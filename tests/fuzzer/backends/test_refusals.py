@@ -44,6 +44,7 @@ def get_inputs():
         ("inductor", "torch._dynamo.graph_break(); return x + 1"),
         ("export", BRANCH),
         ("onnx", BRANCH),
+        ("onnx", "return x.half().scatter_add(0, x.long(), x.half())"),
         ("onnx", "return torch.special.bessel_j0(x)"),
         ("onnx-legacy", "return torch.special.bessel_j0(x)"),
         ("onnx-legacy", "return torch.where(x > 0, x.short(), x.short())"),
