@@ -56,7 +56,7 @@ def observe(
     with global_state_kept(), loaded(subject) as module:
         model, input_sets = build(module)
         # Asked now, since an input that is written to comes to require a gradient of its own.
-        learned = [i for i, x in enumerate(leaves(input_sets[0])) if getattr(x, "requires_grad", 0)]
+        learned = learned_positions(input_sets[0])
         trains = backend.traits.trains and bool(learned)
         tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()]
         # Reading is part of the run, since a device may report its errors only then.
@@ -123,13 +123,19 @@ def _state(model: nn.Module, input_sets: list[Inputs]) -> dict[Place, Any]:
     return inputs | {Place("buffer", name): buffer for name, buffer in buffers}
 
 
+def learned_positions(inputs: Any) -> tuple[int, ...]:
+    """Of the leaves that require a gradient."""
+    return tuple(i for i, x in enumerate(leaves(inputs)) if getattr(x, "requires_grad", False))
+
+
 def _gradients(
-    model: nn.Module, input_sets: list[Inputs], learned: list[int], results: list[Any]
+    model: nn.Module, input_sets: list[Inputs], learned: tuple[int, ...], results: list[Any]
 ) -> dict[Place, Any]:
     found: dict[Place, Any] = {}
     weights = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
     for run, (inputs, result) in enumerate(zip(input_sets, results, strict=False)):
-        named: list[tuple[int | str, Any]] = [*((i, leaves(inputs)[i]) for i in learned), *weights]
+        given = leaves(inputs)
+        named: list[tuple[int | str, Any]] = [*((i, given[i]) for i in learned), *weights]
         sources = {Place("gradient", key, run): source for key, source in named}
         found.update(zip(sources, gradients(leaves(result), [*sources.values()]), strict=True))
     return found

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fuzzer.backend import Backend, Traits
-from fuzzer.observation import global_state_kept, observe
+from fuzzer.observation import global_state_kept, learned_positions, observe
 from fuzzer.oracle.differences import name_of
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.tolerance import Tolerance
@@ -78,7 +78,7 @@ def needs_of(reference: Reference, traits: Traits, verdict: Verdict) -> Needs:
         roles=frozenset(place.role for place in tolerances) | {"output"},
         seeds=tuple(seeds),
         learnable=any(getattr(x, "requires_grad", False) for x in leaves([given, weights])),
-        learned=tuple(i for i, x in enumerate(leaves(given)) if getattr(x, "requires_grad", 0)),
+        learned=learned_positions(given),
         dynamic=bool(sizes),
         listing="[{}]" if isinstance(given, Tensor) else "{}" if type(given) is list else "[*{}]",
         nested=not (isinstance(given, Tensor) or all(isinstance(x, Tensor) for x in given)),

@@ -5,6 +5,7 @@ import re
 from fuzzer.cause.needs import (
     are_typed_alike,
     names,
+    one_holds,
 )
 from fuzzer.trigger import SAYS_WHY, Need, Trigger
 from strategies.facts import (
@@ -26,13 +27,13 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
         # Converters that make one mistake each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
         return same_type and any(_are_odd_alike(x, y) for x, y in pairs)
-    if _LIMIT.search(a.symptom.partition(" at ")[2].partition(": ")[2]):
+    message = a.symptom.partition(" at ")[2].partition(": ")[2]
+    if _LIMIT.search(message):
         return True
-    if any(x.stem == y.stem and _one_holds(names(x.key), names(y.key)) for x, y in pairs):
+    if any(x.stem == y.stem and one_holds(names(x.key), names(y.key)) for x, y in pairs):
         return True
     if SAYS_WHY.search(a.symptom):
-        is_function = not a.symptom.partition(" at ")[2].partition(": ")[2]
-        return any(_trip_one_check(x, y, is_function) for x, y in pairs)
+        return any(_trip_one_check(x, y, is_function=not message) for x, y in pairs)
     return any(
         x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family) for x, y in pairs
     )
@@ -50,7 +51,3 @@ def _trip_one_check(a: Need, b: Need, is_function: bool) -> bool:
         return True
     signs = [is_function, a.key == b.key, a.dtypes == b.dtypes]
     return bool(a.dtypes and b.dtypes) and sum(signs) > 1
-
-
-def _one_holds(a: set[str], b: set[str]) -> bool:
-    return a <= b or b <= a

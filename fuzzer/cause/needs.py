@@ -63,6 +63,10 @@ def intersect(a: Sequence[str], b: Sequence[str]) -> bool:
     return not a or not b or not set(a).isdisjoint(b)
 
 
+def one_holds(a: set[str], b: set[str]) -> bool:
+    return a <= b or b <= a
+
+
 def names(key: Sequence[str]) -> set[str]:
     """The facts, less the values of arguments."""
     return {argument_of(fact) if is_about_argument(fact) else fact for fact in key}
@@ -86,5 +90,5 @@ def _is_nested(a: Sequence[str], b: Sequence[str]) -> bool:
     A failure that needs no argument says nothing of one that needs some: the operator passed
     without them there.
     """
-    fewer, more = sorted((set(a), set(b)), key=len)
-    return fewer <= more and any(map(is_about_argument, fewer)) == any(map(is_about_argument, more))
+    have_arguments = {any(map(is_about_argument, key)) for key in (a, b)}
+    return one_holds(set(a), set(b)) and len(have_arguments) == 1

@@ -34,15 +34,10 @@ _GATED = names("""
     elu_backward gelu gelu_backward glu hardswish hardswish_backward log_sigmoid_backward mish
     mish_backward silu silu_backward softplus_backward
 """)
+# These weigh the neighbours of a position.
+BLENDING = ("upsample_bi", "upsample_linear", "upsample_tri", "grid_sampler")
 # These compute positions, whose error grows with the size of the image or of the range.
-_INTERPOLATING = (
-    "upsample_bi",
-    "upsample_linear",
-    "upsample_tri",
-    "grid_sampler",
-    "linspace",
-    "arange",
-)
+_INTERPOLATING = (*BLENDING, "linspace", "arange")
 # These sum squares, and need not do so in a wider dtype.
 _SQUARING = re.compile("norm|^var|^std|dist|mse_loss")
 _SINGLE = torch.finfo(torch.float32)

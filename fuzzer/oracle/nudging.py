@@ -13,6 +13,7 @@ from fuzzer.oracle.precision import precision
 from fuzzer.oracle.rounding import coincide, nudge
 from fuzzer.oracle.ties import other_indices
 from fuzzer.oracle.undefined import UNINITIALISED, addresses, misuse, overlaps, undefined
+from strategies.machine import shares_storage
 
 _FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
 _COMPACTING = (1, 4)  # the replays in which each operator gets contiguous operands
@@ -170,8 +171,8 @@ def _denormal_numbers(call: Call) -> Iterator[str]:
 
 def _is_view(call: Call, results: list[Tensor]) -> bool:
     """A few operators, such as `_unsafe_view`, do not declare that they return one."""
-    read = [operand.untyped_storage() for operand in call.operands] * (not call.written)
-    return all(any(result.untyped_storage() is each for each in read) for result in results)
+    read = [] if call.written else call.operands
+    return all(any(shares_storage(result, operand) for operand in read) for result in results)
 
 
 def _has_drawn(call: Call, state: Tensor) -> bool:

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from fuzzer.oracle.accuracy import BLENDING
 from fuzzer.oracle.call import Call, is_inexact, names, tensors_in
+from strategies.machine import shares_storage
 
 UNINITIALISED = names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
 _MAY_OVERFLOW = names("""
@@ -14,7 +16,6 @@ _MAY_OVERFLOW = names("""
 _LEFT_SHIFTS = names("bitwise_left_shift ilshift lshift")
 _RIGHT_SHIFTS = names("bitwise_right_shift irshift rshift")
 _DIVISIONS = names("div floor_divide fmod remainder")
-_BLENDING = ("upsample_bi", "upsample_linear", "upsample_tri", "grid_sampler")
 _SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool3d put scatter")
 
 
@@ -33,7 +34,7 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name.startswith("scaled_dot_product") and "query" in given:
         # Whether a row of scores that holds NaN or Inf gives NaN or zeros is up to the kernel.
         return torch.tensor(not all(given[name].isfinite().all() for name in ("query", "key")))
-    if call.name.startswith(_BLENDING) and _has_nonfinite(call):
+    if call.name.startswith(BLENDING) and _has_nonfinite(call):
         return torch.tensor(True)  # a neighbour of weight zero may or may not be multiplied in
     if call.name == "convolution" and _has_nonfinite(call):
         return result.isfinite()  # a kernel may multiply by the zeros that it pads or dilates with
@@ -105,7 +106,7 @@ def _has_nonfinite(call: Call) -> bool:
 
 
 def _may_collide(operand: Tensor, target: Tensor) -> bool:
-    return operand is not target and operand.untyped_storage() is target.untyped_storage()
+    return operand is not target and shares_storage(operand, target)
 
 
 def _is_signed_integer(dtype: torch.dtype) -> bool:
