@@ -40,6 +40,7 @@ BLENDING = ("upsample_bi", "upsample_linear", "upsample_tri", "grid_sampler")
 _INTERPOLATING = (*BLENDING, "linspace", "arange")
 # These sum squares, and need not do so in a wider dtype.
 _SQUARING = re.compile("norm|^var|^std|dist|mse_loss")
+_ROOTS = re.compile("vector_norm|^norm|^std|dist|hypot")
 _SINGLE = torch.finfo(torch.float32)
 
 
@@ -59,6 +60,8 @@ def error(
         )
     if _SQUARING.search(call.name) and _squares_overflow(call, max(info.max, _SINGLE.max)):
         found += math.inf
+    if _ROOTS.search(call.name):  # squares that are denormal have lost digits
+        found += math.sqrt(min(info.tiny, _SINGLE.tiny))
     if call.name in _ABSOLUTE or (call.operator.is_pointwise and call.name not in _RELATIVE):
         found += nudge / 4
     if call.name in _GATED:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.accuracy import BLENDING
+from fuzzer.oracle.accuracy import BLENDING, SUMS
 from fuzzer.oracle.call import Call, is_inexact, names, tensors_in
 from strategies.machine import shares_storage
 
@@ -16,6 +16,8 @@ _MAY_OVERFLOW = names("""
 _LEFT_SHIFTS = names("bitwise_left_shift ilshift lshift")
 _RIGHT_SHIFTS = names("bitwise_right_shift irshift rshift")
 _DIVISIONS = names("div floor_divide fmod remainder")
+# IEEE 754 says where these make NaN of Inf. Elsewhere that depends on the formula.
+_BASIC = SUMS | names("add cumprod div mul prod rsub sub")
 _SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool3d put scatter")
 
 
@@ -38,9 +40,10 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
         return torch.tensor(True)  # a neighbour of weight zero may or may not be multiplied in
     if call.name == "convolution" and _has_nonfinite(call):
         return result.isfinite()  # a kernel may multiply by the zeros that it pads or dilates with
-    if call.name in ("var_mean", "std_mean"):
-        # A running mean turns Inf into NaN.
-        return result.isnan() & bool(given["self"].isinf().any())
+    if call.name in ("sign", "sgn"):
+        return call.operands[0].isnan()  # eager's 0 is not documented, and NumPy gives NaN
+    if call.name == "lerp" and _has_nonfinite(call):
+        return ~result.isfinite()  # eager leaves the documented formula for weights from 0.5 on
     if call.name == "prod" and result.is_floating_point():
         return _leaves_the_range_in_some_order(call, result)
     if call.name in _LEFT_SHIFTS | _RIGHT_SHIFTS:
@@ -53,7 +56,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
             return cast.any()
     if call.name in _MAY_OVERFLOW and _is_signed_integer(result.dtype):
         return _overflowed(call, result)
-    return None
+    is_basic = call.name in _BASIC and not given.get("rounding_mode")
+    return None if is_basic else _made_of_inf(call, result)
 
 
 def overlaps(call: Call) -> bool:
@@ -103,6 +107,14 @@ def addresses(tensor: Tensor) -> Tensor:
 
 def _has_nonfinite(call: Call) -> bool:
     return not all(operand.isfinite().all() for operand in call.operands)
+
+
+def _made_of_inf(call: Call, result: Tensor) -> Tensor | None:
+    """The NaNs that eager's formula makes of Inf, where another may reach the limit."""
+    if not result.isnan().any() or not any(operand.isinf().any() for operand in call.operands):
+        return None
+    tamed = call.map(lambda t: t.nan_to_num(torch.nan, 1, -1)).evaluate()
+    return result.isnan() & ~next((t for t in tamed if t.shape == result.shape), result).isnan()
 
 
 def _may_collide(operand: Tensor, target: Tensor) -> bool:

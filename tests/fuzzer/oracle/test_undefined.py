@@ -49,6 +49,31 @@ CASES = {
         "T([inf, 2.0])",
         "T([inf, 3.0])",
     ),
+    "a softmax beside Inf": (
+        "x.softmax(1)",
+        "T([[inf, 1.0], [nan, 1.0]])",
+        "T([[nan, 0.0], [nan, nan]])",
+        "T([[nan, nan], [nan, 0.0]])",
+    ),
+    "Inf outside a domain": (
+        "x // 2, x.log()",
+        "T([-inf])",
+        "T([-inf]), T([nan])",
+        "T([nan]), T([-inf])",
+    ),
+    "lerp from Inf": (
+        "x.lerp(y, 3)",
+        "T([inf, 1.0]), T([2.0, 2.0])",
+        "T([nan, 4.0])",
+        "T([-inf, nan])",
+    ),
+    "the sign of NaN": ("x.sign()", "T([nan, 2.0])", "T([nan, 1.0])", "T([0.0, nan])"),
+    "squares among the denormals": (
+        "x.std(1)",
+        "T([[4.3e-21, 8.8e-21], [1e-10, 3e-10]])",
+        "T([3.1821e-21, 1.4142136e-10])",
+        "T([3.1819804e-21, 0.0])",
+    ),
     "Inf times a hole in a dilated kernel": (
         "F.conv_transpose1d(x, y, dilation=2)",
         "T([[inf]]), T([[[2.0, 3.0]]])",
