@@ -1,6 +1,6 @@
 """What a backend is: one self-contained function, and what the judge must know about it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,8 @@ class Backend:
     # The stages before the last, in order, each a `run(model, inputs)` that stops there.
     stages: Mapping[str, Run] = field(default_factory=dict)
     last_stage: str | None = None
+    # `lowered(model, inputs)` names the translator's own operators that a model becomes.
+    lowered: Callable[..., Iterable[str]] | None = None
     refuses: Callable[[BaseException], bool] = lambda error: isinstance(error, NotImplementedError)
     # Whether a process that has run it may fork; false with thread pools or a device context.
     forks: bool = False

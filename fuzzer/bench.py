@@ -128,6 +128,13 @@ class Bench:
     def kernels(self, subject: Subject) -> tuple[str, ...]:
         return self._attempt(subject, record=True).kernels
 
+    def lowered(self, subject: Subject) -> tuple[str, ...]:
+        """The translator's own operators that the subject becomes, if it says."""
+        if not self._sandbox.description.lowers:
+            return ()
+        task = partial(tasks.lowered, self._name, subject)
+        return self._sandbox.attempt(task, self.target.timeout, fresh=False).kernels
+
     def script(self, subject: Subject, verdict: Verdict, title: str, rate: float = 1.0) -> str:
         from fuzzer.script import standalone
 

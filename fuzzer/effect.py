@@ -1,11 +1,12 @@
-"""What a wrong result has in common with those of other operators that share its cause."""
+"""What a failure has in common with those of other operators that share its cause."""
 
 import math
 
 import torch
 
 from fuzzer.verdict import Difference, Kind, Verdict
-from strategies.dtypes import BY_NAME, INTEGERS
+from strategies.catalogue import catalogue
+from strategies.dtypes import BY_NAME, INTEGERS, name_of
 from strategies.program import Program
 
 SINGLE = "float64 is only as exact as float32"
@@ -13,10 +14,35 @@ ROUNDS = "it takes an integer that float32 cannot hold"
 SATURATES = "integers saturate"
 WIDENS = "the result is float32, whatever the operands"
 UNPROMOTED = "the result keeps its operand's dtype"
+NARROWS = "a Python number is cast to the dtype of the tensor"
 
 
 def effect_of(program: Program, verdict: Verdict) -> str:
     """Empty unless it is one of the telltale ones."""
+    effect = _of_result(program, verdict)
+    is_vague = not effect or effect.startswith(UNPROMOTED)
+    return NARROWS if is_vague and _narrows_a_number(program, verdict) else effect
+
+
+def _narrows_a_number(program: Program, verdict: Verdict) -> bool:
+    """The shrinker would have made the number 1 if it could, and then the dtype must be wrong."""
+    if len(program.calls) != 1 or len(program.leaves) != 1:
+        return False
+    (call,), (leaf,) = program.calls, program.leaves
+    if not catalogue()[call.op].is_binary or leaf.dtype.is_floating_point:
+        return False
+    numbers = [call.arguments.get(key) for key in ("input", "other")]
+    if verdict.kind is Kind.DTYPE:
+        is_kept = verdict.differences[0].actual_type.startswith(name_of(leaf.dtype))
+        return is_kept and any(isinstance(number, float) for number in numbers)
+    return any(
+        torch.tensor(number, dtype=torch.float64).to(leaf.dtype).item() != number
+        for number in numbers
+        if isinstance(number, int | float)
+    )
+
+
+def _of_result(program: Program, verdict: Verdict) -> str:
     if not verdict.differences or not program.leaves:
         return ""
     difference = verdict.differences[0]

@@ -92,7 +92,7 @@ class Need:
         if self.op == ANY_VIEW:
             return catalogue()[op].view
         if self.op == ANY_BINARY:
-            return catalogue()[op].family in ("arithmetic", "comparisons", "logical")
+            return catalogue()[op].is_binary
         return self.op in (op, ANY_OPERATOR, ANY_OUT) or (
             self.op == ANY_WRITE and IN_PLACE in facts
         )
@@ -100,6 +100,11 @@ class Need:
     @property
     def family(self) -> str:
         return catalogue()[self.op].family if self.op in catalogue() else self.op
+
+    @property
+    def is_module(self) -> bool:
+        """Whether it fails as a module alone. An importer has other code for the function."""
+        return bool(self.spellings) and all(name.startswith("nn.") for name in self.spellings)
 
     @property
     def stem(self) -> str:
@@ -119,6 +124,7 @@ class Trigger:
     needs: tuple[Need, ...]  # in the order of the calls, each touching the tensors of those before
     whole: tuple[str, ...] = ()  # facts of the whole program
     effect: str = ""  # see fuzzer.effect
+    lowered: tuple[str, ...] = ()  # the translator's own operators that one call becomes
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), ensure_ascii=False)
@@ -130,7 +136,8 @@ class Trigger:
             Need(need.pop("op"), **{key: tuple(value) for key, value in need.items()})
             for need in data["needs"]
         )
-        return cls(data["symptom"], tuple(needs), tuple(data["whole"]), data["effect"])
+        whole, lowered = tuple(data["whole"]), tuple(data["lowered"])
+        return cls(data["symptom"], tuple(needs), whole, data["effect"], lowered)
 
     @property
     def identity(self) -> str:

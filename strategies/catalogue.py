@@ -38,6 +38,11 @@ class Operator:
     def is_pointwise(self) -> bool:
         return any(torch.Tag.pointwise in overload.tags for overload in overloads(self.name))
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it is of the families that promote and broadcast two operands."""
+        return self.family in ("arithmetic", "comparisons", "logical")
+
     def fitting(self, arguments: Arguments) -> list[Spelling]:
         return [s for s in self.spellings.values() if s.signature(arguments) is not None]
 

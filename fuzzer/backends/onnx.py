@@ -26,6 +26,7 @@ REFUSALS = (
     Refusal("DispatchError"),
     Refusal("AssertionError", site="onnxscript/", text=r"(?i)only .* supported|not supported"),
 )
+_GLUE = {"Constant", "Identity", "Cast", "CastLike"}
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:
@@ -61,6 +62,11 @@ def run_reference(model: nn.Module, inputs: list[Tensor], optimize: bool) -> Any
     return program.call_reference(*filter(torch.is_tensor, inputs))
 
 
+def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
+    program: Any = torch.onnx.export(model, tuple(inputs), verbose=False)
+    return {node.op_type for node in program.model.graph.all_nodes()} - _GLUE
+
+
 def backend() -> Backend:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     keep_registry()
@@ -74,6 +80,7 @@ def backend() -> Backend:
             "optimiser": partial(run_reference, optimize=True),
         },
         last_stage="runtime",
+        lowered=lowered,
         refuses=Refusals(REFUSALS),
         forks=True,  # a session with one thread has no pool
     )

@@ -15,7 +15,12 @@ LIMITS = {
     "int64": "OpenVINO documents that its CPU plugin runs int64 as int32.",
     "float64": "OpenVINO documents that its CPU plugin has no float64 inference.",
 }
-REFUSALS = (*UNTRACEABLE, Refusal("OpConversionFailure"))
+REFUSALS = (
+    *UNTRACEABLE,
+    Refusal("OpConversionFailure"),
+    Refusal("RuntimeError", site="openvino/", text="Unsupported operation of type|doesn't support"),
+)
+_GLUE = {"Parameter", "Result", "Constant", "Convert", "ConvertLike", "ShapeOf"}
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
@@ -36,6 +41,15 @@ def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
     return [y.view(torch.bfloat16) if dtype == ov.Type.bf16 else y for y, dtype in outputs]
 
 
+def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
+    import openvino as ov
+
+    traced = torch.jit.trace(model, tuple(inputs), check_trace=False, strict=False)
+    shapes = [ov.PartialShape(list(x.shape)) for x in inputs]
+    converted = ov.convert_model(traced, example_input=tuple(inputs), input=shapes)
+    return {node.get_type_name() for node in converted.get_ops()} - _GLUE
+
+
 def backend() -> Backend:
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     import_module("openvino")  # once, before the sandbox forks its runners
@@ -45,5 +59,6 @@ def backend() -> Backend:
         traits=Traits(limits=LIMITS),
         stages={"tracer": run_trace},
         last_stage="openvino",
+        lowered=lowered,
         refuses=Refusals(REFUSALS),
     )

@@ -23,6 +23,7 @@ def compiled(importer: str, weights: str, run: Run, run_dynamic: Run) -> Backend
         settings={"keep_params": True} if keep_params else {},
         stages={"importer": partial(run_imported, importer=importer, keep_params=keep_params)},
         last_stage="compiler",
+        lowered=partial(lowered, importer=importer),
         refuses=refuses,
         forks=True,
     )
@@ -38,6 +39,12 @@ def run_imported(
         return generated(*inputs)
     except Exception as error:
         raise NotImplementedError(f"torch cannot run the generated source: {error}") from error
+
+
+def lowered(model: torch.nn.Module, inputs: list[torch.Tensor], importer: str) -> set[str]:
+    blocks = to_relax(model, [compact(x) for x in inputs], importer)["main"].body.blocks
+    called = (getattr(binding.value, "op", None) for block in blocks for binding in block.bindings)
+    return {op.name for op in called if op is not None} - {"relax.astype"}
 
 
 def run_on_each(module: object, input_sets: list[list[torch.Tensor]]) -> list[object]:

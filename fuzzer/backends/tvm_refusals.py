@@ -16,12 +16,14 @@ DECLINES = (
     r"(?i)unsupported|not (yet )?(supported|accepted)|only .*(accepts|is supported)|supports only"
 )
 
-# No TypeError is listed: Python's own "unsupported operand" is a slip in the importer.
 LISTED = Refusals(
     (
         Refusal("NotImplementedError"),
         Refusal("AssertionError", site=IMPORTER, text=DECLINES),
         Refusal("ValueError", site=IMPORTER, text=DECLINES),
+        # Not Python's own "unsupported operand", which is a slip in the importer.
+        Refusal("TypeError", site=IMPORTER, text="^Unsupported"),
+        Refusal("ValueError", site="/topi/image/resize.py:", text="Unknown resize method"),
         Refusal("InternalError", site=r"/sort\.cc:", text="^Unsupported (in|out)put dtype"),
         Refusal("InternalError", site=r"/op\.cc:", text=r"^Data type \S+ not supported"),
         Refusal("InternalError", text=r"only supports? .* for now"),

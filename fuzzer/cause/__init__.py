@@ -1,6 +1,8 @@
 """Whether two triggers are one bug. A backend's code is not seen, so these are rules of thumb."""
 
-from fuzzer.cause.errors import raised_alike
+from fuzzer.cause.chains import are_one_chain
+from fuzzer.cause.errors import follows_from, raised_alike
+from fuzzer.cause.lowered import are_lowered_alike
 from fuzzer.cause.needs import (
     are_called_alike,
     is_special_case,
@@ -9,9 +11,10 @@ from fuzzer.cause.needs import (
     overlap,
 )
 from fuzzer.cause.shared import have_one_effect, have_one_oddity, share_a_rule
+from fuzzer.effect import NARROWS
 from fuzzer.trigger import Need, Trigger, is_wrong_result
 from fuzzer.verdict import Kind
-from strategies.facts import IN_PLACE, WEIGHT
+from strategies.facts import IN_PLACE, POSITIONAL, WEIGHT
 
 Pairs = list[tuple[Need, Need]]
 
@@ -21,6 +24,8 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
     symptoms = a.symptom, b.symptom
     if all(symptom.startswith(Kind.ERROR) for symptom in symptoms) and raised_alike(a, b):
         return True
+    if a.whole == b.whole and all(map(is_wrong_result, symptoms)) and are_one_chain(a, b):
+        return True
     if len(a.needs) != len(b.needs):
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
@@ -28,10 +33,18 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return not (a.whole and b.whole) and a.symptom == b.symptom and _is_plain_in_a_mode(pairs)
     if all(map(is_wrong_result, symptoms)) and _go_wrong_alike(pairs):
         return True
+    if len(pairs) == 1 and _are_one_call(a, b):
+        return True
     if a.symptom == b.symptom:
-        return (len(pairs) == 1 and have_one_effect(a, b)) or _fail_alike(pairs, a.symptom)
+        return _fail_alike(pairs, a.symptom)
     is_death = any(symptom.startswith((Kind.CRASH, Kind.TIMEOUT)) for symptom in symptoms)
     return not is_death and _is_one_slip(pairs)
+
+
+def _are_one_call(a: Trigger, b: Trigger) -> bool:
+    if a.symptom == b.symptom:
+        return have_one_effect(a, b) or are_lowered_alike(a, b)
+    return a.effect == b.effect == NARROWS or follows_from(a, b) or follows_from(b, a)
 
 
 def _is_plain_in_a_mode(pairs: Pairs) -> bool:
@@ -42,7 +55,10 @@ def _is_plain_in_a_mode(pairs: Pairs) -> bool:
 def _go_wrong_alike(pairs: Pairs) -> bool:
     if len(pairs) == 1 and have_one_oddity(*pairs[0]):
         return True
-    return all(overlap(x, y) and is_special_case(x, y) for x, y in pairs)
+    return all(
+        overlap(x, y) and (is_special_case(x, y) or POSITIONAL in {*x.key} & {*y.key})
+        for x, y in pairs
+    )
 
 
 def _fail_alike(pairs: Pairs, symptom: str) -> bool:
@@ -58,7 +74,7 @@ def _fail_alike(pairs: Pairs, symptom: str) -> bool:
 
 def _is_one_slip(pairs: Pairs) -> bool:
     """A dropped argument gives wrong values here, a wrong shape there, and an error elsewhere."""
-    if any((WEIGHT in x.facts) != (WEIGHT in y.facts) for x, y in pairs):
+    if any((WEIGHT in x.facts, x.is_module) != (WEIGHT in y.facts, y.is_module) for x, y in pairs):
         return False
     alike = all(overlap(x, y) and need_the_same(x, y) for x, y in pairs)
     return alike and any(x.key or y.key or are_called_alike(x, y) for x, y in pairs)

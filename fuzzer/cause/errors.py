@@ -1,4 +1,4 @@
-"""Whether two exceptions have one cause, going by where and how they were raised."""
+"""Whether an exception has the cause of another failure, going by where and how it was raised."""
 
 import re
 
@@ -8,6 +8,7 @@ from fuzzer.cause.needs import (
     one_holds,
 )
 from fuzzer.trigger import SAYS_WHY, Need, Trigger
+from fuzzer.verdict import Kind
 from strategies.facts import (
     EMPTY,
     MIXED,
@@ -23,14 +24,18 @@ _LIMIT = re.compile(r"unsupported \w*type", re.IGNORECASE)  # whichever call bri
 def raised_alike(a: Trigger, b: Trigger) -> bool:
     """One line may raise for many reasons, so the calls must have something in common too."""
     pairs = [(x, y) for x in a.needs for y in b.needs if are_typed_alike(x, y)]
+    if any(NAMED in x.facts and NAMED in y.facts for x, y in pairs):
+        return True  # an importer that reads only positions raises whatever comes of that
     if a.symptom != b.symptom:
+        if _frame(a) == _frame(b) and any(map(_is_one_call, pairs)):
+            return True  # too few arguments for it, or too many
         # Converters that make one mistake each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
         return same_type and any(_are_odd_alike(x, y) for x, y in pairs)
     message = a.symptom.partition(" at ")[2].partition(": ")[2]
     if _LIMIT.search(message):
         return True
-    if any(x.stem == y.stem and one_holds(names(x.key), names(y.key)) for x, y in pairs):
+    if any(map(_is_one_call, pairs)):
         return True
     if SAYS_WHY.search(a.symptom):
         return any(_trip_one_check(x, y, is_function=not message) for x, y in pairs)
@@ -39,8 +44,30 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
     )
 
 
+def follows_from(error: Trigger, wrong: Trigger) -> bool:
+    """Whether a call raises because it gets its dtype wrong, which a later step checks."""
+    if not error.symptom.startswith(Kind.ERROR) or wrong.symptom != Kind.DTYPE:
+        return False
+    (x,), (y,) = error.needs, wrong.needs
+    if x.stem != y.stem or not {*y.key} <= {*x.facts}:
+        return False
+    in_its_dtypes = bool(x.dtypes) and "float32" not in y.dtypes and {*x.dtypes} <= {*y.dtypes}
+    return in_its_dtypes or ".dtype=…" in y.key
+
+
+def _frame(trigger: Trigger) -> list[str]:
+    """The symptom less its message, unless that is all there is to tell a native check by."""
+    parts = trigger.symptom.split(": ")
+    return parts if "RuntimeError" in parts[1] else parts[:2]
+
+
+def _is_one_call(pair: tuple[Need, Need]) -> bool:
+    a, b = pair
+    return a.stem == b.stem and one_holds(names(a.key), names(b.key))
+
+
 def _are_odd_alike(a: Need, b: Need) -> bool:
-    if {NAMED, OUT, NUMBER_FIRST} & {*a.facts} & {*b.facts}:
+    if {OUT, NUMBER_FIRST} & {*a.facts} & {*b.facts}:
         return True
     return a.family == b.family and bool({SCALAR, EMPTY, MIXED} & {*a.key} & {*b.key})
 

@@ -7,7 +7,7 @@ from fuzzer.cause.needs import (
     intersect,
     names,
 )
-from fuzzer.effect import ROUNDS, SATURATES, SINGLE, WIDENS
+from fuzzer.effect import NARROWS, ROUNDS, SATURATES, SINGLE, WIDENS
 from fuzzer.trigger import Need, Trigger
 from fuzzer.verdict import Kind
 from strategies.facts import (
@@ -34,11 +34,11 @@ def have_one_effect(a: Trigger, b: Trigger) -> bool:
     (x,), (y,) = a.needs, b.needs
     if not a.effect or a.effect != b.effect:
         return False
-    if a.effect == SINGLE:
+    if a.effect in (SINGLE, NARROWS):
         return True
     if a.effect == ROUNDS:
         has_mode = any(fact.endswith("'") for fact in x.key + y.key)  # with code of its own
-        return x.stem == y.stem or (x.family == y.family and not has_mode)
+        return x.stem == y.stem or not has_mode
     if not (x.dtypes and y.dtypes and intersect(x.dtypes, y.dtypes)):
         return False
     is_plain = not any(map(is_notable, x.key + y.key))
@@ -73,5 +73,6 @@ def _mix_with_numbers_alike(a: Need, b: Need) -> bool:
     """Whichever side the Python number is on."""
     odd = [{f for f in need.key if not is_about_number(f) and f != NUMBER_FIRST} for need in (a, b)]
     have_numbers = all(_NUMBER.search("\n".join(need.key)) for need in (a, b))
-    is_plain = not any(map(is_about_argument, odd[0]))
-    return have_numbers and is_plain and odd[0] == odd[1] and intersect(a.dtypes, b.dtypes)
+    operands = [{fact for fact in each if not is_about_argument(fact)} for each in odd]
+    is_alike = operands[0] == operands[1] and operands[0] in odd  # one needs no other argument
+    return have_numbers and is_alike and intersect(a.dtypes, b.dtypes)

@@ -39,6 +39,7 @@ class Description:
     stages: tuple[str, ...]  # before the last
     last_stage: str | None
     survives_errors: bool
+    lowers: bool
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ def describe(name: str) -> Description:
         tuple(backend.stages),
         backend.last_stage,
         backend.survives_errors,
+        backend.lowered is not None,
     )
 
 
@@ -139,6 +141,21 @@ def attempt(name: str, subject: Subject, stage: str | None = None, record: bool 
     except BackendError as wrapper:
         result = _raised(wrapper.__cause__ or wrapper, wrapper.log, backend)
     return Attempt(result, seconds, tuple(kernels))
+
+
+def lowered(name: str, subject: Subject) -> Attempt:
+    """The translator's own operators, as the kernels. There are none if it raises."""
+    from fuzzer.observation import BackendError, Observation, observe
+
+    backend, names = _backend(name), set[str]()
+
+    def lower(*arguments: Any) -> tuple[()]:
+        names.update(backend.lowered(*arguments) if backend.lowered else ())
+        return ()
+
+    with suppress(BackendError):
+        observe(subject, Backend(name, lower))
+    return Attempt(Observation({}, ()), 0, tuple(sorted(names)))
 
 
 def canary(target: Target, subject: Subject) -> Verdict:

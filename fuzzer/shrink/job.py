@@ -195,12 +195,15 @@ class Shrinking:
 
     def _conclude(self, best: Trace, witness: Witness, runs: int, joins: int | None) -> bool:
         """False if it does not fail in a fresh sandbox."""
-        verdict, rate = self._bench.confirm(Subject(source(best.program)))
+        subject = Subject(source(best.program))
+        verdict, rate = self._bench.confirm(subject)
         if verdict.outcome is not Outcome.FAIL:
             return False
         limit = documented(best, witness, self._bench.traits.limits)
         trigger, reason = limit or (infer(best, witness), None)
-        trigger = replace(trigger, effect=effect_of(best.program, verdict))
+        is_plain_call = len(best.program.calls) == 1 and not (limit or witness.hangs)
+        lowered = self._bench.lowered(subject) if is_plain_call else ()
+        trigger = replace(trigger, effect=effect_of(best.program, verdict), lowered=lowered)
         found = finding(self._bench, best.program, trigger, verdict, rate)
         alike = (failure for failure, known in self._steering.known if same_cause(known, trigger))
         joins = next(alike, None) if joins is None else joins

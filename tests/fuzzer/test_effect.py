@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fuzzer.backend import Backend, Traits
-from fuzzer.effect import ROUNDS, SATURATES, SINGLE, UNPROMOTED, WIDENS, effect_of
+from fuzzer.effect import NARROWS, ROUNDS, SATURATES, SINGLE, UNPROMOTED, WIDENS, effect_of
 from fuzzer.observation import observe
 from fuzzer.oracle.reference import Reference
 from fuzzer.subject import Subject
@@ -32,9 +32,22 @@ def test_an_integer_that_went_through_float32(value, effect):
     assert effect_on("neg", torch.tensor([value]), lambda x: -x.float().long()) == effect
 
 
-def effect_on(op, tensor, instead):
+@pytest.mark.parametrize(
+    ("op", "other", "instead", "effect"),
+    [
+        ("ne", 0.5, lambda x: x != 0, NARROWS),
+        ("mul", 1.0, lambda x: x, NARROWS),
+        ("mul", 1.0, lambda x: x.double(), ""),
+        ("ne", 1.0, lambda x: x == 1, ""),
+    ],
+)
+def test_a_number_that_was_cast_to_the_tensor(op, other, instead, effect):
+    assert effect_on(op, torch.tensor([0]), instead, other=other) == effect
+
+
+def effect_on(op, tensor, instead, **arguments):
     w = Writer()
-    program = w.program(w.call(op, w.holding(tensor)))
+    program = w.program(w.call(op, w.holding(tensor), **arguments))
     subject, backend = Subject(source(program)), Backend("wrong", lambda _, xs: instead(*xs))
     verdict = Reference(subject).judge(observe(subject, backend), Traits())
     assert verdict.is_wrong_result

@@ -3,15 +3,19 @@ from dataclasses import replace
 import pytest
 
 from fuzzer.cause import same_cause
-from fuzzer.effect import ROUNDS, SATURATES, SINGLE
-from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, Need, Trigger, symptom_of
+from fuzzer.effect import NARROWS, ROUNDS, SATURATES, SINGLE
+from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, ANY_VIEW, ANY_WRITE, Need, Trigger, symptom_of
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.trace import trace
 from tests.written import Writer
 
 
-def one(op, *key, symptom="value", effect="", **more):
-    return Trigger(symptom, (Need(op, key, key, **more),), effect=effect)
+def one(op, *key, symptom="value", effect="", lowered="", **more):
+    return Trigger(symptom, (Need(op, key, key, **more),), (), effect, tuple(lowered.split()))
+
+
+def before_a_write(*ops):
+    return Trigger("value", (*map(Need, ops), Need(ANY_WRITE, ("in place",), ("in place",))))
 
 
 def before_div(op, *key):
@@ -20,6 +24,8 @@ def before_div(op, *key):
 
 F32, FLOAT = ("float32",), ".other is a float"
 BYTES, NAN = {"dtypes": ("uint8",)}, {"symptom": "nonfinite"}
+CRASH, DTYPE = {"symptom": "crash: SIGSEGV"}, {"symptom": "dtype"}
+NAMED = "required arguments by keyword"
 RAISED = "error: KeyError at a.py:convert"
 NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
 
@@ -60,6 +66,24 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("any", ".dim=None"), one("any", ".dim=…")),
         (one("mul", FLOAT, symptom="dtype"), one("div", ".input is a number", symptom="dtype")),
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
+        (before_div("conv1d", ".rounding_mode='trunc'"), before_div("conv2d", ".other<0")),
+        (before_a_write("to"), before_a_write(ANY_VIEW, "type_as")),
+        (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
+        (one("ne", FLOAT, effect=NARROWS), one("fmod", effect=NARROWS, symptom=RAISED)),
+        (one("exp", "NaN or Inf", lowered="Exp"), one("expm1", "NaN or Inf", lowered="Add Exp")),
+        (one("div", **BYTES, lowered="Div"), one("reciprocal", **BYTES, lowered="Div")),
+        (
+            one("expand", ".size=()", "0-d", **CRASH, lowered="Broadcast"),
+            one("copy", "0-d", "in place", **CRASH, lowered="Broadcast"),
+        ),
+        (
+            one("circular_pad", ".pad<0", lowered="Concat Slice"),
+            one("pad", ".mode='circular'", ".pad<0", lowered="Concat Slice"),
+        ),
+        (one("conv2d", **BYTES, **DTYPE), one("conv2d", ".bias=…", **BYTES, symptom=RAISED)),
+        (one("min", symptom=f"{RAISED}: too few"), one("max", symptom=f"{RAISED}: too many")),
+        (one("add", NAMED, symptom=RAISED), one("full", NAMED, symptom=NO_DTYPE)),
+        (one("std", ".unbiased=False", "by position"), one("var", ".dim=…", "by position")),
     ],
 )
 def test_one_bug(a, b):
@@ -80,7 +104,18 @@ def test_one_bug(a, b):
         (one("div", dtypes=("int64",)), one("div", dtypes=("float16",))),
         (one("div"), one("div", symptom="crash: SIGFPE")),
         (one("clamp", "NaN or Inf"), one("maximum", "NaN or Inf")),
-        (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
+        (one("relu", "NaN or Inf", lowered="Relu"), one("exp", "NaN or Inf", lowered="Exp")),
+        (one("exp", "0-d", lowered="Exp"), one("expm1", "empty", lowered="Add Exp")),
+        (one("add", ".alpha=…", lowered="Add"), one("addmm", ".beta=…", lowered="Add MatMul")),
+        (one("lerp", "0-d", lowered="Add Mul"), one("elu", "0-d", lowered="Add Exp Mul")),
+        (one("relu", lowered="Relu"), one("elu", lowered="Exp Relu")),
+        (before_a_write("to"), before_a_write(ANY_VIEW, "dropout")),
+        (before_a_write(ANY_VIEW), before_a_write(ANY_VIEW, "to")),
+        (one("mm", **BYTES, **DTYPE), one("mm", dtypes=("bool",), symptom=RAISED)),
+        (
+            one("layer_norm", ".weight=…", spellings=("nn.LayerNorm",), symptom=RAISED),
+            one("layer_norm", ".weight=…"),
+        ),
         (one("cat", "strided"), one("matmul", "strided")),
         (one("fmod", "NaN or Inf"), one("fmod", "large values")),
         (one("logaddexp", "NaN or Inf", **NAN), one("logaddexp", "large values", **NAN)),

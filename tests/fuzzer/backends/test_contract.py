@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 import pytest
+import torch
 
 from fuzzer.adapter import describe
 from fuzzer.backend import UnavailableError
@@ -123,5 +124,8 @@ def test_gives_what_its_traits_promise(backend):
         assert_passes(DYNAMIC, printed(backend))
     for run in backend.stages.values():
         assert_passes(SQUARE, replace(backend, run=run, settings={}))
+    if backend.lowered:
+        (tanh,) = backend.lowered(torch.nn.Tanh(), [torch.ones(2)])
+        assert tanh.lower().endswith("tanh")
     assert bool(backend.stages) == bool(backend.last_stage)
     assert backend.name in SPECS
