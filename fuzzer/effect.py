@@ -14,6 +14,7 @@ ROUNDS = "it takes an integer that float32 cannot hold"
 SATURATES = "integers saturate"
 WIDENS = "the result is float32, whatever the operands"
 UNPROMOTED = "the result keeps its operand's dtype"
+INFINITE = "it takes Inf, and no NaN"
 NARROWS = "a Python number is cast to the dtype of the tensor"
 
 
@@ -43,8 +44,10 @@ def _narrows_a_number(program: Program, verdict: Verdict) -> bool:
 
 
 def _of_result(program: Program, verdict: Verdict) -> str:
-    if not verdict.differences or not program.leaves:
+    if not verdict.differences:
         return ""
+    if verdict.kind is Kind.NONFINITE:
+        return INFINITE * (not any(leaf.tensor().isnan().any() for leaf in program.leaves))
     difference = verdict.differences[0]
     expected, actual = (
         BY_NAME.get(text.partition("[")[0])
@@ -58,6 +61,8 @@ def _of_result(program: Program, verdict: Verdict) -> str:
     pairs = _wrong_pairs(difference)
     if _takes_a_long_integer(program, pairs if expected in INTEGERS else []):
         return ROUNDS
+    if expected == torch.bool:
+        return SINGLE * _compares_with_a_long_float(program)
     if not pairs:
         return ""
     if expected == torch.float64:
@@ -73,6 +78,13 @@ def _takes_a_long_integer(program: Program, pairs: list[tuple[float, float]]) ->
     integers = [leaf.tensor() for leaf in program.leaves if leaf.dtype in INTEGERS]
     sizes = [float(tensor.double().abs().max()) for tensor in integers if tensor.numel()]
     return 2**24 < max([0, *sizes, *(abs(expected) for expected, _ in pairs)]) <= 2**31
+
+
+def _compares_with_a_long_float(program: Program) -> bool:
+    numbers = (call.arguments.get("other") for call in program.calls)
+    return {leaf.dtype for leaf in program.leaves} == {torch.float64} and any(
+        isinstance(number, float) and torch.tensor(number).item() != number for number in numbers
+    )
 
 
 def _wrong_pairs(difference: Difference) -> list[tuple[float, float]]:

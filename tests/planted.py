@@ -115,6 +115,20 @@ def decomposing(model, inputs):
         return model(*inputs)
 
 
+def widening(model, inputs):
+    """Its flip of float16 is float32, which its rot90 does not expect."""
+
+    def widen(op, given, source, call):
+        if op not in ("flip", "rot90") or given["self"].dtype != torch.float16:
+            return None
+        if op == "rot90":
+            raise TypeError("expected float16")
+        return call().float()
+
+    with Planted([widen]):
+        return model(*inputs)
+
+
 def sound(model, inputs):
     return model(*inputs)
 

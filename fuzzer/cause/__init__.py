@@ -76,5 +76,5 @@ def _is_one_slip(pairs: Pairs) -> bool:
     """A dropped argument gives wrong values here, a wrong shape there, and an error elsewhere."""
     if any((WEIGHT in x.facts, x.is_module) != (WEIGHT in y.facts, y.is_module) for x, y in pairs):
         return False
-    alike = all(overlap(x, y) and need_the_same(x, y) for x, y in pairs)
+    alike = all(x.stem == y.stem and overlap(x, y) and need_the_same(x, y) for x, y in pairs)
     return alike and any(x.key or y.key or are_called_alike(x, y) for x, y in pairs)

@@ -26,6 +26,8 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
     pairs = [(x, y) for x in a.needs for y in b.needs if are_typed_alike(x, y)]
     if any(NAMED in x.facts and NAMED in y.facts for x, y in pairs):
         return True  # an importer that reads only positions raises whatever comes of that
+    if any(x.stem == y.stem and {SCALAR, EMPTY} & {*x.key} & {*y.key} for x, y in pairs):
+        return True  # it was not written for that shape, and its arguments decide where that shows
     if a.symptom != b.symptom:
         if _frame(a) == _frame(b) and any(map(_is_one_call, pairs)):
             return True  # too few arguments for it, or too many

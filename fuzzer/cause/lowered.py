@@ -1,14 +1,17 @@
 """Whether two calls fail in one operator of the backend, going by what each is translated to."""
 
 from fuzzer.cause.needs import are_typed_alike
+from fuzzer.effect import UNPROMOTED
 from fuzzer.trigger import Need, Trigger
 from strategies.facts import IN_PLACE, is_about_argument, is_notable
 
 
 def are_lowered_alike(a: Trigger, b: Trigger) -> bool:
     (x,), (y,) = a.needs, b.needs
-    if not (a.lowered and b.lowered and are_typed_alike(x, y)) or x.op == y.op:
+    if not (a.lowered and b.lowered and are_typed_alike(x, y)) or a.effect != b.effect:
         return False
+    if x.op == y.op:
+        return a.lowered == b.lowered and a.effect.startswith(UNPROMOTED)
     if a.lowered == b.lowered and _arguments(x) & _arguments(y):
         return True  # two names for one converter
     return _is_part_of(a, b) or _is_part_of(b, a)

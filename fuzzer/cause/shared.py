@@ -41,8 +41,10 @@ def have_one_effect(a: Trigger, b: Trigger) -> bool:
         return x.stem == y.stem or not has_mode
     if not (x.dtypes and y.dtypes and intersect(x.dtypes, y.dtypes)):
         return False
-    is_plain = not any(map(is_notable, x.key + y.key))
-    return a.effect == SATURATES or (is_plain and (a.effect == WIDENS or x.family == y.family))
+    odd = [*filter(is_notable, x.key + y.key)]
+    if a.effect == WIDENS:
+        return all(map(is_about_argument, odd)) and ".dtype=…" not in odd
+    return a.effect == SATURATES or (not odd and x.family == y.family)
 
 
 def have_one_oddity(a: Need, b: Need) -> bool:

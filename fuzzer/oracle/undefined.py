@@ -42,6 +42,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
         return result.isfinite()  # a kernel may multiply by the zeros that it pads or dilates with
     if call.name in ("sign", "sgn"):
         return call.operands[0].isnan()  # eager's 0 is not documented, and NumPy gives NaN
+    if call.name.startswith(("multi_margin", "multilabel_margin")) and _has_nonfinite(call):
+        return torch.tensor(True)  # eager's max(0, NaN) is 0 here, and NaN everywhere else
     if call.name == "lerp" and _has_nonfinite(call):
         return ~result.isfinite()  # eager leaves the documented formula for weights from 0.5 on
     if call.name == "prod" and result.is_floating_point():

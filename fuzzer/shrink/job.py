@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
+import torch
+
 from fuzzer.bench import Bench, Stopped
 from fuzzer.case import read_case
 from fuzzer.cause import same_cause
@@ -22,7 +24,7 @@ from fuzzer.subject import Subject
 from fuzzer.suspects import suspect
 from fuzzer.trials import Trials, modes_of
 from fuzzer.trigger import symptom_of
-from fuzzer.verdict import Outcome, Verdict
+from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.facts import is_about_argument, is_notable
 from strategies.lowering import pieces
 from strategies.program import Call, Program, Ref
@@ -80,8 +82,8 @@ class Shrinking:
             witness.alone(cloned := _cloning(best.program))
         ):
             best = trace(cloned)  # it is the input that matters, not that it is returned
-        cause = self._inner_cause(best, witness)
-        known = self._steering.explain(cause, witness.symptom) if cause else None
+        cause, symptom = self._inner_cause(best, witness)
+        known = self._steering.explain(cause, symptom) if cause else None
         if cause and known is None and self._may_descend:
             # The inner operator is the better report. When this one is met again, it joins that.
             self._may_descend = False
@@ -183,15 +185,20 @@ class Shrinking:
             for other, verdict in witness.others.values()
         )
 
-    def _inner_cause(self, best: Trace, witness: Witness) -> Trace | None:
-        """An operator that the program comes down to, and that fails in the same way."""
+    def _inner_cause(self, best: Trace, witness: Witness) -> tuple[Trace | None, str]:
+        """An operator that the program comes down to and that is to blame, with its symptom."""
         program, eager = best.program, self._bench.traits.is_eager
         # A compiler may join several calls, so only a device is sure to run each piece as it is.
         if witness.hangs or not (eager or (len(program.calls) == 1 and not modes_of(program))):
-            return None
+            return None, ""
         inner = list(pieces(program, eager=eager))
-        verdicts = witness.verdicts(inner, best)
-        return next((p for p, v in zip(inner, verdicts, strict=True) if witness.shows(v)), None)
+        symptoms = [*map(symptom_of, witness.verdicts(inner, best))]
+        # The shrinker has left an odd dtype only if it matters, and a wrong one then has any echo.
+        is_odd = all(leaf.dtype != torch.float32 for leaf in program.leaves)
+        for symptom in (witness.symptom, *[Kind.DTYPE] * is_odd):
+            if symptom in symptoms:
+                return inner[symptoms.index(symptom)], symptom
+        return None, ""
 
     def _conclude(self, best: Trace, witness: Witness, runs: int, joins: int | None) -> bool:
         """False if it does not fail in a fresh sandbox."""

@@ -2,7 +2,16 @@ import pytest
 import torch
 
 from fuzzer.backend import Backend, Traits
-from fuzzer.effect import NARROWS, ROUNDS, SATURATES, SINGLE, UNPROMOTED, WIDENS, effect_of
+from fuzzer.effect import (
+    INFINITE,
+    NARROWS,
+    ROUNDS,
+    SATURATES,
+    SINGLE,
+    UNPROMOTED,
+    WIDENS,
+    effect_of,
+)
 from fuzzer.observation import observe
 from fuzzer.oracle.reference import Reference
 from fuzzer.subject import Subject
@@ -43,6 +52,16 @@ def test_an_integer_that_went_through_float32(value, effect):
 )
 def test_a_number_that_was_cast_to_the_tensor(op, other, instead, effect):
     assert effect_on(op, torch.tensor([0]), instead, other=other) == effect
+
+
+def test_a_float64_that_was_compared_with_a_float32():
+    x = torch.tensor([1.71], dtype=torch.float64)
+    assert effect_on("eq", x, lambda x: x == torch.tensor(1.71).item(), other=1.71) == SINGLE
+
+
+@pytest.mark.parametrize(("value", "effect"), [(torch.inf, INFINITE), (torch.nan, "")])
+def test_inf_is_told_from_nan(value, effect):
+    assert effect_on("abs", torch.tensor([value]), torch.nan_to_num) == effect
 
 
 def effect_on(op, tensor, instead, **arguments):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fuzzer.cause import same_cause
-from fuzzer.effect import NARROWS, ROUNDS, SATURATES, SINGLE
+from fuzzer.effect import INFINITE, NARROWS, ROUNDS, SATURATES, SINGLE, UNPROMOTED, WIDENS
 from fuzzer.trigger import ANY_BINARY, ANY_OPERATOR, ANY_VIEW, ANY_WRITE, Need, Trigger, symptom_of
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.trace import trace
@@ -82,6 +82,12 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         ),
         (one("conv2d", **BYTES, **DTYPE), one("conv2d", ".bias=…", **BYTES, symptom=RAISED)),
         (one("min", symptom=f"{RAISED}: too few"), one("max", symptom=f"{RAISED}: too many")),
+        (one("abs", **BYTES, effect=WIDENS), one("amin", ".keepdim=True", **BYTES, effect=WIDENS)),
+        (one("var", "0-d", symptom=RAISED), one("var", ".dim=…", "0-d", symptom=NO_DTYPE)),
+        (
+            one("any", ".dim=…", **DTYPE, effect=UNPROMOTED, lowered="max"),
+            one("any", ".keepdim=True", **DTYPE, effect=UNPROMOTED, lowered="max"),
+        ),
         (one("add", NAMED, symptom=RAISED), one("full", NAMED, symptom=NO_DTYPE)),
         (one("std", ".unbiased=False", "by position"), one("var", ".dim=…", "by position")),
     ],
@@ -108,6 +114,11 @@ def test_one_bug(a, b):
         (one("exp", "0-d", lowered="Exp"), one("expm1", "empty", lowered="Add Exp")),
         (one("add", ".alpha=…", lowered="Add"), one("addmm", ".beta=…", lowered="Add MatMul")),
         (one("lerp", "0-d", lowered="Add Mul"), one("elu", "0-d", lowered="Add Exp Mul")),
+        (
+            one("clamp", "NaN or Inf", effect=INFINITE, lowered="Clip"),
+            one("relu6", "NaN or Inf", lowered="Clip"),
+        ),
+        (one(ANY_WRITE, "in place", symptom=RAISED), one("copy", "in place", symptom="shape")),
         (one("relu", lowered="Relu"), one("elu", lowered="Exp Relu")),
         (before_a_write("to"), before_a_write(ANY_VIEW, "dropout")),
         (before_a_write(ANY_VIEW), before_a_write(ANY_VIEW, "to")),

@@ -67,6 +67,12 @@ CASES = {
         "T([nan, 4.0])",
         "T([-inf, nan])",
     ),
+    "a margin of NaN": (
+        "F.multi_margin_loss(x, T([1])), x",
+        "T([nan, 2.0])",
+        "T(nan), x",
+        "T(0.0), -x",
+    ),
     "the sign of NaN": ("x.sign()", "T([nan, 2.0])", "T([nan, 1.0])", "T([0.0, nan])"),
     "squares among the denormals": (
         "x.std(1)",

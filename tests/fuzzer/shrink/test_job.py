@@ -196,6 +196,16 @@ def test_an_operator_that_comes_down_to_a_faulty_one_joins_its_failure(ten, find
     assert (again.ops, again.joins) == (("glu",), 1)
 
 
+def test_an_error_that_follows_from_a_wrong_dtype_inside_joins_that():
+    w = Writer()
+    program = w.program(w.call("rot90", w.input(2, 2, dtype=torch.float16)))
+    with bench_of("widening") as bench:
+        first = shrink(bench, program).finding
+        again = shrink(bench, program, [first]).finding
+    assert first.title == "flip on float16: wrong dtype"
+    assert (again.verdict.kind, again.joins) == (Kind.ERROR, 1)
+
+
 def test_a_failure_that_needs_its_pack_shrinks_from_the_pack():
     with bench_of("crowded") as bench:
         finding = shrink(bench, pack([buried(lambda w, x: x)] * 2)).finding
