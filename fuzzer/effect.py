@@ -15,6 +15,7 @@ SATURATES = "integers saturate"
 WIDENS = "the result is float32, whatever the operands"
 UNPROMOTED = "the result keeps its operand's dtype"
 INFINITE = "it takes Inf, and no NaN"
+FALSE_NAN = "NaN counts as false"
 NARROWS = "a Python number is cast to the dtype of the tensor"
 
 
@@ -46,9 +47,11 @@ def _narrows_a_number(program: Program, verdict: Verdict) -> bool:
 def _of_result(program: Program, verdict: Verdict) -> str:
     if not verdict.differences:
         return ""
-    if verdict.kind is Kind.NONFINITE:
-        return INFINITE * (not any(leaf.tensor().isnan().any() for leaf in program.leaves))
     difference = verdict.differences[0]
+    if verdict.kind is Kind.NONFINITE:
+        if not any(leaf.tensor().isnan().any() for leaf in program.leaves):
+            return INFINITE
+        return FALSE_NAN * (difference.expected_type.startswith("bool") and _casts_first(program))
     expected, actual = (
         BY_NAME.get(text.partition("[")[0])
         for text in (difference.expected_type, difference.actual_type)
@@ -78,6 +81,16 @@ def _takes_a_long_integer(program: Program, pairs: list[tuple[float, float]]) ->
     integers = [leaf.tensor() for leaf in program.leaves if leaf.dtype in INTEGERS]
     sizes = [float(tensor.double().abs().max()) for tensor in integers if tensor.numel()]
     return 2**24 < max([0, *sizes, *(abs(expected) for expected, _ in pairs)]) <= 2**31
+
+
+def _casts_first(program: Program) -> bool:
+    """These ask whether an element is true. A comparison has its own way with NaN."""
+    return all(
+        call.op.startswith("logical_")
+        or call.op in ("all", "any")
+        or catalogue()[call.op].family == "casts"
+        for call in program.calls
+    )
 
 
 def _compares_with_a_long_float(program: Program) -> bool:

@@ -26,7 +26,7 @@ REFUSALS = (
     Refusal("DispatchError"),
     Refusal("AssertionError", site="onnxscript/", text=r"(?i)only .* supported|not supported"),
 )
-_GLUE = {"Constant", "Identity", "Cast", "CastLike"}
+_GLUE = {"Constant", "Identity", "Cast", "CastLike", "Squeeze", "Unsqueeze"}
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:

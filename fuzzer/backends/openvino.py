@@ -20,7 +20,7 @@ REFUSALS = (
     Refusal("OpConversionFailure"),
     Refusal("RuntimeError", site="openvino/", text="Unsupported operation of type|doesn't support"),
 )
-_GLUE = {"Parameter", "Result", "Constant", "Convert", "ConvertLike", "ShapeOf"}
+_GLUE = {"Parameter", "Result", "Constant", "Convert", "ConvertLike", "ShapeOf", "Unsqueeze"}
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> list[Tensor]:

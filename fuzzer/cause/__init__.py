@@ -1,9 +1,10 @@
 """Whether two triggers are one bug. A backend's code is not seen, so these are rules of thumb."""
 
-from fuzzer.cause.chains import are_one_chain
+from fuzzer.cause.chains import are_one_chain, start_alike
 from fuzzer.cause.errors import follows_from, raised_alike
 from fuzzer.cause.lowered import are_lowered_alike
 from fuzzer.cause.needs import (
+    adds_only_a_dtype,
     are_called_alike,
     is_special_case,
     may_be_one,
@@ -26,6 +27,8 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return True
     if a.whole == b.whole and all(map(is_wrong_result, symptoms)) and are_one_chain(a, b):
         return True
+    if a.whole == b.whole and start_alike(a, b):
+        return True
     if len(a.needs) != len(b.needs):
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
@@ -43,7 +46,8 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
 
 def _are_one_call(a: Trigger, b: Trigger) -> bool:
     if a.symptom == b.symptom:
-        return have_one_effect(a, b) or are_lowered_alike(a, b)
+        is_retyped = a.symptom == Kind.VALUE and adds_only_a_dtype(*a.needs, *b.needs)
+        return is_retyped or have_one_effect(a, b) or are_lowered_alike(a, b)
     return a.effect == b.effect == NARROWS or follows_from(a, b) or follows_from(b, a)
 
 

@@ -3,7 +3,7 @@
 from fuzzer.cause.needs import intersect
 from fuzzer.trigger import ANY_VIEW, Need, Trigger
 from strategies.catalogue import catalogue
-from strategies.facts import IN_PLACE, OUT
+from strategies.facts import IN_PLACE, OUT, is_about_argument
 
 
 def are_one_chain(a: Trigger, b: Trigger) -> bool:
@@ -21,8 +21,18 @@ def are_one_chain(a: Trigger, b: Trigger) -> bool:
     )
 
 
+def start_alike(a: Trigger, b: Trigger) -> bool:
+    """A peculiar call that is right alone may leave a wrong shape or type for any next one."""
+    if min(len(a.needs), len(b.needs)) < 2:
+        return False
+    x, y = a.needs[0], b.needs[0]
+    is_peculiar = any(map(is_about_argument, x.key)) and not _writes(x)
+    return is_peculiar and x.stem == y.stem and x.key == y.key
+
+
 def _bystanders(trigger: Trigger) -> set[str]:
-    return {need.stem for need in trigger.needs if not (_writes(need) or _is_view(need))}
+    others = (need for need in trigger.needs if not _writes(need))
+    return {"idle" if _is_idle(need) else need.stem for need in others if not _is_view(need)}
 
 
 def _writes(need: Need) -> bool:
@@ -30,6 +40,11 @@ def _writes(need: Need) -> bool:
 
 
 def _is_view(need: Need) -> bool:
-    """A cast is a view only if it has nothing to do."""
-    is_one = need.op in catalogue() and catalogue()[need.op].view and need.family != "casts"
+    is_one = need.op in catalogue() and catalogue()[need.op].view and not _is_idle(need)
     return is_one or need.op == ANY_VIEW
+
+
+def _is_idle(need: Need) -> bool:
+    """It returns its input if it has nothing to do, which a backend easily takes for a copy."""
+    may_alias = need.op in catalogue() and catalogue()[need.op].view
+    return may_alias and need.family not in ("views", "indexing")

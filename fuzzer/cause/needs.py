@@ -13,6 +13,7 @@ from strategies.facts import (
 )
 
 _CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)=('.*|None)")
+_BY_RANK = re.compile("(bi|tri)(?=linear')")  # one mode, which has a name for each rank
 
 
 def overlap(a: Need, b: Need) -> bool:
@@ -48,6 +49,12 @@ def is_special_case(a: Need, b: Need) -> bool:
     return need_some and fewer <= more and not adds_mode
 
 
+def adds_only_a_dtype(a: Need, b: Need) -> bool:
+    """Values that are wrong in every dtype are wrong in the one that is asked for."""
+    plain, typed = sorted((a, b), key=lambda need: len(need.key))
+    return a.stem == b.stem and not plain.dtypes and {*typed.key} == {*plain.key, ".dtype=…"}
+
+
 def are_called_alike(a: Need, b: Need) -> bool:
     given = [{*filter(is_about_argument, need.facts)} for need in (a, b)]
     return a.dtypes == b.dtypes and given[0] == given[1]
@@ -81,7 +88,7 @@ def _spans(group: Need, member: Need) -> bool:
 
 def _mirrored(facts: Sequence[str]) -> set[str]:
     """With `min=` as `max=`, and any string or None as one value, unless it is a mode."""
-    return {_CHOICE.sub("=…", fact).replace(".min", ".max") for fact in facts}
+    return {_BY_RANK.sub("", _CHOICE.sub("=…", fact)).replace(".min", ".max") for fact in facts}
 
 
 def _is_nested(a: Sequence[str], b: Sequence[str]) -> bool:

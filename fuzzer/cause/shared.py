@@ -7,7 +7,7 @@ from fuzzer.cause.needs import (
     intersect,
     names,
 )
-from fuzzer.effect import NARROWS, ROUNDS, SATURATES, SINGLE, WIDENS
+from fuzzer.effect import FALSE_NAN, NARROWS, ROUNDS, SATURATES, SINGLE, WIDENS
 from fuzzer.trigger import Need, Trigger
 from fuzzer.verdict import Kind
 from strategies.facts import (
@@ -34,7 +34,7 @@ def have_one_effect(a: Trigger, b: Trigger) -> bool:
     (x,), (y,) = a.needs, b.needs
     if not a.effect or a.effect != b.effect:
         return False
-    if a.effect in (SINGLE, NARROWS):
+    if a.effect in (SINGLE, NARROWS, FALSE_NAN):
         return True
     if a.effect == ROUNDS:
         has_mode = any(fact.endswith("'") for fact in x.key + y.key)  # with code of its own

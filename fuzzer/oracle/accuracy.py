@@ -41,6 +41,7 @@ _INTERPOLATING = (*BLENDING, "linspace", "arange")
 # These sum squares, and need not do so in a wider dtype.
 _SQUARING = re.compile("norm|^var|^std|dist|mse_loss")
 _ROOTS = re.compile("vector_norm|^norm|^std|dist|hypot")
+_REMAINDERS = names("fmod remainder")
 _SINGLE = torch.finfo(torch.float32)
 
 
@@ -64,6 +65,8 @@ def error(
         found += math.sqrt(min(info.tiny, _SINGLE.tiny))
     if call.name in _ABSOLUTE or (call.operator.is_pointwise and call.name not in _RELATIVE):
         found += nudge / 4
+    if call.name in _REMAINDERS:
+        found += _lost_in_the_quotient(call, info)
     if call.name in _GATED:
         gated = call.operands[0][tuple(map(slice, value.shape))]  # glu gates its first half
         found += gated.abs().double().nan_to_num_(0, 0) * (nudge / 4)
@@ -72,6 +75,16 @@ def error(
         found += size.nan_to_num(0, 0).max() * (nudge / 4 + reach * min(info.eps, _SINGLE.eps))
     # Among the denormals a step is no longer relative.
     return found.clamp_(min=size.sign().mul_(info.tiny * info.eps))
+
+
+def _lost_in_the_quotient(call: Call, info: torch.finfo) -> Tensor:
+    """PyTorch documents a remainder as `a - a.div(b, rounding_mode=…) * b`, which cancels."""
+    dividend, divisor = (
+        torch.as_tensor(call.arguments[name], dtype=torch.float64).abs()
+        for name in ("self", "other")
+    )
+    lost = (dividend * info.eps).where(dividend >= divisor, 0).nan_to_num(0, 0)
+    return lost.masked_fill((dividend / divisor > info.max) & (divisor > 0), math.inf)
 
 
 def _squares_overflow(call: Call, most: float) -> bool:

@@ -3,6 +3,7 @@ import torch
 
 from fuzzer.backend import Backend, Traits
 from fuzzer.effect import (
+    FALSE_NAN,
     INFINITE,
     NARROWS,
     ROUNDS,
@@ -62,6 +63,11 @@ def test_a_float64_that_was_compared_with_a_float32():
 @pytest.mark.parametrize(("value", "effect"), [(torch.inf, INFINITE), (torch.nan, "")])
 def test_inf_is_told_from_nan(value, effect):
     assert effect_on("abs", torch.tensor([value]), torch.nan_to_num) == effect
+
+
+@pytest.mark.parametrize(("op", "effect"), [("logical_not", FALSE_NAN), ("isinf", "")])
+def test_nan_that_was_cast_to_false(op, effect):
+    assert effect_on(op, torch.tensor([torch.nan]), torch.isnan) == effect
 
 
 def effect_on(op, tensor, instead, **arguments):

@@ -22,6 +22,10 @@ def before_div(op, *key):
     return Trigger("value", (Need(op), Need("div", key, key)))
 
 
+def after_squeeze(op, symptom="value", key=(".dim=…",)):
+    return Trigger(symptom, (Need("squeeze", key, key), Need(op)))
+
+
 F32, FLOAT = ("float32",), ".other is a float"
 BYTES, NAN = {"dtypes": ("uint8",)}, {"symptom": "nonfinite"}
 CRASH, DTYPE = {"symptom": "crash: SIGSEGV"}, {"symptom": "dtype"}
@@ -68,6 +72,10 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (before_div("bmm", ".input is a number"), before_div("conv1d", ".input is a number")),
         (before_div("conv1d", ".rounding_mode='trunc'"), before_div("conv2d", ".other<0")),
         (before_a_write("to"), before_a_write(ANY_VIEW, "type_as")),
+        (before_a_write("to"), before_a_write(ANY_VIEW, "dropout")),
+        (after_squeeze("max"), after_squeeze("cat", symptom=RAISED)),
+        (one("hann_window"), one("hann_window", ".dtype=…")),
+        (one("interpolate", ".mode='linear'"), one("interpolate", ".mode='trilinear'")),
         (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
         (one("ne", FLOAT, effect=NARROWS), one("fmod", effect=NARROWS, symptom=RAISED)),
         (one("exp", "NaN or Inf", lowered="Exp"), one("expm1", "NaN or Inf", lowered="Add Exp")),
@@ -120,7 +128,10 @@ def test_one_bug(a, b):
         ),
         (one(ANY_WRITE, "in place", symptom=RAISED), one("copy", "in place", symptom="shape")),
         (one("relu", lowered="Relu"), one("elu", lowered="Exp Relu")),
-        (before_a_write("to"), before_a_write(ANY_VIEW, "dropout")),
+        (before_a_write("to"), before_a_write(ANY_VIEW, "flip")),
+        (one("sum", **DTYPE), one("sum", ".dtype=…", **DTYPE)),
+        (one("sum", **BYTES), one("sum", ".dtype=…")),
+        (after_squeeze("max"), after_squeeze("cat", symptom=RAISED, key=())),
         (before_a_write(ANY_VIEW), before_a_write(ANY_VIEW, "to")),
         (one("mm", **BYTES, **DTYPE), one("mm", dtypes=("bool",), symptom=RAISED)),
         (
