@@ -36,7 +36,8 @@ def _narrows_a_number(program: Program, verdict: Verdict) -> bool:
     numbers = [call.arguments.get(key) for key in ("input", "other")]
     if verdict.kind is Kind.DTYPE:
         is_kept = verdict.differences[0].actual_type.startswith(name_of(leaf.dtype))
-        return is_kept and any(isinstance(number, float) for number in numbers)
+        wider = int | float if leaf.dtype == torch.bool else float
+        return is_kept and any(isinstance(number, wider) for number in numbers)
     return any(
         torch.tensor(number, dtype=torch.float64).to(leaf.dtype).item() != number
         for number in numbers

@@ -107,6 +107,13 @@ class Need:
         return bool(self.spellings) and all(name.startswith("nn.") for name in self.spellings)
 
     @property
+    def is_function(self) -> bool:
+        """Whether the operator has a module, and it fails without that alone."""
+        spellings = catalogue()[self.op].spellings if self.op in catalogue() else {}
+        modules = {name for name in spellings if name.startswith("nn.")}
+        return bool(modules and self.spellings) and modules.isdisjoint(self.spellings)
+
+    @property
     def stem(self) -> str:
         return _stem(self.op)
 

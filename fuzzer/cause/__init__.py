@@ -8,6 +8,7 @@ from fuzzer.cause.needs import (
     are_called_alike,
     is_special_case,
     may_be_one,
+    misread_arguments,
     need_the_same,
     overlap,
 )
@@ -60,7 +61,8 @@ def _go_wrong_alike(pairs: Pairs) -> bool:
     if len(pairs) == 1 and have_one_oddity(*pairs[0]):
         return True
     return all(
-        overlap(x, y) and (is_special_case(x, y) or POSITIONAL in {*x.key} & {*y.key})
+        overlap(x, y)
+        and (is_special_case(x, y) or misread_arguments(x, y) or POSITIONAL in {*x.key} & {*y.key})
         for x, y in pairs
     )
 

@@ -42,11 +42,20 @@ def need_the_same(a: Need, b: Need) -> bool:
 
 def is_special_case(a: Need, b: Need) -> bool:
     """One adds flags or odd operands to the other's arguments. A mode would run other code."""
-    given = ({*need.key, *filter(is_about_argument, need.facts)} for need in (a, b))
-    fewer, more = sorted(given, key=len)
+    plain, special = sorted((a, b), key=lambda need: len(_given(need)))
+    fewer, more = _given(plain), _given(special)
     adds_mode = any(fact.endswith("'") for fact in more - fewer)
     need_some = all(any(map(is_about_argument, need.key)) for need in (a, b))
-    return need_some and fewer <= more and not adds_mode
+    always_fails = bool(fewer) and not (plain.key or plain.dtypes)
+    return (need_some or always_fails) and fewer <= more and not adds_mode
+
+
+def misread_arguments(a: Need, b: Need) -> bool:
+    """The module is right with each, so the fault lies in reading the function's arguments."""
+    return all(
+        need.is_function and any(map(is_about_argument, need.facts)) and not need.dtypes
+        for need in (a, b)
+    )
 
 
 def adds_only_a_dtype(a: Need, b: Need) -> bool:
@@ -77,6 +86,10 @@ def one_holds(a: set[str], b: set[str]) -> bool:
 def names(key: Sequence[str]) -> set[str]:
     """The facts, less the values of arguments."""
     return {argument_of(fact) if is_about_argument(fact) else fact for fact in key}
+
+
+def _given(need: Need) -> set[str]:
+    return {*need.key, *filter(is_about_argument, need.facts)}
 
 
 def _spans(group: Need, member: Need) -> bool:

@@ -8,7 +8,7 @@ from fuzzer.cause.needs import (
     names,
 )
 from fuzzer.effect import FALSE_NAN, NARROWS, ROUNDS, SATURATES, SINGLE, WIDENS
-from fuzzer.trigger import Need, Trigger
+from fuzzer.trigger import ANY_BINARY, Need, Trigger
 from fuzzer.verdict import Kind
 from strategies.facts import (
     EMPTY,
@@ -58,15 +58,20 @@ def have_one_oddity(a: Need, b: Need) -> bool:
 
 
 def share_a_rule(a: Need, b: Need, symptom: str) -> bool:
-    """A family has one piece of code for promotion, writing back, devices and odd shapes."""
+    """A family has one piece of code for promotion, writing back, half precision and odd shapes."""
     if symptom == Kind.DTYPE and IN_PLACE in a.key and IN_PLACE in b.key:
         return True  # a write keeps the dtype of its target, whatever the operator
     if symptom == Kind.DTYPE and a.family == b.family and _mix_with_numbers_alike(a, b):
         return True
+    if symptom == Kind.DTYPE and a.family == b.family == "casts":
+        return True  # the cast is dropped, however it is written
     if a.family != b.family or a.key != b.key:
         return False
+    if symptom == Kind.VALUE and not a.key:
+        return a.dtypes == b.dtypes and a.dtypes in (("bfloat16",), ("float16",))
     if any(is_about_argument(fact) and not is_about_number(fact) for fact in a.key):
-        return names(a.key) == {"device"} or ".dim=()" in a.key
+        is_scaled = names(a.key) == {"alpha"} and Need(ANY_BINARY).includes(a)
+        return is_scaled or names(a.key) == {"device"} or ".dim=()" in a.key
     is_shared = symptom == Kind.DTYPE or a.key in ((IN_PLACE,), (EMPTY,), (SCALAR,))
     return is_shared and bool(a.key) and intersect(a.dtypes, b.dtypes)
 

@@ -8,9 +8,11 @@ import torch
 from fuzzer.shrink.edits import Edit, edit
 from fuzzer.shrink.shapes import cast
 from strategies.catalogue import catalogue, signature_of, written
-from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Slice, refs
+from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Slice, atoms, refs
 from strategies.signature import REQUIRED
 from strategies.spelling import Module
+
+_POSITIVE = ("dilation", "groups", "kernel_size", "stride")  # eager does not always check
 
 
 def plainer_calls(program: Program) -> Iterator[Edit]:
@@ -35,7 +37,8 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
         for key, value in call.arguments.items():
             yield edit(omitting, call.id, (key,))
             for new in _smaller(value):
-                yield edit(setting, call.id, key, repr(new), new)
+                if key not in _POSITIVE or {0, -1}.isdisjoint(atoms(new)):
+                    yield edit(setting, call.id, key, repr(new), new)
 
 
 def respelled(program: Program, id: int, name: str) -> Program:

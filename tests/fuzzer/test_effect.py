@@ -55,6 +55,10 @@ def test_a_number_that_was_cast_to_the_tensor(op, other, instead, effect):
     assert effect_on(op, torch.tensor([0]), instead, other=other) == effect
 
 
+def test_an_int_that_was_cast_to_a_mask():
+    assert effect_on("mul", torch.tensor([True]), lambda x: x, other=1) == NARROWS
+
+
 def test_a_float64_that_was_compared_with_a_float32():
     x = torch.tensor([1.71], dtype=torch.float64)
     assert effect_on("eq", x, lambda x: x == torch.tensor(1.71).item(), other=1.71) == SINGLE

@@ -26,6 +26,12 @@ def after_squeeze(op, symptom="value", key=(".dim=…",)):
     return Trigger(symptom, (Need("squeeze", key, key), Need(op)))
 
 
+def given_a_dim(**more):
+    """Its result has two parts only with `dim`, so that was never shown to matter."""
+    return Trigger("shape", (Need("min", (".dim=…",), **more),))
+
+
+BRAIN, POOL = {"dtypes": ("bfloat16",)}, {"spellings": ("F.max_pool1d",)}
 F32, FLOAT = ("float32",), ".other is a float"
 BYTES, NAN = {"dtypes": ("uint8",)}, {"symptom": "nonfinite"}
 CRASH, DTYPE = {"symptom": "crash: SIGSEGV"}, {"symptom": "dtype"}
@@ -77,6 +83,11 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("hann_window"), one("hann_window", ".dtype=…")),
         (one("interpolate", ".mode='linear'"), one("interpolate", ".mode='trilinear'")),
         (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
+        (one("add", ".alpha=…"), one("sub", ".alpha=…")),
+        (one("sort", **BRAIN), one("topk", **BRAIN)),
+        (given_a_dim(), one("min", ".dim=…", "0-d")),
+        (one("to", ".device='cpu'", **DTYPE), one("type_as", "mixed dtypes", **DTYPE)),
+        (one("max_pool1d", ".stride=…", **POOL), one("max_pool1d", ".ceil_mode=True", **POOL)),
         (one("ne", FLOAT, effect=NARROWS), one("fmod", effect=NARROWS, symptom=RAISED)),
         (one("exp", "NaN or Inf", lowered="Exp"), one("expm1", "NaN or Inf", lowered="Add Exp")),
         (one("div", **BYTES, lowered="Div"), one("reciprocal", **BYTES, lowered="Div")),
@@ -114,7 +125,10 @@ def test_one_bug(a, b):
         (one("add", **BYTES), one("sub", **BYTES)),
         (one("softmin"), one("softmax")),
         (one("pad", ".mode='reflect'"), one("pad", ".mode='circular'")),
-        (one("add", ".alpha=…"), one("sub", ".alpha=…")),
+        (one("elu", ".alpha=…"), one("celu", ".alpha=…")),
+        (one("sort", dtypes=("int8",)), one("topk", dtypes=("int8",))),
+        (one("sort", **BRAIN), one("sin", **BRAIN)),
+        (given_a_dim(dtypes=("int8",)), one("min", ".dim=…", "0-d")),
         (one("div", dtypes=("int64",)), one("div", dtypes=("float16",))),
         (one("div"), one("div", symptom="crash: SIGFPE")),
         (one("clamp", "NaN or Inf"), one("maximum", "NaN or Inf")),

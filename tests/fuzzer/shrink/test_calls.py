@@ -1,0 +1,16 @@
+from fuzzer.shrink.calls import plainer_calls
+from strategies.program import atoms
+from tests.written import Writer
+
+
+def test_a_window_never_shrinks_to_a_step_that_only_eager_takes():
+    w = Writer()
+    x, weight = w.input(2, 2, 1, 1), w.input(2, 1, 1, 1)
+    program = w.program(w.call("conv_transpose2d", x, weight=weight, dilation=(2, 3)))
+    proposed = {
+        atom
+        for edit in plainer_calls(program)
+        if "dilation" in edit.arguments
+        for atom in atoms(edit.arguments[-1])
+    }
+    assert min(proposed) == 1
