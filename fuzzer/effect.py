@@ -49,6 +49,8 @@ def _of_result(program: Program, verdict: Verdict) -> str:
     if not verdict.differences:
         return ""
     difference = verdict.differences[0]
+    if _stops_at_float32(difference):
+        return SINGLE
     if verdict.kind is Kind.NONFINITE:
         if not any(leaf.tensor().isnan().any() for leaf in program.leaves):
             return INFINITE
@@ -75,6 +77,12 @@ def _of_result(program: Program, verdict: Verdict) -> str:
         ends = torch.iinfo(expected).min, torch.iinfo(expected).max
         return SATURATES * all(got in ends for _, got in pairs)
     return ""
+
+
+def _stops_at_float32(difference: Difference) -> bool:
+    sizes = {abs(got) for _, got in _wrong_pairs(difference)}
+    is_double = difference.expected_type.startswith("float64")
+    return is_double and sizes == {torch.finfo(torch.float32).max}
 
 
 def _takes_a_long_integer(program: Program, pairs: list[tuple[float, float]]) -> bool:

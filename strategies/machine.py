@@ -8,9 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from strategies.catalogue import catalogue, spelling_of, written
-from strategies.program import Call, Leaf, Program, Ref
+from strategies.program import Call, Leaf, Program, Ref, Slice
 from strategies.spelling import NAMESPACES, Module, Template
 from strategies.storage import Storage
+
+# PyTorch says not to depend on whether these copy.
+_RESHAPING = ("flatten", "ravel", "reshape", "reshape_as")
 
 
 class InvalidError(Exception):
@@ -22,6 +25,7 @@ class Machine:
         self.leaves: dict[int, Leaf] = {}
         self._storages: dict[Storage, Tensor] = {}
         self._values: dict[int, Any] = {}
+        self._copied: list[Tensor] = []  # by a reshape, and their copies
         self._scope = {**NAMESPACES, "v": self._values}
 
     @classmethod
@@ -55,6 +59,7 @@ class Machine:
             raise InvalidError(f"{call.spelling} does not take {', '.join(call.arguments)}")
         try:
             self._check_writes(call)
+            self._check_subscript(call)
             shapes = {ref: self[ref].shape for ref in written(call)}
             with torch.no_grad(), warnings.catch_warnings(action="ignore"):
                 if isinstance(spelling, Module):
@@ -69,6 +74,9 @@ class Machine:
             raise InvalidError(f"{call.spelling}: {error}") from error
         if not catalogue()[call.op].view and any(self[r].shape != s for r, s in shapes.items()):
             raise InvalidError("it resizes what it writes to, which is deprecated")
+        if call.op in _RESHAPING:
+            pair = self[call.operands[0]], self._values[call.id]
+            self._copied += () if shares_storage(*pair) else pair
 
     def _module(self, call: Call, spelling: Module) -> nn.Module:
         module: nn.Module = eval(spelling.construction(call, self.leaves), self._scope)
@@ -100,6 +108,8 @@ class Machine:
                 raise InvalidError("it writes to a view that overlaps itself")
             if any(shares_storage(target, self._values[leaf.id]) for leaf in self._parameters()):
                 raise InvalidError("it writes to a parameter")
+            if any(shares_storage(target, tensor) for tensor in self._copied):
+                raise InvalidError("it writes to what a reshape may or may not have copied")
             if "out" in call.arguments and not (target.is_contiguous() or _follows_strides(call)):
                 raise InvalidError("eager's own kernel may write outside a strided `out`")
             others = list(call.operands)
@@ -108,6 +118,14 @@ class Machine:
                 harmless = catalogue()[call.op].is_pointwise and other.is_set_to(target)
                 if not harmless and overlap(target, other):
                     raise InvalidError("it reads what it is writing")
+
+    def _check_subscript(self, call: Call) -> None:
+        """Eager takes any tensor for an index where a slice beside it is empty."""
+        index = call.arguments.get("index")
+        if isinstance(index, tuple) and {Ref, Slice} <= {*map(type, index)}:
+            items = (self[item] if isinstance(item, Ref) else item for item in index)
+            whole = tuple(slice(None) if isinstance(item, Slice) else item for item in items)
+            self[call.operands[0]][whole]
 
     def _parameters(self) -> Iterator[Leaf]:
         return (leaf for leaf in self.leaves.values() if leaf.role == "parameter")

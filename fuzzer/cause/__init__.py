@@ -11,9 +11,10 @@ from fuzzer.cause.needs import (
     misread_arguments,
     need_the_same,
     overlap,
+    share_a_corner,
 )
 from fuzzer.cause.shared import have_one_effect, have_one_oddity, share_a_rule
-from fuzzer.effect import NARROWS
+from fuzzer.effect import NARROWS, SINGLE
 from fuzzer.trigger import Need, Trigger, is_wrong_result
 from fuzzer.verdict import Kind
 from strategies.facts import IN_PLACE, POSITIONAL, WEIGHT
@@ -46,10 +47,13 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
 
 
 def _are_one_call(a: Trigger, b: Trigger) -> bool:
+    if share_a_corner(*a.needs, *b.needs):
+        return True
     if a.symptom == b.symptom:
         is_retyped = a.symptom == Kind.VALUE and adds_only_a_dtype(*a.needs, *b.needs)
         return is_retyped or have_one_effect(a, b) or are_lowered_alike(a, b)
-    return a.effect == b.effect == NARROWS or follows_from(a, b) or follows_from(b, a)
+    is_narrowed = a.effect == b.effect and a.effect in (NARROWS, SINGLE)
+    return is_narrowed or follows_from(a, b) or follows_from(b, a)
 
 
 def _is_plain_in_a_mode(pairs: Pairs) -> bool:

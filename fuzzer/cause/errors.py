@@ -40,6 +40,8 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
     if any(map(_is_one_call, pairs)):
         return True
     if SAYS_WHY.search(a.symptom):
+        if min(len(a.needs), len(b.needs)) > 1:
+            return True  # calls that are right apart trip it, so it is in what connects them
         return any(_trip_one_check(x, y, is_function=not message) for x, y in pairs)
     return any(
         x.key == y.key and (x.stem == y.stem or x.key or x.family == y.family) for x, y in pairs

@@ -50,6 +50,12 @@ def is_special_case(a: Need, b: Need) -> bool:
     return (need_some or always_fails) and fewer <= more and not adds_mode
 
 
+def share_a_corner(a: Need, b: Need) -> bool:
+    """Two peculiar arguments at once are too rare to hold two bugs, however each shows."""
+    shared = [fact for fact in a.key if fact in b.key and is_about_argument(fact)]
+    return a.op == b.op and len(shared) > 1 and overlap(a, b) and is_special_case(a, b)
+
+
 def misread_arguments(a: Need, b: Need) -> bool:
     """The module is right with each, so the fault lies in reading the function's arguments."""
     return all(

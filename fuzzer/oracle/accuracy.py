@@ -34,6 +34,8 @@ _GATED = names("""
     elu_backward gelu gelu_backward glu hardswish hardswish_backward log_sigmoid_backward mish
     mish_backward silu silu_backward softplus_backward
 """)
+# These may be taken from their value at -x, by adding x, which cancels.
+_MIRRORED = names("log_sigmoid_forward softplus")
 # These weigh the neighbours of a position.
 BLENDING = ("upsample_bi", "upsample_linear", "upsample_tri", "grid_sampler")
 # These compute positions, whose error grows with the size of the image or of the range.
@@ -67,6 +69,8 @@ def error(
         found += nudge / 4
     if call.name in _REMAINDERS:
         found += _lost_in_the_quotient(call, info)
+    if call.name in _MIRRORED:
+        found += call.operands[0].abs().double().nan_to_num_(0, 0) * info.eps
     if call.name in _GATED:
         gated = call.operands[0][tuple(map(slice, value.shape))]  # glu gates its first half
         found += gated.abs().double().nan_to_num_(0, 0) * (nudge / 4)

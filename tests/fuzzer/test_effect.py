@@ -55,6 +55,11 @@ def test_a_number_that_was_cast_to_the_tensor(op, other, instead, effect):
     assert effect_on(op, torch.tensor([0]), instead, other=other) == effect
 
 
+def test_a_float64_that_stops_at_the_largest_float32():
+    x = torch.tensor([torch.inf], dtype=torch.float64)
+    assert effect_on("abs", x, lambda x: x.float().nan_to_num().double()) == SINGLE
+
+
 def test_an_int_that_was_cast_to_a_mask():
     assert effect_on("mul", torch.tensor([True]), lambda x: x, other=1) == NARROWS
 

@@ -37,6 +37,8 @@ BYTES, NAN = {"dtypes": ("uint8",)}, {"symptom": "nonfinite"}
 CRASH, DTYPE = {"symptom": "crash: SIGSEGV"}, {"symptom": "dtype"}
 NAMED = "required arguments by keyword"
 RAISED = "error: KeyError at a.py:convert"
+CHECK = "error: RuntimeError at node.cpp:output: Default output not supported"
+CORNER = ".index has a negative bound", ".index has a tensor"
 NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
 
 
@@ -85,6 +87,9 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),
         (one("sort", **BRAIN), one("topk", **BRAIN)),
+        (one("log2", effect=SINGLE), one("div", effect=SINGLE, **NAN)),
+        (one("getitem", *CORNER, **CRASH), one("getitem", *CORNER, symptom=RAISED)),
+        (after_squeeze("max", CHECK, ()), Trigger(CHECK, (Need("topk"), Need("all")))),
         (given_a_dim(), one("min", ".dim=…", "0-d")),
         (one("to", ".device='cpu'", **DTYPE), one("type_as", "mixed dtypes", **DTYPE)),
         (one("max_pool1d", ".stride=…", **POOL), one("max_pool1d", ".ceil_mode=True", **POOL)),
@@ -128,6 +133,7 @@ def test_one_bug(a, b):
         (one("elu", ".alpha=…"), one("celu", ".alpha=…")),
         (one("sort", dtypes=("int8",)), one("topk", dtypes=("int8",))),
         (one("sort", **BRAIN), one("sin", **BRAIN)),
+        (one("getitem", CORNER[0], **CRASH), one("getitem", CORNER[0], symptom=RAISED)),
         (given_a_dim(dtypes=("int8",)), one("min", ".dim=…", "0-d")),
         (one("div", dtypes=("int64",)), one("div", dtypes=("float16",))),
         (one("div"), one("div", symptom="crash: SIGFPE")),

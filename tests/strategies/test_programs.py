@@ -125,6 +125,30 @@ def test_a_write_with_no_promised_result_is_no_program(write):
         trace(w.program(write(w, w.input(4))))
 
 
+def test_nothing_depends_on_whether_a_reshape_copies():
+    def write_after(view):
+        w = Writer()
+        x = w.input(2, 3)
+        flat = w.call("flatten", w.call(view, x))
+        w.call("add", x, "Tensor.add_", other=1)
+        return trace(w.program(flat))
+
+    assert write_after("detach")
+    with pytest.raises(InvalidError, match="may or may not have copied"):
+        write_after("t")
+
+
+def test_an_index_is_in_range_even_beside_an_empty_slice():
+    def select(position):
+        w = Writer()
+        index = (w.holding(torch.tensor([position])), Slice(1, 0))
+        return trace(w.program(w.call("getitem", w.input(2, 3), index=index)))
+
+    assert select(1)
+    with pytest.raises(InvalidError, match="out of bounds"):
+        select(2)
+
+
 def test_a_strided_out_is_only_for_kernels_that_follow_strides():
     def into_a_transpose(op):
         w = Writer()
