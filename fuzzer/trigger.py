@@ -41,6 +41,7 @@ _TWINS = {
     r"^(type|type_as)$": "to",
     r"^argsort$": "sort",
     r"^any$": "all",
+    r"^setitem$": "index_put",
     r"^(bmm|mm)$": "matmul",
     r"^(ne|lt|le|gt|ge)$": "eq",
     r"_x?or$": "_and",

@@ -106,8 +106,8 @@ class Machine:
             target = self[ref]
             if overlaps_itself(target):
                 raise InvalidError("it writes to a view that overlaps itself")
-            if any(shares_storage(target, self._values[leaf.id]) for leaf in self._parameters()):
-                raise InvalidError("it writes to a parameter")
+            if any(shares_storage(target, self._values[leaf.id]) for leaf in self._trained()):
+                raise InvalidError("it writes to a parameter, or to an input with a gradient")
             if any(shares_storage(target, tensor) for tensor in self._copied):
                 raise InvalidError("it writes to what a reshape may or may not have copied")
             if "out" in call.arguments and not (target.is_contiguous() or _follows_strides(call)):
@@ -127,8 +127,8 @@ class Machine:
             whole = tuple(slice(None) if isinstance(item, Slice) else item for item in items)
             self[call.operands[0]][whole]
 
-    def _parameters(self) -> Iterator[Leaf]:
-        return (leaf for leaf in self.leaves.values() if leaf.role == "parameter")
+    def _trained(self) -> Iterator[Leaf]:
+        return (x for x in self.leaves.values() if x.role == "parameter" or x.requires_grad)
 
 
 def _follows_strides(call: Call) -> bool:

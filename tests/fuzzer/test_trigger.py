@@ -87,6 +87,7 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),
         (one("sort", **BRAIN), one("topk", **BRAIN)),
+        (one("index_put", symptom=CHECK), one("setitem", CORNER[1], symptom=CHECK)),
         (one("log2", effect=SINGLE), one("div", effect=SINGLE, **NAN)),
         (one("getitem", *CORNER, **CRASH), one("getitem", *CORNER, symptom=RAISED)),
         (after_squeeze("max", CHECK, ()), Trigger(CHECK, (Need("topk"), Need("all")))),

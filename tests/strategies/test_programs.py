@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -136,6 +137,15 @@ def test_nothing_depends_on_whether_a_reshape_copies():
     assert write_after("detach")
     with pytest.raises(InvalidError, match="may or may not have copied"):
         write_after("t")
+
+
+def test_no_alias_writes_to_an_input_with_a_gradient():
+    w = Writer()
+    x = w.input(2)
+    w.call("zero", w.call("detach", x), "Tensor.zero_")
+    program = w.program(x)
+    assert traced(program)
+    assert not traced(program.with_leaves(replace(program.leaf(x.id), requires_grad=True)))
 
 
 def test_an_index_is_in_range_even_beside_an_empty_slice():
