@@ -4,6 +4,7 @@ import math
 
 import torch
 
+from fuzzer.ignoring import ignored
 from fuzzer.verdict import Difference, Kind, Verdict
 from strategies.catalogue import catalogue
 from strategies.dtypes import BY_NAME, INTEGERS, name_of
@@ -16,14 +17,19 @@ WIDENS = "the result is float32, whatever the operands"
 UNPROMOTED = "the result keeps its operand's dtype"
 INFINITE = "it takes Inf, and no NaN"
 FALSE_NAN = "NaN counts as false"
+IGNORES = "it ignores"
 NARROWS = "a Python number is cast to the dtype of the tensor"
 
 
 def effect_of(program: Program, verdict: Verdict) -> str:
     """Empty unless it is one of the telltale ones."""
     effect = _of_result(program, verdict)
-    is_vague = not effect or effect.startswith(UNPROMOTED)
-    return NARROWS if is_vague and _narrows_a_number(program, verdict) else effect
+    if effect and not effect.startswith(UNPROMOTED):
+        return effect
+    if _narrows_a_number(program, verdict):
+        return NARROWS
+    options = ignored(program, verdict.differences[0]) if verdict.differences else ""
+    return f"{IGNORES} {options}" if options else effect
 
 
 def _narrows_a_number(program: Program, verdict: Verdict) -> bool:

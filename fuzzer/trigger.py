@@ -39,7 +39,7 @@ _TWINS = {
     r"^triu": "tril",
     r"^(std|var)(_mean)?$": "var",
     r"^(type|type_as)$": "to",
-    r"^argsort$": "sort",
+    r"^(argsort|topk|kthvalue)$": "sort",
     r"^any$": "all",
     r"^setitem$": "index_put",
     r"^(bmm|mm)$": "matmul",

@@ -1,6 +1,6 @@
 """Whether two triggers are one bug. A backend's code is not seen, so these are rules of thumb."""
 
-from fuzzer.cause.chains import are_one_chain, start_alike
+from fuzzer.cause.chains import are_one_chain, share_a_view
 from fuzzer.cause.errors import follows_from, raised_alike
 from fuzzer.cause.lowered import are_lowered_alike
 from fuzzer.cause.needs import (
@@ -14,7 +14,7 @@ from fuzzer.cause.needs import (
     share_a_corner,
 )
 from fuzzer.cause.shared import have_one_effect, have_one_oddity, share_a_rule
-from fuzzer.effect import NARROWS, SINGLE
+from fuzzer.effect import IGNORES, NARROWS, SINGLE
 from fuzzer.trigger import Need, Trigger, is_wrong_result
 from fuzzer.verdict import Kind
 from strategies.facts import IN_PLACE, POSITIONAL, WEIGHT
@@ -29,7 +29,7 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return True
     if a.whole == b.whole and all(map(is_wrong_result, symptoms)) and are_one_chain(a, b):
         return True
-    if a.whole == b.whole and start_alike(a, b):
+    if a.whole == b.whole and share_a_view(a, b):
         return True
     if len(a.needs) != len(b.needs):
         return False
@@ -47,13 +47,22 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
 
 
 def _are_one_call(a: Trigger, b: Trigger) -> bool:
-    if share_a_corner(*a.needs, *b.needs):
+    (x,), (y,) = a.needs, b.needs
+    if share_a_corner(x, y) or _is_wrong_without_nan(a, b) or _is_wrong_without_nan(b, a):
+        return True
+    if a.effect == b.effect and a.effect.startswith(IGNORES) and overlap(x, y):
         return True
     if a.symptom == b.symptom:
-        is_retyped = a.symptom == Kind.VALUE and adds_only_a_dtype(*a.needs, *b.needs)
+        is_retyped = a.symptom == Kind.VALUE and adds_only_a_dtype(x, y)
         return is_retyped or have_one_effect(a, b) or are_lowered_alike(a, b)
     is_narrowed = a.effect == b.effect and a.effect in (NARROWS, SINGLE)
     return is_narrowed or follows_from(a, b) or follows_from(b, a)
+
+
+def _is_wrong_without_nan(odd: Trigger, plain: Trigger) -> bool:
+    (x,), (y,) = odd.needs, plain.needs
+    is_echo = (odd.symptom, plain.symptom) == (Kind.NONFINITE, Kind.VALUE)
+    return is_echo and overlap(x, y) and {*y.facts} <= {*x.facts}
 
 
 def _is_plain_in_a_mode(pairs: Pairs) -> bool:

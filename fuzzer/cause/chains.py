@@ -14,20 +14,24 @@ def are_one_chain(a: Trigger, b: Trigger) -> bool:
     if min(len(a.needs), len(b.needs)) < 2:
         return False
     if all(any(map(_writes, each.needs)) for each in (a, b)):
-        return bool(_bystanders(a)) and _bystanders(a) == _bystanders(b)
+        through_any_view = any(need.op == ANY_VIEW for need in a.needs + b.needs)
+        return _bystanders(a) == _bystanders(b) and (bool(_bystanders(a)) or through_any_view)
     return len(a.needs) == len(b.needs) and all(
         x.stem == y.stem and intersect(x.dtypes, y.dtypes)
         for x, y in zip(a.needs, b.needs, strict=True)
     )
 
 
-def start_alike(a: Trigger, b: Trigger) -> bool:
-    """A peculiar call that is right alone may leave a wrong shape or type for any next one."""
+def share_a_view(a: Trigger, b: Trigger) -> bool:
+    """A peculiar view that is right alone may mislead any call beside it about its shape."""
     if min(len(a.needs), len(b.needs)) < 2:
         return False
-    x, y = a.needs[0], b.needs[0]
-    is_peculiar = any(map(is_about_argument, x.key)) and not _writes(x)
-    return is_peculiar and x.stem == y.stem and x.key == y.key
+    return bool(_peculiar_views(a) & _peculiar_views(b))
+
+
+def _peculiar_views(trigger: Trigger) -> set[tuple[str, str]]:
+    views = (need for need in trigger.needs if need.family == "views")
+    return {(need.op, fact) for need in views for fact in need.key if is_about_argument(fact)}
 
 
 def _bystanders(trigger: Trigger) -> set[str]:

@@ -10,15 +10,18 @@ from fuzzer.cause.needs import (
 from fuzzer.trigger import SAYS_WHY, Need, Trigger
 from fuzzer.verdict import Kind
 from strategies.facts import (
+    AS_DEFAULT,
     EMPTY,
     MIXED,
     NAMED,
     NUMBER_FIRST,
     OUT,
     SCALAR,
+    is_about_argument,
 )
 
 _LIMIT = re.compile(r"unsupported \w*type", re.IGNORECASE)  # whichever call brings the dtype
+_NATIVE = re.compile(r" at (\S*\.(?:h|cc|cpp)):")
 
 
 def raised_alike(a: Trigger, b: Trigger) -> bool:
@@ -31,13 +34,15 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
     if a.symptom != b.symptom:
         if _frame(a) == _frame(b) and any(map(_is_one_call, pairs)):
             return True  # too few arguments for it, or too many
+        if _file(a) and _file(a) == _file(b) and any(map(_lack_one_dtype, pairs)):
+            return True  # a code generator that lacks a dtype fails in each of its functions
         # Converters that make one mistake each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
         return same_type and any(_are_odd_alike(x, y) for x, y in pairs)
     message = a.symptom.partition(" at ")[2].partition(": ")[2]
     if _LIMIT.search(message):
         return True
-    if any(map(_is_one_call, pairs)):
+    if any(map(_is_one_call, pairs)) or any(map(_spell_out_defaults, pairs)):
         return True
     if SAYS_WHY.search(a.symptom):
         if min(len(a.needs), len(b.needs)) > 1:
@@ -65,6 +70,23 @@ def _frame(trigger: Trigger) -> list[str]:
     return parts if "RuntimeError" in parts[1] else parts[:2]
 
 
+def _file(trigger: Trigger) -> str:
+    """Where native code raised, if the symptom says."""
+    found = _NATIVE.search(trigger.symptom)
+    return found[1] if found else ""
+
+
+def _lack_one_dtype(pair: tuple[Need, Need]) -> bool:
+    a, b = pair
+    is_plain = all(map(is_about_argument, a.key + b.key))
+    return is_plain and a.dtypes == b.dtypes and len(a.dtypes) == 1 and a.dtypes != ("float32",)
+
+
+def _spell_out_defaults(pair: tuple[Need, Need]) -> bool:
+    a, b = pair
+    return a.op == b.op and all(any(f.endswith(AS_DEFAULT) for f in need.facts) for need in pair)
+
+
 def _is_one_call(pair: tuple[Need, Need]) -> bool:
     a, b = pair
     return a.stem == b.stem and one_holds(names(a.key), names(b.key))
@@ -80,5 +102,5 @@ def _trip_one_check(a: Need, b: Need, is_function: bool) -> bool:
     """A native function is a narrower site than a message, which many checks may share."""
     if a.family == b.family or set(a.key) & set(b.key):
         return True
-    signs = [is_function, a.key == b.key, a.dtypes == b.dtypes]
+    signs = [is_function, a.key == b.key, one_holds({*a.dtypes}, {*b.dtypes})]
     return bool(a.dtypes and b.dtypes) and sum(signs) > 1

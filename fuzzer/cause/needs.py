@@ -12,7 +12,7 @@ from strategies.facts import (
     is_notable,
 )
 
-_CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)=('.*|None)")
+_CHOICE = re.compile(r"(?<!\.mode)(?<!rounding_mode)=('.*|None)| is a tensor|(?<=_val)<0")
 _BY_RANK = re.compile("(bi|tri)(?=linear')")  # one mode, which has a name for each rank
 
 
@@ -106,7 +106,7 @@ def _spans(group: Need, member: Need) -> bool:
 
 
 def _mirrored(facts: Sequence[str]) -> set[str]:
-    """With `min=` as `max=`, and any string or None as one value, unless it is a mode."""
+    """With `min=` as `max=`, and any string, tensor or bound as one value, unless it is a mode."""
     return {_BY_RANK.sub("", _CHOICE.sub("=…", fact)).replace(".min", ".max") for fact in facts}
 
 

@@ -61,7 +61,8 @@ def share_a_rule(a: Need, b: Need, symptom: str) -> bool:
     """A family has one piece of code for promotion, writing back, half precision and odd shapes."""
     if symptom == Kind.DTYPE and IN_PLACE in a.key and IN_PLACE in b.key:
         return True  # a write keeps the dtype of its target, whatever the operator
-    if symptom == Kind.DTYPE and a.family == b.family and _mix_with_numbers_alike(a, b):
+    are_kin = a.family == b.family or a.includes(b) or b.includes(a)
+    if symptom == Kind.DTYPE and are_kin and _mix_with_numbers_alike(a, b):
         return True
     if symptom == Kind.DTYPE and a.family == b.family == "casts":
         return True  # the cast is dropped, however it is written
@@ -82,4 +83,4 @@ def _mix_with_numbers_alike(a: Need, b: Need) -> bool:
     have_numbers = all(_NUMBER.search("\n".join(need.key)) for need in (a, b))
     operands = [{fact for fact in each if not is_about_argument(fact)} for each in odd]
     is_alike = operands[0] == operands[1] and operands[0] in odd  # one needs no other argument
-    return have_numbers and is_alike and intersect(a.dtypes, b.dtypes)
+    return have_numbers and is_alike and (bool(operands[0]) or intersect(a.dtypes, b.dtypes))

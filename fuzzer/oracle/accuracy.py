@@ -43,6 +43,7 @@ _INTERPOLATING = (*BLENDING, "linspace", "arange")
 # These sum squares, and need not do so in a wider dtype.
 _SQUARING = re.compile("norm|^var|^std|dist|mse_loss")
 _ROOTS = re.compile("vector_norm|^norm|^std|dist|hypot")
+_AVERAGING = re.compile("mean|avg_pool")
 _REMAINDERS = names("fmod remainder")
 _SINGLE = torch.finfo(torch.float32)
 
@@ -57,7 +58,8 @@ def error(
         if call.name in _CONVOLUTIONS:  # Winograd and FFT spread errors over the neighbours
             magnitude = magnitude + magnitude.mean()
             found += magnitude.mean() * (32 * min(info.eps, _SINGLE.eps))
-        overflows_in_some_order = magnitude > max(info.max, _SINGLE.max)
+        total = magnitude * (_terms(call, value) if _AVERAGING.search(call.name) else 1)
+        overflows_in_some_order = total > max(info.max, _SINGLE.max)
         found += (magnitude * max(nudge / 6, info.eps)).masked_fill_(
             overflows_in_some_order, math.inf
         )
@@ -88,7 +90,8 @@ def _lost_in_the_quotient(call: Call, info: torch.finfo) -> Tensor:
         for name in ("self", "other")
     )
     lost = (dividend * info.eps).where(dividend >= divisor, 0).nan_to_num(0, 0)
-    return lost.masked_fill((dividend / divisor > info.max) & (divisor > 0), math.inf)
+    overflows = torch.maximum(dividend / divisor, dividend + lost) > info.max
+    return lost.masked_fill(overflows & (divisor > 0), math.inf)
 
 
 def _squares_overflow(call: Call, most: float) -> bool:

@@ -18,6 +18,7 @@ _RIGHT_SHIFTS = names("bitwise_right_shift irshift rshift")
 _DIVISIONS = names("div floor_divide fmod remainder")
 # IEEE 754 says where these make NaN of Inf. Elsewhere that depends on the formula.
 _BASIC = SUMS | names("add cumprod div mul prod rsub sub")
+_SCALED_PRODUCTS = names("addbmm addmm addmv addr baddbmm")
 _SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool3d put scatter")
 
 
@@ -40,6 +41,9 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
         return torch.tensor(True)  # a neighbour of weight zero may or may not be multiplied in
     if call.name == "convolution" and _has_nonfinite(call):
         return result.isfinite()  # a kernel may multiply by the zeros that it pads or dilates with
+    if call.name in _SCALED_PRODUCTS and given.get("alpha") == 0 and _has_nonfinite(call):
+        # Only `beta=0` is documented to keep out NaN. BLAS happens to skip the product too.
+        return torch.tensor(not all(factor.isfinite().all() for factor in call.operands[1:3]))
     if call.name in ("sign", "sgn"):
         return call.operands[0].isnan()  # eager's 0 is not documented, and NumPy gives NaN
     if call.name.startswith(("multi_margin", "multilabel_margin")) and _has_nonfinite(call):

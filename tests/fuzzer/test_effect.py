@@ -4,6 +4,7 @@ import torch
 from fuzzer.backend import Backend, Traits
 from fuzzer.effect import (
     FALSE_NAN,
+    IGNORES,
     INFINITE,
     NARROWS,
     ROUNDS,
@@ -58,6 +59,19 @@ def test_a_number_that_was_cast_to_the_tensor(op, other, instead, effect):
 def test_a_float64_that_stops_at_the_largest_float32():
     x = torch.tensor([torch.inf], dtype=torch.float64)
     assert effect_on("abs", x, lambda x: x.float().nan_to_num().double()) == SINGLE
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments", "instead", "effect"),
+    [
+        ("add", {"other": 1, "alpha": 2}, lambda x: x + 1, f"{IGNORES} alpha"),
+        ("add", {"other": 1, "alpha": 2}, lambda x: x + 5, ""),
+        ("norm", {"keepdim": True}, torch.norm, f"{IGNORES} its keywords"),
+        ("neg", {}, torch.abs, ""),
+    ],
+)
+def test_an_option_that_was_ignored(op, arguments, instead, effect):
+    assert effect_on(op, torch.tensor([1.0]), instead, **arguments) == effect
 
 
 def test_an_int_that_was_cast_to_a_mask():

@@ -37,6 +37,8 @@ BYTES, NAN = {"dtypes": ("uint8",)}, {"symptom": "nonfinite"}
 CRASH, DTYPE = {"symptom": "crash: SIGSEGV"}, {"symptom": "dtype"}
 NAMED = "required arguments by keyword"
 RAISED = "error: KeyError at a.py:convert"
+DEAF, MASKS = {"effect": "it ignores its keywords"}, {"dtypes": ("bool",)}
+CODEGEN = "error: InternalError at codegen.cc:Create"
 CHECK = "error: RuntimeError at node.cpp:output: Default output not supported"
 CORNER = ".index has a negative bound", ".index has a tensor"
 NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
@@ -86,7 +88,14 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("interpolate", ".mode='linear'"), one("interpolate", ".mode='trilinear'")),
         (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),
-        (one("sort", **BRAIN), one("topk", **BRAIN)),
+        (one("sin", **BRAIN), one("tan", **BRAIN)),
+        (one("sort", "NaN or Inf", **NAN), one("topk", "NaN or Inf", **NAN)),
+        (one("norm", ".dim=…", **DEAF), one("norm", ".dtype=…", **DEAF, **DTYPE)),
+        (one("triu", "in place"), one("triu", "in place", "NaN or Inf", **NAN)),
+        (one("hardtanh", ".min_val<0", ".min_val=…"), one("hardtanh", ".max_val=…")),
+        (one("add", **MASKS, symptom=f"{CODEGEN}Add"), one("lt", **MASKS, symptom=f"{CODEGEN}LT")),
+        (after_squeeze("max"), Trigger("shape", (Need("t"), *after_squeeze("sin").needs))),
+        (before_a_write(ANY_VIEW), before_a_write("unsqueeze")),
         (one("index_put", symptom=CHECK), one("setitem", CORNER[1], symptom=CHECK)),
         (one("log2", effect=SINGLE), one("div", effect=SINGLE, **NAN)),
         (one("getitem", *CORNER, **CRASH), one("getitem", *CORNER, symptom=RAISED)),
@@ -132,7 +141,10 @@ def test_one_bug(a, b):
         (one("softmin"), one("softmax")),
         (one("pad", ".mode='reflect'"), one("pad", ".mode='circular'")),
         (one("elu", ".alpha=…"), one("celu", ".alpha=…")),
-        (one("sort", dtypes=("int8",)), one("topk", dtypes=("int8",))),
+        (one("sin", dtypes=("int8",)), one("tan", dtypes=("int8",))),
+        (one("norm", ".dim=…", **DEAF), one("layer_norm", ".eps=…", **DEAF)),
+        (one("add", **MASKS, symptom=f"{CODEGEN}Add"), one("lt", **BYTES, symptom=f"{CODEGEN}LT")),
+        (before_a_write("t"), before_a_write("unbind", "select")),
         (one("sort", **BRAIN), one("sin", **BRAIN)),
         (one("getitem", CORNER[0], **CRASH), one("getitem", CORNER[0], symptom=RAISED)),
         (given_a_dim(dtypes=("int8",)), one("min", ".dim=…", "0-d")),

@@ -58,6 +58,8 @@ HONEST = {
     "remainder at an edge": ("x.fmod(0.1)", "T([1])", "T([0.0])"),
     "what follows such a remainder": ("x % y % 3", "T([1.0]), T([-0.01])", "x * 0"),
     "remainder by its formula": ("x % y", "T([3e9, 1e30]), T([7.7, 1e-30])", "x - x // y * y"),
+    "mean whose sum overflows": ("x.mean()", "T([3e38, 3e38, 0.0])", "x.sum() * 3e38"),
+    "remainder of the largest float": ("x % 2.79", "T([-3.4028235e38])", "x * -2"),
     "mirrored function": ("F.softplus(x)", "T([-75.4, -100.1])", "(x + 1e-5) + F.softplus(-x)"),
     "approximated tail": ("x.sigmoid()", "T([-20.0, -19.0])", "x * 0"),
     "approximated gate": ("F.glu(x)", "T([100.0, -18.0])", "T([0.0])"),

@@ -42,6 +42,12 @@ CASES = {
         "T([[[1.0, nan, nan]]]), x",
         "T([[[nan, nan, nan]]]), -x",
     ),
+    "NaN in a product that is scaled by zero": (
+        "torch.addmm(x, y, y, alpha=0), x",
+        "T([[1.0]]), T([[nan]])",
+        "y, x",
+        "x, -x",
+    ),
     "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
     "running mean of Inf": (
         "torch.var_mean(x, 1)[1]",
