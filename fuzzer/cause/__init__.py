@@ -62,7 +62,7 @@ def _are_one_call(a: Trigger, b: Trigger) -> bool:
 def _is_wrong_without_nan(odd: Trigger, plain: Trigger) -> bool:
     (x,), (y,) = odd.needs, plain.needs
     is_echo = (odd.symptom, plain.symptom) == (Kind.NONFINITE, Kind.VALUE)
-    return is_echo and overlap(x, y) and {*y.facts} <= {*x.facts}
+    return is_echo and not y.dtypes and overlap(x, y) and {*y.facts} <= {*x.facts}
 
 
 def _is_plain_in_a_mode(pairs: Pairs) -> bool:

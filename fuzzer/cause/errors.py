@@ -102,5 +102,8 @@ def _trip_one_check(a: Need, b: Need, is_function: bool) -> bool:
     """A native function is a narrower site than a message, which many checks may share."""
     if a.family == b.family or set(a.key) & set(b.key):
         return True
-    signs = [is_function, a.key == b.key, one_holds({*a.dtypes}, {*b.dtypes})]
-    return bool(a.dtypes and b.dtypes) and sum(signs) > 1
+    if not (a.dtypes and b.dtypes):
+        return False
+    if is_function:
+        return a.key == b.key or one_holds({*a.dtypes}, {*b.dtypes})
+    return a.key == b.key and a.dtypes == b.dtypes

@@ -90,6 +90,8 @@ def misuse(call: Call) -> str | None:
     if call.name.startswith("scaled_dot_product") and "key" in given:
         is_uneven = given["key"].shape[-2] != given["value"].shape[-2]
         return "its keys and values differ in number" if is_uneven else None
+    if call.name == "nll_loss_forward" and given["self"].dim() == given["target"].dim():
+        return "it has a batch of targets for one sample"
     return "it divides the least integer by -1" if _traps(call) else None
 
 

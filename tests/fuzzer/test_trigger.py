@@ -141,6 +141,7 @@ def test_one_bug(a, b):
         (one("softmin"), one("softmax")),
         (one("pad", ".mode='reflect'"), one("pad", ".mode='circular'")),
         (one("elu", ".alpha=…"), one("celu", ".alpha=…")),
+        (one("topk", **BRAIN), one("topk", "NaN or Inf", **NAN)),
         (one("sin", dtypes=("int8",)), one("tan", dtypes=("int8",))),
         (one("norm", ".dim=…", **DEAF), one("layer_norm", ".eps=…", **DEAF)),
         (one("add", **MASKS, symptom=f"{CODEGEN}Add"), one("lt", **BYTES, symptom=f"{CODEGEN}LT")),

@@ -48,6 +48,12 @@ CASES = {
         "y, x",
         "x, -x",
     ),
+    "a batch of targets for one sample": (
+        "F.nll_loss(x, y), x",
+        "T([1.0, 2.0]), T([0])",
+        "T(7.0), x",
+        "T(-1.0), -x",
+    ),
     "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
     "running mean of Inf": (
         "torch.var_mean(x, 1)[1]",
