@@ -115,6 +115,12 @@ class Need:
         return bool(modules and self.spellings) and modules.isdisjoint(self.spellings)
 
     @property
+    def is_alias(self) -> bool:
+        """Whether it fails under another name alone, as `multiply` where `mul` is right."""
+        own = re.compile(rf"\.{self.op}_?$|^nn\.|\{{")
+        return bool(self.spellings) and not any(map(own.search, self.spellings))
+
+    @property
     def stem(self) -> str:
         return _stem(self.op)
 

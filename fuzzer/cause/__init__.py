@@ -15,7 +15,7 @@ from fuzzer.cause.needs import (
 )
 from fuzzer.cause.shared import have_one_effect, have_one_oddity, share_a_rule
 from fuzzer.effect import IGNORES, NARROWS, SINGLE
-from fuzzer.trigger import Need, Trigger, is_wrong_result
+from fuzzer.trigger import ANY_BINARY, Need, Trigger, is_wrong_result
 from fuzzer.verdict import Kind
 from strategies.facts import IN_PLACE, POSITIONAL, WEIGHT
 
@@ -50,6 +50,8 @@ def _are_one_call(a: Trigger, b: Trigger) -> bool:
     (x,), (y,) = a.needs, b.needs
     if share_a_corner(x, y) or _is_wrong_without_nan(a, b) or _is_wrong_without_nan(b, a):
         return True
+    if all(need.is_alias and Need(ANY_BINARY).includes(need) for need in (x, y)):
+        return True  # a table of the binary operators that leaves out their other names
     if a.effect == b.effect and a.effect.startswith(IGNORES) and overlap(x, y):
         return True
     if a.symptom == b.symptom:

@@ -45,6 +45,8 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
     if any(map(_is_one_call, pairs)) or any(map(_spell_out_defaults, pairs)):
         return True
     if SAYS_WHY.search(a.symptom):
+        if {need.op for need in a.needs} == {need.op for need in b.needs}:
+            return True  # in whichever dtypes
         if min(len(a.needs), len(b.needs)) > 1:
             return True  # calls that are right apart trip it, so it is in what connects them
         return any(_trip_one_check(x, y, is_function=not message) for x, y in pairs)

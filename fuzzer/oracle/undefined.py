@@ -62,6 +62,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
             return cast.any()
     if call.name in _MAY_OVERFLOW and _is_signed_integer(result.dtype):
         return _overflowed(call, result)
+    if result.is_floating_point() and (underflows := _floors_an_underflow(call, result)).any():
+        return underflows
     is_basic = call.name in _BASIC and not given.get("rounding_mode")
     return None if is_basic else _made_of_inf(call, result)
 
@@ -86,7 +88,10 @@ def misuse(call: Call) -> str | None:
     """What is wrong with the call, which eager does not check."""
     given = call.arguments
     if call.name.startswith("embedding_bag") and "offsets" in given:
-        return "its offsets go back" if (given["offsets"].diff() < 0).any() else None
+        offsets = given["offsets"]
+        if given.get("include_last_offset") and offsets[-1] != len(given["indices"]):
+            return "its last offset is not the number of indices"
+        return "its offsets go back" if (offsets.diff() < 0).any() else None
     if call.name.startswith("scaled_dot_product") and "key" in given:
         is_uneven = given["key"].shape[-2] != given["value"].shape[-2]
         return "its keys and values differ in number" if is_uneven else None
@@ -123,6 +128,14 @@ def _made_of_inf(call: Call, result: Tensor) -> Tensor | None:
         return None
     tamed = call.map(lambda t: t.nan_to_num(torch.nan, 1, -1)).evaluate()
     return result.isnan() & ~next((t for t in tamed if t.shape == result.shape), result).isnan()
+
+
+def _floors_an_underflow(call: Call, result: Tensor) -> Tensor:
+    """A negative quotient that is too small to hold floors to -1, or to -0 once it is rounded."""
+    if call.name != "floor_divide" and call.arguments.get("rounding_mode") != "floor":
+        return torch.tensor(False)
+    a, b = (torch.as_tensor(call.arguments[key], dtype=torch.float64) for key in ("self", "other"))
+    return (a / b < 0) & (a / b > -torch.finfo(result.dtype).tiny)
 
 
 def _may_collide(operand: Tensor, target: Tensor) -> bool:

@@ -12,7 +12,11 @@ from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Slice, 
 from strategies.signature import REQUIRED
 from strategies.spelling import Module
 
-_POSITIVE = ("dilation", "groups", "kernel_size", "stride")  # eager does not always check
+# Eager does not always check these, so it may take values that mean nothing.
+_MEANINGLESS = {
+    **dict.fromkeys(("dilation", "groups", "kernel_size", "stride"), (0, -1)),
+    "momentum": (2, -1),
+}
 
 
 def plainer_calls(program: Program) -> Iterator[Edit]:
@@ -37,7 +41,7 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
         for key, value in call.arguments.items():
             yield edit(omitting, call.id, (key,))
             for new in _smaller(value):
-                if key not in _POSITIVE or {0, -1}.isdisjoint(atoms(new)):
+                if not any(atom in _MEANINGLESS.get(key, ()) for atom in atoms(new)):
                     yield edit(setting, call.id, key, repr(new), new)
 
 

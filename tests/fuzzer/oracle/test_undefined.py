@@ -54,6 +54,18 @@ CASES = {
         "T(7.0), x",
         "T(-1.0), -x",
     ),
+    "a last offset short of the end": (
+        "F.embedding_bag(T([0, 1]), x, y, mode='sum', include_last_offset=True), x",
+        "T([[2.0], [3.0]]), T([0, 1])",
+        "T([[9.0]]), x",
+        "T([[2.0]]), -x",
+    ),
+    "floor of an underflow": (
+        "x // 2e7",
+        "T([-1.2e-38, -1.0])",
+        "T([-0.0, -1.0])",
+        "T([-1.0, -0.0])",
+    ),
     "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
     "running mean of Inf": (
         "torch.var_mean(x, 1)[1]",
