@@ -1,6 +1,6 @@
 """Whether two triggers are one bug. A backend's code is not seen, so these are rules of thumb."""
 
-from fuzzer.cause.chains import are_one_chain, share_a_view
+from fuzzer.cause.chains import are_one_chain, share_a_shape
 from fuzzer.cause.errors import follows_from, raised_alike
 from fuzzer.cause.lowered import are_lowered_alike
 from fuzzer.cause.needs import (
@@ -29,13 +29,13 @@ def same_cause(a: Trigger, b: Trigger) -> bool:
         return True
     if a.whole == b.whole and all(map(is_wrong_result, symptoms)) and are_one_chain(a, b):
         return True
-    if a.whole == b.whole and share_a_view(a, b):
+    if a.whole == b.whole and share_a_shape(a, b):
         return True
     if len(a.needs) != len(b.needs):
         return False
     pairs = list(zip(a.needs, b.needs, strict=True))
     if a.whole != b.whole:
-        return not (a.whole and b.whole) and a.symptom == b.symptom and _is_plain_in_a_mode(pairs)
+        return not (a.whole and b.whole) and _is_plain_in_a_mode(pairs)
     if all(map(is_wrong_result, symptoms)) and _go_wrong_alike(pairs):
         return True
     if len(pairs) == 1 and _are_one_call(a, b):

@@ -3,7 +3,7 @@
 from fuzzer.cause.needs import intersect
 from fuzzer.trigger import ANY_VIEW, Need, Trigger
 from strategies.catalogue import catalogue
-from strategies.facts import IN_PLACE, OUT, is_about_argument
+from strategies.facts import IN_PLACE, OUT, RANK, is_about_argument
 
 
 def are_one_chain(a: Trigger, b: Trigger) -> bool:
@@ -22,11 +22,13 @@ def are_one_chain(a: Trigger, b: Trigger) -> bool:
     )
 
 
-def share_a_view(a: Trigger, b: Trigger) -> bool:
-    """A peculiar view that is right alone may mislead any call beside it about its shape."""
+def share_a_shape(a: Trigger, b: Trigger) -> bool:
+    """A peculiar view, or a call on an odd rank, may mislead the calls beside it about a shape."""
     if min(len(a.needs), len(b.needs)) < 2:
         return False
-    return bool(_peculiar_views(a) & _peculiar_views(b))
+    x, y = a.needs[0], b.needs[0]
+    are_odd = all(any(fact.startswith(RANK) for fact in need.facts) for need in (x, y))
+    return (are_odd and x.stem == y.stem) or bool(_peculiar_views(a) & _peculiar_views(b))
 
 
 def _peculiar_views(trigger: Trigger) -> set[tuple[str, str]]:

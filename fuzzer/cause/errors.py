@@ -10,7 +10,6 @@ from fuzzer.cause.needs import (
 from fuzzer.trigger import SAYS_WHY, Need, Trigger
 from fuzzer.verdict import Kind
 from strategies.facts import (
-    AS_DEFAULT,
     EMPTY,
     MIXED,
     NAMED,
@@ -21,6 +20,7 @@ from strategies.facts import (
 )
 
 _LIMIT = re.compile(r"unsupported \w*type", re.IGNORECASE)  # whichever call brings the dtype
+_NAMES_A_FILE = re.compile(r"\S+\.(h|hpp|cc|cpp) ")
 _NATIVE = re.compile(r" at (\S*\.(?:h|cc|cpp)):")
 
 
@@ -31,7 +31,7 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
         return True  # an importer that reads only positions raises whatever comes of that
     if any(x.stem == y.stem and {SCALAR, EMPTY} & {*x.key} & {*y.key} for x, y in pairs):
         return True  # it was not written for that shape, and its arguments decide where that shows
-    if a.symptom != b.symptom:
+    if _check(a) != _check(b):
         if _frame(a) == _frame(b) and any(map(_is_one_call, pairs)):
             return True  # too few arguments for it, or too many
         if _file(a) and _file(a) == _file(b) and any(map(_lack_one_dtype, pairs)):
@@ -42,11 +42,9 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
     message = a.symptom.partition(" at ")[2].partition(": ")[2]
     if _LIMIT.search(message):
         return True
-    if any(map(_is_one_call, pairs)) or any(map(_spell_out_defaults, pairs)):
+    if any(map(_is_one_call, pairs)) or [x.op for x in a.needs] == [y.op for y in b.needs]:
         return True
     if SAYS_WHY.search(a.symptom):
-        if {need.op for need in a.needs} == {need.op for need in b.needs}:
-            return True  # in whichever dtypes
         if min(len(a.needs), len(b.needs)) > 1:
             return True  # calls that are right apart trip it, so it is in what connects them
         return any(_trip_one_check(x, y, is_function=not message) for x, y in pairs)
@@ -66,6 +64,12 @@ def follows_from(error: Trigger, wrong: Trigger) -> bool:
     return in_its_dtypes or ".dtype=…" in y.key
 
 
+def _check(trigger: Trigger) -> str:
+    """A message that names its native file says more than the Python frame that it came up in."""
+    message = trigger.symptom.partition(" at ")[2].partition(": ")[2]
+    return message if _NAMES_A_FILE.match(message) else trigger.symptom
+
+
 def _frame(trigger: Trigger) -> list[str]:
     """The symptom less its message, unless that is all there is to tell a native check by."""
     parts = trigger.symptom.split(": ")
@@ -82,11 +86,6 @@ def _lack_one_dtype(pair: tuple[Need, Need]) -> bool:
     a, b = pair
     is_plain = all(map(is_about_argument, a.key + b.key))
     return is_plain and a.dtypes == b.dtypes and len(a.dtypes) == 1 and a.dtypes != ("float32",)
-
-
-def _spell_out_defaults(pair: tuple[Need, Need]) -> bool:
-    a, b = pair
-    return a.op == b.op and all(any(f.endswith(AS_DEFAULT) for f in need.facts) for need in pair)
 
 
 def _is_one_call(pair: tuple[Need, Need]) -> bool:

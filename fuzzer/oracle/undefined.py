@@ -132,7 +132,8 @@ def _made_of_inf(call: Call, result: Tensor) -> Tensor | None:
 
 def _floors_an_underflow(call: Call, result: Tensor) -> Tensor:
     """A negative quotient that is too small to hold floors to -1, or to -0 once it is rounded."""
-    if call.name != "floor_divide" and call.arguments.get("rounding_mode") != "floor":
+    is_floored = call.arguments.get("rounding_mode") == "floor"
+    if not (is_floored or call.name in ("floor_divide", "remainder")):
         return torch.tensor(False)
     a, b = (torch.as_tensor(call.arguments[key], dtype=torch.float64) for key in ("self", "other"))
     return (a / b < 0) & (a / b > -torch.finfo(result.dtype).tiny)

@@ -26,6 +26,10 @@ def after_squeeze(op, symptom="value", key=(".dim=…",)):
     return Trigger(symptom, (Need("squeeze", key, key), Need(op)))
 
 
+def after_unbatched(first, second):
+    return Trigger(f"{RAISED}_{second}", (Need(first, ("rank 2",)), Need(second)))
+
+
 def given_a_dim(**more):
     """Its result has two parts only with `dim`, so that was never shown to matter."""
     return Trigger("shape", (Need("min", (".dim=…",), **more),))
@@ -39,6 +43,7 @@ NAMED = "required arguments by keyword"
 RAISED = "error: KeyError at a.py:convert"
 DEAF, MASKS = {"effect": "it ignores its keywords"}, {"dtypes": ("bool",)}
 CODEGEN = "error: InternalError at codegen.cc:Create"
+NATIVE = "error: RuntimeError at {}.py:convert: tensor.cpp Check failed"
 CHECK = "error: RuntimeError at node.cpp:output: Default output not supported"
 CORNER = ".index has a negative bound", ".index has a tensor"
 NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
@@ -89,6 +94,10 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),
         (one("sin", **BRAIN), one("tan", **BRAIN)),
+        (one("roll", ".dims=…", symptom=RAISED), one("roll", "empty", symptom=RAISED)),
+        (after_squeeze("max", NATIVE.format("a"), ()), after_squeeze("t", NATIVE.format("b"), ())),
+        (after_unbatched("avg_pool1d", "sin"), after_unbatched("avg_pool2d", "cat")),
+        (one("roll", ".dims=…", **CRASH), replace(one("roll", ".dims=…"), whole=("backward",))),
         (one("pow", **BRAIN, symptom=CHECK), one("pow", **BYTES, symptom=CHECK)),
         (one("mul", spellings=("torch.multiply",)), one("le", spellings=("torch.less_equal",))),
         (one("sort", "NaN or Inf", **NAN), one("topk", "NaN or Inf", **NAN)),
@@ -144,6 +153,7 @@ def test_one_bug(a, b):
         (one("pad", ".mode='reflect'"), one("pad", ".mode='circular'")),
         (one("elu", ".alpha=…"), one("celu", ".alpha=…")),
         (one("mul", spellings=("torch.multiply",)), one("le", spellings=("torch.le",))),
+        (after_unbatched("avg_pool1d", "sin"), after_unbatched("conv1d", "cat")),
         (one("topk", **BRAIN), one("topk", "NaN or Inf", **NAN)),
         (one("sin", dtypes=("int8",)), one("tan", dtypes=("int8",))),
         (one("norm", ".dim=…", **DEAF), one("layer_norm", ".eps=…", **DEAF)),
