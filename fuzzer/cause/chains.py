@@ -14,8 +14,9 @@ def are_one_chain(a: Trigger, b: Trigger) -> bool:
     if min(len(a.needs), len(b.needs)) < 2:
         return False
     if all(any(map(_writes, each.needs)) for each in (a, b)):
-        through_any_view = any(need.op == ANY_VIEW for need in a.needs + b.needs)
-        return _bystanders(a) == _bystanders(b) and (bool(_bystanders(a)) or through_any_view)
+        needs = a.needs + b.needs
+        no_view_matters = all(map(_writes, needs)) or any(need.op == ANY_VIEW for need in needs)
+        return _bystanders(a) == _bystanders(b) and (bool(_bystanders(a)) or no_view_matters)
     return len(a.needs) == len(b.needs) and all(
         x.stem == y.stem and intersect(x.dtypes, y.dtypes)
         for x, y in zip(a.needs, b.needs, strict=True)

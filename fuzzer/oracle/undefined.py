@@ -44,6 +44,9 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     if call.name in _SCALED_PRODUCTS and given.get("alpha") == 0 and _has_nonfinite(call):
         # Only `beta=0` is documented to keep out NaN. BLAS happens to skip the product too.
         return torch.tensor(not all(factor.isfinite().all() for factor in call.operands[1:3]))
+    if call.name == "linspace" and not is_inexact(result.dtype):
+        # Eager truncates the ends first, which its documented formula does not.
+        return torch.tensor(any(bool(given[end] % 1) for end in ("start", "end")))
     if call.name in ("sign", "sgn"):
         return call.operands[0].isnan()  # eager's 0 is not documented, and NumPy gives NaN
     if call.name.startswith(("multi_margin", "multilabel_margin")) and _has_nonfinite(call):

@@ -44,6 +44,7 @@ RAISED = "error: KeyError at a.py:convert"
 DEAF, MASKS = {"effect": "it ignores its keywords"}, {"dtypes": ("bool",)}
 CODEGEN = "error: InternalError at codegen.cc:Create"
 NATIVE = "error: RuntimeError at {}.py:convert: tensor.cpp Check failed"
+WRITE = Need("sub", ("in place",), ("in place",))
 CHECK = "error: RuntimeError at node.cpp:output: Default output not supported"
 CORNER = ".index has a negative bound", ".index has a tensor"
 NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
@@ -94,6 +95,7 @@ NO_DTYPE = "error: TypeError at a.py:convert: Got unsupported ScalarType"
         (one("mm", effect=ROUNDS), one("relu", effect=ROUNDS)),
         (one("add", ".alpha=…"), one("sub", ".alpha=…")),
         (one("sin", **BRAIN), one("tan", **BRAIN)),
+        (Trigger("value", (WRITE, WRITE)), Trigger("nonfinite", (WRITE, WRITE))),
         (one("roll", ".dims=…", symptom=RAISED), one("roll", "empty", symptom=RAISED)),
         (after_squeeze("max", NATIVE.format("a"), ()), after_squeeze("t", NATIVE.format("b"), ())),
         (after_unbatched("avg_pool1d", "sin"), after_unbatched("avg_pool2d", "cat")),

@@ -67,6 +67,12 @@ CASES = {
         "T([-1.0, -0.0])",
     ),
     "remainder of an underflow": ("x % -1e30", "T([1e-30, 1.0])", "T([1e-30, -1e30])", "x"),
+    "integers between fractional ends": (
+        "torch.linspace(1, 2.5, 4, dtype=torch.int64), x",
+        "T([1.0])",
+        "T([1, 1, 2, 2]), x",
+        "T([1, 1, 1, 2]), -x",
+    ),
     "unsorted edges": ("torch.bucketize(x, x), x", "T([3, 1, 2])", "x * 0, x", "x, -x"),
     "running mean of Inf": (
         "torch.var_mean(x, 1)[1]",
