@@ -14,8 +14,6 @@ from strategies.signature import REQUIRED
 from strategies.spelling import Function, resolve
 from strategies.trace import traced
 
-KEYWORDS = "its keywords"
-
 
 def ignored(program: Program, difference: Difference) -> str:
     """The arguments that were ignored, or nothing."""
@@ -24,13 +22,14 @@ def ignored(program: Program, difference: Difference) -> str:
     (call,) = program.calls
     required = {p.key for p in signature_of(call) if p.default is REQUIRED}
     kept = {key: value for key, value in call.arguments.items() if key in required}
-    plain = traced(program.with_call(replace(call, arguments=kept)))
+    options = sorted(call.arguments.keys() - kept)
+    plain = traced(program.with_call(replace(call, arguments=kept))) if options else None
     if plain is None or not _is_what_it_gave(plain.machine[program.outputs[0]], difference):
         return ""
     # A function written in Python hands a tracer its options by keyword, however it was called.
     if isinstance(spelling_of(call), Function) and inspect.isfunction(resolve(call.spelling)):
-        return KEYWORDS
-    return ", ".join(sorted(call.arguments.keys() - kept))
+        return "its keywords"
+    return ", ".join(options)
 
 
 def _is_what_it_gave(result: object, difference: Difference) -> bool:

@@ -16,7 +16,8 @@ def are_one_chain(a: Trigger, b: Trigger) -> bool:
     if all(any(map(_writes, each.needs)) for each in (a, b)):
         needs = a.needs + b.needs
         no_view_matters = all(map(_writes, needs)) or any(need.op == ANY_VIEW for need in needs)
-        return _bystanders(a) == _bystanders(b) and (bool(_bystanders(a)) or no_view_matters)
+        others = _bystanders(a)
+        return others == _bystanders(b) and (bool(others) or no_view_matters)
     return len(a.needs) == len(b.needs) and all(
         x.stem == y.stem and intersect(x.dtypes, y.dtypes)
         for x, y in zip(a.needs, b.needs, strict=True)
@@ -38,20 +39,17 @@ def _peculiar_views(trigger: Trigger) -> set[tuple[str, str]]:
 
 
 def _bystanders(trigger: Trigger) -> set[str]:
-    others = (need for need in trigger.needs if not _writes(need))
-    return {"idle" if _is_idle(need) else need.stem for need in others if not _is_view(need)}
+    """Calls that return their input when they have nothing to do, such as casts, count as one."""
+    found = set()
+    for need in trigger.needs:
+        if _writes(need) or need.op == ANY_VIEW:
+            continue
+        if need.op not in catalogue() or not catalogue()[need.op].view:
+            found.add(need.stem)
+        elif need.family not in ("views", "indexing"):
+            found.add("idle")
+    return found
 
 
 def _writes(need: Need) -> bool:
     return IN_PLACE in need.facts or OUT in need.facts
-
-
-def _is_view(need: Need) -> bool:
-    is_one = need.op in catalogue() and catalogue()[need.op].view and not _is_idle(need)
-    return is_one or need.op == ANY_VIEW
-
-
-def _is_idle(need: Need) -> bool:
-    """It returns its input if it has nothing to do, which a backend easily takes for a copy."""
-    may_alias = need.op in catalogue() and catalogue()[need.op].view
-    return may_alias and need.family not in ("views", "indexing")

@@ -39,7 +39,7 @@ def raised_alike(a: Trigger, b: Trigger) -> bool:
         # Converters that make one mistake each raise in a frame of their own.
         same_type = a.symptom.partition(" at ")[0] == b.symptom.partition(" at ")[0]
         return same_type and any(_are_odd_alike(x, y) for x, y in pairs)
-    message = a.symptom.partition(" at ")[2].partition(": ")[2]
+    message = _message(a)
     if _LIMIT.search(message):
         return True
     if any(map(_is_one_call, pairs)) or [x.op for x in a.needs] == [y.op for y in b.needs]:
@@ -64,9 +64,13 @@ def follows_from(error: Trigger, wrong: Trigger) -> bool:
     return in_its_dtypes or ".dtype=…" in y.key
 
 
+def _message(trigger: Trigger) -> str:
+    return trigger.symptom.partition(" at ")[2].partition(": ")[2]
+
+
 def _check(trigger: Trigger) -> str:
     """A message that names its native file says more than the Python frame that it came up in."""
-    message = trigger.symptom.partition(" at ")[2].partition(": ")[2]
+    message = _message(trigger)
     return message if _NAMES_A_FILE.match(message) else trigger.symptom
 
 

@@ -65,7 +65,8 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
             return cast.any()
     if call.name in _MAY_OVERFLOW and _is_signed_integer(result.dtype):
         return _overflowed(call, result)
-    if result.is_floating_point() and (underflows := _floors_an_underflow(call, result)).any():
+    floors = call.name in ("floor_divide", "remainder") or given.get("rounding_mode") == "floor"
+    if floors and result.is_floating_point() and (underflows := _underflowed(call, result)).any():
         return underflows
     is_basic = call.name in _BASIC and not given.get("rounding_mode")
     return None if is_basic else _made_of_inf(call, result)
@@ -133,13 +134,11 @@ def _made_of_inf(call: Call, result: Tensor) -> Tensor | None:
     return result.isnan() & ~next((t for t in tamed if t.shape == result.shape), result).isnan()
 
 
-def _floors_an_underflow(call: Call, result: Tensor) -> Tensor:
+def _underflowed(call: Call, result: Tensor) -> Tensor:
     """A negative quotient that is too small to hold floors to -1, or to -0 once it is rounded."""
-    is_floored = call.arguments.get("rounding_mode") == "floor"
-    if not (is_floored or call.name in ("floor_divide", "remainder")):
-        return torch.tensor(False)
     a, b = (torch.as_tensor(call.arguments[key], dtype=torch.float64) for key in ("self", "other"))
-    return (a / b < 0) & (a / b > -torch.finfo(result.dtype).tiny)
+    quotient = a / b
+    return (quotient < 0) & (quotient > -torch.finfo(result.dtype).tiny)
 
 
 def _may_collide(operand: Tensor, target: Tensor) -> bool:

@@ -14,3 +14,11 @@ def test_a_window_never_shrinks_to_a_step_that_only_eager_takes():
         for atom in atoms(edit.arguments[-1])
     }
     assert min(proposed) == 1
+
+
+def test_a_momentum_shrinks_to_a_fraction():
+    w = Writer()
+    statistics = {"running_mean": w.input(1), "running_var": w.input(1)}
+    program = w.program(w.call("batch_norm", w.input(2, 1), **statistics, momentum=0.37))
+    edits = (edit for edit in plainer_calls(program) if "momentum" in edit.arguments)
+    assert {edit.arguments[-1] for edit in edits} == {1.0, 0.5, 0.4}
