@@ -8,12 +8,12 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from fuzzer.subject import Subject, loaded
-from strategies import programs as generator
-from strategies.builder import Builder
-from strategies.catalogue import catalogue
-from strategies.program import Program
-from strategies.render import source
-from strategies.sampling import stream
+from strategies.catalogue.declarations import catalogue
+from strategies.generate import strategy as generator
+from strategies.generate.builder import Builder
+from strategies.generate.sampling import stream
+from strategies.program.model import Program
+from strategies.program.render import source
 
 
 def run(program: Program) -> list[torch.Tensor]:

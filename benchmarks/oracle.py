@@ -16,16 +16,16 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from fuzzer.backend import Backend, Traits
-from fuzzer.observation import BackendError, observe
-from fuzzer.oracle.call import Call, Intercepting, storage_of
+from fuzzer.backends.base import Backend, Traits
+from fuzzer.oracle.aten import Call, Intercepting, storage_of
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.values import Value
+from fuzzer.run.observation import BackendError, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
-from strategies.programs import programs
-from strategies.render import source
-from strategies.sampling import sample
+from strategies.generate.sampling import sample
+from strategies.generate.strategy import programs
+from strategies.program.render import source
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 TRAITS = Traits(writes_back=True, keeps_structure=True)

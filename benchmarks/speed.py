@@ -23,13 +23,13 @@ import torch
 
 from fuzzer import worker
 from fuzzer.backends.registry import MAIN
-from fuzzer.bench import Bench
 from fuzzer.jobs import Fuzz, Result, Target
+from fuzzer.run.runner import Bench
 from fuzzer.subject import Subject
 from strategies.coverage import Coverage, add
-from strategies.programs import programs
-from strategies.render import source
-from strategies.sampling import stream
+from strategies.generate.sampling import stream
+from strategies.generate.strategy import programs
+from strategies.program.render import source
 
 DISSENT = str(Path(sys.executable).with_name("dissent"))
 

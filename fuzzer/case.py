@@ -15,12 +15,12 @@ import torch
 
 from fuzzer.jobs import MOST_CASE_BYTES, Target
 from fuzzer.verdict import Kind
-from strategies import encoding
-from strategies.budget import Budget
+from strategies.eager.budget import Budget
+from strategies.eager.interpreter import InvalidError
+from strategies.eager.trace import trace
 from strategies.errors import InputError
-from strategies.machine import InvalidError
-from strategies.program import Program
-from strategies.trace import trace
+from strategies.program import encoding
+from strategies.program.model import Program
 
 FORMAT = 1
 _EAGER_SECONDS = 60

@@ -6,9 +6,9 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 
-from fuzzer.backend import UnavailableError
-from fuzzer.bench import Bench, Stopped
+from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Fuzz, Job, Probe, Profile, Result, Retest, Shrink, Target
+from fuzzer.run.runner import Bench, Stopped
 from fuzzer.subject import Subject
 from strategies.errors import InputError
 
@@ -52,9 +52,9 @@ class _Worker:
         was_warm = job.target in self._benches
         bench = self._switch_to(job.target)
         # These import torch, which the sandbox is doing meanwhile.
-        from fuzzer.fuzz import fuzz
+        from fuzzer.search.job import fuzz
         from fuzzer.shrink.job import shrink
-        from strategies.sampling import ExhaustedError
+        from strategies.generate.sampling import ExhaustedError
 
         if not gc.get_freeze_count():
             gc.freeze()  # or each full collection would walk all of torch's objects
@@ -77,7 +77,7 @@ class _Worker:
 
     def _retest(self, job: Retest, result: Result) -> None:
         from fuzzer.case import read_case
-        from strategies.render import source
+        from strategies.program.render import source
 
         case = read_case(job.case)
         bench = self._switch_to(replace(case.target, backend=job.target.backend))

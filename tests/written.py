@@ -4,8 +4,8 @@ from pathlib import Path
 
 import torch
 
-from strategies.catalogue import catalogue
-from strategies.program import Call, Leaf, Program, Ref
+from strategies.catalogue.declarations import catalogue
+from strategies.program.model import Call, Leaf, Program, Ref
 
 PLANTED = Path(__file__).with_name("planted.py")
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backend import Backend, Traits
+from fuzzer.backends.base import Backend, Traits
 from fuzzer.backends.refusals import CAPTURE, Refusals
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from fuzzer.backend import Backend, Traits
+from fuzzer.backends.base import Backend, Traits
 
 
 class ChannelsLast(TorchDispatchMode):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch._lazy import ts_backend
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fuzzer.backend import Backend, Run, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Run, Traits, UnavailableError
 from fuzzer.backends.loader import load_module, modules_of
 from fuzzer.backends.refusals import Refusal, Refusals
 

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backend import Backend, Traits
 from fuzzer.backends import aot_eager
 from fuzzer.backends import device as devices
 from fuzzer.backends.aot_eager import mark_dynamic
+from fuzzer.backends.base import Backend, Traits
 from fuzzer.backends.device import full_precision, move
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fuzzer.backend import Backend, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Traits, UnavailableError
 
 
 class Nnpack(TorchDispatchMode):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backend import Backend, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Traits, UnavailableError
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backend import Backend
 from fuzzer.backends import export
+from fuzzer.backends.base import Backend
 from fuzzer.backends.export import export_dynamic
 from fuzzer.backends.refusals import Refusal, Refusals
 

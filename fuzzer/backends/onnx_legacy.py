@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
 
-from fuzzer.backend import Backend
+from fuzzer.backends.base import Backend
 from fuzzer.backends.onnx import RUNTIME, session
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.torchscript import run_trace

@@ -6,7 +6,7 @@ from importlib import import_module
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backend import Backend, Traits
+from fuzzer.backends.base import Backend, Traits
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.torchscript import run_trace
 from fuzzer.backends.tracing import UNTRACEABLE, stateless

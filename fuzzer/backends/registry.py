@@ -11,7 +11,7 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-from fuzzer.backend import Backend, UnavailableError
+from fuzzer.backends.base import Backend, UnavailableError
 from fuzzer.backends.spec import Spec, Value, parse, spell
 from strategies.errors import InputError, unknown_name
 
@@ -80,9 +80,13 @@ def load(text: str) -> Backend:
 
 
 def build(name: str, /, *arguments: str, **settings: Value) -> Backend:
-    module = import_module(f"{__package__}.{name.replace('-', '_')}")
+    module = import_module(f"{__package__}.{module_of(name)}")
     backend: Backend = module.backend(*arguments, **settings)
     return backend
+
+
+def module_of(name: str) -> str:
+    return name.replace("tvm-", "tvm.").replace("-", "_")
 
 
 def resolve(text: str) -> Spec:
@@ -156,7 +160,7 @@ def checked(name: str, spec: Spec) -> dict[str, Value]:
 @cache
 def signature(name: str) -> dict[str, tuple[object, list[str]]]:
     """Each setting's default and choices. Read from the source, as an import would bring torch."""
-    source = Path(__file__).with_name(f"{name.replace('-', '_')}.py").read_bytes()
+    source = Path(__file__).parent.joinpath(f"{module_of(name).replace('.', '/')}.py").read_bytes()
     (arguments,) = (
         node.args
         for node in ast.parse(source).body

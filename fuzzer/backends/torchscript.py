@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backend import Backend, Traits
+from fuzzer.backends.base import Backend, Traits
 from fuzzer.backends.refusals import Refusal, Refusals
 
 TRACER = (

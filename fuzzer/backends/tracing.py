@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backend import Run
+from fuzzer.backends.base import Run
 from fuzzer.backends.refusals import Refusal
 
 # A translator is not to blame for a program that never reaches it.

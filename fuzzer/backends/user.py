@@ -11,7 +11,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from fuzzer.backend import Backend, Run, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Run, Traits, UnavailableError
 from fuzzer.backends.loader import load_module, modules_of
 from fuzzer.backends.refusals import Refusal, Refusals
 from strategies.errors import InputError, unknown_name

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from fuzzer.bench import Bench
 from fuzzer.capture.isolation import deepest_failing
 from fuzzer.capture.narrowing import Narrowing, is_cause, submodule_of
 from fuzzer.capture.recorder import Capture, Gap, capture
+from fuzzer.identity.trigger import symptom_of
 from fuzzer.jobs import MOST_CASE_BYTES, Finding, Known, Result
+from fuzzer.run.runner import Bench
+from fuzzer.search.steering import Steering
 from fuzzer.shrink.job import Shrinking
-from fuzzer.steering import Steering
 from fuzzer.subject import Subject
-from fuzzer.trigger import symptom_of
 from fuzzer.verdict import Outcome, Verdict
-from strategies.program import Program
+from strategies.program.model import Program
 
 
 @dataclass(frozen=True)

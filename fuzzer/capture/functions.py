@@ -12,10 +12,10 @@ import torch
 
 from fuzzer.capture.callsite import Site
 from fuzzer.capture.tape import Tape, UncapturedError
-from strategies.catalogue import catalogue
-from strategies.program import Argument, Call, Ref
-from strategies.signature import Signature
-from strategies.spelling import Arguments, Function, Template, positional_range, resolve
+from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.signature import Signature
+from strategies.catalogue.spelling import Arguments, Function, Template, positional_range, resolve
+from strategies.program.model import Argument, Call, Ref
 
 _CALLED = re.compile(r"(\{input\}|torch)\.(\w+)\((.*)\)")  # a template that calls something
 _OPERATORS = {

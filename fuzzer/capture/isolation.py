@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from fuzzer.capture.tape import tensors_in
-from fuzzer.observation import build, global_state_kept
 from fuzzer.oracle.reference import EagerError
+from fuzzer.run.observation import build, global_state_kept
 from fuzzer.subject import Subject, loaded
 
 # Follows the model's source. The whole model has run by the time its names are taken over.

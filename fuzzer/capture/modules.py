@@ -8,9 +8,9 @@ from torch import nn
 
 from fuzzer.capture.functions import bound, without_defaults
 from fuzzer.capture.tape import Tape, UncapturedError
-from strategies.catalogue import catalogue
-from strategies.program import Argument, Call
-from strategies.spelling import Module
+from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.spelling import Module
+from strategies.program.model import Argument, Call
 
 
 def is_spelled(module: nn.Module) -> bool:

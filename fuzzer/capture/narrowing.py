@@ -8,19 +8,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice, pairwise, takewhile
 
-from fuzzer.bench import Bench
 from fuzzer.capture.recorder import Capture
+from fuzzer.identity.trigger import is_wrong_result, symptom_of
+from fuzzer.run.runner import Bench
 from fuzzer.shrink.edits import Edit, edit, is_simpler
 from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
 from fuzzer.subject import Subject
-from fuzzer.trigger import is_wrong_result, symptom_of
 from fuzzer.verdict import Verdict
-from strategies.excerpt import excerpt
-from strategies.modes import varying
-from strategies.program import Program, Shape
-from strategies.render import source
-from strategies.storage import Storage
-from strategies.trace import Trace
+from strategies.eager.trace import Trace
+from strategies.program.excerpt import excerpt
+from strategies.program.model import Program, Shape
+from strategies.program.modes import varying
+from strategies.program.render import source
+from strategies.program.storage import Storage
 
 Ids = tuple[int, ...]
 

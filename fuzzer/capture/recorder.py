@@ -21,10 +21,10 @@ from fuzzer.capture.callsite import site
 from fuzzer.capture.functions import function_call
 from fuzzer.capture.modules import is_spelled, module_call
 from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
-from fuzzer.observation import build, global_state_kept
+from fuzzer.run.observation import build, global_state_kept
 from fuzzer.subject import Subject, loaded
-from strategies.modes import requiring_gradients
-from strategies.program import Call, Program
+from strategies.program.model import Call, Program
+from strategies.program.modes import requiring_gradients
 
 _GUARDS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 

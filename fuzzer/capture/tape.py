@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from fuzzer.oracle.values import leaves
 from strategies.dtypes import ALL, name_of
-from strategies.machine import InvalidError, Machine
-from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Slice
-from strategies.storage import Storage
+from strategies.eager.interpreter import InvalidError, Machine
+from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice
+from strategies.program.storage import Storage
 
 _MOST_ITEMS = 256  # in a list that is an argument
 # A stand-in for what was left out has a layout of its own, so sums may run in another order.

@@ -6,7 +6,7 @@ import re
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.call import Call, names
+from fuzzer.oracle.aten import Call, names
 
 _CONVOLUTIONS = names("convolution convolution_backward nnpack_spatial_convolution")
 _PRODUCTS = names("addbmm addmm addmv baddbmm bmm dot mm mv vdot")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fuzzer.backend import Traits
-from fuzzer.observation import Observation
+from fuzzer.backends.base import Traits
 from fuzzer.oracle.differences import wrong_structure
 from fuzzer.oracle.values import Value
+from fuzzer.run.observation import Observation
 from fuzzer.verdict import Difference, Place
 
 _LISTED = 8  # outputs in a message

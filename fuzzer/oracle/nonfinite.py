@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.call import Call, Intercepting, is_ordinary, storage_of, tensors_in
+from fuzzer.oracle.aten import Call, Intercepting, is_ordinary, storage_of, tensors_in
 
 STAND_INS = (1e4, -1e4, 0.0)
 

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.call import Call, Intercepting, is_ordinary, names, storage_of
+from fuzzer.oracle.aten import Call, Intercepting, is_ordinary, names, storage_of
 from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
 from fuzzer.oracle.rounding import coincide, nudge
 from fuzzer.oracle.ties import other_indices
 from fuzzer.oracle.undefined import UNINITIALISED, addresses, misuse, overlaps, undefined
-from strategies.machine import shares_storage
+from strategies.eager.interpreter import shares_storage
 
 _FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
 _COMPACTING = (1, 4)  # the replays in which each operator gets contiguous operands

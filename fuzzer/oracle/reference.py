@@ -4,13 +4,13 @@ import warnings
 
 import numpy as np
 
-from fuzzer.backend import Traits
-from fuzzer.observation import BackendError, Observation, observe
+from fuzzer.backends.base import Traits
 from fuzzer.oracle.alignment import paired
 from fuzzer.oracle.differences import wrong_elements, wrong_type
 from fuzzer.oracle.replays import ROUNDS, Replays
 from fuzzer.oracle.tolerance import Spread, Tolerance, tolerance
 from fuzzer.oracle.values import Array, Value
+from fuzzer.run.observation import BackendError, Observation, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Place, Verdict
 from strategies.errors import InputError

@@ -11,12 +11,12 @@ import numpy as np
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from fuzzer.backend import Backend
-from fuzzer.observation import BackendError, Surroundings, observe
+from fuzzer.backends.base import Backend
 from fuzzer.oracle.nonfinite import STAND_INS, WithoutNaN
 from fuzzer.oracle.nudging import Nudging
 from fuzzer.oracle.tolerance import Spread, tolerance, widen
 from fuzzer.oracle.values import Value
+from fuzzer.run.observation import BackendError, Surroundings, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from fuzzer.oracle.accuracy import SUMS, error
-from fuzzer.oracle.call import Call, is_inexact, names
+from fuzzer.oracle.aten import Call, is_inexact, names
 from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
 

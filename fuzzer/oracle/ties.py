@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.call import Call, names
+from fuzzer.oracle.aten import Call, names
 from fuzzer.oracle.noise import Noise
 
 _RANKING = names("""

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from fuzzer.oracle.accuracy import BLENDING, SUMS
-from fuzzer.oracle.call import Call, is_inexact, names, tensors_in
-from strategies.machine import shares_storage
+from fuzzer.oracle.aten import Call, is_inexact, names, tensors_in
+from strategies.eager.interpreter import shares_storage
 
 UNINITIALISED = names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
 _MAY_OVERFLOW = names("""

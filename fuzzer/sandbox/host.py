@@ -17,7 +17,7 @@ from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any
 
-from fuzzer.backend import UnavailableError
+from fuzzer.backends.base import UnavailableError
 from fuzzer.sandbox.errors import Fault
 from strategies.errors import InputError
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from fuzzer.backend import Backend, Run, Traits, UnavailableError
 from fuzzer.backends import registry
+from fuzzer.backends.base import Backend, Run, Traits, UnavailableError
 from fuzzer.jobs import Profile, Target
 from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
@@ -19,8 +19,8 @@ from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
-    from fuzzer.adapter import Adapter
-    from fuzzer.observation import Observation
+    from fuzzer.reproducer.adapter import Adapter
+    from fuzzer.run.observation import Observation
 
 TRACEBACK_KEPT = 8000  # characters
 
@@ -53,7 +53,7 @@ class Attempt:
 
 def preload() -> None:
     """Import in the host what each runner would otherwise import."""
-    for module in ("environment", "kernels", "oracle.reference"):
+    for module in ("backends.environment", "run.kernels", "oracle.reference"):
         import_module(f"fuzzer.{module}")
 
 
@@ -90,7 +90,7 @@ def obstacle(name: str) -> str | None:
 
 
 def describe(name: str) -> Description:
-    from fuzzer.environment import profile
+    from fuzzer.backends.environment import profile
 
     backend = _backend(name)
     return Description(
@@ -105,14 +105,14 @@ def describe(name: str) -> Description:
 
 
 def adapter(name: str) -> "Adapter":
-    from fuzzer.adapter import describe
+    from fuzzer.reproducer.adapter import describe
 
     return describe(_backend(name))
 
 
 def attempt(name: str, subject: Subject, stage: str | None = None, record: bool = False) -> Attempt:
-    from fuzzer.kernels import recording
-    from fuzzer.observation import BackendError, observe
+    from fuzzer.run.kernels import recording
+    from fuzzer.run.observation import BackendError, observe
 
     backend = _backend(name)
     if stage is not None:
@@ -145,7 +145,7 @@ def attempt(name: str, subject: Subject, stage: str | None = None, record: bool 
 
 def lowered(name: str, subject: Subject) -> Attempt:
     """The translator's own operators, as the kernels. There are none if it raises."""
-    from fuzzer.observation import BackendError, Observation, observe
+    from fuzzer.run.observation import BackendError, Observation, observe
 
     backend, names = _backend(name), set[str]()
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from fuzzer.backend import UnavailableError
+from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.sandbox import tasks
 from fuzzer.sandbox.canaries import CANARIES

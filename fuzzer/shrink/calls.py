@@ -7,10 +7,10 @@ import torch
 
 from fuzzer.shrink.edits import Edit, edit
 from fuzzer.shrink.shapes import cast
-from strategies.catalogue import catalogue, signature_of, written
-from strategies.program import Argument, Call, Leaf, Program, Ref, Role, Slice, atoms, refs
-from strategies.signature import REQUIRED
-from strategies.spelling import Module
+from strategies.catalogue.declarations import catalogue, signature_of, written
+from strategies.catalogue.signature import REQUIRED
+from strategies.catalogue.spelling import Module
+from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice, atoms, refs
 
 # Eager does not always check these, so it may take values that mean nothing.
 _MEANINGLESS = {

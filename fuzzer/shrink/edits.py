@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from strategies.catalogue import catalogue
+from strategies.catalogue.declarations import catalogue
 from strategies.dtypes import ALL
-from strategies.facts import (
+from strategies.eager.facts import (
     BACKWARD,
     DYNAMIC,
     NO_INPUTS,
@@ -16,9 +16,9 @@ from strategies.facts import (
     is_notable,
     whole_facts,
 )
-from strategies.machine import InvalidError
-from strategies.program import Program, atoms
-from strategies.trace import Trace, traced
+from strategies.eager.interpreter import InvalidError
+from strategies.eager.trace import Trace, traced
+from strategies.program.model import Program, atoms
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ import hashlib
 from dataclasses import replace
 
 from fuzzer.backends import registry
-from fuzzer.bench import Bench
 from fuzzer.case import Case
+from fuzzer.identity.title import needs, title
+from fuzzer.identity.trigger import Trigger
 from fuzzer.jobs import Finding
+from fuzzer.run.runner import Bench
 from fuzzer.subject import Subject
-from fuzzer.title import needs, title
-from fuzzer.trigger import Trigger
 from fuzzer.verdict import Kind, Verdict
 from strategies.dtypes import name_of
-from strategies.program import Program
-from strategies.render import source
+from strategies.program.model import Program
+from strategies.program.render import source
 
 
 def finding(

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fuzzer.shrink.edits import Edit, edit
-from strategies.excerpt import excerpt
-from strategies.program import Program, Ref
+from strategies.program.excerpt import excerpt
+from strategies.program.model import Program, Ref
 
 _FEW = 12  # calls, up to which each one and each pair is tried
 

@@ -8,28 +8,28 @@ from itertools import islice
 
 import torch
 
-from fuzzer.bench import Bench, Stopped
 from fuzzer.case import read_case
-from fuzzer.cause import same_cause
-from fuzzer.effect import effect_of
+from fuzzer.identity.cause import same_cause
+from fuzzer.identity.effect import effect_of
+from fuzzer.identity.inference import infer
+from fuzzer.identity.trigger import symptom_of
 from fuzzer.jobs import Result, Shrink
+from fuzzer.run.packing import Trials, modes_of
+from fuzzer.run.runner import Bench, Stopped
+from fuzzer.search.steering import Steering
+from fuzzer.search.suspects import suspect
+from fuzzer.shrink.crash_guard import Screen
 from fuzzer.shrink.finding import finding
-from fuzzer.shrink.inference import infer
 from fuzzer.shrink.limits import documented
-from fuzzer.shrink.screen import Screen
+from fuzzer.shrink.predicate import Witness
 from fuzzer.shrink.shrinker import Shrinker
-from fuzzer.shrink.witness import Witness
-from fuzzer.steering import Steering
 from fuzzer.subject import Subject
-from fuzzer.suspects import suspect
-from fuzzer.trials import Trials, modes_of
-from fuzzer.trigger import symptom_of
 from fuzzer.verdict import Kind, Outcome, Verdict
-from strategies.facts import is_about_argument, is_notable
-from strategies.lowering import pieces
-from strategies.program import Call, Program, Ref
-from strategies.render import source
-from strategies.trace import Trace, trace
+from strategies.eager.decomposition import pieces
+from strategies.eager.facts import is_about_argument, is_notable
+from strategies.eager.trace import Trace, trace
+from strategies.program.model import Call, Program, Ref
+from strategies.program.render import source
 
 MOST_RUNS = 400  # of the backend for one suspect, after which it is stored as it is
 _FIRST_TRIES = 4  # to see a suspect fail again

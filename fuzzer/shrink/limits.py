@@ -6,15 +6,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from fuzzer.identity.trigger import ANY_OPERATOR, Need, Trigger
 from fuzzer.shrink.edits import edit
+from fuzzer.shrink.predicate import Witness
 from fuzzer.shrink.shapes import cast
-from fuzzer.shrink.witness import Witness
-from fuzzer.trigger import ANY_OPERATOR, Need, Trigger
 from fuzzer.verdict import Kind
 from strategies.dtypes import BY_NAME, name_of
-from strategies.facts import HUGE
-from strategies.program import Program, Ref
-from strategies.trace import Trace
+from strategies.eager.facts import HUGE
+from strategies.eager.trace import Trace
+from strategies.program.model import Program, Ref
 
 _NARROWER = {torch.int64: torch.int32, torch.float64: torch.float32}
 

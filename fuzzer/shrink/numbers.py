@@ -8,8 +8,8 @@ from torch import Tensor
 
 from fuzzer.shrink.edits import Edit, edit
 from fuzzer.shrink.shapes import Ids, chosen, groups
-from strategies.program import Program
-from strategies.storage import Storage
+from strategies.program.model import Program
+from strategies.program.storage import Storage
 
 Change = Callable[[Tensor, int], Tensor]
 """From a storage's values, and its place among the leaves, to a pattern."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 
 from fuzzer.shrink.edits import Edit, edit
-from strategies.catalogue import signature_of
-from strategies.program import Argument, Call, Leaf, Program, Ref
+from strategies.catalogue.declarations import signature_of
+from strategies.program.model import Argument, Call, Leaf, Program, Ref
 
 Ids = tuple[int, ...]
 

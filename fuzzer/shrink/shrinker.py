@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fuzzer.shrink.calls import plainer_calls
+from fuzzer.shrink.crash_guard import Screen
 from fuzzer.shrink.edits import Edit, complexity, is_simpler
 from fuzzer.shrink.graph import cuts, outputs
 from fuzzer.shrink.numbers import plainer_values
-from fuzzer.shrink.screen import Screen
+from fuzzer.shrink.predicate import Witness
 from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
-from fuzzer.shrink.witness import Witness
-from strategies.program import Program
-from strategies.render import source
-from strategies.trace import Trace
+from strategies.eager.trace import Trace
+from strategies.program.model import Program
+from strategies.program.render import source
 
 Pass = Callable[[Program], Iterable[Edit]]
 

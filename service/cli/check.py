@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
-from fuzzer.backend import UnavailableError
+from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.verdict import Outcome
 from service.cli.check_shrink import Shrink, Store, prepared, print_shrunk, shrunk
@@ -19,7 +19,7 @@ from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_verdict, verdict
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
-    from fuzzer.bench import Bench
+    from fuzzer.run.runner import Bench
     from fuzzer.subject import Subject
 
 Files = Annotated[
@@ -45,7 +45,7 @@ def check(
 
     Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
     """
-    from fuzzer.bench import Bench, Fault
+    from fuzzer.run.runner import Bench, Fault
 
     codes: list[int] = []
     with closing(Bench(Target(backend, timeout, memory, rtol, atol, expect_kernel))) as bench:

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fuzzer.backend import UnavailableError
+from fuzzer.backends.base import UnavailableError
 from fuzzer.verdict import Outcome, Verdict
 from service.cli.options import err, out
 from service.cli.verdicts import inert
 
 if TYPE_CHECKING:
-    from fuzzer.bench import Bench
     from fuzzer.capture.diagnosis import Diagnosis
     from fuzzer.capture.recorder import Gap
+    from fuzzer.run.runner import Bench
     from fuzzer.subject import Subject
-    from strategies.program import Program
+    from strategies.program.model import Program
 
 Shrink = Annotated[
     bool,
@@ -57,8 +57,8 @@ def prepared(db: str) -> Store:
 
 
 def shrunk(store: Store, bench: "Bench", subject: "Subject", verdict: Verdict) -> Shrunk:
-    from fuzzer.bench import Fault
     from fuzzer.capture.diagnosis import diagnose
+    from fuzzer.run.runner import Fault
     from service.cli.session import reading
     from service.store import ledger
 

@@ -21,9 +21,9 @@ def generate(
     """Write random programs as files with a Model and get_inputs(). They need only torch."""
     import torch
 
-    from strategies.programs import programs
-    from strategies.render import source
-    from strategies.sampling import stream
+    from strategies.generate.sampling import stream
+    from strategies.generate.strategy import programs
+    from strategies.program.render import source
 
     torch.set_num_threads(1)  # so that values, and the draws that depend on them, repeat
     texts = map(source, stream(programs(ops, dtypes, (1, 10) if nodes is None else nodes), seed))

@@ -9,7 +9,7 @@ from service.cli.target import OptionalBackendName
 from strategies.coverage import ANY, DTYPE, Coverage, Tally
 
 if TYPE_CHECKING:
-    from strategies.catalogue import Operator
+    from strategies.catalogue.declarations import Operator
 
 _MARKS = {"passed": "+", "failed": "x", "refused": "-", "untried": "."}
 _STYLES = {"passed": "green", "failed": "red", "refused": "yellow", "untried": "dim"}
@@ -19,7 +19,7 @@ def ops(backend: OptionalBackendName = None, db: Db = DEFAULT_DB, json: Json = F
     """List the operators. With -b, show what passed, failed or was refused on that backend."""
     coverage = _coverage(db, backend) if backend else None
 
-    from strategies.catalogue import catalogue
+    from strategies.catalogue.declarations import catalogue
 
     rows = [_row(operator, coverage) for operator in catalogue().values()]
     if json:
@@ -48,7 +48,7 @@ def _coverage(db: str, backend: str) -> Coverage:
 
 
 def _row(operator: "Operator", coverage: Coverage | None) -> dict[str, Any]:
-    from fuzzer.title import spelled
+    from fuzzer.identity.title import spelled
     from strategies.dtypes import BY_NAME
 
     name = operator.name

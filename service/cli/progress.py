@@ -16,7 +16,7 @@ from service.cli.options import err, out
 from service.cli.verdicts import inert
 from service.daemon.campaign import Campaign
 from service.daemon.progress import Score
-from service.daemon.rota import Lane
+from service.daemon.scheduler import Lane
 from service.store.detail import replay_command
 
 _STYLES = {logging.WARNING: "yellow", logging.ERROR: "bold red"}

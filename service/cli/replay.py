@@ -10,7 +10,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzer.backend import UnavailableError
+from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import MOST_CASE_BYTES
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import OptionalBackendName, parse_duration, parse_size
@@ -44,10 +44,10 @@ def replay(
     text, again = _fetch(where, db)
 
     from fuzzer.backends import registry
-    from fuzzer.bench import Bench, Fault
     from fuzzer.case import read_case
+    from fuzzer.run.runner import Bench, Fault
     from fuzzer.subject import Subject
-    from strategies.render import source
+    from strategies.program.render import source
 
     name = f"Failure {where}" if _is_id(where) else "The case" if "://" in where else where
     case = read_case(text, name, foreign=not _is_id(where))

@@ -16,7 +16,7 @@ from service.cli.verdicts import CANNOT_JUDGE, inert
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
-    from fuzzer.relax.generator import Translation
+    from fuzzer.backends.tvm.relax.generator import Translation
     from fuzzer.subject import Subject
 
 
@@ -57,12 +57,12 @@ def roundtrip(
 
 
 def _translate(subject: "Subject", importer: str) -> "Translation":
-    from fuzzer.backends.tvm_capture import compact, require_capturable
-    from fuzzer.backends.tvm_refusals import refuses
-    from fuzzer.observation import build
+    from fuzzer.backends.tvm.capture import compact, require_capturable
+    from fuzzer.backends.tvm.refusals import refuses
+    from fuzzer.backends.tvm.relax.generator import translate
+    from fuzzer.backends.tvm.relax.importers import to_relax
     from fuzzer.oracle.reference import Reference
-    from fuzzer.relax.generator import translate
-    from fuzzer.relax.importers import to_relax
+    from fuzzer.run.observation import build
     from fuzzer.subject import loaded
 
     Reference(subject)  # a model that fails in eager is bad input

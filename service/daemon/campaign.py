@@ -7,12 +7,12 @@ from threading import Event, Thread
 from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
-from service.daemon import shift
-from service.daemon.clerk import Clerk
+from service.daemon import worker_loop
+from service.daemon.coverage_cache import Steering
+from service.daemon.database_writer import Clerk
 from service.daemon.plan import Plan
 from service.daemon.progress import Progress
-from service.daemon.rota import Rota
-from service.daemon.steering import Steering
+from service.daemon.scheduler import Rota
 from service.daemon.worker import HaltError, Worker
 from service.store import campaigns, suspects
 
@@ -74,7 +74,7 @@ class Campaign:
         clerk = self._clerk
         self.id = clerk.do(campaigns.begin, self.backends, self.plan.seed)
         steering = Steering(clerk)
-        desk = shift.Desk(self.id, self.plan, self.rota, clerk, steering, self.progress)
+        desk = worker_loop.Desk(self.id, self.plan, self.rota, clerk, steering, self.progress)
         self._spawn(lambda: self._keep_recruiting(desk))
         saved = time.monotonic()
         while not self._over.wait(HEARTBEAT):
@@ -96,7 +96,7 @@ class Campaign:
         if last:
             campaigns.end(session, campaign_id, "interrupted" if self.halt else "finished")
 
-    def _keep_recruiting(self, desk: shift.Desk) -> None:
+    def _keep_recruiting(self, desk: worker_loop.Desk) -> None:
         while not self._over.is_set():
             workers = list(self._recruit())
             with self.rota.lock:  # the first turns' lengths depend on how many workers there are
@@ -107,10 +107,10 @@ class Campaign:
                 self._shifts += [(worker, self._employ(desk, worker)) for worker in workers]
             self._over.wait(1)
 
-    def _employ(self, desk: shift.Desk, worker: Worker) -> Thread:
+    def _employ(self, desk: worker_loop.Desk, worker: Worker) -> Thread:
         def work() -> None:
             try:
-                shift.work(desk, worker)
+                worker_loop.work(desk, worker)
             finally:
                 worker.close()
                 if not self._over.is_set():

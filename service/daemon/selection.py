@@ -21,11 +21,11 @@ def select(ops: str | None, dtypes: str | None) -> tuple[Names, Names]:
 
 
 def _answer(ops: str | None, dtypes: str | None) -> list[Names]:
-    from strategies import names
+    from strategies.catalogue import selection
 
     return [
-        None if ops is None else names.operators(ops),
-        None if dtypes is None else names.dtypes(dtypes),
+        None if ops is None else selection.operators(ops),
+        None if dtypes is None else selection.dtypes(dtypes),
     ]
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.orm import InstrumentedAttribute, Session, aliased, selectinload
 from fuzzer.backends import registry
 from fuzzer.verdict import Kind
 from service.store.models import Build, Covered, Failure, Status, Tag
-from strategies import spoken
+from strategies.catalogue import aliases
 from strategies.coverage import Coverage, Tally
 from strategies.errors import InputError
 
@@ -191,10 +191,10 @@ def _tags(session: Session, wanted: Filter) -> list[tuple[str, str]]:
     """The facets and stored names that the filter asks for, the most selective last."""
     tags = []
     if wanted.dtype:
-        tags.append(("dtype", spoken.dtype(wanted.dtype)))
+        tags.append(("dtype", aliases.dtype(wanted.dtype)))
     if wanted.op:
-        names = {spoken.fold(name): name for name in tag_names(session, "op")}
-        tags.append(("op", names.get(spoken.fold(wanted.op), wanted.op)))
+        names = {aliases.fold(name): name for name in tag_names(session, "op")}
+        tags.append(("op", names.get(aliases.fold(wanted.op), wanted.op)))
     return tags
 
 

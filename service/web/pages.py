@@ -13,7 +13,7 @@ from service.store.models import Status
 from service.web.plot import staircases
 from service.web.schemas import Name, Paging, Reading, Search
 from service.web.templating import render
-from strategies import spoken
+from strategies.catalogue import aliases
 
 router = APIRouter(include_in_schema=False)
 
@@ -69,7 +69,7 @@ def campaigns(
 @router.get("/coverage")
 def coverage(request: Request, session: Reading, dtype: Name = "") -> HTMLResponse:
     queries.require_storable(dtype)
-    chosen = spoken.dtype(dtype) if dtype else None
+    chosen = aliases.dtype(dtype) if dtype else None
     cells = overview.cells(session)
     return render(
         request,

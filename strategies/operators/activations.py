@@ -5,13 +5,13 @@ from typing import Any
 
 from torch import nn
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT
-from strategies.draw import Draw, Ranks
+from strategies.catalogue.spelling import Module
 from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw, Ranks
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import result_dtype
 from strategies.operators.elementwise import unary
-from strategies.spelling import Module
 
 family = Family(__name__)
 

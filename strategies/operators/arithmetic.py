@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT, UnfitError
-from strategies.draw import Draw
 from strategies.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, Dtypes
+from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
+from strategies.generate.values import UNBOUNDED
 from strategies.operators.elementwise import POSITIVE, binary, infix
-from strategies.values import UNBOUNDED
 
 family = Family(__name__)
 

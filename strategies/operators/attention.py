@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from strategies.catalogue import Drawn, Family
-from strategies.choices import OMIT, UnfitError
-from strategies.draw import Draw
+from strategies.catalogue.spelling import Module
 from strategies.dtypes import FLOATS
-from strategies.spelling import Module
+from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
 
 family = Family(__name__)
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family
-from strategies.choices import OMIT, Omit
-from strategies.draw import Draw
+from strategies.catalogue.signature import Parameter, Signature
+from strategies.catalogue.spelling import Arguments, Function
 from strategies.dtypes import ALL, INTEGERS, Dtypes
-from strategies.literals import Namer
-from strategies.program import Call, Ref
-from strategies.signature import Parameter, Signature
-from strategies.spelling import Arguments, Function
+from strategies.generate.choices import OMIT, Omit
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
+from strategies.program.literals import Namer
+from strategies.program.model import Call, Ref
 
 family = Family(__name__)
 

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family
-from strategies.draw import Draw
 from strategies.dtypes import ALL, NUMBERS
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
 from strategies.operators.elementwise import binary, unary
 
 family = Family(__name__)

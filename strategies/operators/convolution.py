@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT, UnfitError
-from strategies.draw import Draw
+from strategies.catalogue.spelling import Module
 from strategies.dtypes import BOOL, FLOATS
+from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.windows import Window, arguments, image, windows, written
-from strategies.program import Shape
-from strategies.spelling import Module
+from strategies.program.model import Shape
 
 family = Family(__name__)
 

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT
-from strategies.draw import Draw
+from strategies.catalogue.spelling import Function
 from strategies.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, Dtypes
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import memory_format
-from strategies.program import Shape
-from strategies.spelling import Function
+from strategies.program.model import Shape
 
 family = Family(__name__)
 

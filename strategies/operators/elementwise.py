@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from strategies.catalogue import Drawn, Rule
-from strategies.draw import Draw
 from strategies.dtypes import ALL, Dtypes
-from strategies.values import UNBOUNDED, Bounds
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Rule
+from strategies.generate.values import UNBOUNDED, Bounds
 
 POSITIVE: Bounds = (0.01, None)
 NOT_NEGATIVE: Bounds = (0, None)

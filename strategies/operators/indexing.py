@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family
-from strategies.choices import OMIT, UnfitError
-from strategies.draw import Draw
 from strategies.dtypes import ALL, NUMBERS, Dtypes
+from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
 from strategies.operators.subscripts import span, subscript
 from strategies.operators.views import along, diagonals
 

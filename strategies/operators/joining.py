@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.draw import Draw, Ranks
 from strategies.dtypes import ALL
+from strategies.generate.draw import Draw, Ranks
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.views import along, unless_zero
 
 family = Family(__name__)

@@ -2,9 +2,9 @@
 
 import torch
 
-from strategies.catalogue import Drawn, Family
-from strategies.draw import Draw
 from strategies.dtypes import ALL, BOOL, EXACT, INTEGERS
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
 from strategies.operators.elementwise import binary, infix, unary
 
 family = Family(__name__)

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT, Omit
-from strategies.draw import Draw
 from strategies.dtypes import FLOATS, WIDE_FLOATS, Dtypes
+from strategies.generate.choices import OMIT, Omit
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
 
 family = Family(__name__)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT
-from strategies.draw import Draw
+from strategies.catalogue.spelling import Module
 from strategies.dtypes import ALL, FLOATS, NUMBERS, WIDE_FLOATS
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.arithmetic import factor
-from strategies.spelling import Module
 
 family = Family(__name__)
 

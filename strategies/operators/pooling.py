@@ -4,12 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT
-from strategies.draw import Draw
+from strategies.catalogue.spelling import Function
 from strategies.dtypes import FLOATS, NUMBERS, WIDE_FLOATS, Dtypes
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.windows import arguments, for_each, image, windows, written
-from strategies.spelling import Function
 
 family = Family(__name__)
 

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from strategies.catalogue import Drawn, Family
-from strategies.choices import OMIT
-from strategies.draw import Draw
+from strategies.catalogue.spelling import Module
 from strategies.dtypes import ALL, NUMBERS
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
 from strategies.operators.casts import memory_format
 from strategies.operators.views import whole
 from strategies.operators.windows import image
-from strategies.spelling import Module
 
 family = Family(__name__)
 

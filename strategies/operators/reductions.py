@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.choices import OMIT
-from strategies.draw import Draw
 from strategies.dtypes import ALL, FLOATS, NUMBERS, WIDE_FLOATS, Dtypes
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import result_dtype
 
 family = Family(__name__)

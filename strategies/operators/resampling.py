@@ -3,10 +3,10 @@
 import torch
 from torch import nn
 
-from strategies.catalogue import Drawn, Family
-from strategies.choices import OMIT
-from strategies.draw import Draw
 from strategies.dtypes import ALL, FLOATS, WIDE_FLOATS
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
 from strategies.operators.windows import for_each, image, written
 
 family = Family(__name__)

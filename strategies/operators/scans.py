@@ -1,8 +1,8 @@
 """Running totals and differences along one dimension."""
 
-from strategies.catalogue import Drawn, Family, Rule
-from strategies.draw import Draw
 from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import result_dtype
 
 family = Family(__name__)

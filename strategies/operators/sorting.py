@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family
-from strategies.choices import OMIT
-from strategies.draw import Draw
 from strategies.dtypes import ALL, FLOATS, NUMBERS
-from strategies.program import Shape
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
+from strategies.program.model import Shape
 
 family = Family(__name__)
 

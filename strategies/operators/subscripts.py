@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from strategies.draw import Draw
+from strategies.generate.draw import Draw
 
 Subscript = tuple[Any, ...]
 

@@ -1,10 +1,10 @@
 """Functions of one element. Most take integers and bools too, and promote them."""
 
-from strategies.catalogue import Drawn, Family
-from strategies.draw import Draw
 from strategies.dtypes import ALL, FLOATS, NUMBERS
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn, Family
+from strategies.generate.values import Bounds
 from strategies.operators.elementwise import NOT_NEGATIVE, POSITIVE, unary
-from strategies.values import Bounds
 
 family = Family(__name__)
 

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from strategies.catalogue import Drawn, Family, Rule, Spelled
-from strategies.choices import OMIT, Omit, UnfitError
-from strategies.draw import Draw, Ranks
+from strategies.catalogue.declarations import Spelled
 from strategies.dtypes import ALL
+from strategies.generate.choices import OMIT, Omit, UnfitError
+from strategies.generate.draw import Draw, Ranks
+from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import memory_format
-from strategies.program import Shape
+from strategies.program.model import Shape
 
 family = Family(__name__)
 

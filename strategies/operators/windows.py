@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeVar
 
 from torch import Tensor
 
-from strategies.catalogue import Drawn
-from strategies.choices import OMIT
-from strategies.draw import Draw
 from strategies.dtypes import FLOATS, Dtypes
-from strategies.program import Shape
+from strategies.generate.choices import OMIT
+from strategies.generate.draw import Draw
+from strategies.generate.family import Drawn
+from strategies.program.model import Shape
 
 T = TypeVar("T")
 

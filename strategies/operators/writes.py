@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from strategies.catalogue import Drawn, Family
-from strategies.draw import Draw, Ranks
+from strategies.catalogue.spelling import Function
 from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
-from strategies.machine import overlap
+from strategies.eager.interpreter import overlap
+from strategies.generate.draw import Draw, Ranks
+from strategies.generate.family import Drawn, Family
 from strategies.operators.indexing import filler
 from strategies.operators.subscripts import subscript
-from strategies.spelling import Function
 
 family = Family(__name__)
 

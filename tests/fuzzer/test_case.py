@@ -10,8 +10,8 @@ from fuzzer.case import Case, read_case
 from fuzzer.jobs import MOST_CASE_BYTES, Target
 from fuzzer.verdict import Kind
 from strategies.errors import InputError
-from strategies.programs import programs
-from strategies.render import source
+from strategies.generate.strategy import programs
+from strategies.program.render import source
 from tests.written import Writer
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

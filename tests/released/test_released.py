@@ -11,18 +11,18 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fuzzer.case import read_case
-from fuzzer.observation import EAGER, observe
+from fuzzer.identity.trigger import Trigger
 from fuzzer.oracle.reference import Reference
+from fuzzer.run.observation import EAGER, observe
 from fuzzer.subject import Subject
-from fuzzer.trigger import Trigger
 from service.report import draft
 from service.store import ledger, queries
 from service.store.database import connect
 from service.store.detail import detail
 from service.store.models import Failure, Queued, Status
-from strategies.catalogue import catalogue
-from strategies.render import source
-from strategies.trace import trace
+from strategies.catalogue.declarations import catalogue
+from strategies.eager.trace import trace
+from strategies.program.render import source
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/dissent.db"))
 CASES = [case for release in RELEASES for case in sorted(release.glob("cases/*.json"))]

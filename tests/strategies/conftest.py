@@ -4,8 +4,8 @@ from itertools import islice, tee
 
 import pytest
 
-from strategies.programs import programs
-from strategies.sampling import stream
+from strategies.generate.sampling import stream
+from strategies.generate.strategy import programs
 
 _PATIENCE = 2000
 

@@ -5,11 +5,11 @@ from itertools import islice
 
 from torch import Tensor
 
-from strategies.catalogue import written
-from strategies.machine import Machine, shares_storage
-from strategies.program import Ref, atoms, refs
-from strategies.programs import programs
-from strategies.sampling import stream
+from strategies.catalogue.declarations import written
+from strategies.eager.interpreter import Machine, shares_storage
+from strategies.generate.sampling import stream
+from strategies.generate.strategy import programs
+from strategies.program.model import Ref, atoms, refs
 
 ABSENT = object()
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fuzzer.adapter import describe
-from fuzzer.backend import UnavailableError
 from fuzzer.backends import registry
-from fuzzer.observation import BackendError, observe
+from fuzzer.backends.base import UnavailableError
 from fuzzer.oracle.reference import Reference
+from fuzzer.reproducer.adapter import describe
+from fuzzer.run.observation import BackendError, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 

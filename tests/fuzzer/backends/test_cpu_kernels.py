@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from fuzzer.backend import UnavailableError
 from fuzzer.backends import registry
-from fuzzer.kernels import recording
+from fuzzer.backends.base import UnavailableError
+from fuzzer.run.kernels import recording
 
 
 def kernels(name, model, x):

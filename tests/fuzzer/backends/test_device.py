@@ -7,8 +7,8 @@ import torch
 
 from fuzzer.backends import inductor
 from fuzzer.backends.device import move
-from fuzzer.bench import Bench
 from fuzzer.jobs import Target
+from fuzzer.run.runner import Bench
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 

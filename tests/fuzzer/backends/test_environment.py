@@ -2,8 +2,8 @@ import shutil
 
 import torch
 
-from fuzzer.backend import Backend, Traits
-from fuzzer.environment import profile
+from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.environment import profile
 
 
 def test_a_rebuild_under_one_version_string_is_a_new_version(tmp_path, monkeypatch):

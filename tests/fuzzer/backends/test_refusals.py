@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from fuzzer.backend import UnavailableError
 from fuzzer.backends import device, inductor, registry
+from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.refusals import Refusal, Refusals
-from fuzzer.observation import BackendError, observe
+from fuzzer.run.observation import BackendError, observe
 from fuzzer.subject import Subject
 
 BRANCH = "return x + 1 if x.sum() > 0 else x"

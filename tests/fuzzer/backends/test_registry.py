@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from fuzzer.backend import UnavailableError
 from fuzzer.backends import registry
+from fuzzer.backends.base import UnavailableError
 from strategies.errors import InputError
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from fuzzer.adapter import describe
-from fuzzer.backend import Traits, UnavailableError
 from fuzzer.backends import registry
-from fuzzer.environment import profile
+from fuzzer.backends.base import Traits, UnavailableError
+from fuzzer.backends.environment import profile
+from fuzzer.reproducer.adapter import describe
 from strategies.errors import InputError
 
 SOURCE = """

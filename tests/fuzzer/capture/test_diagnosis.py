@@ -1,9 +1,9 @@
 import pytest
 
-from fuzzer.bench import Bench
 from fuzzer.capture.diagnosis import diagnose
 from fuzzer.case import read_case
 from fuzzer.jobs import Target
+from fuzzer.run.runner import Bench
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from tests.written import PLANTED

@@ -3,11 +3,11 @@ from textwrap import indent
 import pytest
 
 from fuzzer.capture.recorder import Gap, capture
-from fuzzer.observation import observe
+from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
-from strategies.programs import programs
-from strategies.render import source
-from strategies.sampling import sample
+from strategies.generate.sampling import sample
+from strategies.generate.strategy import programs
+from strategies.program.render import source
 
 MODEL = """
 import numpy as np

@@ -1,8 +1,8 @@
 import pytest
 
-from fuzzer.backend import Backend, Traits
-from fuzzer.observation import observe
+from fuzzer.backends.base import Backend, Traits
 from fuzzer.oracle.reference import Reference
+from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
 
 TEMPLATE = """

@@ -1,9 +1,9 @@
 import pytest
 
-from fuzzer.backend import Backend, Traits
-from fuzzer.observation import observe
+from fuzzer.backends.base import Backend, Traits
 from fuzzer.oracle import nudging
 from fuzzer.oracle.reference import EagerError, Reference
+from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
 

@@ -3,8 +3,8 @@ from textwrap import indent
 
 import pytest
 
-from fuzzer.bench import Bench
 from fuzzer.jobs import Target
+from fuzzer.run.runner import Bench
 from fuzzer.sandbox.keeper import is_alive
 from fuzzer.subject import Subject
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fuzzer.backend import UnavailableError
+from fuzzer.backends.base import UnavailableError
 from fuzzer.sandbox import processes, warm
 from fuzzer.sandbox.errors import Died
 from fuzzer.sandbox.processes import Limits, Sandbox

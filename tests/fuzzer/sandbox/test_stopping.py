@@ -7,13 +7,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fuzzer.bench import Bench, Stopped
 from fuzzer.jobs import Target
+from fuzzer.run.runner import Bench, Stopped
 from fuzzer.verdict import Outcome
 
 WORKER = """
 import sys
-from fuzzer.bench import Bench
+from fuzzer.run.runner import Bench
 from fuzzer.jobs import Target
 
 try:

@@ -1,5 +1,5 @@
 from fuzzer.shrink.calls import plainer_calls
-from strategies.program import atoms
+from strategies.program.model import atoms
 from tests.written import Writer
 
 

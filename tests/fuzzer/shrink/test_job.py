@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from fuzzer.bench import Bench
 from fuzzer.case import read_case
 from fuzzer.jobs import Known, Result, Target
+from fuzzer.run.runner import Bench
+from fuzzer.search.steering import Steering
 from fuzzer.shrink.job import Shrinking
-from fuzzer.steering import Steering
 from fuzzer.verdict import Kind
-from strategies.modes import requiring_gradients, varying
-from strategies.pack import pack
+from strategies.program.modes import requiring_gradients, varying
+from strategies.program.pack import pack
 from tests.written import PLANTED, Writer, body
 
 

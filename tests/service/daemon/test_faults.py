@@ -6,7 +6,7 @@ import signal
 import pytest
 from sqlalchemy import event, text
 
-from service.daemon import rota, worker
+from service.daemon import scheduler, worker
 from service.store import database, suspects
 from service.store.database import connect, writing
 from service.store.models import Campaign, Failure, Queued
@@ -19,7 +19,7 @@ def more_cases(stage, campaign):
 
 @pytest.fixture
 def short_rests(monkeypatch):
-    monkeypatch.setattr(rota, "FIRST_REST", 0.1)
+    monkeypatch.setattr(scheduler, "FIRST_REST", 0.1)
 
 
 def test_a_killed_worker_is_replaced(stage, daemon):
@@ -32,7 +32,7 @@ def test_a_killed_worker_is_replaced(stage, daemon):
     assert len({job["pid"] for job in stage.journal()}) == 2
 
 
-@pytest.mark.parametrize("kills", [1, rota.MAX_MISHAPS])
+@pytest.mark.parametrize("kills", [1, scheduler.MAX_MISHAPS])
 def test_workers_killed_as_they_start_do_not_end_the_campaign(stage, daemon, short_rests, kills):
     stage.cue("hang-probe")
     with daemon.running(stage.backend()) as campaign:

@@ -1,0 +1,1 @@
+"""The backends that go through TVM's PyTorch importers."""

@@ -1,0 +1,75 @@
+"""Refuse a program whose meaning is lost before TVM sees it, so that TVM is not blamed.
+
+TVM gets a captured graph and a compact copy of each input. The copies forget their strides, which
+decide whether a reshape is a view. fx forgets that `+=` writes, and folds what it takes for a
+constant. A dynamic export may hold for some sizes only.
+"""
+
+from copy import deepcopy
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from fuzzer.backends.base import Run
+from fuzzer.backends.export import export_dynamic
+
+# Another layout sums in another order. A lost write is far larger than that.
+LAYOUT_TOLERANCE = 1e-2
+
+
+def guarded(run: Run, importer: str, *, dynamic: bool = False) -> Run:
+    """`run`, behind a check that only ever refuses. Reproducers print `run` alone."""
+
+    @wraps(run)
+    def guard(model: nn.Module, inputs: list[Any], **settings: object) -> object:
+        require_capturable(model, inputs if dynamic else [inputs], importer)
+        return run(model, inputs, **settings)
+
+    return guard
+
+
+def require_capturable(model: nn.Module, input_sets: list[list[Any]], importer: str) -> None:
+    if not all(torch.is_tensor(x) for inputs in input_sets for x in inputs):
+        raise NotImplementedError("The TVM backends take only tensors as inputs")
+    try:
+        compare_capture(model, input_sets, importer)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise NotImplementedError(f"torch.{importer} cannot capture it: {cause}") from error
+
+
+def compare_capture(model: nn.Module, input_sets: list[list[Tensor]], importer: str) -> None:
+    dynamic = len(input_sets) > 1
+    plain = all(x.is_contiguous() and not x.storage_offset() for xs in input_sets for x in xs)
+    if plain and importer == "export" and not dynamic:
+        return
+    compact_sets = [[compact(x) for x in inputs] for inputs in input_sets]
+    captured = deepcopy(model)
+    with torch.random.fork_rng(devices=[]):
+        if importer == "fx":
+            captured = torch.fx.symbolic_trace(captured)
+        elif dynamic:
+            captured = export_dynamic(captured, compact_sets).module()
+    tolerance = 0 if plain else LAYOUT_TOLERANCE
+    for inputs, copies in zip(input_sets, compact_sets, strict=True):
+        # Each input is copied apart, since the oracle already excuses writes between inputs.
+        torch.testing.assert_close(
+            results(captured, copies),
+            results(model, [deepcopy(x.detach()) for x in inputs]),
+            rtol=tolerance,
+            atol=tolerance,
+            equal_nan=True,
+            msg="the graph, on compact copies of the inputs, already differs from eager",
+        )
+
+
+def results(model: nn.Module, inputs: list[Tensor]) -> list[object]:
+    with torch.random.fork_rng(devices=[]):
+        return list(tree_leaves(deepcopy(model)(*inputs)))
+
+
+def compact(x: Tensor) -> Tensor:
+    return x.detach().clone(memory_format=torch.contiguous_format)

@@ -1,0 +1,39 @@
+"""TVM through torch.fx: trace, import with `from_fx`, build for LLVM, run on the Relax VM."""
+
+from typing import Literal
+
+import torch
+
+from fuzzer.backends.base import Backend
+from fuzzer.backends.tvm.compiled import compiled, run_on_each, unpack
+
+
+def run(model: torch.nn.Module, inputs: list[torch.Tensor], keep_params: bool = False) -> object:
+    import tvm.relax.frontend.torch
+
+    traced, types = torch.fx.symbolic_trace(model), [(x.shape, str(x.dtype)[6:]) for x in inputs]
+    module = tvm.relax.frontend.torch.from_fx(traced, types, keep_params_as_input=keep_params)
+    module, params = tvm.relax.frontend.detach_params(module)
+    main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
+    xs = [tvm.runtime.from_dlpack(x.data.contiguous().clone()).copyto(tvm.cpu()) for x in inputs]
+    return unpack(main(*xs, *params.get("main", [])))
+
+
+def run_dynamic(
+    model: torch.nn.Module, input_sets: list[list[torch.Tensor]], keep_params: bool = False
+) -> list[object]:
+    from tvm import tirx
+    from tvm.relax.frontend.torch import from_fx
+
+    # Dimensions that vary in step share a symbol.
+    dims = [list(zip(*(x.shape for x in xs), strict=True)) for xs in zip(*input_sets, strict=True)]
+    varying = sorted({sizes for shape in dims for sizes in shape if len(set(sizes)) > 1})
+    symbols = {sizes: tirx.Var(f"n{i}", "int64") for i, sizes in enumerate(varying)}
+    shapes = [[symbols.get(sizes, sizes[0]) for sizes in shape] for shape in dims]
+    types = [(shape, str(x.dtype)[6:]) for shape, x in zip(shapes, input_sets[0], strict=True)]
+    module = from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)
+    return run_on_each(module, input_sets)
+
+
+def backend(weights: Literal["embedded", "parameters"] = "embedded") -> Backend:
+    return compiled("fx", weights, run, run_dynamic)

@@ -1,0 +1,1 @@
+"""Writes the standalone scripts that reproduce a failure."""

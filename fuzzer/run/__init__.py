@@ -1,0 +1,1 @@
+"""Runs programs on a backend, alone or in packs, and records what they return."""

@@ -1,0 +1,177 @@
+"""One run of a subject, in eager or on a backend, and everything that can be seen of it."""
+
+import random
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fuzzer.backends.base import Backend, Traits
+from fuzzer.oracle.values import Value, leaves, outline, value_of
+from fuzzer.subject import Subject, loaded
+from fuzzer.verdict import Place
+from strategies.errors import InputError
+
+Inputs = list[Any]
+Surroundings = Callable[[list[Tensor]], AbstractContextManager[object]]
+"""Given the inputs and weights, the context in which the forward and backward passes run."""
+
+_LEADING = (__name__, "fuzzer.sandbox.tasks")
+
+EAGER = Backend(
+    "eager",
+    lambda model, inputs: model(*inputs),
+    traits=Traits(writes_back=True, keeps_structure=True, trains=True),
+)
+
+
+class BackendError(Exception):
+    """The backend raised `__cause__`. Any other exception is not the backend's."""
+
+    def __init__(self, log: str) -> None:
+        super().__init__(log)
+        self.log = log  # the traceback, taken while the subject's lines could still be read
+
+
+@dataclass(frozen=True)
+class Observation:
+    values: Mapping[Place, Value]
+    outlines: tuple[str, ...]  # how the outputs nest, for each run
+
+    def outputs(self, run: int) -> list[Value]:
+        return [v for at, v in self.values.items() if at.role == "output" and at.run == run]
+
+
+def observe(
+    subject: Subject, backend: Backend | None, within: Surroundings | None = None
+) -> Observation:
+    """Run a fresh model on fresh inputs, and read what the backend owes. `None` is eager."""
+    backend = backend or EAGER
+    with global_state_kept(), loaded(subject) as module:
+        model, input_sets = build(module)
+        # Asked now, since an input that is written to comes to require a gradient of its own.
+        learned = learned_positions(input_sets[0])
+        trains = backend.traits.trains and bool(learned)
+        tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()]
+        # Reading is part of the run, since a device may report its errors only then.
+        with _blaming_backend(), torch.set_grad_enabled(trains):
+            with within(tensors) if within else nullcontext():
+                results = _run(backend, model, input_sets)
+                found = _gradients(model, input_sets, learned, results) if trains else {}
+            if backend.traits.writes_back:
+                found = _state(model, input_sets) | found
+            values = {at: value_of(leaf) for at, leaf in (_outputs(results) | found).items()}
+        return Observation(values, tuple(map(outline, results)))
+
+
+def build(module: ModuleType) -> tuple[nn.Module, list[Inputs]]:
+    """The model of a loaded subject, and its inputs for each run. They are the same each time."""
+    for name in ("Model", "get_inputs"):
+        if not callable(getattr(module, name, None)):
+            raise InputError(f"it defines no `{name}`; it needs a class Model and a get_inputs()")
+    _seed()
+    model = module.Model()
+    if not isinstance(model, nn.Module):
+        raise InputError(f"Model() must be a torch.nn.Module, not {type(model).__name__}")
+    input_sets = []
+    for arguments in [(extra,) for extra in getattr(module, "EXTRA_SIZES", ())] or [()]:
+        _seed()
+        inputs = module.get_inputs(*arguments)
+        if not isinstance(inputs, list | tuple | Tensor):
+            raise InputError(f"get_inputs() must return a list, not {type(inputs).__name__}")
+        input_sets.append([inputs] if isinstance(inputs, Tensor) else list(inputs))
+    return model, input_sets
+
+
+def gradients(outputs: list[Any], sources: list[Tensor]) -> list[Tensor]:
+    # Uneven weights, since a plain sum has no gradient through softmax or a norm.
+    outputs = [y for y in outputs if torch.is_tensor(y) and y.requires_grad]
+    weights = [torch.linspace(1, 2, y.numel()).reshape(y.shape).to(y) for y in outputs]
+    if not outputs:
+        return [torch.zeros_like(x) for x in sources]
+    return list(torch.autograd.grad(outputs, sources, weights, materialize_grads=True))
+
+
+def _run(backend: Backend, model: nn.Module, input_sets: list[Inputs]) -> list[Any]:
+    if len(input_sets) > 1 and backend.run_dynamic:
+        return list(backend.run_dynamic(model, input_sets, **backend.settings))
+    return [backend.run(model, inputs, **backend.settings) for inputs in input_sets]
+
+
+def _outputs(results: list[Any]) -> dict[Place, Any]:
+    return {
+        Place("output", position, run): leaf
+        for run, result in enumerate(results)
+        for position, leaf in enumerate(leaves(result))
+    }
+
+
+def _state(model: nn.Module, input_sets: list[Inputs]) -> dict[Place, Any]:
+    inputs = {
+        Place("input", position, run): leaf
+        for run, inputs in enumerate(input_sets)
+        for position, leaf in enumerate(leaves(inputs))
+        if isinstance(leaf, Tensor)
+    }
+    buffers = model.named_buffers(remove_duplicate=False)
+    return inputs | {Place("buffer", name): buffer for name, buffer in buffers}
+
+
+def learned_positions(inputs: Any) -> tuple[int, ...]:
+    """Of the leaves that require a gradient."""
+    return tuple(i for i, x in enumerate(leaves(inputs)) if getattr(x, "requires_grad", False))
+
+
+def _gradients(
+    model: nn.Module, input_sets: list[Inputs], learned: tuple[int, ...], results: list[Any]
+) -> dict[Place, Any]:
+    found: dict[Place, Any] = {}
+    weights = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
+    for run, (inputs, result) in enumerate(zip(input_sets, results, strict=False)):
+        given = leaves(inputs)
+        named: list[tuple[int | str, Any]] = [*((i, given[i]) for i in learned), *weights]
+        sources = {Place("gradient", key, run): source for key, source in named}
+        found.update(zip(sources, gradients(leaves(result), [*sources.values()]), strict=True))
+    return found
+
+
+def _tensors(input_sets: list[Inputs]) -> list[Tensor]:
+    return [leaf for leaf in leaves(input_sets) if isinstance(leaf, Tensor)]
+
+
+def _seed() -> None:
+    # Not torch.manual_seed, which also queues a call for each device that is not yet in use.
+    torch.default_generator.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+
+
+@contextmanager
+def global_state_kept() -> Iterator[None]:
+    """Seeds the random generators, and afterwards undoes what a subject has done to them."""
+    python, numpy, dtype = random.getstate(), np.random.get_state(), torch.get_default_dtype()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            _seed()
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_default_dtype(dtype)
+
+
+@contextmanager
+def _blaming_backend() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        frames = error.__traceback__  # less those that only lead to the backend
+        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__") in _LEADING:
+            frames = frames.tb_next
+        raise BackendError("".join(traceback.format_exception(None, error, frames))) from error

@@ -1,0 +1,173 @@
+"""Verdicts on programs, in as few runs of the backend as packing allows."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+from statistics import fmean
+
+import torch
+
+from fuzzer.oracle.reference import PRECEDENCE
+from fuzzer.run.runner import Bench
+from fuzzer.subject import Subject
+from fuzzer.verdict import Difference, Kind, Outcome, Verdict
+from strategies.catalogue.declarations import catalogue
+from strategies.dtypes import name_of
+from strategies.eager.facts import BACKWARD, DYNAMIC, whole_facts
+from strategies.program.model import Program
+from strategies.program.pack import apart, pack
+from strategies.program.render import names_of, source
+
+_MOST_ELEMENTS = 1 << 16  # in a program that shares a compile
+# Programs in a pack that are expected to spoil it: more, the less a spoiled run wastes.
+_LEAST_RISK, _MOST_RISK = 0.6, 3.0
+_BY_CHANCE = 0.03  # that a program is to blame although nothing points to it
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    program: Program
+    risk: float
+
+
+Verdicts = dict[_Member, Verdict]
+
+
+class HangError(Exception):
+    def __init__(self, program: Program, verdict: Verdict) -> None:
+        self.program, self.verdict = program, verdict
+
+
+class Trials:
+    """Runs wait only as long as the bench's patience, so a timeout here is yet to be confirmed."""
+
+    def __init__(self, bench: Bench, quick: bool = False, gives_up: bool = False) -> None:
+        """With `quick`, a pack gets fewer replays, so its failures are only likely.
+
+        With `gives_up`, the first program that hangs by itself raises HangError.
+        """
+        self.bench, self._quick, self._gives_up = bench, quick, gives_up
+        # Packs that raised, although no part of them did.
+        self.stranded: list[tuple[Program, Verdict]] = []
+        self._alone: dict[str, Verdict] = {}
+
+    def alone(self, program: Program, *, again: bool = False) -> Verdict:
+        text = source(program)
+        if again or text not in self._alone:
+            self._alone[text] = self.bench.judge(Subject(text), timeout=self.bench.patience)
+        if self._gives_up and self._alone[text].kind is Kind.TIMEOUT:
+            raise HangError(program, self._alone[text])
+        return self._alone[text]
+
+    def packed(self, programs: Sequence[Program], risks: Sequence[float] = ()) -> list[Verdict]:
+        """A verdict for each. One that comes from a pack may not hold of the program alone.
+
+        `risks` says how likely each is to spoil a pack. The safe ones then keep to themselves.
+        """
+        members = list(map(_Member, programs, risks or repeat(0.0)))
+        verdicts: dict[_Member, Verdict] = {}
+        risk = min(_MOST_RISK, _LEAST_RISK / min(self.bench.waste, 1))
+        for group in _packs(members, risk):
+            verdicts |= self._bisected(sorted(group, key=_families))
+        return [verdicts[member] for member in members]
+
+    def _bisected(self, members: list[_Member]) -> Verdicts:
+        programs = [member.program for member in members]
+        if len(members) == 1:
+            return {members[0]: self.alone(programs[0])}
+        whole = pack(programs)
+        verdict = self.bench.judge(
+            Subject(source(whole)), timeout=self.bench.patience, quick=self._quick
+        )
+        if verdict.outcome is Outcome.PASS:
+            return dict.fromkeys(members, verdict)
+        if verdict.differences and verdict.kind is not Kind.STRUCTURE:
+            return dict(zip(members, _shares(verdict, programs, whole), strict=True))
+        found = self._split(members, verdict)
+        is_stranded = all(part.outcome is Outcome.PASS for part in found.values())
+        if is_stranded and verdict.kind in (Kind.ERROR, Kind.CRASH) and not self.stranded:
+            self.stranded.append((whole, verdict))
+        return found
+
+    def _split(self, members: list[_Member], spoiled: Verdict) -> Verdicts:
+        """Verdicts on members that are known to spoil a pack together."""
+        likely = _likely(members, spoiled)
+        found = self._bisected([member for member in members if member not in likely])
+        if any(verdict.site == spoiled.site for verdict in found.values()):
+            return found | self._bisected(likely)
+        if len(likely) > 1:
+            return found | self._split(likely, spoiled)  # the cause is here, so a run is spared
+        is_refused = spoiled.outcome is Outcome.UNSUPPORTED
+        return found | {likely[0]: spoiled if is_refused else self.alone(likely[0].program)}
+
+
+def modes_of(program: Program) -> frozenset[str]:
+    return whole_facts(program) & {BACKWARD, DYNAMIC}
+
+
+def is_packable(program: Program) -> bool:
+    small = sum(leaf.storage.size for leaf in program.leaves) <= _MOST_ELEMENTS
+    return small and bool(program.calls) and not program.tupled
+
+
+def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
+    filling: dict[object, list[_Member]] = defaultdict(list)
+    for member in sorted(members, key=lambda member: member.risk):
+        kind = modes_of(member.program) if is_packable(member.program) else member
+        if filling[kind] and sum(each.risk for each in (*filling[kind], member)) > most_risk:
+            yield filling.pop(kind)
+        filling[kind].append(member)
+    yield from filling.values()
+
+
+def _families(member: _Member) -> list[str]:
+    """Like goes beside like, since each library call among fused ones starts another kernel."""
+    return [catalogue()[call.op].family for call in member.program.calls]
+
+
+def _likely(members: list[_Member], spoiled: Verdict) -> list[_Member]:
+    """Those that stand out, by their risk and by what the error names; or else one half."""
+    text = f"{spoiled.site} {spoiled.explanation}".lower()
+    said = set(re.findall(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*", text))
+    named = {member: said.intersection(_words(member.program)) for member in members}
+    sharers = Counter(word for words in named.values() for word in words)
+    odds = {
+        member: (_BY_CHANCE + member.risk) * (_BY_CHANCE + sum(sharers[w] ** -2 for w in words))
+        for member, words in named.items()
+    }
+    usual = fmean(odds.values())
+    standing_out = [member for member in members if odds[member] > 1.5 * usual]
+    return standing_out or sorted(members, key=odds.__getitem__)[(len(members) + 1) // 2 :]
+
+
+def _words(program: Program) -> Iterator[str]:
+    for call in program.calls:
+        yield call.op
+        yield call.spelling.rpartition(".")[2].lower().removesuffix("_")
+    yield from (name_of(leaf.dtype) for leaf in program.leaves if leaf.dtype != torch.float32)
+
+
+def _shares(verdict: Verdict, members: list[Program], whole: Program) -> Iterator[Verdict]:
+    """Each member's part of the differences in its pack."""
+    placed = list(apart(members))
+    owners = {
+        node.id: i for i, member in enumerate(placed) for node in member.leaves + member.calls
+    }
+    # A module's own state, such as a count of batches, goes by the name of the module.
+    held = {name.split(".")[1]: id for id, name in names_of(whole).items() if "self." in name}
+    shares: list[list[Difference]] = [[] for _ in members]
+    for difference in verdict.differences:
+        role, key = difference.place.role, difference.place.key
+        if isinstance(key, str):
+            id = held[key.partition(".")[0]]
+        else:
+            id = whole.outputs[key].id if role == "output" else whole.inputs[key].id
+        shares[owners[max(id, ~id)]].append(difference)
+    for share in shares:
+        if not share:
+            yield Verdict(Outcome.PASS)
+            continue
+        first = min(share, key=lambda difference: PRECEDENCE.index(difference.kind))
+        yield replace(verdict, kind=first.kind, explanation=first.summary, differences=tuple(share))

@@ -1,0 +1,1 @@
+"""The fuzz job, which draws programs and looks for those that fail."""

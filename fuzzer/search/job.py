@@ -1,0 +1,147 @@
+"""The fuzz job: draw programs, judge them in packs, and hand on those that fail."""
+
+import time
+from random import Random
+
+from fuzzer.identity.trigger import symptom_of
+from fuzzer.jobs import Fuzz, Result
+from fuzzer.run.packing import HangError, Trials
+from fuzzer.run.runner import Bench
+from fuzzer.search.batches import Supply
+from fuzzer.search.steering import Steering
+from fuzzer.search.suspects import suspect
+from fuzzer.verdict import Outcome, Verdict
+from strategies.catalogue.declarations import catalogue
+from strategies.coverage import ANY, Tally, add
+from strategies.eager.trace import Trace, trace, traced
+from strategies.program.excerpt import excerpt
+from strategies.program.model import Program
+from strategies.program.pack import pack
+
+Judged = list[tuple[Trace, Verdict]]
+
+_SUSPECTS_A_HINT = 2
+# Seconds for a call, above which all the oracle's replays cost less than a false lead.
+_DEAR = 0.015
+
+
+def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
+    """`cost` is what a compared call has taken of the backend so far, in seconds."""
+    deadline = time.monotonic() + job.seconds
+    steering = Steering(job.coverage, job.known, cost)
+    supply = Supply(job, steering, bench.traits, bench.dynamic, cost)
+    # Rows of zeros tell the page, which has no catalogue, what is untried.
+    add(
+        result.coverage, {(op, ANY): Tally() for op in catalogue() if (op, ANY) not in job.coverage}
+    )
+    random = Random(job.seed)
+    for batch in supply.batches(lambda: job.cases - result.verdicts.total()):
+        trials = Trials(bench, quick=cost < _DEAR, gives_up=True)
+        _Round(trials, steering, result, random).run(batch)
+        if time.monotonic() >= deadline:
+            break
+
+
+class _Round:
+    def __init__(self, trials: Trials, steering: Steering, result: Result, random: Random) -> None:
+        self._trials, self._steering, self._result, self._random = trials, steering, result, random
+
+    def run(self, batch: list[Trace]) -> None:
+        judged: Judged = []
+        try:
+            judged = self._judge(batch)
+            self._count(judged)
+            judged = self._narrowed(judged)
+        except HangError as hang:
+            # Each further hang in this batch would cost a wait, so the rest of it is given up.
+            hung = [(trace(hang.program), hang.verdict)]
+            self._count([] if judged else hung)
+            judged += hung
+        for program, verdict in self._trials.stranded:
+            self._hand_on(program, verdict)
+        for each, verdict in judged:
+            self._tally(each, verdict)
+            if verdict.outcome is Outcome.FAIL and not self._is_known(each, verdict):
+                self._hand_on(each.program, verdict)
+
+    def _count(self, judged: Judged) -> None:
+        for each, verdict in judged:
+            self._result.verdicts[verdict.outcome] += 1
+            self._result.operators += len(each.program.calls) * _was_compared(verdict)
+
+    def _judge(self, traces: list[Trace]) -> Judged:
+        """One new wrong result is run alone too. If it passes there, the pack is not believed."""
+        programs = [each.program for each in traces]
+        verdicts = self._trials.packed(programs, [*map(self._steering.risk, traces)])
+        judged = list(zip(traces, verdicts, strict=True))
+        wrong = [(each, verdict) for each, verdict in judged if verdict.is_wrong_result]
+        new = [each for each, verdict in wrong if self._explain(each, verdict) is None]
+        if len(traces) == 1 or not new:
+            return judged
+        sample = self._random.choice(new).program
+        if len(wrong) < len(traces) and self._trials.alone(sample).outcome is Outcome.FAIL:
+            return judged
+        alone = {each: self._trials.alone(each.program) for each, _ in wrong}
+        if all(verdict.outcome is Outcome.PASS for verdict in alone.values()):
+            whole = pack(programs)
+            if traced(whole) and (verdict := self._trials.alone(whole)).differences:
+                self._hand_on(whole, verdict)
+        return [(each, alone.get(each, verdict)) for each, verdict in judged]
+
+    def _narrowed(self, judged: Judged) -> Judged:
+        """A longer program that did not pass gives way to its calls, if one of them is why."""
+        settled, parts = [], {}
+        for i, (each, verdict) in enumerate(judged):
+            calls = each.program.calls
+            innocent = verdict.outcome in (Outcome.PASS, Outcome.UNDEFINED)
+            is_known = not verdict.is_wrong_result and self._explain(each, verdict) is not None
+            if innocent or is_known or len(calls) < 2:
+                settled.append((each, verdict))
+            else:
+                alone = (traced(excerpt(each.program, {call.id})) for call in calls)
+                parts[i] = [part for part in alone if part]
+        verdicts = iter(self._judge([part for group in parts.values() for part in group]))
+        for i, group in parts.items():
+            own = [next(verdicts) for _ in group]
+            guilty = any(v.outcome in (Outcome.FAIL, Outcome.UNSUPPORTED) for _, v in own)
+            settled += own if guilty else [judged[i]]
+        return settled
+
+    def _tally(self, trace: Trace, verdict: Verdict) -> None:
+        if verdict.outcome is Outcome.PASS:
+            tally = Tally(passed=1)
+        elif verdict.outcome is Outcome.UNDEFINED or len(trace.program.calls) > 1:
+            return  # no one call is to blame
+        elif verdict.outcome is Outcome.UNSUPPORTED:
+            tally = Tally(refused=1)
+        else:
+            tally = Tally(failed=1) if _was_compared(verdict) else Tally(raised=1)
+        for op, facts in self._steering.records(trace):
+            learned = {(op, fact): tally for fact in facts}
+            add(self._result.coverage, learned)
+            self._steering.learn(learned)
+
+    def _explain(self, trace: Trace, verdict: Verdict) -> int | None:
+        return self._steering.explain(trace, symptom_of(verdict))
+
+    def _is_known(self, trace: Trace, verdict: Verdict) -> bool:
+        failure = self._explain(trace, verdict)
+        if failure is None:
+            return False
+        # A trigger that many passing calls meet is too wide, and may be hiding another bug.
+        calls = trace.program.calls
+        doubt = max((self._steering.innocence(call.op, failure) for call in calls), default=0)
+        if self._random.random() < doubt / 4:
+            return False
+        self._result.recurred[failure] += 1
+        return True
+
+    def _hand_on(self, program: Program, verdict: Verdict) -> None:
+        new = suspect(program, verdict, self._trials.bench.target, self._steering)
+        alike = sum(other.hint == new.hint for other in self._result.suspects)
+        if alike < _SUSPECTS_A_HINT:
+            self._result.suspects.append(new)
+
+
+def _was_compared(verdict: Verdict) -> bool:
+    return verdict.outcome is Outcome.PASS or verdict.is_wrong_result

@@ -1,0 +1,1 @@
+"""The operators that programs can call, with their signatures, spellings and aliases."""

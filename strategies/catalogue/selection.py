@@ -1,0 +1,44 @@
+"""Lists of operators and dtypes, from the names that people type."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from strategies.catalogue import aliases
+from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.spelling import Template
+from strategies.errors import InputError, unknown_name
+
+
+def operators(given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_operator, _words(given, "operator"))))
+
+
+def dtypes(given: str | Iterable[object]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(aliases.dtype, _words(given, "dtype"))))
+
+
+def _words(given: str | Iterable[object], what: str) -> list[str]:
+    text = given if isinstance(given, str) else ",".join(map(str, given))
+    words = re.findall(r"[^\s,;]+", text)
+    if not words:
+        raise InputError(f"Name at least one {what}, or leave the option out to get them all.")
+    return words
+
+
+def _operator(word: str) -> str:
+    if aliases.fold(word) not in _folded():
+        short = word.rpartition(".")[2].lower()
+        raise unknown_name("operator", short, catalogue(), "`dissent ops` lists them all.")
+    return _folded()[aliases.fold(word)]
+
+
+@cache
+def _folded() -> dict[str, str]:
+    spelled = {
+        aliases.fold(spelling.name): operator.name
+        for operator in catalogue().values()
+        for spelling in operator.spellings.values()
+        if not isinstance(spelling, Template)
+    }
+    return spelled | {aliases.fold(name): name for name in catalogue()}

@@ -1,0 +1,172 @@
+"""Runs a program in eager mode, call by call, from the text that its module would hold."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from strategies.catalogue.declarations import catalogue, spelling_of, written
+from strategies.catalogue.spelling import NAMESPACES, Module, Template
+from strategies.program.model import Call, Leaf, Program, Ref, Slice
+from strategies.program.storage import Storage
+
+# PyTorch says not to depend on whether these copy.
+_RESHAPING = ("flatten", "ravel", "reshape", "reshape_as")
+
+
+class InvalidError(Exception):
+    """Eager refuses the call, or PyTorch promises nothing of it."""
+
+
+class Machine:
+    def __init__(self) -> None:
+        self.leaves: dict[int, Leaf] = {}
+        self._storages: dict[Storage, Tensor] = {}
+        self._values: dict[int, Any] = {}
+        self._copied: list[Tensor] = []  # by a reshape, and their copies
+        self._scope = {**NAMESPACES, "v": self._values}
+
+    @classmethod
+    def loaded(cls, program: Program) -> "Machine":
+        machine = cls()
+        for leaf in program.leaves:
+            machine.add(leaf)
+        return machine
+
+    def add(self, leaf: Leaf) -> Tensor:
+        if leaf.storage not in self._storages:
+            self._storages[leaf.storage] = leaf.storage.tensor()
+        tensor = self._storages[leaf.storage].as_strided(leaf.shape, leaf.strides, leaf.offset)
+        self.leaves[leaf.id], self._values[leaf.id] = leaf, tensor
+        return tensor
+
+    def __getitem__(self, ref: Ref) -> Any:
+        value = self._values[ref.id]
+        for index in ref.path:
+            if isinstance(value, Tensor):
+                raise InvalidError("the call has only one result")
+            value = value[index]
+        return value
+
+    def results(self, call: Call) -> Iterator[tuple[Ref, Any]]:
+        return _flattened(Ref(call.id), self._values[call.id])
+
+    def run(self, call: Call) -> None:
+        spelling = spelling_of(call)
+        if spelling.signature(call.arguments) is None:
+            raise InvalidError(f"{call.spelling} does not take {', '.join(call.arguments)}")
+        try:
+            self._check_writes(call)
+            self._check_subscript(call)
+            shapes = {ref: self[ref].shape for ref in written(call)}
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+                if isinstance(spelling, Module):
+                    self._values[~call.id] = self._module(call, spelling)
+                text = spelling.text(call, _name)
+                if isinstance(spelling, Template) and spelling.writes:
+                    exec(text, self._scope)
+                    self._values[call.id] = None
+                else:
+                    self._values[call.id] = eval(text, self._scope)
+        except Exception as error:
+            raise InvalidError(f"{call.spelling}: {error}") from error
+        if not catalogue()[call.op].view and any(self[r].shape != s for r, s in shapes.items()):
+            raise InvalidError("it resizes what it writes to, which is deprecated")
+        if call.op in _RESHAPING:
+            pair = self[call.operands[0]], self._values[call.id]
+            self._copied += () if shares_storage(*pair) else pair
+
+    def _module(self, call: Call, spelling: Module) -> nn.Module:
+        module: nn.Module = eval(spelling.construction(call, self.leaves), self._scope)
+        unset = {name for name, _ in module.named_parameters()}
+        for key, ref in spelling.state(call.arguments).items():
+            role = self.leaves[ref.id].role
+            path = key.replace("__", ".")
+            owner, _, attribute = path.rpartition(".")
+            holder = module.get_submodule(owner)
+            if role == "input" or attribute not in holder._parameters | holder._buffers:
+                raise InvalidError(f"{key} is no state of the module")
+            made = getattr(holder, attribute)
+            if made is not None and made.shape != self[ref].shape:  # kernels trust their modules
+                raise InvalidError(f"{key} has another shape than the module gave it")
+            setattr(
+                holder,
+                attribute,
+                nn.Parameter(self[ref], False) if role == "parameter" else self[ref],
+            )
+            unset.discard(path)
+        if unset:
+            raise InvalidError(f"{', '.join(unset)} would be random")
+        return module.train(bool(call.arguments.get("training")))
+
+    def _check_writes(self, call: Call) -> None:
+        for ref in written(call):
+            target = self[ref]
+            if overlaps_itself(target):
+                raise InvalidError("it writes to a view that overlaps itself")
+            if any(shares_storage(target, self._values[leaf.id]) for leaf in self._trained()):
+                raise InvalidError("it writes to a parameter, or to an input with a gradient")
+            if any(shares_storage(target, tensor) for tensor in self._copied):
+                raise InvalidError("it writes to what a reshape may or may not have copied")
+            if "out" in call.arguments and not (target.is_contiguous() or _follows_strides(call)):
+                raise InvalidError("eager's own kernel may write outside a strided `out`")
+            others = list(call.operands)
+            others.remove(ref)
+            for other in map(self.__getitem__, others):
+                harmless = catalogue()[call.op].is_pointwise and other.is_set_to(target)
+                if not harmless and overlap(target, other):
+                    raise InvalidError("it reads what it is writing")
+
+    def _check_subscript(self, call: Call) -> None:
+        """Eager takes any tensor for an index where a slice beside it is empty."""
+        index = call.arguments.get("index")
+        if isinstance(index, tuple) and {Ref, Slice} <= {*map(type, index)}:
+            items = (self[item] if isinstance(item, Ref) else item for item in index)
+            whole = tuple(slice(None) if isinstance(item, Slice) else item for item in items)
+            self[call.operands[0]][whole]
+
+    def _trained(self) -> Iterator[Leaf]:
+        return (x for x in self.leaves.values() if x.role == "parameter" or x.requires_grad)
+
+
+def _follows_strides(call: Call) -> bool:
+    """These run on TensorIterator. Many a hand-written kernel takes its `out` for contiguous."""
+    operator = catalogue()[call.op]
+    return operator.is_pointwise or operator.family == "reductions"
+
+
+def shares_storage(a: Tensor, b: Tensor) -> bool:
+    return a.untyped_storage() is b.untyped_storage()
+
+
+def overlaps_itself(tensor: Tensor) -> bool:
+    reach = 1
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return True
+        reach += stride * max(size - 1, 0)
+    return False
+
+
+def overlap(a: Tensor, b: Tensor) -> bool:
+    if not shares_storage(a, b):
+        return False
+    if a.dtype != b.dtype:
+        return True
+    touched = torch.zeros(a.untyped_storage().nbytes() // a.itemsize, dtype=torch.bool)
+    touched.as_strided(a.shape, a.stride(), a.storage_offset()).fill_(True)
+    return bool(touched.as_strided(b.shape, b.stride(), b.storage_offset()).any())
+
+
+def _name(ref: Ref) -> str:
+    return "v" + "".join(f"[{index}]" for index in (ref.id, *ref.path))
+
+
+def _flattened(ref: Ref, value: Any) -> Iterator[tuple[Ref, Any]]:
+    if isinstance(value, tuple | list) and not isinstance(value, torch.Size):
+        for index, item in enumerate(value):
+            yield from _flattened(Ref(ref.id, (*ref.path, index)), item)
+    elif value is not None:
+        yield ref, value

@@ -1,0 +1,218 @@
+"""Grows a program call by call, running each in eager and dropping any that does not hold."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from math import isfinite
+from typing import Any
+
+from torch import Tensor
+
+from strategies.catalogue.declarations import Operator, signature_of, spelling_of, written
+from strategies.catalogue.signature import REQUIRED
+from strategies.catalogue.spelling import Arguments, Function, Module, Spelling, positional_range
+from strategies.dtypes import ALL
+from strategies.eager.budget import Budget
+from strategies.eager.facts import Facts, facts_of
+from strategies.eager.interpreter import InvalidError, overlaps_itself, shares_storage
+from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.draw import MOST_ELEMENTS, Draw
+from strategies.generate.family import rule_of
+from strategies.program.model import Argument, Call, Program, Ref, Slice
+
+Welcome = Callable[[str, Facts], float]
+"""The probability with which a call of this operator, with these facts, is kept."""
+
+
+class Builder:
+    def __init__(self, draw: Draw, welcome: Welcome | None = None) -> None:
+        self.draw = draw
+        self.calls: list[Call] = []
+        self._welcome = welcome
+        self._results: list[Ref] = []
+        self._overwritten: list[Ref] = []
+        self._departed: list[Tensor] = []
+
+    def place(self, operator: Operator, write: float = 0.12) -> Tensor | None:
+        """Add a call, in place with probability `write`, and give its first tensor.
+
+        Raises UnfitError or InvalidError, and then leaves the program as it was.
+        """
+        drawn = rule_of(operator)(self.draw)
+        arguments = {key: self._argument(v) for key, v in drawn.items() if v is not OMIT}
+        id = next(self.draw.ids)
+        failure = InvalidError(f"no spelling of {operator.name} takes {', '.join(arguments)}")
+        spellings = self._spellings(operator, arguments, self.draw.chance(write))
+        has_out = self.draw.chance(0.03 if self.calls else 0.1) and "device" not in arguments
+        if has_out:
+            spellings = iter(sorted(spellings, key=lambda each: not _takes_out(each, arguments)))
+        for spelling in spellings:
+            call = Call(id, operator.name, spelling.name, arguments)
+            try:
+                return self._commit(self._spelled(call, has_out))
+            except InvalidError as error:
+                failure = error
+        raise failure
+
+    def program(self) -> Program:
+        """Returns the results that nothing reads, what was overwritten, and a few others."""
+        read = {ref for call in self.calls for ref in call.operands}
+        outputs = [ref for ref in self._results if ref not in read or self.draw.chance(0.1)]
+        outputs = list(dict.fromkeys(outputs + self._overwritten))
+        leaves = tuple(self.draw.machine.leaves.values())
+        return Program(leaves, tuple(self.calls), tuple(outputs)).without_unused_leaves()
+
+    def _argument(self, value: Any) -> Argument:
+        if isinstance(value, Tensor):
+            return self.draw.ref(value)
+        if isinstance(value, slice):
+            return Slice(value.start, value.stop, value.step)
+        if isinstance(value, tuple | list):
+            return tuple(map(self._argument, value))
+        constant: Argument = value
+        return constant
+
+    def _spellings(
+        self, operator: Operator, arguments: Arguments, write: bool
+    ) -> Iterator[Spelling]:
+        """The kind wanted comes first. Not each suits every rank and dtype, so all get a turn."""
+        fitting = operator.fitting(arguments)
+        for writes in (write, not write):
+            group = [spelling for spelling in fitting if spelling.writes == writes]
+            if group:
+                start = self.draw.integer(0, len(group) - 1)
+                yield from group[start:] + group[:start]
+
+    def _spelled(self, call: Call, has_out: bool) -> Call:
+        """Vary what the rule need not know of: `out=`, explicit defaults, and keywords."""
+        spelling = spelling_of(call)
+        if not isinstance(spelling, Function):
+            return call
+        if has_out and _takes_out(spelling, call.arguments):
+            self._run(call)
+            outs = tuple(self._out(value) for _, value in self.draw.machine.results(call))
+            call = replace(call, arguments={**call.arguments, "out": outs if outs[1:] else outs[0]})
+        if not self.draw.chance(0.35):
+            return call
+        signature = signature_of(call)
+        unsaid = [p for p in signature if p.key not in call.arguments and not p.keyword_only]
+        unsaid = [p for p in unsaid if p.default is not REQUIRED and not p.key.startswith("_")]
+        if unsaid and self.draw.chance(0.3):
+            parameter = self.draw.pick(*unsaid)
+            call = replace(call, arguments={**call.arguments, parameter.key: parameter.default})
+        usual, most = positional_range(signature, call.arguments)
+        if most > usual and self.draw.chance(0.8):
+            return replace(call, positional=self.draw.integer(usual + 1, most))
+        least = 1 if spelling.is_method or not self.draw.chance(0.05) else 0
+        if usual > least and self.draw.chance(0.15):
+            return replace(call, positional=self.draw.integer(least, usual - 1))
+        return call
+
+    def _out(self, result: Tensor) -> Ref:
+        return self.draw.ref(self.draw.like(result))
+
+    def _commit(self, call: Call) -> Tensor | None:
+        machine = self.draw.machine
+        self._assign_roles(call)
+        if self._welcome and not self.draw.chance(self._welcome(call.op, facts_of(call, machine))):
+            raise UnfitError("steered away")
+        targets = [machine[ref] for ref in written(call)]
+        if any(shares_storage(target, gone) for target in targets for gone in self._departed):
+            raise UnfitError("on a device, the copy on the CPU would not see this write")
+        saved = [(target, target.detach(), target.clone()) for target in targets]
+        try:
+            self._run(call)
+            results = list(machine.results(call))
+            self._check([value for _, value in results] + targets)
+            for target, before, _ in saved:
+                if not target.is_set_to(before) and self._is_leaf(target):
+                    raise InvalidError("it changes the shape or the strides of an input")
+        except (InvalidError, UnfitError):
+            for target, before, values in saved:
+                target.set_(before)
+                if not overlaps_itself(target):
+                    target.copy_(values)
+            raise
+        self.calls.append(call)
+        if call.arguments.get("device") == "cpu" or "cpu" in call.spelling:
+            # On a device this result is a copy elsewhere, so it can only be a last step.
+            self._results += (ref for ref, _ in results)
+            self._departed += (value for _, value in results)
+            return None
+        return self._offer(call, results, targets)
+
+    def _run(self, call: Call) -> None:
+        with Budget() if self.draw.mood.large else nullcontext():
+            self.draw.machine.run(call)
+
+    def _check(self, values: list[Any]) -> None:
+        for tensor in (value for value in values if isinstance(value, Tensor)):
+            too_large = tensor.numel() > 4 * MOST_ELEMENTS and not self.draw.mood.large
+            if too_large or tensor.ndim > 6 or tensor.dtype not in ALL:
+                raise UnfitError("the result is too large, or of a dtype that is not fuzzed")
+            if self.draw.mood.palette != "nonfinite" and not _is_finite(tensor):
+                raise UnfitError("the result is not finite")
+
+    def _is_leaf(self, tensor: Tensor) -> bool:
+        return any(self.draw.machine[Ref(id)] is tensor for id in self.draw.machine.leaves)
+
+    def _assign_roles(self, call: Call) -> None:
+        """A module holds its state. Other new leaves are mostly inputs, and sometimes held."""
+        if isinstance(spelling_of(call), Module):
+            return
+        leaves = self.draw.machine.leaves
+        # Ids only grow, so these are the leaves that were made for this call.
+        newest = self.calls[-1].id if self.calls else -1
+        for ref in call.operands[1:]:
+            leaf = leaves.get(ref.id)
+            if (
+                leaf is None
+                or leaf.id < newest
+                or leaf.storage.id != leaf.id
+                or ref in written(call)
+            ):
+                continue
+            if leaf.role != "input":
+                leaves[leaf.id] = replace(leaf, role=self.draw.pick("input", leaf.role))
+            elif ref != call.operands[0] and leaf.format is None and self.draw.chance(0.1):
+                trainable = leaf.dtype.is_floating_point and self.draw.chance(0.5)
+                leaves[leaf.id] = replace(leaf, role="parameter" if trainable else "buffer")
+
+    def _offer(
+        self, call: Call, results: list[tuple[Ref, Any]], targets: list[Tensor]
+    ) -> Tensor | None:
+        """Put the results at hand for later calls."""
+        draw = self.draw
+        for ref in call.operands[:1]:
+            tensor, leaf = draw.machine[ref], draw.machine.leaves.get(ref.id)
+            if leaf and leaf.role == "input" and not any(t is tensor for t in draw.pool):
+                self._keep(tensor)
+        for target in targets:
+            # A write is seen through whatever shares its memory, the base above all.
+            base = next((t for t in draw.pool if shares_storage(t, target)), target)
+            self._overwritten.append(draw.ref(base))
+        tensors = []
+        for ref, value in results[:4]:
+            if not any(value is target for target in targets):
+                self._results.append(ref)
+            elif not draw.chance(0.5):
+                continue  # later calls go on using the name that it had before the write
+            if isinstance(value, Tensor):
+                draw.name(value, ref)
+                tensors.append(value)
+        for tensor in reversed(tensors + targets):
+            self._keep(tensor)
+        return next(iter(tensors + targets), None)
+
+    def _keep(self, tensor: Tensor) -> None:
+        if tensor.numel() <= MOST_ELEMENTS and (tensor.numel() or self.draw.mood.empty):
+            self.draw.pool[:] = [*(t for t in self.draw.pool if t is not tensor), tensor]
+
+
+def _takes_out(spelling: Spelling, arguments: Arguments) -> bool:
+    return spelling.signature({**arguments, "out": None}) is not None
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    # One sum is quicker than a mask, and nearly always settles it.
+    return not tensor.is_floating_point() or isfinite(tensor.sum()) or bool(tensor.isfinite().all())

@@ -1,0 +1,305 @@
+"""What an operator's rule draws from: the tensors at hand, and new ones where none fits."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+from torch import Tensor
+
+from strategies.dtypes import ALL, NUMBERS, Dtypes
+from strategies.eager.interpreter import Machine, overlaps_itself
+from strategies.generate.choices import Choices, UnfitError
+from strategies.generate.layouts import layout
+from strategies.generate.values import UNBOUNDED, Bounds, Palette, values
+from strategies.program.model import Leaf, Ref, Role, Shape, contiguous_strides
+from strategies.program.storage import Storage
+
+Ranks = int | tuple[int, int]  # one rank, or the lowest and the highest
+
+MOST_ELEMENTS = 4096  # of an operand, except in a large program
+_MOST_SPELLED_OUT = 1 << 16  # elements of a leaf that repeats no pattern
+_LONGEST_PATTERN = 1021  # a prime, so that the rows of a large tensor differ
+_VECTOR_WIDTHS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 65)
+_LARGEST = ((), (100_003,), (1000, 1000), (100, 128, 1000), (1, 5, 1024, 1024), (2, 4, 32, 64, 64))
+_DTYPE_WEIGHTS = {torch.float32: 10, torch.int64: 2, torch.int32: 2}
+
+
+@dataclass(frozen=True)
+class Mood:
+    """What is unusual about one program."""
+
+    palette: Palette = "moderate"
+    empty: bool = False
+    large: bool = False
+
+
+class Draw(Choices):
+    def __init__(
+        self, draw: st.DrawFn, dtypes: Dtypes = ALL, formats: tuple[int, ...] = ()
+    ) -> None:
+        super().__init__(draw)
+        self.machine = Machine()
+        self.mood = Mood()
+        self.pool: list[Tensor] = []  # what later calls may take, oldest first
+        self.focus: Tensor | None = None  # the next operand, if it fits
+        self.second: Tensor | None = None  # and the one after it
+        self.ids = count()
+        self._refs: dict[int, tuple[Ref, Tensor]] = {}
+        self._dtypes, self._formats = dtypes, formats
+        self._rng = np.random.default_rng(self.integer(0, 2**24 - 1))
+
+    def tensor(
+        self,
+        dtypes: Dtypes = NUMBERS,
+        rank: Ranks = (0, 5),
+        *,
+        shape: Sequence[int | None] | None = None,
+        within: Bounds = UNBOUNDED,
+        least: int = 0,
+        writable: bool = False,
+        suits: Callable[[Tensor], bool] = lambda tensor: True,
+        new: Callable[[], Shape] | None = None,
+    ) -> Tensor:
+        """A tensor at hand, or else a new input.
+
+        `shape` fixes the sizes that are not None. `within` is the operator's domain, which only
+        programs meant to hold NaN may leave. `least` bounds every size that is not fixed.
+        `suits` asks more of a tensor at hand, and `new` draws the shape of a new one.
+        """
+        low, high = (rank, rank) if isinstance(rank, int) else rank
+        if shape is not None:
+            low = high = len(shape)
+
+        def fits(tensor: Tensor) -> bool:
+            if tensor.dtype not in dtypes or not low <= tensor.ndim <= high:
+                return False
+            sizes = zip(shape or [None] * tensor.ndim, tensor.shape, strict=True)
+            return (
+                all(size >= least if fixed is None else size == fixed for fixed, size in sizes)
+                and not (writable and overlaps_itself(tensor))
+                and suits(tensor)
+                and _holds(tensor, within)
+            )
+
+        if (found := self._at_hand(fits)) is not None:
+            return found
+        sizes = new() if new and not self.mood.large else self.shape((low, high), least)
+        if shape is not None:
+            sizes = tuple(
+                s if fixed is None else fixed for fixed, s in zip(shape, sizes, strict=True)
+            )
+        return self._input(sizes, self.dtype(dtypes), within, writable)
+
+    def like(
+        self,
+        tensor: Tensor,
+        shape: Sequence[int] | None = None,
+        *,
+        dtype: torch.dtype | None = None,
+        within: Bounds = UNBOUNDED,
+    ) -> Tensor:
+        """A further operand: of `tensor`'s dtype and shape, unless others are given."""
+        sizes = tuple(tensor.shape if shape is None else shape)
+        wanted = dtype or tensor.dtype
+        found = self._at_hand(
+            lambda t: t.dtype == wanted and t.shape == sizes and _holds(t, within),
+            probability=0.5 if len(self.pool) > 1 else 0.05,
+        )
+        return self._input(sizes, wanted, within) if found is None else found
+
+    def operand(
+        self, tensor: Tensor, dtypes: Dtypes = NUMBERS, *, within: Bounds = UNBOUNDED
+    ) -> Tensor:
+        """A further operand that broadcasts with `tensor`, now and then of another dtype."""
+        mixed = tensor.dtype not in dtypes or self.chance(0.15)
+        dtype = self.dtype(dtypes, evenly=True) if mixed else tensor.dtype
+        shape = () if mixed and self.chance(0.3) else self.broadcast(tensor.shape, grow=True)
+        return self.like(tensor, shape, dtype=dtype, within=within)
+
+    def fresh(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        """A new input, whatever is at hand."""
+        return self._input(tuple(shape), dtype, UNBOUNDED)
+
+    def weight(self, tensor: Tensor, shape: Sequence[int], within: Bounds = (-1.5, 1.5)) -> Tensor:
+        """A new parameter of `tensor`'s dtype. A function may get it as an input instead."""
+        role: Role = "parameter" if tensor.is_floating_point() else "buffer"
+        return self.constant(self.values(shape, tensor.dtype, within), role)
+
+    def buffer(self, tensor: Tensor, shape: Sequence[int], within: Bounds = UNBOUNDED) -> Tensor:
+        return self.constant(self.values(shape, tensor.dtype, within), "buffer")
+
+    def indices(
+        self,
+        shape: Sequence[int],
+        size: int,
+        *,
+        negative: bool = False,
+        unique: int = 0,
+        dtype: torch.dtype = torch.int64,
+    ) -> Tensor:
+        """Positions on an axis of `size`; no two are equal within the last `unique` dimensions."""
+        split = max(len(shape) - unique, 0)
+        distinct = math.prod(shape[split:])
+        if math.prod(shape) and size < distinct:
+            raise UnfitError("too few positions")
+        if distinct > 1:
+            _spelled_out((*shape[:split], size))
+            drawn = self._rng.random((*shape[:split], size)).argsort()[..., :distinct]
+            drawn = drawn.reshape(tuple(shape))
+        else:
+            drawn = self._rng.integers(max(size, 1), size=_spelled_out(shape))
+        if negative and self.chance(0.4):
+            drawn = drawn - size * self._rng.integers(2, size=drawn.shape)
+        return self.constant(torch.tensor(drawn, dtype=dtype))
+
+    def values(
+        self, shape: Sequence[int], dtype: torch.dtype, within: Bounds = UNBOUNDED
+    ) -> Tensor:
+        """Moderate values that are no operand yet: sort or normalise them, then see `constant`."""
+        sizes = _spelled_out(shape)
+        return values(self._rng, math.prod(sizes), dtype, "moderate", within).reshape(sizes)
+
+    def constant(self, tensor: Tensor, role: Role = "input") -> Tensor:
+        """A new leaf with these very values."""
+        return self.add(Leaf.of(next(self.ids), tensor, role))
+
+    def dtype(self, among: Dtypes = ALL, *, evenly: bool = False) -> torch.dtype:
+        allowed = [dtype for dtype in among if dtype in self._dtypes]
+        return self.weighted({d: 1 if evenly else _DTYPE_WEIGHTS.get(d, 1) for d in allowed})
+
+    def allows(self, dtype: torch.dtype) -> bool:
+        return dtype in self._dtypes
+
+    def scalar(self, tensor: Tensor, within: Bounds = UNBOUNDED) -> Any:
+        """A Python number to combine with `tensor`: mostly of its own kind, and often special."""
+        options: tuple[float, ...] = (2, 1, 0, 3, -1, -2, 5, 7, -3, 100)
+        if self.chance(0.7 if tensor.is_floating_point() else 0.2):
+            options = (2.0, 1.0, 0.0, 0.5, -1.0, -0.5, 1.5, -2.5, 0.1, 3.0, -2.0, 0.7)
+            if self.mood.palette == "tiny" and self.chance(0.8):
+                options = (
+                    1e-9,
+                    -1e-9,
+                    1e-12,
+                    1e-6,
+                )  # of the size of the values, so that they count
+            elif self.chance(0.6 if self.mood.palette == "extreme" else 0.1):
+                options = (1e-9, 1e-4, 1 + 1e-6, -1e-9, 1e4, 1e9)
+            elif self.mood.palette == "nonfinite" and self.chance(0.2):
+                options = (math.inf, -math.inf, math.nan)
+        elif tensor.dtype == torch.bool:
+            options = (True, False, 1, 2)
+        inside = [value for value in options if _between(value, value, within)]
+        return self.pick(*inside or [bound for bound in within if bound is not None])
+
+    def element(self, tensor: Tensor) -> Any:
+        """A Python number that `tensor` can hold."""
+        if tensor.is_floating_point():
+            most = torch.finfo(tensor.dtype).max
+            return self.scalar(tensor, (-most, most) if most < 1e9 else UNBOUNDED)
+        return self.scalar(tensor, UNBOUNDED if tensor.dtype.is_signed else (0, None))
+
+    def size(self, least: int = 1) -> int:
+        return max(least, 1) - 1 + self.pick(2, 3, 1, 2, 3, 4, 4, 5)
+
+    def shape(self, rank: Ranks = (0, 5), least: int = 0) -> Shape:
+        low, high = (rank, rank) if isinstance(rank, int) else rank
+        ranks = [r for r in (1, 2, 2, 2, 1, 3, 3, 4, 0, 2, 3, 4, 1, 5) if low <= r <= high]
+        sizes = [self.size(least) for _ in range(self.pick(*ranks or [low]))]
+        if self.mood.large and not self._refs:
+            return tuple(
+                max(self.pick(most // 16, most // 5, most), size if most > 1 else 1)
+                for most, size in zip(_LARGEST[len(sizes)], sizes, strict=True)
+            )
+        if sizes and self.mood.empty and not least and self.chance(0.6):
+            sizes[self.integer(0, len(sizes) - 1)] = 0
+        elif sizes and math.prod(sizes[:-1]) <= 32 and self.chance(0.15):
+            sizes[-1] = max(self.pick(*_VECTOR_WIDTHS), least)
+        return tuple(sizes)
+
+    def broadcast(self, shape: Sequence[int], *, grow: bool = False) -> Shape:
+        """A shape that broadcasts to `shape`; with `grow`, `shape` may have to broadcast too."""
+        if not self.chance(0.4):
+            return tuple(shape)
+        kept = [1 if self.chance(0.3) else size for size in shape[self.integer(0, len(shape)) :]]
+        if not grow or self.mood.large or not self.chance(0.4):
+            return tuple(kept)
+        grown = tuple(self.size() if size == 1 else self.pick(size, 1) for size in shape)
+        return (2, *grown) if len(shape) < 5 and self.chance(0.3) else grown
+
+    def dim(self, tensor: Tensor, extra: int = 0) -> int:
+        """An axis of `tensor`, or of a result with `extra` more, counted from either end."""
+        return self.position(max(tensor.ndim + extra, 1))
+
+    def dims(self, tensor: Tensor, count: int | None = None) -> tuple[int, ...]:
+        """Distinct axes in any order: `count` of them, or else at least one."""
+        rank = max(tensor.ndim, 1)
+        if count is not None and count > rank:
+            raise UnfitError("too few axes")
+        axes = self.shuffled(range(rank))[: self.integer(1, rank) if count is None else count]
+        return tuple(axis - rank * self.chance(0.25) for axis in axes)
+
+    def add(self, leaf: Leaf) -> Tensor:
+        tensor = self.machine.add(leaf)
+        self.name(tensor, Ref(leaf.id))
+        return tensor
+
+    def name(self, tensor: Tensor, ref: Ref) -> None:
+        # The tensor is kept too, so that its id is not reused.
+        self._refs[id(tensor)] = ref, tensor
+
+    def ref(self, tensor: Tensor) -> Ref:
+        return self._refs[id(tensor)][0]
+
+    def _at_hand(self, fits: Callable[[Tensor], bool], probability: float = 0.93) -> Tensor | None:
+        focus, self.focus, self.second = self.focus, self.second, None
+        if focus is not None and fits(focus):
+            return focus
+        if not self.pool or not self.chance(probability):
+            return None
+        # The newest tensors make the deepest graphs, and looking no further keeps the cost level.
+        fitting = [tensor for tensor in reversed(self.pool[-8:]) if fits(tensor)]
+        if not fitting:
+            return None
+        return self.pick(*fitting) if self.chance(0.45) else fitting[0]
+
+    def _input(
+        self, shape: Shape, dtype: torch.dtype, within: Bounds, writable: bool = False
+    ) -> Tensor:
+        if math.prod(shape) > max(map(math.prod, _LARGEST)):
+            raise UnfitError("the operand would be too large")
+        palette = self.mood.palette
+        if palette != "moderate" and self.chance(0.25):
+            palette = "moderate"
+        if self.mood.palette == "nonfinite" and self.chance(0.4):
+            palette, within = "ties", UNBOUNDED
+        strides, offset, size = contiguous_strides(shape), 0, math.prod(shape)
+        if size > 1 and self.chance(0.15):
+            strides, offset, size = layout(self, shape, may_overlap=not writable)
+        id = next(self.ids)
+        pattern = values(self._rng, min(size, _LONGEST_PATTERN), dtype, palette, within)
+        format = self.pick(*self._formats) if self._formats and self.chance(0.3) else None
+        return self.add(
+            Leaf(id, Storage.of(id, pattern, size), shape, strides, offset, format=format)
+        )
+
+
+def _spelled_out(shape: Sequence[int]) -> Shape:
+    if math.prod(shape) > _MOST_SPELLED_OUT:
+        raise UnfitError("its values would make the source too long")
+    return tuple(shape)
+
+
+def _holds(tensor: Tensor, within: Bounds) -> bool:
+    if within == UNBOUNDED or not tensor.numel():
+        return True
+    low, high = tensor.aminmax()
+    return _between(low.item(), high.item(), within)
+
+
+def _between(low: float, high: float, within: Bounds) -> bool:
+    return (within[0] is None or low >= within[0]) and (within[1] is None or high <= within[1])

@@ -1,0 +1,60 @@
+"""Chains of operators that optimisers rewrite, each as the slots that its calls fill."""
+
+from collections.abc import Callable
+
+from strategies.catalogue.declarations import Operator
+
+Slot = Callable[[Operator], bool]
+
+
+def _of(names: str) -> Slot:
+    """Operators, or whole families."""
+    wanted = set(names.split())
+    return lambda operator: operator.name in wanted or operator.family in wanted
+
+
+def _any(operator: Operator) -> bool:
+    return True
+
+
+def _view(operator: Operator) -> bool:
+    return operator.view
+
+
+SAME: Slot = _of("")  # the operator of the call before
+
+_ACTIVATION = _of("activations")
+_ARITHMETIC = _of("add sub mul div")
+_BOUND = _of("clamp relu relu6 hardtanh clamp_min clamp_max maximum minimum")
+_CAST = _of("casts")
+_CONVOLUTION = _of("conv1d conv2d conv3d conv_transpose1d conv_transpose2d")
+_MATMUL = _of("matmul bmm mm")
+_ORDERED = _of("argmax argmin argsort cumsum flatten")  # these depend on the order of the elements
+_REDUCTION = _of("reductions")
+_TRANSPOSE = _of("transpose permute t")
+
+MOTIFS: tuple[tuple[Slot, ...], ...] = (
+    (_any, SAME),
+    (_any, SAME, SAME),
+    (_BOUND, _BOUND),
+    (_CAST, _CAST),
+    (_CAST, _any, _CAST),
+    (_ARITHMETIC, _ARITHMETIC),
+    (_ARITHMETIC, _ARITHMETIC, _any),
+    (_CONVOLUTION, _of("batch_norm group_norm instance_norm"), _ACTIVATION),
+    (_CONVOLUTION, _ARITHMETIC, _ACTIVATION),
+    (_of("pad"), _of("conv1d conv2d pooling")),
+    (_of("linear addmm"), _ACTIVATION),
+    (_TRANSPOSE, _MATMUL, _ARITHMETIC),
+    (_MATMUL, _of("mul div"), _of("softmax"), _MATMUL),
+    (_view, _view, _view),
+    (_view, _ARITHMETIC, _REDUCTION),
+    (_TRANSPOSE, _of("unary arithmetic"), _REDUCTION),
+    (_TRANSPOSE, _of("unary arithmetic"), _ORDERED),
+    (_of("creation"), _any),
+    (_of("creation"), _of("reductions scans")),
+    (_of("comparisons"), _of("where masked_fill reductions scans logical")),
+    (_of("joining"), _of("split chunk getitem narrow")),
+    (_of("split chunk unbind"), _of("joining")),
+    (_REDUCTION, _ARITHMETIC, _REDUCTION),
+)

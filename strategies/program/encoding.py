@@ -1,0 +1,180 @@
+"""A program as JSON data. Decoding trusts nothing: what it lets through is rendered and run."""
+
+import base64
+import math
+import zlib
+from typing import Any, TypeVar, get_args
+
+import torch
+
+from strategies.catalogue.declarations import catalogue
+from strategies.dtypes import BY_NAME, name_of
+from strategies.eager.budget import MOST_BYTES
+from strategies.errors import InputError
+from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Shape, Slice
+from strategies.program.storage import Storage
+
+MOST_NODES = 4000  # calls and leaves
+MOST_NESTING = 4  # of tuples in an argument
+MOST_RANK = 8
+_MOST_LISTED = 256  # more values than these are compressed
+_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
+_NAMED: dict[str, Argument] = {
+    "...": Ellipsis,
+    **{text: float(text) for text in ("nan", "inf", "-inf")},
+    **{f"torch.{name}": getattr(torch, name) for name in (*BY_NAME, *_FORMATS)},
+}
+T = TypeVar("T")
+
+
+def encode(program: Program) -> dict[str, Any]:
+    storages = {s: i for i, s in enumerate(dict.fromkeys(leaf.storage for leaf in program.leaves))}
+    places = {node.id: i for i, node in enumerate(program.leaves + program.calls)}
+    program = program.rewired(lambda ref: Ref(places[ref.id], ref.path))
+    return {
+        "storages": list(map(_encode_storage, storages)),
+        "leaves": [
+            {
+                "storage": storages[leaf.storage],
+                **{key: getattr(leaf, key) for key in ("shape", "strides", "offset", "role")},
+                **{key: getattr(leaf, key) for key in ("requires_grad", "dynamic", "format")},
+            }
+            for leaf in program.leaves
+        ],
+        "calls": [
+            {
+                "op": call.op,
+                "spelling": call.spelling,
+                "arguments": {key: _encode_argument(v) for key, v in call.arguments.items()},
+                "positional": call.positional,
+            }
+            for call in program.calls
+        ],
+        "outputs": list(map(_encode_argument, program.outputs)),
+        "tupled": program.tupled,
+    }
+
+
+def _encode_storage(storage: Storage) -> dict[str, Any]:
+    head = {"dtype": name_of(storage.dtype), "size": storage.size}
+    pattern = storage.pattern()
+    if len(pattern) > _MOST_LISTED:
+        return head | {"zlib": base64.b64encode(zlib.compress(storage.data)).decode()}
+    # As text, since editors and jq round 64-bit integers, and JSON has no NaN.
+    return head | {"values": " ".join(str(value * 1) for value in pattern.tolist())}
+
+
+def _encode_argument(value: Argument) -> Any:
+    match value:
+        case Ref(id, path):
+            return {"ref": [id, *path]}
+        case Slice(start, stop, step):
+            return {"slice": [start, stop, step]}
+        case tuple():
+            return list(map(_encode_argument, value))
+        case float() if math.isfinite(value):
+            return {"float": repr(value)}  # a tool that rewrites 2.0 as 2 would change the call
+        case int() if abs(value) > 2**53:
+            return {"int": str(value)}
+        case int() | str() | None:
+            return value
+    return {"named": "..." if value is Ellipsis else str(value)}
+
+
+def decode(data: Any) -> Program:
+    """Raises InputError, KeyError, TypeError or ValueError for data that is no program."""
+    nodes = len(_as(list, data["leaves"])) + len(_as(list, data["calls"]))
+    if max(nodes, len(_as(list, data["storages"]))) > MOST_NODES:
+        raise InputError(f"it has over {MOST_NODES} calls and tensors")
+    sizes = (_count(s["size"]) * BY_NAME[s["dtype"]].itemsize for s in data["storages"])
+    if sum(sizes) > MOST_BYTES:
+        raise InputError(f"its tensors need over {MOST_BYTES >> 20} MiB")
+    storages = [_decode_storage(i, storage) for i, storage in enumerate(data["storages"])]
+    leaves = tuple(_decode_leaf(i, leaf, storages) for i, leaf in enumerate(data["leaves"]))
+    calls = tuple(_decode_call(i, call) for i, call in enumerate(data["calls"], len(leaves)))
+    outputs = tuple(_as(Ref, _decode_argument(output)) for output in _as(list, data["outputs"]))
+    return Program(leaves, calls, outputs, _as(bool, data["tupled"]))
+
+
+def _decode_storage(id: int, data: Any) -> Storage:
+    dtype, size = BY_NAME[data["dtype"]], data["size"]
+    if "values" in data:
+        number = float if dtype.is_floating_point else int
+        values = [number(word) for word in _as(str, data["values"]).split()]
+        raw = Storage.of(id, torch.tensor(values, dtype=dtype)).data
+    else:
+        packed = base64.b64decode(_as(str, data["zlib"]), validate=True)
+        inflater = zlib.decompressobj()
+        raw = inflater.decompress(packed, size * dtype.itemsize + 1)
+        if not inflater.eof or (dtype == torch.bool and max(raw, default=0) > 1):
+            raise ValueError("the compressed values are damaged")
+    count, rest = divmod(len(raw), dtype.itemsize)
+    if rest or not min(size, 1) <= count <= size:
+        raise ValueError(f"a storage of {size} elements holds {count}")
+    return Storage(id, dtype, size, raw)
+
+
+def _decode_leaf(id: int, data: Any, storages: list[Storage]) -> Leaf:
+    shape, strides, dynamic = (_counts(data[key]) for key in ("shape", "strides", "dynamic"))
+    if data["role"] not in get_args(Role):
+        raise ValueError(f"{data['role']!r} is no role")
+    if math.prod(max(size, 1) for size in shape) > MOST_BYTES // 8:
+        raise InputError(f"its tensors need over {MOST_BYTES >> 20} MiB")
+    storage, offset = storages[_count(data["storage"])], _count(data["offset"])
+    gradient, format = _as(bool, data["requires_grad"]), _optional_int(data["format"])
+    return Leaf(id, storage, shape, strides, offset, data["role"], gradient, dynamic, format)
+
+
+def _decode_call(id: int, data: Any) -> Call:
+    op, spelling = _as(str, data["op"]), _as(str, data["spelling"])
+    if op not in catalogue() or spelling not in catalogue()[op].spellings:
+        raise InputError(f"it calls {op[:40]!r} as {spelling[:40]!r}, unknown to this release")
+    arguments = {key: _decode_argument(v) for key, v in _as(dict, data["arguments"]).items()}
+    if not all(key.isascii() and key.isidentifier() and key[0] != "_" for key in arguments):
+        raise ValueError("an argument's name is not a name")
+    positional = None if data["positional"] is None else _count(data["positional"])
+    return Call(id, op, spelling, arguments, positional)
+
+
+def _decode_argument(data: Any, depth: int = 0) -> Argument:
+    if depth > MOST_NESTING:
+        raise InputError(f"an argument is nested over {MOST_NESTING} deep")
+    match data:
+        case {"ref": list(numbers)}:
+            id, *path = _counts(numbers)
+            return Ref(id, tuple(path))
+        case {"slice": [start, stop, step]}:
+            return Slice(*map(_optional_int, (start, stop, step)))
+        case {"float": str(text)}:
+            return float(text)
+        case {"int": str(text)}:
+            return int(text)
+        case {"named": str(name)}:
+            return _NAMED[name]
+        case list():
+            return tuple(_decode_argument(item, depth + 1) for item in data)
+        case int() | float() | str() | None:
+            return data
+    raise ValueError(f"{str(data)[:40]} is no argument")
+
+
+def _as(kind: type[T], value: object) -> T:
+    if type(value) is not kind:
+        raise TypeError(f"{repr(value)[:40]} is no {kind.__name__}")
+    return value
+
+
+def _optional_int(value: object) -> int | None:
+    return None if value is None else _as(int, value)
+
+
+def _count(value: object) -> int:
+    if not 0 <= (number := _as(int, value)) < 2**40:
+        raise ValueError(f"{number} is out of range")
+    return number
+
+
+def _counts(values: object) -> Shape:
+    if len(listed := _as(list, values)) > MOST_RANK:
+        raise InputError(f"a tensor has over {MOST_RANK} dimensions")
+    return tuple(map(_count, listed))

@@ -1,0 +1,79 @@
+"""Part of a program, with the rest replaced by the values that it had computed."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import count
+
+from torch import Tensor
+
+from strategies.catalogue.declarations import written
+from strategies.eager.interpreter import Machine, shares_storage
+from strategies.program.model import Call, Leaf, Program, Ref
+from strategies.program.modes import dynamic_sizes, requiring_gradients, varying
+from strategies.program.storage import Storage
+
+
+def excerpt(program: Program, kept: Collection[int]) -> Program:
+    """The calls with these ids. Tensors that shared memory where the cut is still do."""
+    cut = _Cut(program, kept)
+    last = max((i for i, call in enumerate(program.calls) if call.id in kept), default=-1)
+    calls, results = [], []
+    overwritten: list[Ref] = []
+    for call in program.calls[: last + 1]:
+        if call.id not in kept:
+            cut.skip(call)
+            continue
+        calls.append(call.rewired(cut.stand_in))
+        cut.machine.run(call)
+        targets = [cut.machine[ref] for ref in written(call)]
+        overwritten += map(cut.stand_in, written(call))
+        for ref, value in list(cut.machine.results(call))[:4]:
+            if not any(value is target for target in targets):
+                results.append(ref)
+    read = {ref for call in calls for ref in call.operands}
+    outputs = [
+        cut.stand_in(ref)
+        for ref in program.outputs
+        if ref.id in kept or ref in cut.refs or (not kept and ref.id in cut.machine.leaves)
+    ]
+    outputs += [ref for ref in results if ref not in read] + overwritten
+    part = Program(tuple(cut.leaves), tuple(calls), tuple(dict.fromkeys(outputs)), program.tupled)
+    if program.is_dynamic:
+        part = varying(part, dynamic_sizes(program))
+    return requiring_gradients(part) if program.has_gradients else part
+
+
+class _Cut:
+    """Turns what kept calls read from the others into leaves, as it is when first read."""
+
+    def __init__(self, program: Program, kept: Collection[int]) -> None:
+        self.machine = Machine.loaded(program)
+        self.leaves: list[Leaf] = []
+        self.refs: dict[Ref, Ref] = {}
+        self._kept, self._ids = kept, count(program.next_id)
+        self._storages: list[tuple[Tensor, Storage]] = []
+        self._overwritten: list[Tensor] = []
+
+    def skip(self, call: Call) -> None:
+        self.machine.run(call)
+        self._overwritten += map(self.machine.__getitem__, written(call))
+
+    def stand_in(self, ref: Ref) -> Ref:
+        if ref.id not in self._kept and ref not in self.refs:
+            tensor, leaf = self.machine[ref], self.machine.leaves.get(ref.id)
+            storage = self._storage(tensor, leaf)
+            leaf = leaf or Leaf.viewing(next(self._ids), storage, tensor)
+            self.leaves.append(replace(leaf, storage=storage, requires_grad=False))
+            self.refs[ref] = Ref(leaf.id)
+        return self.refs.get(ref, ref)
+
+    def _storage(self, tensor: Tensor, leaf: Leaf | None) -> Storage:
+        for seen, storage in self._storages:
+            if shares_storage(seen, tensor) and seen.dtype == tensor.dtype:
+                return storage
+        if leaf and not any(shares_storage(target, tensor) for target in self._overwritten):
+            storage = leaf.storage
+        else:
+            storage = Storage.under(next(self._ids), tensor)
+        self._storages.append((tensor, storage))
+        return storage

@@ -1,0 +1,97 @@
+"""Arguments and tensors as Python source."""
+
+import base64
+import math
+import zlib
+from collections.abc import Callable
+
+import torch
+
+from strategies.program.model import Argument, Leaf, Ref, Shape, Slice
+from strategies.program.storage import Storage
+
+MOST_LITERALS = 64  # a longer storage is written as a pattern or as compressed bytes
+_INFERRED = (torch.float32, torch.int64, torch.bool)
+
+Namer = Callable[[Ref], str]
+
+
+def argument(value: Argument, name: Namer) -> str:
+    match value:
+        case Ref():
+            return name(value)
+        case tuple():
+            return f"({items(value, name)}{',' * (len(value) == 1)})" if value else "()"
+        case Slice(start, stop, step):
+            bounds = (start, stop) if step is None else (start, stop, step)
+            return ":".join("" if bound is None else str(bound) for bound in bounds)
+        case float():
+            return _float(value)
+    return "..." if value is Ellipsis else repr(value)
+
+
+def items(value: Argument, name: Namer) -> str:
+    """A tuple without its parentheses, as in `x.view(2, 3)` and `x[0, 1:]`."""
+    if isinstance(value, tuple) and value:
+        return ", ".join(argument(item, name) for item in value)
+    return argument(value, name)
+
+
+def tensor(leaf: Leaf, shared: str | None = None) -> str:
+    """`shared` names the variable that holds a storage which other leaves view too."""
+    if shared is None and leaf.is_compact:
+        return storage(leaf.storage, leaf.shape)
+    offset = f", {leaf.offset}" if leaf.offset else ""
+    flat = shared or storage(leaf.storage, (leaf.storage.size,))
+    return f"{flat}.as_strided({leaf.shape}, {leaf.strides}{offset})"
+
+
+def storage(values: Storage, shape: Shape) -> str:
+    if not values.size:
+        return f"torch.zeros({shape}, dtype={values.dtype})"
+    if values.size <= MOST_LITERALS:
+        return _spelled_out(values.tensor(), shape)
+    pattern = values.pattern()
+    if len(pattern) <= MOST_LITERALS:
+        text = _spelled_out(pattern, (len(pattern),))
+    else:
+        packed = base64.b64encode(zlib.compress(values.data)).decode()
+        buffer = f"bytearray(zlib.decompress(base64.b64decode({packed!r})))"
+        text = f"torch.frombuffer({buffer}, dtype={values.dtype}).clone()"
+    if len(pattern) != values.size:
+        text += f".repeat({-(-values.size // len(pattern))})"
+        text += f"[:{values.size}].clone()" if values.size % len(pattern) else ""
+    return text if len(shape) == 1 else f"{text}.reshape{shape}"
+
+
+def _spelled_out(flat: torch.Tensor, shape: Shape) -> str:
+    floating = flat.dtype.is_floating_point
+    texts = [_float(v) for v in _shortest(flat)] if floating else [str(v) for v in flat.tolist()]
+    nested = len(shape) <= 2  # deeper brackets hide the shape
+    for size in reversed(shape if nested else (len(texts),)):
+        texts = [f"[{', '.join(texts[i : i + size])}]" for i in range(0, len(texts), size)]
+    dtype = "" if flat.dtype in _INFERRED else f", dtype={flat.dtype}"
+    return f"torch.tensor({texts[0]}{dtype}){'' if nested else f'.reshape{shape}'}"
+
+
+def _shortest(flat: torch.Tensor) -> list[float]:
+    """Numbers of few digits that round to these very values."""
+    exact: list[float] = flat.tolist()
+    shortest = exact.copy()
+    pending = [i for i, value in enumerate(exact) if math.isfinite(value)]
+    for digits in range(3, 10):
+        if not pending:
+            break
+        rounded = [float(f"{exact[i]:.{digits}g}") for i in pending]
+        restored = torch.tensor(rounded, dtype=flat.dtype).tolist()
+        for i, short, back in zip(pending, rounded, restored, strict=True):
+            if back == exact[i]:
+                shortest[i] = short
+        pending = [i for i, back in zip(pending, restored, strict=True) if back != exact[i]]
+    return shortest
+
+
+def _float(value: float) -> str:
+    if math.isfinite(value):
+        return repr(value)
+    return "torch.nan" if math.isnan(value) else "torch.inf" if value > 0 else "-torch.inf"

@@ -1,0 +1,167 @@
+"""A program: an immutable list of operator calls over inputs and weights."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import EllipsisType
+from typing import Literal, TypeAlias
+
+import torch
+
+from strategies.program.storage import Storage
+
+Shape = tuple[int, ...]
+Role = Literal["input", "parameter", "buffer"]
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A leaf or the result of a call; `path` picks among several results."""
+
+    id: int
+    path: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: int | None = None
+    stop: int | None = None
+    step: int | None = None
+
+
+Constant = bool | int | float | str | torch.dtype | torch.memory_format | EllipsisType | None
+Argument: TypeAlias = "Constant | Slice | Ref | tuple[Argument, ...]"
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A tensor that no call makes. Leaves with one storage alias each other."""
+
+    id: int
+    storage: Storage
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    role: Role = "input"
+    requires_grad: bool = False
+    dynamic: tuple[int, ...] = ()  # the dimensions whose size varies between runs
+    format: int | None = None  # a device's storage format
+
+    @classmethod
+    def of(cls, id: int, tensor: torch.Tensor, role: Role = "input") -> "Leaf":
+        """A contiguous leaf with a storage of its own."""
+        shape = tuple(tensor.shape)
+        return cls(id, Storage.of(id, tensor), shape, contiguous_strides(shape), role=role)
+
+    @classmethod
+    def viewing(cls, id: int, storage: Storage, like: torch.Tensor) -> "Leaf":
+        """A leaf with this tensor's layout."""
+        return cls(id, storage, tuple(like.shape), like.stride(), int(like.storage_offset()))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.storage.dtype
+
+    @property
+    def is_compact(self) -> bool:
+        whole = self.storage.size == torch.Size(self.shape).numel()
+        return whole and self.offset == 0 and self.strides == contiguous_strides(self.shape)
+
+    def holding(self, tensor: torch.Tensor) -> "Leaf":
+        """This leaf with other values, contiguous and aliasing nothing."""
+        plain = Leaf.of(self.id, tensor, self.role)
+        gradient = self.requires_grad and tensor.is_floating_point()
+        return replace(plain, requires_grad=gradient, dynamic=self.dynamic, format=self.format)
+
+    def tensor(self) -> torch.Tensor:
+        return self.storage.tensor().as_strided(self.shape, self.strides, self.offset)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: int
+    op: str
+    spelling: str
+    arguments: Mapping[str, Argument]  # by the operator's own names, whatever the spelling's
+    positional: int | None = None  # how many are passed by position; by default, the required
+
+    @cached_property
+    def operands(self) -> tuple[Ref, ...]:
+        return tuple(refs(tuple(self.arguments.values())))
+
+    def rewired(self, change: Callable[[Ref], Ref]) -> "Call":
+        def visit(argument: Argument) -> Argument:
+            if isinstance(argument, tuple):
+                return tuple(map(visit, argument))
+            return change(argument) if isinstance(argument, Ref) else argument
+
+        return replace(self, arguments={k: visit(v) for k, v in self.arguments.items()})
+
+
+@dataclass(frozen=True)
+class Program:
+    leaves: tuple[Leaf, ...]
+    calls: tuple[Call, ...]
+    outputs: tuple[Ref, ...]
+    tupled: bool = False  # whether a lone output is returned as a tuple of one
+
+    @property
+    def inputs(self) -> tuple[Leaf, ...]:
+        return tuple(leaf for leaf in self.leaves if leaf.role == "input")
+
+    @property
+    def has_gradients(self) -> bool:
+        return any(leaf.requires_grad for leaf in self.leaves)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(leaf.dynamic for leaf in self.leaves)
+
+    @property
+    def next_id(self) -> int:
+        ids = (id for leaf in self.leaves for id in (leaf.id, leaf.storage.id))
+        return max((*ids, *(call.id for call in self.calls)), default=-1) + 1
+
+    def call(self, id: int) -> Call:
+        return {call.id: call for call in self.calls}[id]
+
+    def leaf(self, id: int) -> Leaf:
+        return {leaf.id: leaf for leaf in self.leaves}[id]
+
+    def with_call(self, new: Call) -> "Program":
+        calls = tuple(new if call.id == new.id else call for call in self.calls)
+        return replace(self, calls=calls).without_unused_leaves()
+
+    def with_leaves(self, *new: Leaf) -> "Program":
+        """These take the place of the leaves with their ids, or else come last."""
+        leaves = {leaf.id: leaf for leaf in (*self.leaves, *new)}
+        return replace(self, leaves=tuple(leaves.values()))
+
+    def rewired(self, change: Callable[[Ref], Ref]) -> "Program":
+        calls = tuple(call.rewired(change) for call in self.calls)
+        return replace(self, calls=calls, outputs=tuple(dict.fromkeys(map(change, self.outputs))))
+
+    def without_unused_leaves(self) -> "Program":
+        used = {ref.id for call in self.calls for ref in call.operands}
+        used.update(ref.id for ref in self.outputs)
+        return replace(self, leaves=tuple(leaf for leaf in self.leaves if leaf.id in used))
+
+
+def atoms(argument: Argument) -> Iterator[Argument]:
+    if isinstance(argument, tuple):
+        for item in argument:
+            yield from atoms(item)
+    else:
+        yield argument
+
+
+def refs(argument: Argument) -> Iterator[Ref]:
+    return (atom for atom in atoms(argument) if isinstance(atom, Ref))
+
+
+def contiguous_strides(shape: Shape) -> Shape:
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= max(size, 1)
+    return tuple(reversed(strides))

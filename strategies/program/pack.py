@@ -1,0 +1,38 @@
+"""Many independent programs side by side in one, so that a backend compiles once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from strategies.program.model import Program, Ref
+
+
+def pack(programs: Sequence[Program]) -> Program:
+    members = list(apart(programs))
+    return Program(
+        tuple(leaf for member in members for leaf in member.leaves),
+        tuple(call for member in members for call in member.calls),
+        tuple(ref for member in members for ref in member.outputs),
+    )
+
+
+def apart(programs: Sequence[Program]) -> Iterator[Program]:
+    """The programs as their pack holds them, with no id in common."""
+    start = 0
+    for program in programs:
+        yield _shifted(program, start)
+        start += program.next_id
+
+
+def _shifted(program: Program, by: int) -> Program:
+    shift = partial(_shifted_ref, by=by)
+    leaves = (
+        replace(leaf, id=leaf.id + by, storage=replace(leaf.storage, id=leaf.storage.id + by))
+        for leaf in program.leaves
+    )
+    calls = (replace(call.rewired(shift), id=call.id + by) for call in program.calls)
+    return Program(tuple(leaves), tuple(calls), tuple(map(shift, program.outputs)))
+
+
+def _shifted_ref(ref: Ref, by: int) -> Ref:
+    return Ref(ref.id + by, ref.path)

@@ -1,0 +1,123 @@
+"""A program as the source of a module, with `Model` and `get_inputs()`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from strategies.catalogue.declarations import spelling_of
+from strategies.catalogue.spelling import Module
+from strategies.program import literals
+from strategies.program.model import Call, Leaf, Program, Ref
+
+EXTRA_SIZES = (0, 1, 4)  # by how much the dynamic sizes grow, run by run
+
+_IMPORTS = {
+    "base64.": "import base64",
+    "zlib.": "import zlib",
+    "": "import torch",
+    "F.": "import torch.nn.functional as F",
+    "nn.": "from torch import nn",
+    "_nnpack_": "\ntorch._nnpack_available()  # initialises NNPACK",
+}
+
+
+def source(program: Program) -> str:
+    names = names_of(program)
+    methods = [list(_init(program, names)), list(_forward(program, names))]
+    body = "\n\n".join("\n".join(f"    {line}" for line in method) for method in methods if method)
+    text = f"{body}\n\n\n" + "\n".join(_get_inputs(program, names))
+    imports = "\n".join(line for used, line in _IMPORTS.items() if used in text)
+    sizes = f"\n\nEXTRA_SIZES = {EXTRA_SIZES}" if program.is_dynamic else ""
+    return f"{imports}{sizes}\n\n\nclass Model(torch.nn.Module):\n{text}\n"
+
+
+def names_of(program: Program) -> dict[int, str]:
+    """What the source calls each leaf, each result that is used, and (under `~id`) each module."""
+    inputs = program.inputs
+    short = len(inputs) <= 3
+    names = {leaf.id: "xyz"[i] if short else f"x{i}" for i, leaf in enumerate(inputs)}
+    for i, (call, module) in enumerate(_modules(program)):
+        names[~call.id] = f"self.m{i}"
+        for key, ref in module.state(call.arguments).items():
+            names.setdefault(ref.id, f"self.m{i}.{key.replace('__', '.')}")
+    held = (leaf for leaf in program.leaves if leaf.id not in names)
+    names |= {leaf.id: f"self.w{i}" for i, leaf in enumerate(held)}
+    used = {ref.id for call in program.calls for ref in call.operands}
+    used.update(ref.id for ref in program.outputs)
+    results = (call for call in program.calls if call.id in used)
+    return names | {call.id: f"t{i}" for i, call in enumerate(results)}
+
+
+def _modules(program: Program) -> Iterator[tuple[Call, Module]]:
+    for call in program.calls:
+        if isinstance(spelling := spelling_of(call), Module):
+            yield call, spelling
+
+
+def _init(program: Program, names: Mapping[int, str]) -> Iterator[str]:
+    leaves = {leaf.id: leaf for leaf in program.leaves}
+    modules = list(_modules(program))
+    held = [leaf for leaf in program.leaves if names[leaf.id].startswith("self.w")]
+    if not modules and not held:
+        return
+    # Autograd forbids some writes, and a user may well run this outside `no_grad`.
+    frozen = not program.has_gradients
+    yield "def __init__(self):"
+    yield "    super().__init__()"
+    for leaf in held:
+        if leaf.role == "parameter":
+            yield f"    {names[leaf.id]} = {_weight(leaf, frozen)}"
+        else:
+            yield f'    self.register_buffer("{names[leaf.id][5:]}", {_weight(leaf, frozen)})'
+    for call, module in modules:
+        yield f"    {names[~call.id]} = {module.construction(call, leaves)}"
+        for key, ref in module.state(call.arguments).items():
+            place = f"{names[~call.id]}.{key.replace('__', '.')}"
+            first = place == names[ref.id]
+            yield f"    {place} = {_weight(leaves[ref.id], frozen) if first else names[ref.id]}"
+    if modules:
+        yield "    self.eval()"
+    for call, _ in modules:
+        if call.arguments.get("training"):
+            yield f"    {names[~call.id]}.train()"
+
+
+def _weight(leaf: Leaf, frozen: bool) -> str:
+    text = literals.tensor(leaf)
+    return (
+        f"nn.Parameter({text}{', requires_grad=False' * frozen})"
+        if leaf.role == "parameter"
+        else text
+    )
+
+
+def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:
+    def name(ref: Ref) -> str:
+        return names[ref.id] + "".join(f"[{index}]" for index in ref.path)
+
+    yield f"def forward({', '.join(['self', *(names[leaf.id] for leaf in program.inputs)])}):"
+    lone = len(program.outputs) == 1 and not program.tupled
+    for call in program.calls:
+        text = spelling_of(call).text(call, name)
+        if lone and call is program.calls[-1] and program.outputs == (Ref(call.id),):
+            yield f"    return {text}"
+            return
+        yield f"    {names[call.id]} = {text}" if call.id in names else f"    {text}"
+    write = literals.argument if program.tupled else literals.items
+    yield f"    return {write(program.outputs, name)}"
+
+
+def _get_inputs(program: Program, names: Mapping[int, str]) -> Iterator[str]:
+    yield f"def get_inputs({'extra=0' if program.is_dynamic else ''}):"
+    storages = Counter(leaf.storage for leaf in program.inputs)
+    shared = {s: f"base{i}" for i, s in enumerate(s for s, n in storages.items() if n > 1)}
+    for storage, base in shared.items():
+        yield f"    {base} = {literals.storage(storage, (storage.size,))}"
+    for leaf in program.inputs:
+        text = literals.tensor(leaf, shared.get(leaf.storage))
+        for dim in leaf.dynamic:
+            size = leaf.shape[dim]
+            text += f".index_select({dim}, torch.arange({size} + extra) % {size})"
+        yield f"    {names[leaf.id]} = {text}{'.requires_grad_()' * leaf.requires_grad}"
+        if leaf.format is not None:
+            yield f"    {names[leaf.id]}.storage_format = {leaf.format}"
+    yield f"    return [{', '.join(names[leaf.id] for leaf in program.inputs)}]"

@@ -1,0 +1,224 @@
+import subprocess
+import sys
+
+import pytest
+
+from fuzzer.backends.base import UnavailableError
+from fuzzer.jobs import Target
+from fuzzer.oracle.reference import EagerError
+from fuzzer.run.runner import Bench, Fault
+from fuzzer.subject import Subject
+from fuzzer.verdict import Kind, Outcome
+from strategies.errors import InputError
+
+PLANTED = """
+import os, pathlib, threading, time
+import torch
+
+runs = []
+# A thread does not survive a fork, so this only works in the process that imported it.
+thread = threading.Thread(target=time.sleep, args=[1000], daemon=True)
+thread.start()
+
+
+class Planted(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, result = function.__name__, function(*args, **kwargs or {})
+        if name == "sub":
+            os.abort()
+        if name == "relu":
+            raise NotImplementedError("no relu yet")
+        if name == "tan":
+            raise KeyError(name)
+        if name == "cosh":
+            with pathlib.Path(__file__ + ".count").open("a") as count:
+                count.write("1")
+                return result + (count.tell() % 2)
+        if name == "sinh":
+            return result + len(runs[2:])
+        return result + 1 if name == "cos" else result
+
+
+def run(model, inputs):
+    assert thread.is_alive() and not os.path.exists(__file__ + ".broken")
+    runs.append(model)
+    with Planted():
+        return model(*inputs)
+"""
+
+
+def subject(expression):
+    return Subject(
+        "import torch\n"
+        "class Model(torch.nn.Module):\n"
+        f"    def forward(self, x): return {expression}\n"
+        "def get_inputs(): return [torch.arange(4.0)]\n"
+    )
+
+
+def backend(folder, source):
+    (folder / "planted.py").write_text(source)
+    return f"{folder}/planted.py:run"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("planted")
+
+
+@pytest.fixture(scope="module")
+def bench(folder):
+    """It crashes on the first canary and refuses the second."""
+    with Bench(Target(backend(folder, PLANTED))) as bench:
+        yield bench
+
+
+@pytest.mark.parametrize(
+    ("expression", "outcome", "kind"),
+    [
+        ("x.sin()", Outcome.PASS, None),
+        ("x.cos()", Outcome.FAIL, Kind.VALUE),
+        ("x.tan()", Outcome.FAIL, Kind.ERROR),
+        ("x - 1", Outcome.FAIL, Kind.CRASH),
+        ("x.relu()", Outcome.UNSUPPORTED, None),
+        ("x.expand(2, 4).fill_(1).tan()", Outcome.UNDEFINED, None),
+    ],
+)
+def test_each_end_of_a_run_has_its_verdict(bench, expression, outcome, kind):
+    runs = bench.runs
+    verdict = bench.judge(subject(expression))
+    assert (verdict.outcome, verdict.kind) == (outcome, kind)
+    assert bench.runs == runs + 1
+
+
+def test_an_error_says_what_and_where(bench):
+    seconds = bench.seconds
+    verdict = bench.judge(subject("x.tan()"))
+    assert verdict.explanation == "KeyError: 'tan'"
+    assert verdict.site == "KeyError at planted.py:__torch_function__"
+    assert "return x.tan()" in verdict.log
+    assert bench.seconds > seconds
+
+
+def test_a_subject_that_fails_in_eager_is_not_run(bench):
+    runs = bench.runs
+    with pytest.raises(EagerError):
+        bench.judge(subject("x[9]"))
+    assert bench.runs == runs
+
+
+def test_a_fault_outside_the_backend_is_not_blamed_on_it(bench):
+    source = subject("x").source + "import os\nassert 'dissent-' not in os.getenv('TMPDIR', '')\n"
+    with pytest.raises(Fault, match="AssertionError"):
+        bench.judge(Subject(source))
+
+
+def test_the_kernels_that_ran_are_listed(bench):
+    assert "aten::sin" in bench.kernels(subject("x.sin()"))
+
+
+def test_a_backend_without_stages_names_none(bench):
+    assert bench.stage_at_fault(subject("x.cos()")) is None
+
+
+def test_the_canary_notices_a_backend_that_breaks_and_recovers(bench, folder):
+    (folder / "planted.py.broken").touch()
+    with pytest.raises(UnavailableError, match=r"trivial program.*AssertionError"):
+        bench.canary()
+    (folder / "planted.py.broken").unlink()
+    bench.canary()
+
+
+def test_a_steady_failure_is_confirmed(bench):
+    verdict, rate = bench.confirm(subject("x.cos()"))
+    assert (verdict.kind, rate) == (Kind.VALUE, 1)
+
+
+def test_a_failure_that_comes_and_goes_has_a_rate(bench):
+    verdict, rate = bench.confirm(subject("x.cosh()"))
+    assert (verdict.kind, rate) == (Kind.VALUE, 0.5)
+
+
+def test_a_failure_that_needs_earlier_runs_is_not_confirmed(bench):
+    bench.judge(subject("x.sin()"))
+    assert bench.judge(subject("x.sinh()")).outcome is Outcome.FAIL
+    verdict, rate = bench.confirm(subject("x.sinh()"))
+    assert (verdict.outcome, rate) == (Outcome.PASS, 0)
+
+
+def test_the_script_fails_as_the_bench_does(bench, tmp_path):
+    wrong = subject("x.cos()")
+    (tmp_path / "repro.py").write_text(bench.script(wrong, bench.judge(wrong), "cos"))
+    done = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 1
+    assert b"expected" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("import no_such_compiler", "No module named 'no_such_compiler'"),
+        ("import os; os.abort()", "SIGABRT"),
+        ("def run(model, inputs): return model(*inputs) + 1", "`x - y`.*67 elements differ"),
+    ],
+)
+def test_a_backend_that_does_not_work_is_unavailable(tmp_path, source, cause):
+    with pytest.raises(UnavailableError, match=cause), Bench(Target(backend(tmp_path, source))):
+        pass
+
+
+def test_an_unknown_backend_is_refused_at_once():
+    with pytest.raises(InputError, match="Did you mean inductor"):
+        Bench(Target("inducter"))
+
+
+def test_small_limits_do_not_cut_the_canary_short_but_are_reported(tmp_path):
+    slow = "import time\ndef run(model, inputs): time.sleep(0.3); return model(*inputs)"
+    target = Target(backend(tmp_path, slow), timeout=0.01, memory=1 << 20)
+    with pytest.raises(UnavailableError, match=r"when idle\. Raise --memory"), Bench(target):
+        pass
+
+
+def test_a_backend_that_declines_every_canary_is_usable(tmp_path):
+    narrow = "def run(model, inputs): raise NotImplementedError"
+    with Bench(Target(backend(tmp_path, narrow))) as bench:
+        assert bench.judge(subject("x")).outcome is Outcome.UNSUPPORTED
+
+
+@pytest.mark.parametrize(("starts_thread", "imports"), [(False, 2), (True, 5)])
+def test_late_imports_move_to_the_host_unless_they_start_a_thread(tmp_path, starts_thread, imports):
+    (tmp_path / "compiler").mkdir()
+    (tmp_path / "compiler" / "late.py").write_text(
+        "import threading, time\n"
+        "with open(__file__ + '.count', 'a') as count: count.write('1')\n"
+        "thread = threading.Thread(target=time.sleep, args=[1000])\n"
+        f"if {starts_thread}: thread.start()\n"
+    )
+    source = (
+        "import compiler\n"
+        "def run(model, inputs):\n"
+        "    import compiler.late\n"
+        f"    assert compiler.late.thread.is_alive() == {starts_thread}\n"
+        "    return model(*inputs)\n"
+    )
+    with Bench(Target(backend(tmp_path, source))) as bench:
+        for _ in range(4):
+            assert bench.judge(subject("x + 1"), fresh=True).outcome is Outcome.PASS
+    assert len((tmp_path / "compiler" / "late.py.count").read_text()) == imports
+
+
+def test_a_run_without_the_expected_kernel_fails():
+    with Bench(Target("onednn-off", expect_kernel="aten::sin")) as bench:
+        assert bench.judge(subject("x.sin()")).outcome is Outcome.PASS
+        verdict = bench.judge(subject("x.cos()"))
+    assert (verdict.kind, verdict.site) == (Kind.ERROR, "missing kernel")
+    assert "aten::cos" in verdict.log
+
+
+def test_the_first_wrong_stage_is_named():
+    # Dynamo traces the branch that eager does not take.
+    wrong = subject("x + torch.compiler.is_compiling()")
+    with Bench(Target("aot-eager")) as bench:
+        assert bench.judge(wrong).kind is Kind.VALUE
+        assert bench.stage_at_fault(wrong) == "dynamo"
+        assert bench.stage_at_fault(subject("x + 1")) == "aot"

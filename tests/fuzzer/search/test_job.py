@@ -1,0 +1,111 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from fuzzer import worker
+from fuzzer.case import read_case
+from fuzzer.jobs import Fuzz, Known, Mode, Probe, Retest, Shrink, Target
+from fuzzer.search.steering import RETRY, Steering
+from fuzzer.verdict import Kind, Outcome
+from strategies.coverage import ANY, Tally
+from tests.written import PLANTED
+
+
+def perform(job, stop=lambda: False):
+    result = worker.perform(job, stop)
+    assert result.faults == []
+    return result
+
+
+def job(function, ops, cases, **more):
+    return Fuzz(Target(f"{PLANTED}:{function}"), 1, 600, cases, ops, ("float32",), **more)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _closed():
+    yield
+    worker.close()
+
+
+def test_a_sound_backend_gives_no_suspect():
+    result = perform(job("sound", None, 300))
+    assert result.suspects == []
+    assert result.verdicts.total() == 300
+    assert result.verdicts[Outcome.PASS] > 280
+    assert result.operators >= result.verdicts[Outcome.PASS] - 5
+
+
+def test_it_finds_a_bug_and_then_steers_around_it():
+    first = job("ten", ("sub", "add", "sin"), 300)
+    found = perform(first)
+    assert {suspect.ops for suspect in found.suspects} == {("sub",)}
+    finding = perform(Shrink(first.target, found.suspects[0], 600)).finding
+    assert finding.title == "sub(alpha=…): wrong values"
+
+    later = perform(replace(first, seed=2, known=(Known(7, finding.trigger),)))
+    assert later.verdicts[Outcome.FAIL] < found.verdicts[Outcome.FAIL] / 4
+    assert later.recurred.keys() <= {7}
+    assert later.coverage["sub", ANY].passed > 30  # the rest of the operator is still tried
+
+    assert perform(Retest(first.target, finding.case)).verdict.kind is Kind.VALUE
+    sound = Target(f"{PLANTED}:sound")
+    assert perform(Retest(sound, finding.case)).verdict.outcome is Outcome.PASS
+
+
+def test_a_refusal_is_laid_on_its_operator_and_then_avoided():
+    first = job("refuses_cos", ("cos", "sin", "abs", "neg"), 120)
+    learned = perform(first)
+    refused = Counter({op: t.refused for (op, fact), t in learned.coverage.items() if fact == ANY})
+    assert list(+refused) == ["cos"]
+    assert learned.suspects == []
+    later = perform(replace(first, seed=2, coverage=learned.coverage))
+    assert later.verdicts[Outcome.UNSUPPORTED] < learned.verdicts[Outcome.UNSUPPORTED] / 4
+
+
+def test_the_refusal_of_one_spelling_does_not_shut_out_the_others():
+    shared = {"dtype=float32", "rank 4"}
+    function, module = ({f"spelling={name}", *shared} for name in ("F.elu", "nn.ELU"))
+    refused = {("elu", fact): Tally(refused=20) for fact in (ANY, *function)}
+    steering = Steering({("sin", ANY): Tally(passed=200)} | refused, ())
+    assert steering.cautious("elu", function) == RETRY
+    assert steering.cautious("elu", module) > 3 * RETRY
+
+
+def test_a_failure_that_vanishes_outside_its_pack_is_kept_as_the_pack():
+    result = perform(job("crowded", ("sin", "abs"), 60))
+    assert max(len(read_case(s.case).program.outputs) for s in result.suspects) >= 3
+
+
+@pytest.mark.parametrize(
+    ("function", "op", "ending"),
+    [("backward,trains=true", "sin", "in backward"), ("resized", "mean", "with dynamic shapes")],
+)
+def test_a_share_of_cases_has_gradients_or_dynamic_shapes(function, op, ending):
+    warm = perform(job(function, (op, "neg"), 40, modes=(Mode.PLAIN,)))
+    assert warm.suspects == []
+    first = job(function, (op, "neg"), 500, coverage=warm.coverage)
+    suspect = min(perform(first).suspects, key=lambda suspect: suspect.nodes)
+    finding = perform(Shrink(first.target, suspect, 600)).finding
+    assert finding.ops == (op,)
+    assert finding.title.endswith(ending)
+
+
+def test_a_mode_that_the_backend_lacks_is_reported():
+    result = perform(job("sound", None, 5, modes=(Mode.DYNAMIC,)))
+    assert result.unavailable == "It has no dynamic mode."
+
+
+def test_a_hang_costs_one_batch_and_is_handed_on():
+    target = Target(f"{PLANTED}:ten", timeout=1)
+    result = perform(Fuzz(target, 1, 600, 1, ("roll",), ("float16",)))
+    assert [suspect.kind for suspect in result.suspects] == [Kind.TIMEOUT]
+
+
+def test_operators_that_take_none_of_the_dtypes_are_reported():
+    result = perform(job("sound", ("bitwise_and",), 50))
+    assert "those dtypes" in result.unavailable
+
+
+def test_a_missing_function_is_reported():
+    assert "absent" in perform(Probe(Target(f"{PLANTED}:absent"))).unavailable
