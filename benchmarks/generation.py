@@ -33,7 +33,7 @@ def main(count: int) -> None:
     # A program does not record whether it was meant to hold NaN; the draw that made it knows.
     palettes = []
     finish = Builder.program
-    Builder.program = lambda self: palettes.append(self.draw.mood.palette) or finish(self)
+    Builder.program = lambda self: palettes.append(self.draw.profile.palette) or finish(self)
 
     seen, used = Counter(), Counter()
     sequences = set()

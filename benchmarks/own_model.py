@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-MOST_NODES, MOST_SECONDS = 3, 300
+MAX_NODES, MAX_SECONDS = 3, 300
 
 IMPORTS = """
 import torch
@@ -126,7 +126,7 @@ def meets_target(name: str) -> bool:
         if found.get(key) is not None:
             print(f"  {key}: {found[key]}")
     is_found = found.get("submodule") == network.submodule and found["failure"] is not None
-    return is_found and found["nodes"] <= MOST_NODES and seconds <= MOST_SECONDS
+    return is_found and found["nodes"] <= MAX_NODES and seconds <= MAX_SECONDS
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ import torch
 from fuzzer import worker
 from fuzzer.backends.registry import MAIN
 from fuzzer.jobs import Fuzz, Result, Target
-from fuzzer.run.runner import Bench
+from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from strategies.coverage import Coverage, add
 from strategies.generate.sampling import stream
@@ -108,10 +108,10 @@ def translators(options: argparse.Namespace) -> None:
     for backend in MAIN:
         rate, share, held = warm_rate(backend, options)
         print(f"{backend}: {rate:.1f} operators, {share:.0%} in the backend, {held / 1e9:.2f} GB")
-    with Bench(Target("inductor")) as bench:
+    with Runner(Target("inductor")) as runner:
         start = cpu_seconds()
         for count, program in enumerate(stream(programs(nodes=5), seed=1), 1):  # noqa: B007
-            bench.judge(Subject(source(program)))
+            runner.judge(Subject(source(program)))
             if (spent := cpu_seconds() - start) > options.seconds:
                 break
     print(f"inductor, one five-operator program a compile: {5 * count / spent:.1f} operators")

@@ -13,10 +13,10 @@ from typing import Any
 
 import torch
 
-from fuzzer.jobs import MOST_CASE_BYTES, Target
+from fuzzer.jobs import MAX_CASE_BYTES, Target
 from fuzzer.verdict import Kind
 from strategies.eager.budget import Budget
-from strategies.eager.interpreter import InvalidError
+from strategies.eager.interpreter import InvalidProgramError
 from strategies.eager.trace import trace
 from strategies.errors import InputError
 from strategies.program import encoding
@@ -45,8 +45,8 @@ def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = Fals
 
     A `foreign` one is first tried in a child, since some bad arguments kill eager outright.
     """
-    if len(text) > MOST_CASE_BYTES:
-        raise InputError(f"{name} is over the limit of {MOST_CASE_BYTES >> 20} MiB for a case.")
+    if len(text) > MAX_CASE_BYTES:
+        raise InputError(f"{name} is over the limit of {MAX_CASE_BYTES >> 20} MiB for a case.")
     try:
         data = json.loads(text)
     except RecursionError:
@@ -65,7 +65,7 @@ def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = Fals
             _try_in_child(data)
         else:
             _try(case.program)
-    except (InputError, InvalidError) as error:
+    except (InputError, InvalidProgramError) as error:
         raise InputError(f"{name} cannot be run: {_line(error)}.") from None
     except LookupError as error:
         raise InputError(f"{name} is damaged: {_line(error)} is missing or unknown.") from None

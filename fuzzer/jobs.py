@@ -11,7 +11,7 @@ from enum import StrEnum
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Coverage
 
-MOST_CASE_BYTES = 16 << 20
+MAX_CASE_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Profile:
+class BuildInfo:
     """What a backend that passed its canary says of itself."""
 
     # Where its failures are filed: its own name with its settings, or the backend that
     # confirms its findings.
-    blames: str
+    filed_under: str
     version: str  # with a fingerprint of the build
     environment: Mapping[str, str]  # versions, CPU or device model, driver
 
@@ -138,7 +138,7 @@ Job = Probe | Fuzz | Shrink | Retest
 class Result:
     """What a job did. A job that is stopped early still returns what it has."""
 
-    profile: Profile | None = None
+    build: BuildInfo | None = None
     unavailable: str | None = None  # the backend cannot run: the cause, and what to install
     verdicts: Counter[Outcome] = field(default_factory=Counter)  # of drawn programs
     operators: int = 0  # calls that ran on the backend and were compared

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fuzzer.backends.base import UnavailableError
-from fuzzer.jobs import Fuzz, Job, Probe, Profile, Result, Retest, Shrink, Target
-from fuzzer.run.runner import Bench, Stopped
+from fuzzer.jobs import BuildInfo, Fuzz, Job, Probe, Result, Retest, Shrink, Target
+from fuzzer.run.runner import Runner, Stopped
 from fuzzer.subject import Subject
 from strategies.errors import InputError
 
@@ -16,10 +16,10 @@ _LONGEST_LIFE = 1800  # seconds, after which a probe starts the backend anew, an
 
 
 class _Worker:
-    """Keeps the last bench warm, and the one that confirms its findings."""
+    """Keeps the last runner warm, and the one that confirms its findings."""
 
     def __init__(self) -> None:
-        self._benches: dict[Target, Bench] = {}
+        self._runners: dict[Target, Runner] = {}
         self._started = time.monotonic()
         self._costs: dict[Target, float] = {}
         self._stop: Callable[[], bool] = lambda: False
@@ -40,8 +40,8 @@ class _Worker:
         return result
 
     def close(self) -> None:
-        while self._benches:
-            self._benches.popitem()[1].close()
+        while self._runners:
+            self._runners.popitem()[1].close()
 
     def _run(self, job: Job, result: Result) -> None:
         if isinstance(job, Retest):
@@ -49,8 +49,8 @@ class _Worker:
             return
         if isinstance(job, Probe) and time.monotonic() - self._started > _LONGEST_LIFE:
             self.close()
-        was_warm = job.target in self._benches
-        bench = self._switch_to(job.target)
+        was_warm = job.target in self._runners
+        runner = self._switch_to(job.target)
         # These import torch, which the sandbox is doing meanwhile.
         from fuzzer.search.job import fuzz
         from fuzzer.shrink.job import shrink
@@ -58,47 +58,47 @@ class _Worker:
 
         if not gc.get_freeze_count():
             gc.freeze()  # or each full collection would walk all of torch's objects
-        result.profile = _profile(bench)
-        before = bench.seconds
+        result.build = _profile(runner)
+        before = runner.seconds
         try:
             if isinstance(job, Probe) and was_warm:
-                bench.canary()
+                runner.canary()
             elif isinstance(job, Fuzz):
-                fuzz(job, bench, result, self._costs.get(job.target, 0))
-                self._costs[job.target] = (bench.seconds - before) / max(result.operators, 1)
+                fuzz(job, runner, result, self._costs.get(job.target, 0))
+                self._costs[job.target] = (runner.seconds - before) / max(result.operators, 1)
             elif isinstance(job, Shrink):
-                name = bench.traits.confirmed_on
-                blamed = self._bench(replace(job.target, backend=name)) if name else None
-                shrink(job, bench, blamed, result)
+                name = runner.traits.confirmed_on
+                blamed = self._runner(replace(job.target, backend=name)) if name else None
+                shrink(job, runner, blamed, result)
         except ExhaustedError as error:
             raise UnavailableError(str(error)) from error
         finally:
-            result.backend_seconds = bench.seconds - before
+            result.backend_seconds = runner.seconds - before
 
     def _retest(self, job: Retest, result: Result) -> None:
         from fuzzer.case import read_case
         from strategies.program.render import source
 
         case = read_case(job.case)
-        bench = self._switch_to(replace(case.target, backend=job.target.backend))
-        result.profile = _profile(bench)
-        result.verdict, _ = bench.confirm(Subject(source(case.program)), runs=3)
+        runner = self._switch_to(replace(case.target, backend=job.target.backend))
+        result.build = _profile(runner)
+        result.verdict, _ = runner.confirm(Subject(source(case.program)), runs=3)
 
-    def _switch_to(self, target: Target) -> Bench:
-        if target not in self._benches:
+    def _switch_to(self, target: Target) -> Runner:
+        if target not in self._runners:
             self.close()
             self._started = time.monotonic()
-        return self._bench(target)
+        return self._runner(target)
 
-    def _bench(self, target: Target) -> Bench:
-        if target not in self._benches:
-            self._benches[target] = Bench(target, lambda: self._stop())
-        return self._benches[target]
+    def _runner(self, target: Target) -> Runner:
+        if target not in self._runners:
+            self._runners[target] = Runner(target, lambda: self._stop())
+        return self._runners[target]
 
 
-def _profile(bench: Bench) -> Profile:
+def _profile(runner: Runner) -> BuildInfo:
     try:
-        return bench.profile
+        return runner.build
     except InputError as error:
         raise UnavailableError(str(error)) from error
 

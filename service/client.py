@@ -6,7 +6,7 @@ import re
 
 import httpx
 
-from fuzzer.jobs import MOST_CASE_BYTES
+from fuzzer.jobs import MAX_CASE_BYTES
 from strategies.errors import InputError
 
 SECONDS = 30.0
@@ -67,8 +67,8 @@ async def _read(response: httpx.Response) -> bytes:
     body = bytearray()
     async for chunk in response.aiter_raw():  # never inflated, so the limit holds
         body += chunk
-        if len(body) > MOST_CASE_BYTES:
-            raise InputError(f"it is larger than the limit of {MOST_CASE_BYTES >> 20} MiB.")
+        if len(body) > MAX_CASE_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_CASE_BYTES >> 20} MiB.")
     return bytes(body)
 
 

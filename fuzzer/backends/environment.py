@@ -15,13 +15,13 @@ import numpy as np
 import torch
 
 from fuzzer.backends.base import Backend
-from fuzzer.jobs import Profile
+from fuzzer.jobs import BuildInfo
 
 CODE = re.compile(r"\.(py|h|pyd|dll|dylib|so(\.\d+)*)$")
 SAMPLE = 1 << 14
 
 
-def profile(backend: Backend) -> Profile:
+def build_info(backend: Backend) -> BuildInfo:
     modules = [name for name in dict.fromkeys([*backend.modules, "torch"]) if root(name)]
     versions = {name: found for name in modules if (found := version(name))}
     build = fingerprint(modules)
@@ -34,8 +34,8 @@ def profile(backend: Backend) -> Profile:
         "cpu": f"{cpu_model()} ({torch.backends.cpu.get_cpu_capability()})",
         **device_facts(str(backend.settings.get("device", "cpu"))),
     }
-    blames = backend.traits.confirmed_on or backend.name
-    return Profile(blames, f"{name} {number} (build {build})", environment)
+    filed_under = backend.traits.confirmed_on or backend.name
+    return BuildInfo(filed_under, f"{name} {number} (build {build})", environment)
 
 
 def root(module: str) -> Path | None:

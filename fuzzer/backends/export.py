@@ -44,7 +44,7 @@ def export_dynamic(
 
 
 @cache
-def hasten() -> None:
+def apply_speedups() -> None:
     """Spare each decomposition the bookkeeping that is two thirds of its time on a small program.
 
     None of it bears on the graph. Reproducers run without this.
@@ -67,7 +67,7 @@ def hasten() -> None:
 
 
 def backend() -> Backend:
-    hasten()
+    apply_speedups()
     return Backend(
         "export",
         run,

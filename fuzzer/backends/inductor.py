@@ -56,7 +56,7 @@ def backend(*, device: str = "cpu") -> Backend:
     tune()
     traits = Traits(writes_back=True, keeps_structure=True, trains=True)
     if device == "cpu":
-        hasten()
+        apply_speedups()
         return Backend(
             "inductor",
             run,
@@ -95,7 +95,7 @@ def tune() -> None:
 
 
 @cache
-def hasten() -> None:
+def apply_speedups() -> None:
     """Halve what a C++ kernel costs, and leave its machine code as it is.
 
     That half goes on linking to libraries that this process has loaded already, and on wording

@@ -70,7 +70,7 @@ def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
 def backend() -> Backend:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     keep_registry()
-    export.hasten()
+    export.apply_speedups()
     return Backend(
         "onnx",
         run,

@@ -7,8 +7,8 @@ from fuzzer.capture.isolation import deepest_failing
 from fuzzer.capture.narrowing import Narrowing, is_cause, submodule_of
 from fuzzer.capture.recorder import Capture, Gap, capture
 from fuzzer.identity.trigger import symptom_of
-from fuzzer.jobs import MOST_CASE_BYTES, Finding, Known, Result
-from fuzzer.run.runner import Bench
+from fuzzer.jobs import MAX_CASE_BYTES, Finding, Known, Result
+from fuzzer.run.runner import Runner
 from fuzzer.search.steering import Steering
 from fuzzer.shrink.job import Shrinking
 from fuzzer.subject import Subject
@@ -33,10 +33,10 @@ Watch = Callable[[Program, str], None]
 
 
 def diagnose(
-    bench: Bench, subject: Subject, verdict: Verdict, known: tuple[Known, ...], watch: Watch
+    runner: Runner, subject: Subject, verdict: Verdict, known: tuple[Known, ...], watch: Watch
 ) -> Diagnosis:
-    if name := bench.traits.confirmed_on:
-        with Bench(replace(bench.target, backend=name)) as blamed:
+    if name := runner.traits.confirmed_on:
+        with Runner(replace(runner.target, backend=name)) as blamed:
             verdict = blamed.judge(subject)
             if verdict.outcome is not Outcome.FAIL:
                 return Diagnosis(problem=f"on {name}, which has the last word, it does not fail")
@@ -47,11 +47,11 @@ def diagnose(
         cause = str(error).strip().partition("\n")[0]
         return Diagnosis(problem=f"it cannot be captured: {type(error).__name__}: {cause}")
     watch(captured.program, "")
-    if diagnosis := _shrunk(bench, captured, verdict, known, watch):
+    if diagnosis := _shrunk(runner, captured, verdict, known, watch):
         return diagnosis
 
     def fails(part: Subject) -> bool:
-        return is_cause(symptom_of(bench.judge(part)), symptom_of(verdict))
+        return is_cause(symptom_of(runner.judge(part)), symptom_of(verdict))
 
     submodule, cls = deepest_failing(subject, fails) or (None, None)
     cause = "what is left out" if captured.gaps else "Python that a program cannot say"
@@ -60,7 +60,7 @@ def diagnose(
 
 
 def _shrunk(
-    bench: Bench, captured: Capture, verdict: Verdict, known: tuple[Known, ...], watch: Watch
+    runner: Runner, captured: Capture, verdict: Verdict, known: tuple[Known, ...], watch: Watch
 ) -> Diagnosis | None:
     submodule = ""
 
@@ -73,17 +73,17 @@ def _shrunk(
         watch(program, submodule)
 
     program = None
-    for program in Narrowing(bench, captured, verdict).steps():
+    for program in Narrowing(runner, captured, verdict).steps():
         follow(program)
     if program is None:
         return None
     result = Result()
-    Shrinking(bench, Steering({}, known), result, watch=follow).run(program)
+    Shrinking(runner, Steering({}, known), result, watch=follow).run(program)
     found = Diagnosis(captured.gaps, submodule, captured.classes.get(submodule))
     if result.recurred:
         return replace(found, known=next(iter(result.recurred)))
     if result.finding is None:
         return replace(found, problem="the shrunk program does not fail in a fresh process")
-    if len(result.finding.case) > MOST_CASE_BYTES:
-        return replace(found, problem=f"its case stays over {MOST_CASE_BYTES >> 20} MiB")
+    if len(result.finding.case) > MAX_CASE_BYTES:
+        return replace(found, problem=f"its case stays over {MAX_CASE_BYTES >> 20} MiB")
     return replace(found, finding=result.finding)

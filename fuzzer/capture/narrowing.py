@@ -10,7 +10,7 @@ from itertools import groupby, islice, pairwise, takewhile
 
 from fuzzer.capture.recorder import Capture
 from fuzzer.identity.trigger import is_wrong_result, symptom_of
-from fuzzer.run.runner import Bench
+from fuzzer.run.runner import Runner
 from fuzzer.shrink.edits import Edit, edit, is_simpler
 from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
 from fuzzer.subject import Subject
@@ -24,16 +24,16 @@ from strategies.program.storage import Storage
 
 Ids = tuple[int, ...]
 
-_MOST_PARTS = 12  # into which one submodule is cut
+_MAX_PARTS = 12  # into which one submodule is cut
 _SEAM = 3  # calls on each side of the border between two parts
 _LIGHT = 1 << 12  # elements
 _PERIOD = 61  # of a pattern: a prime, so that the rows of most shapes differ
-_MOST_MISSES = 16  # among the smaller shapes of one program
+_MAX_MISSES = 16  # among the smaller shapes of one program
 
 
 class Narrowing:
-    def __init__(self, bench: Bench, capture: Capture, verdict: Verdict) -> None:
-        self._bench, self._capture, self._symptom = bench, capture, symptom_of(verdict)
+    def __init__(self, runner: Runner, capture: Capture, verdict: Verdict) -> None:
+        self._runner, self._capture, self._symptom = runner, capture, symptom_of(verdict)
         self._passed: set[Ids] = set()
 
     def steps(self) -> Iterator[Program]:
@@ -54,7 +54,7 @@ class Narrowing:
         depth = len(_common(paths.values()))
         runs = [tuple(run) for _, run in groupby(ids, lambda id: paths[id][depth : depth + 1])]
         runs = runs if len(runs) > 1 else [(id,) for id in ids]
-        length = -(-len(runs) // _MOST_PARTS) or 1
+        length = -(-len(runs) // _MAX_PARTS) or 1
         parts = [sum(runs[start : start + length], ()) for start in range(0, len(runs), length)]
         seams = [left[-_SEAM:] + right[:_SEAM] for left, right in pairwise(parts)]
         for candidates in (parts, seams):
@@ -78,21 +78,21 @@ class Narrowing:
     def _excerpt(self, ids: Ids) -> Trace | None:
         """With the model's dynamic sizes, unless a call holds one of them as a constant."""
         part = edit(excerpt, ids)(self._capture.program)
-        if part and self._capture.varying and self._bench.dynamic:
+        if part and self._capture.varying and self._runner.dynamic:
             return edit(varying, self._capture.varying)(part.program) or part
         return part
 
     def _lighter(self, best: Trace) -> Trace | None:
         if _elements(best.program) <= _LIGHT:
             return None
-        for change in (*islice(_halvings(best), _MOST_MISSES), edit(_patterned)):
+        for change in (*islice(_halvings(best), _MAX_MISSES), edit(_patterned)):
             new = change(best.program)
             if new and is_simpler(new, best) and self._symptom_of(new) == self._symptom:
                 return new
         return None
 
     def _symptom_of(self, trace: Trace) -> str:
-        return symptom_of(self._bench.judge(Subject(source(trace.program))))
+        return symptom_of(self._runner.judge(Subject(source(trace.program))))
 
 
 def submodule_of(calls: Sequence[int], capture: Capture) -> str:

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from fuzzer.oracle.values import leaves
 from strategies.dtypes import ALL, name_of
-from strategies.eager.interpreter import InvalidError, Machine
+from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice
 from strategies.program.storage import Storage
 
-_MOST_ITEMS = 256  # in a list that is an argument
+_MAX_ITEMS = 256  # in a list that is an argument
 # A stand-in for what was left out has a layout of its own, so sums may run in another order.
 _TOLERANCE = 1e-3
 
@@ -26,7 +26,7 @@ class UncapturedError(Exception):
 
 class Tape:
     def __init__(self) -> None:
-        self._machine = Machine()
+        self._interpreter = Interpreter()
         self._ids = count(1)
         self._calls: list[Call] = []
         self._outputs: list[Ref] = []
@@ -38,7 +38,7 @@ class Tape:
         returned = [self._refs[id(value)][1] for value in leaves(result) if id(value) in self._refs]
         outputs = tuple(dict.fromkeys(returned + self._outputs))
         tupled = isinstance(result, tuple | list) and len(outputs) == 1
-        held = tuple(self._machine.leaves.values())
+        held = tuple(self._interpreter.leaves.values())
         return Program(held, tuple(self._calls), outputs, tupled).without_unused_leaves()
 
     def feed(self, tensor: Tensor) -> None:
@@ -63,9 +63,9 @@ class Tape:
         return self._refs[id(tensor)][1]
 
     def leaf(self, ref: Ref) -> Leaf:
-        if ref.id not in self._machine.leaves:
+        if ref.id not in self._interpreter.leaves:
             raise UncapturedError("its weights are computed")
-        return self._machine.leaves[ref.id]
+        return self._interpreter.leaves[ref.id]
 
     def argument(self, value: Any) -> Argument:
         match value:
@@ -84,7 +84,7 @@ class Tape:
             case slice():
                 bounds = value.start, value.stop, value.step
                 return Slice(*(None if bound is None else int(bound) for bound in bounds))
-            case tuple() | list() if len(leaves(value)) <= _MOST_ITEMS:
+            case tuple() | list() if len(leaves(value)) <= _MAX_ITEMS:
                 return tuple(map(self.argument, value))
         raise UncapturedError(f"a program cannot hold its argument {repr(value)[:40]}")
 
@@ -92,14 +92,14 @@ class Tape:
         """Run the call here before the model does, and give it an id."""
         call = replace(call, id=next(self._ids))
         try:
-            self._machine.run(call)
-        except InvalidError as error:
+            self._interpreter.run(call)
+        except InvalidProgramError as error:
             raise UncapturedError(str(error).partition("\n")[0]) from error
         return call
 
     def keep(self, call: Call, result: Any, *, is_discarded: bool) -> None:
         """Add a rehearsed call, if it gave the model's `result`. `x += y` has none of its own."""
-        ours = [(ref, v) for ref, v in self._machine.results(call) if isinstance(v, Tensor)]
+        ours = [(ref, v) for ref, v in self._interpreter.results(call) if isinstance(v, Tensor)]
         pairs = list(zip(ours, tensors_in(result), strict=False))
         for (_, rehearsed), tensor in pairs:
             if flaw := _flaw(tensor):
@@ -114,13 +114,13 @@ class Tape:
     def leave_out(self, operands: Any, result: Any) -> None:
         """Cut a call out: what it read becomes an output, and what it gave an input."""
         read = (self._refs[id(t)][1] for t in tensors_in(operands) if id(t) in self._refs)
-        self._outputs += (ref for ref in read if ref.id not in self._machine.leaves)
+        self._outputs += (ref for ref in read if ref.id not in self._interpreter.leaves)
         for tensor in tensors_in(result):
             if not _flaw(tensor):
                 self._add(tensor, Leaf.of(next(self._ids), tensor))
 
     def _add(self, tensor: Tensor, leaf: Leaf) -> None:
-        self._machine.add(leaf)
+        self._interpreter.add(leaf)
         self._refs[id(tensor)] = tensor, Ref(leaf.id)
 
 

@@ -11,7 +11,7 @@ from strategies.catalogue.declarations import signature_of, spelling_of
 from strategies.catalogue.signature import REQUIRED
 from strategies.catalogue.spelling import Function, resolve
 from strategies.dtypes import name_of
-from strategies.eager.trace import traced
+from strategies.eager.trace import try_trace
 from strategies.program.model import Program
 
 
@@ -23,8 +23,8 @@ def ignored(program: Program, difference: Difference) -> str:
     required = {p.key for p in signature_of(call) if p.default is REQUIRED}
     kept = {key: value for key, value in call.arguments.items() if key in required}
     options = sorted(call.arguments.keys() - kept)
-    plain = traced(program.with_call(replace(call, arguments=kept))) if options else None
-    if plain is None or not _is_what_it_gave(plain.machine[program.outputs[0]], difference):
+    plain = try_trace(program.with_call(replace(call, arguments=kept))) if options else None
+    if plain is None or not _is_what_it_gave(plain.interpreter[program.outputs[0]], difference):
         return ""
     # A function written in Python hands a tracer its options by keyword, however it was called.
     if isinstance(spelling_of(call), Function) and inspect.isfunction(resolve(call.spelling)):

@@ -18,9 +18,9 @@ from fuzzer.identity.trigger import (
     Trigger,
 )
 from fuzzer.shrink.calls import exchanged, omitting, passing, respelled
-from fuzzer.shrink.crash_guard import Screen
+from fuzzer.shrink.crash_guard import CrashGuard
 from fuzzer.shrink.edits import Edit, edit
-from fuzzer.shrink.predicate import Witness
+from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.shrink.shapes import cast
 from fuzzer.verdict import Outcome
 from strategies.catalogue.declarations import catalogue, written
@@ -42,7 +42,7 @@ from strategies.program.model import Argument, Call, Leaf, Program, Ref
 Question = tuple[int, str, str]  # a call, what is varied, and to what
 Answers = dict[str, dict[str, bool]]  # of one call: whether it still fails, by what and to what
 
-_MOST_CALLS = 4  # a longer program has a trigger of its plain facts
+_MAX_CALLS = 4  # a longer program has a trigger of its plain facts
 _UNLIKE_FIRST = tuple(dict.fromkeys((torch.float32, torch.int64, torch.float16, *ALL)))
 _OF_A_HANG = {("dtype", "float32"), ("dtype", "int64"), ("fact", facts.KEYWORD)}
 
@@ -64,44 +64,44 @@ _STAND_INS: Mapping[str, Mapping[str, Mapping[str, Argument]]] = {
 }
 
 
-def infer(trace: Trace, witness: Witness) -> Trigger:
+def infer(trace: Trace, predicate: FailurePredicate) -> Trigger:
     program = trace.program
     answers: dict[int, Answers] = {call.id: defaultdict(dict) for call in program.calls}
 
     def ask(variants: dict[Question, Trace]) -> None:
-        verdicts = witness.verdicts(list(variants.values()), trace, likely=True)
+        verdicts = predicate.verdicts(list(variants.values()), trace, likely=True)
         for (id, what, to), verdict in zip(variants, verdicts, strict=True):
-            if what in _STAND_INS and witness.shows(verdict):
+            if what in _STAND_INS and predicate.shows(verdict):
                 # A whole class would hide many other bugs, so a pack's word is not enough.
-                verdict = witness.alone(variants[id, what, to].program)
+                verdict = predicate.alone(variants[id, what, to].program)
             # A refusal, or another failure, says nothing of this one.
-            if witness.shows(verdict) or verdict.outcome is Outcome.PASS:
-                answers[id][what][to] = witness.shows(verdict)
+            if predicate.shows(verdict) or verdict.outcome is Outcome.PASS:
+                answers[id][what][to] = predicate.shows(verdict)
 
-    first, rest = _variants(trace, witness)
+    first, rest = _variants(trace, predicate)
     ask(first)
     ask({(id, what, to): v for (id, what, to), v in rest.items() if _is_open(what, answers[id])})
     needs = tuple(_need(call, trace, answers[call.id]) for call in program.calls)
     # These two come with some calls by necessity, and then the calls are what is needed.
     implied = {facts.NO_INPUTS, facts.RETURNS_INPUT} if needs else set()
-    return Trigger(witness.symptom, needs, tuple(sorted(whole_facts(program) - implied)))
+    return Trigger(predicate.symptom, needs, tuple(sorted(whole_facts(program) - implied)))
 
 
-def _variants(trace: Trace, witness: Witness) -> tuple[dict[Question, Trace], ...]:
+def _variants(trace: Trace, predicate: FailurePredicate) -> tuple[dict[Question, Trace], ...]:
     """The few that mostly settle each matter, and the rest."""
     first: dict[Question, Trace] = {}
     rest: dict[Question, Trace] = {}
     program = trace.program
     changes = {
         question: change
-        for call in (program.calls if len(program.calls) <= _MOST_CALLS else ())
+        for call in (program.calls if len(program.calls) <= _MAX_CALLS else ())
         for question, change in _questions(call, trace)
-        if not witness.hangs or question[1:] in _OF_A_HANG
+        if not predicate.hangs or question[1:] in _OF_A_HANG
     }
-    with closing(Screen()) as screen:
-        safe = screen.kept([*changes.items()], partial(_varied, program))
+    with closing(CrashGuard()) as guard:
+        safe = guard.kept([*changes.items()], partial(_varied, program))
     for question, change in safe:
-        if (variant := change(program)) and witness.is_fair(variant):
+        if (variant := change(program)) and predicate.is_fair(variant):
             what, asked = question[1], sum(other[:2] == question[:2] for other in first)
             is_first = what == "fact" or asked < (1 if what in _STAND_INS else 2)
             (first if is_first else rest)[question] = variant

@@ -6,7 +6,7 @@ import re
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.aten import Call, names
+from fuzzer.oracle.aten import AtenCall, names
 
 _CONVOLUTIONS = names("convolution convolution_backward nnpack_spatial_convolution")
 _PRODUCTS = names("addbmm addmm addmv baddbmm bmm dot mm mv vdot")
@@ -49,7 +49,7 @@ _SINGLE = torch.finfo(torch.float32)
 
 
 def error(
-    call: Call, value: Tensor, magnitude: Tensor | None, dtype: torch.dtype, nudge: float
+    call: AtenCall, value: Tensor, magnitude: Tensor | None, dtype: torch.dtype, nudge: float
 ) -> Tensor:
     """`magnitude` is what a sum would be if none of its terms cancelled."""
     info, size = torch.finfo(dtype), value.abs()
@@ -83,7 +83,7 @@ def error(
     return found.clamp_(min=size.sign().mul_(info.tiny * info.eps))
 
 
-def _lost_in_the_quotient(call: Call, info: torch.finfo) -> Tensor:
+def _lost_in_the_quotient(call: AtenCall, info: torch.finfo) -> Tensor:
     """PyTorch documents a remainder as `a - a.div(b, rounding_mode=…) * b`, which cancels."""
     dividend, divisor = (
         torch.as_tensor(call.arguments[name], dtype=torch.float64).abs()
@@ -94,14 +94,14 @@ def _lost_in_the_quotient(call: Call, info: torch.finfo) -> Tensor:
     return lost.masked_fill(overflows & (divisor > 0), math.inf)
 
 
-def _squares_overflow(call: Call, most: float) -> bool:
+def _squares_overflow(call: AtenCall, most: float) -> bool:
     operands = (operand for operand in call.operands if operand.is_floating_point())
     return any(
         (operand.double().nan_to_num(0, 0, 0).abs() > math.sqrt(most)).any() for operand in operands
     )
 
 
-def _terms(call: Call, result: Tensor) -> int:
+def _terms(call: AtenCall, result: Tensor) -> int:
     """Roughly how many terms are accumulated into one element."""
     if call.operator.is_pointwise or not (operands := call.operands):
         return 1

@@ -44,7 +44,7 @@ def tensors_in(values: Iterable[Any]) -> list[Tensor]:
 
 
 @dataclass(frozen=True)
-class Operator:
+class AtenOperator:
     """What is slow to ask an overload each time."""
 
     function: Any  # an overload, or a packet of them
@@ -59,9 +59,9 @@ class Operator:
 
 
 @cache
-def _described(overload: OpOverload) -> Operator:
+def _described(overload: OpOverload) -> AtenOperator:
     parameters = overload._schema.arguments
-    return Operator(
+    return AtenOperator(
         function=overload,
         name=overload.overloadpacket.__name__.strip("_"),
         parameters=tuple(p.name for p in parameters),
@@ -75,8 +75,8 @@ def _described(overload: OpOverload) -> Operator:
 
 
 @dataclass(frozen=True)
-class Call:
-    operator: Operator
+class AtenCall:
+    operator: AtenOperator
     arguments: dict[str, Any]  # by name; the dispatcher leaves out those at their defaults
     positional: int
 
@@ -106,12 +106,14 @@ class Call:
     def evaluate(self) -> list[Tensor]:
         return self.results(self.run())
 
-    def snapshot(self) -> "Call":
+    def snapshot(self) -> "AtenCall":
         """The call as it stands now, which running it will not change."""
         writes = self.operator.writes or "running_mean" in self.arguments
         return self.map(torch.clone) if writes else self
 
-    def map(self, change: Callable[[Tensor], Tensor], except_for: Sequence[Tensor] = ()) -> "Call":
+    def map(
+        self, change: Callable[[Tensor], Tensor], except_for: Sequence[Tensor] = ()
+    ) -> "AtenCall":
         """The same call on changed tensors."""
         kept = set(map(id, except_for))
 
@@ -121,21 +123,21 @@ class Call:
             return change(value) if isinstance(value, Tensor) and id(value) not in kept else value
 
         changed = {name: visit(value) for name, value in self.arguments.items()}
-        return Call(self.operator, changed, self.positional)
+        return AtenCall(self.operator, changed, self.positional)
 
-    def having(self, /, **arguments: Any) -> "Call":
+    def having(self, /, **arguments: Any) -> "AtenCall":
         """The same call with other values for those of these arguments that it has."""
         changed = {name: arguments.get(name, value) for name, value in self.arguments.items()}
-        return Call(self.operator, changed, self.positional)
+        return AtenCall(self.operator, changed, self.positional)
 
-    def without_outs(self) -> "Call":
+    def without_outs(self) -> "AtenCall":
         """The same call, returning new tensors rather than writing to `out=`."""
         if not (outs := self.operator.outs):
             return self
         packet = self.operator.function.overloadpacket
         operator = replace(self.operator, function=packet, outs=frozenset(), writes=frozenset())
         kept = {name: value for name, value in self.arguments.items() if name not in outs}
-        return Call(operator, kept, self.positional)
+        return AtenCall(operator, kept, self.positional)
 
 
 class Intercepting(TorchDispatchMode):
@@ -144,7 +146,7 @@ class Intercepting(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
 
-    def intercept(self, call: Call) -> Any:
+    def intercept(self, call: AtenCall) -> Any:
         raise NotImplementedError
 
     def __torch_dispatch__(
@@ -156,7 +158,7 @@ class Intercepting(TorchDispatchMode):
     ) -> Any:
         operator = _described(func)
         named = dict(zip(operator.parameters, args, strict=False))
-        return self.intercept(Call(operator, named | (kwargs or {}), len(args)))
+        return self.intercept(AtenCall(operator, named | (kwargs or {}), len(args)))
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

@@ -6,7 +6,7 @@ from fuzzer.oracle.tolerance import Tolerance, distance
 from fuzzer.oracle.values import Array, Value
 from fuzzer.verdict import Difference, Element, Kind, Place
 
-_EXCERPT = 32  # elements
+_SHOWN = 32  # elements
 
 
 def name_of(place: Place) -> str:
@@ -70,10 +70,10 @@ def wrong_elements(
         f"at {list(shown.index)} expected {shown.expected}, got {shown.actual} "
         f"(allowed error {shown.allowed})"
     )
-    start = max(0, min(worst - _EXCERPT // 2, wrong.size - _EXCERPT))
-    excerpt = tuple(map(element, range(start, min(start + _EXCERPT, wrong.size))))
+    start = max(0, min(worst - _SHOWN // 2, wrong.size - _SHOWN))
+    neighbours = tuple(map(element, range(start, min(start + _SHOWN, wrong.size))))
     kind = _kind_at(place, Kind.VALUE) if ordinary.any() else Kind.NONFINITE
-    return Difference(place, kind, summary, expected.type, actual.type, excerpt)
+    return Difference(place, kind, summary, expected.type, actual.type, neighbours)
 
 
 def _kind_at(place: Place, kind: Kind) -> Kind:

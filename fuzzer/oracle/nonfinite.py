@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.aten import Call, Intercepting, is_ordinary, storage_of, tensors_in
+from fuzzer.oracle.aten import AtenCall, Intercepting, is_ordinary, storage_of, tensors_in
 
 STAND_INS = (1e4, -1e4, 0.0)
 
@@ -24,7 +24,7 @@ class WithoutNaN(Intercepting):
         with self:
             yield
 
-    def intercept(self, call: Call) -> Any:
+    def intercept(self, call: AtenCall) -> Any:
         returned = call.run()
         if not call.operator.is_view and "empty" not in call.name:
             self._replace(tensors_in([returned]))

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.aten import Call, Intercepting, is_ordinary, names, storage_of
+from fuzzer.oracle.aten import AtenCall, Intercepting, is_ordinary, names, storage_of
 from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
 from fuzzer.oracle.rounding import coincide, nudge
 from fuzzer.oracle.ties import other_indices
-from fuzzer.oracle.undefined import UNINITIALISED, addresses, misuse, overlaps, undefined
+from fuzzer.oracle.undefined import UNINITIALISED, addresses, has_write_conflict, misuse, undefined
 from strategies.eager.interpreter import shares_storage
 
 _FLUSHING = (2, 3)  # the replays that flush denormals, and set the sign of zero and of NaN
@@ -51,11 +51,11 @@ class Nudging(Intercepting):
         with self, _attention(narrow=self.noise.number in _NARROW_ATTENTION):
             yield
 
-    def intercept(self, call: Call) -> Any:
+    def intercept(self, call: AtenCall) -> Any:
         if call.operator.is_view or not all(map(is_ordinary, call.operands)):
             return call.run()
         try:
-            return self._overwrite(call) if overlaps(call) else self._vary(call)
+            return self._overwrite(call) if has_write_conflict(call) else self._vary(call)
         except _RejectedError:
             raise
         except Exception as error:
@@ -63,7 +63,7 @@ class Nudging(Intercepting):
             self.fault = error
             raise
 
-    def _vary(self, call: Call) -> Any:
+    def _vary(self, call: AtenCall) -> Any:
         if hazard := misuse(call):  # running it could kill this process too
             return self._recover(call, hazard)
         if self._scrambled and call.name in _SIZED_BY_VALUE and _is_huge(call.operands[0]):
@@ -117,13 +117,13 @@ class Nudging(Intercepting):
             else:  # it may overlap itself
                 storage_of(result)[addresses(result)] = self.noise.arbitrary(result)
 
-    def _overwrite(self, call: Call) -> Any:
+    def _overwrite(self, call: AtenCall) -> Any:
         self.hazard = "it writes to memory that overlaps itself or its source"
         returned = call.run()
         self._scramble(call.written)
         return returned
 
-    def _recover(self, call: Call, hazard: str | None = None) -> Any:
+    def _recover(self, call: AtenCall, hazard: str | None = None) -> Any:
         """Go on after a value that this replay chose proves a bad index, divisor or probability."""
         self.hazard = hazard or f"{call.name} is given a value that rounding or chance decides"
         for target in call.written:
@@ -147,7 +147,7 @@ def _attention(*, narrow: bool) -> Iterator[None]:
         settings.allow_fp16_bf16_reduction_math_sdp(before)
 
 
-def _compacted(call: Call, results: list[Tensor]) -> Call:
+def _compacted(call: AtenCall, results: list[Tensor]) -> AtenCall:
     """Take the results of contiguous operands. Where layout matters, eager is no reference."""
     if all(operand.is_contiguous() for operand in call.operands):
         return call
@@ -162,20 +162,20 @@ def _compacted(call: Call, results: list[Tensor]) -> Call:
     return compact
 
 
-def _denormal_numbers(call: Call) -> Iterator[str]:
+def _denormal_numbers(call: AtenCall) -> Iterator[str]:
     if call.operands and call.operands[0].is_floating_point():
         least = precision(call.operands[0].dtype).negligible
         numbers = {name: v for name, v in call.arguments.items() if isinstance(v, float)}
         yield from (name for name, number in numbers.items() if 0 < abs(number) < least)
 
 
-def _is_view(call: Call, results: list[Tensor]) -> bool:
+def _is_view(call: AtenCall, results: list[Tensor]) -> bool:
     """A few operators, such as `_unsafe_view`, do not declare that they return one."""
     read = [] if call.written else call.operands
     return all(any(shares_storage(result, operand) for operand in read) for result in results)
 
 
-def _has_drawn(call: Call, state: Tensor) -> bool:
+def _has_drawn(call: AtenCall, state: Tensor) -> bool:
     """Attention, recurrent layers and rrelu may draw random numbers, and mostly do not."""
     return "generator" in call.arguments or not torch.get_rng_state().equal(state)
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from fuzzer.oracle.accuracy import SUMS, error
-from fuzzer.oracle.aten import Call, is_inexact, names
+from fuzzer.oracle.aten import AtenCall, is_inexact, names
 from fuzzer.oracle.noise import Noise
 from fuzzer.oracle.precision import precision
 
@@ -47,7 +47,7 @@ _NORMS = names("native_batch_norm native_batch_norm_legit native_group_norm nati
 _ALWAYS_EXACT = 256  # every dtype holds the integers up to this
 
 
-def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -> bool:
+def nudge(call: AtenCall, results: list[Tensor], noise: Noise, rtol: float | None) -> bool:
     """Overwrite a call's results with others that are just as right. False if it is exact."""
     dtype = next((r.dtype for r in results if is_inexact(r.dtype) and r.numel()), None)
     chooses = call.name in _CHOOSING and not any(map(call.arguments.get, _COMPUTING))
@@ -98,7 +98,7 @@ def nudge(call: Call, results: list[Tensor], noise: Noise, rtol: float | None) -
     return not all_exact
 
 
-def coincide(call: Call, result: Tensor, rtol: float | None) -> None:
+def coincide(call: AtenCall, result: Tensor, rtol: float | None) -> None:
     """Take nearly equal operands as equal. Rounding may make them so, and a nudge hardly ever."""
     if call.name not in ("eq", "ne", "add", "sub", "rsub"):
         return
@@ -114,7 +114,7 @@ def coincide(call: Call, result: Tensor, rtol: float | None) -> None:
     result.masked_fill_(near, call.name == "eq")
 
 
-def _keeps_dtype(call: Call, dtype: torch.dtype) -> bool:
+def _keeps_dtype(call: AtenCall, dtype: torch.dtype) -> bool:
     """Whether no constant or operand has to be rounded to `dtype`."""
     for value in call.arguments.values():
         if isinstance(value, float) or (isinstance(value, int) and abs(value) > _ALWAYS_EXACT):
@@ -133,16 +133,16 @@ def _widen(tensor: Tensor) -> Tensor:
 
 
 def _in_float64(
-    call: Call, widen: Callable[[Tensor], Tensor], results: list[Tensor]
+    call: AtenCall, widen: Callable[[Tensor], Tensor], results: list[Tensor]
 ) -> list[Tensor]:
     """The call's results from widened operands, or failing that from the same narrowed again."""
 
-    def wide() -> Call:
+    def wide() -> AtenCall:
         widened = call.map(lambda t: widen(t) if is_inexact(t.dtype) else t.clone())
         dtype = call.arguments.get("dtype")
         return widened.having(dtype=torch.float64) if dtype and dtype.is_floating_point else widened
 
-    def narrow() -> Call:
+    def narrow() -> AtenCall:
         return call.map(lambda t: widen(t).to(t.dtype) if is_inexact(t.dtype) else t.clone())
 
     for attempt in (wide, narrow):
@@ -161,19 +161,19 @@ def _is_exact(result: Tensor, true: Tensor, chooses: bool) -> Tensor:
     return result == true
 
 
-def _divides_evenly(call: Call, dtype: torch.dtype) -> Tensor:
+def _divides_evenly(call: AtenCall, dtype: torch.dtype) -> Tensor:
     """Where the quotient is a whole number, and not just because the dtype holds no fraction."""
     dividend, divisor = _divided(call)
     is_fine = dividend.abs() * (8 * torch.finfo(dtype).eps) < divisor.abs()
     return (dividend.fmod(divisor) == 0) & is_fine
 
 
-def _nearly_divides(call: Call, nudge: float) -> Tensor:
+def _nearly_divides(call: AtenCall, nudge: float) -> Tensor:
     quotient = torch.div(*_divided(call))
     return (quotient - quotient.round()).abs() < quotient.abs() * nudge
 
 
-def _divided(call: Call) -> tuple[Tensor, Tensor]:
+def _divided(call: AtenCall) -> tuple[Tensor, Tensor]:
     dividend, divisor = (
         torch.as_tensor(call.arguments.get(name, 1), dtype=torch.float64)
         for name in ("self", "other")
@@ -181,7 +181,7 @@ def _divided(call: Call) -> tuple[Tensor, Tensor]:
     return dividend, divisor
 
 
-def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:
+def _magnitudes(call: AtenCall, results: list[Tensor]) -> list[Tensor | None]:
     if call.name in _NORMS and len(results) > 2 and results[2].numel() and results[0].numel():
         return [_norm_terms(call, results[2].double()), *[None] * (len(results) - 1)]
     if call.name not in SUMS:
@@ -191,7 +191,7 @@ def _magnitudes(call: Call, results: list[Tensor]) -> list[Tensor | None]:
     return [total.abs().double().nan_to_num(0, 0) for total in sums]
 
 
-def _norm_terms(call: Call, scale: Tensor) -> Tensor:
+def _norm_terms(call: AtenCall, scale: Tensor) -> Tensor:
     """As x * scale - mean * scale, a norm's terms cancel where there is little variance."""
     size, weight = call.operands[0].double().abs(), call.arguments.get("weight")
     # Batch norm has a scale for each channel. The others have theirs on the leading axes.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.aten import Call, names
+from fuzzer.oracle.aten import AtenCall, names
 from fuzzer.oracle.noise import Noise
 
 _RANKING = names("""
@@ -13,7 +13,7 @@ _RANKING = names("""
 _HUGE = 1e300
 
 
-def other_indices(call: Call, noise: Noise) -> Tensor | None:
+def other_indices(call: AtenCall, noise: Noise) -> Tensor | None:
     """The indices that the call returns when its ties are broken another way, if it has any."""
     if call.name == "mode":
         return _other_mode(call, noise)
@@ -28,7 +28,7 @@ def other_indices(call: Call, noise: Noise) -> Tensor | None:
     return call.having(self=keys).without_outs().evaluate()[-1]
 
 
-def _other_mode(call: Call, noise: Noise) -> Tensor:
+def _other_mode(call: AtenCall, noise: Noise) -> Tensor:
     values, dim = call.arguments["self"], call.arguments.get("dim", -1)
     others = values != values.mode(dim, keepdim=True).values
     ranks = noise.order(values).masked_fill(others, -2)

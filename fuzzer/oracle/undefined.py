@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fuzzer.oracle.accuracy import BLENDING, SUMS
-from fuzzer.oracle.aten import Call, is_inexact, names, tensors_in
+from fuzzer.oracle.aten import AtenCall, is_inexact, names, tensors_in
 from strategies.eager.interpreter import shares_storage
 
 UNINITIALISED = names("empty empty_like empty_permuted empty_strided new_empty new_empty_strided")
@@ -22,7 +22,7 @@ _SCALED_PRODUCTS = names("addbmm addmm addmv addr baddbmm")
 _SCATTERING = names("index_copy index_put index_put_impl max_unpool2d max_unpool3d put scatter")
 
 
-def undefined(call: Call, result: Tensor) -> Tensor | None:
+def undefined(call: AtenCall, result: Tensor) -> Tensor | None:
     """A mask that broadcasts to the result, or `None` if all of it is defined."""
     given = call.arguments
     if call.name in ("to_copy", "copy"):
@@ -72,7 +72,7 @@ def undefined(call: Call, result: Tensor) -> Tensor | None:
     return None if is_basic else _made_of_inf(call, result)
 
 
-def overlaps(call: Call) -> bool:
+def has_write_conflict(call: AtenCall) -> bool:
     """Whether the call writes to an address twice, or to one that it reads for another element."""
     for target in call.written:
         if not target.is_contiguous() and addresses(target).unique().numel() < target.numel():
@@ -88,7 +88,7 @@ def overlaps(call: Call) -> bool:
     return False
 
 
-def misuse(call: Call) -> str | None:
+def misuse(call: AtenCall) -> str | None:
     """What is wrong with the call, which eager does not check."""
     given = call.arguments
     if call.name.startswith("embedding_bag") and "offsets" in given:
@@ -104,7 +104,7 @@ def misuse(call: Call) -> str | None:
     return "it divides the least integer by -1" if _traps(call) else None
 
 
-def _traps(call: Call) -> bool:
+def _traps(call: AtenCall) -> bool:
     if call.name not in _DIVISIONS or (
         call.name == "div" and "rounding_mode" not in call.arguments
     ):
@@ -122,11 +122,11 @@ def addresses(tensor: Tensor) -> Tensor:
     return torch.arange(count).as_strided(*layout).contiguous()
 
 
-def _has_nonfinite(call: Call) -> bool:
+def _has_nonfinite(call: AtenCall) -> bool:
     return not all(operand.isfinite().all() for operand in call.operands)
 
 
-def _made_of_inf(call: Call, result: Tensor) -> Tensor | None:
+def _made_of_inf(call: AtenCall, result: Tensor) -> Tensor | None:
     """The NaNs that eager's formula makes of Inf, where another may reach the limit."""
     if not result.isnan().any() or not any(operand.isinf().any() for operand in call.operands):
         return None
@@ -134,7 +134,7 @@ def _made_of_inf(call: Call, result: Tensor) -> Tensor | None:
     return result.isnan() & ~next((t for t in tamed if t.shape == result.shape), result).isnan()
 
 
-def _underflowed(call: Call, result: Tensor) -> Tensor:
+def _underflowed(call: AtenCall, result: Tensor) -> Tensor:
     """A negative quotient that is too small to hold floors to -1, or to -0 once it is rounded."""
     a, b = (torch.as_tensor(call.arguments[key], dtype=torch.float64) for key in ("self", "other"))
     quotient = a / b
@@ -158,7 +158,7 @@ def _cast_out_of_range(source: Tensor, dtype: torch.dtype) -> Tensor | None:
     return ~((whole >= float(info.min)) & (whole < float(info.max + 1)))
 
 
-def _leaves_the_range_in_some_order(call: Call, result: Tensor) -> Tensor:
+def _leaves_the_range_in_some_order(call: AtenCall, result: Tensor) -> Tensor:
     """The large factors of a product may overflow, or the small ones vanish, before they meet."""
     factors, info = call.arguments["self"].double().abs(), torch.finfo(result.dtype)
     factors = factors.where(factors.isfinite() & (factors > 0), 1)
@@ -170,7 +170,7 @@ def _leaves_the_range_in_some_order(call: Call, result: Tensor) -> Tensor:
     return found
 
 
-def _overflowed(call: Call, result: Tensor) -> Tensor:
+def _overflowed(call: AtenCall, result: Tensor) -> Tensor:
     indices = tensors_in(map(call.arguments.get, ("index", "indices")))
     wide = call.map(lambda t: t.to(torch.float64, copy=True), except_for=indices)
     true = wide.having(dtype=torch.float64).evaluate()[0]
@@ -178,7 +178,7 @@ def _overflowed(call: Call, result: Tensor) -> Tensor:
     return ~((true - result).abs() < torch.iinfo(result.dtype).max)
 
 
-def _shift_out_of_range(call: Call, result: Tensor) -> Tensor:
+def _shift_out_of_range(call: AtenCall, result: Tensor) -> Tensor:
     value, count = (torch.as_tensor(call.arguments[name]).double() for name in ("self", "other"))
     info = torch.iinfo(result.dtype)
     found = (count < 0) | (count >= info.bits)
@@ -187,7 +187,7 @@ def _shift_out_of_range(call: Call, result: Tensor) -> Tensor:
     return found
 
 
-def _contested(call: Call, result: Tensor) -> Tensor | None:
+def _contested(call: AtenCall, result: Tensor) -> Tensor | None:
     """Where different values are written to one index, any of them may stay."""
     given, positions = call.arguments, torch.arange(result.numel()).view(result.shape)
     match call.name:

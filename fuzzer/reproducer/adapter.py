@@ -27,26 +27,26 @@ class Adapter:
 def describe(backend: Backend) -> Adapter:
     dynamic = backend.run_dynamic
     return Adapter(
-        source=excerpt(backend.run),
+        source=standalone_source(backend.run),
         function=backend.run.__name__,
-        dynamic_source=excerpt(dynamic) if dynamic else None,
+        dynamic_source=standalone_source(dynamic) if dynamic else None,
         dynamic_function=dynamic.__name__ if dynamic else None,
         settings=dict(backend.settings),
         traits=backend.traits,
     )
 
 
-def excerpt(function: Run) -> str:
+def standalone_source(function: Run) -> str:
     source = unannotated(textwrap.dedent(inspect.getsource(function)).rstrip())
     pieces = list(
-        dict.fromkeys([*needs(source, inspect.unwrap(function).__module__, set()), source])
+        dict.fromkeys([*dependencies(source, inspect.unwrap(function).__module__, set()), source])
     )
     imports = [piece for piece in pieces if piece.startswith(("import ", "from "))]
     definitions = [piece for piece in pieces if piece not in imports]
     return "\n\n\n".join([merged(imports), *definitions]).lstrip() + "\n"
 
 
-def needs(source: str, module: str, seen: set[tuple[str, str]]) -> Iterator[str]:
+def dependencies(source: str, module: str, seen: set[tuple[str, str]]) -> Iterator[str]:
     """The top-level statements that `source` depends on, each after those that it depends on."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Name):
@@ -61,7 +61,7 @@ def binding(name: str, module: str, seen: set[tuple[str, str]]) -> Iterator[str]
     if statement.startswith("from fuzzer."):
         yield from binding(name, statement.split()[1], seen)
     else:
-        yield from needs(statement, module, seen)
+        yield from dependencies(statement, module, seen)
         yield statement
 
 

@@ -9,7 +9,7 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 
 from fuzzer.oracle.values import Array
-from fuzzer.reproducer.requirements import Needs, Row
+from fuzzer.reproducer.requirements import Requirements, Row
 
 _LISTED = 16  # the allowed errors of up to so many elements are written out
 _PRINTED = 64  # up to so many elements are printed in full
@@ -37,8 +37,8 @@ assert ok.all(), f"expected {e[~ok][:8].tolist()}, got {a[~ok][:8].tolist()}"
 """
 
 
-def checks(needs: Needs, expect_kernel: str | None) -> Iterator[str]:
-    rows = needs.rows
+def checks(required: Requirements, expect_kernel: str | None) -> Iterator[str]:
+    rows = required.rows
     errors = [_literal(row, f"expected[{i}]") for i, row in enumerate(rows)]
     masked = any(row.tolerance and np.isinf(_allowed(row)).any() for row in rows)
     remark = "  # inf where PyTorch promises nothing" if masked else ""
@@ -46,7 +46,7 @@ def checks(needs: Needs, expect_kernel: str | None) -> Iterator[str]:
         yield _DECODED
     if masked:
         yield "from math import inf"
-    if needs.structure:
+    if required.structure:
         yield 'assert structures[0] == structures[1], "expected {}, got {}".format(*structures)'
 
     if len(rows) == 1 and len(errors[0]) < 40 and not masked:

@@ -30,7 +30,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Needs:
+class Requirements:
     rows: tuple[Row, ...]
     roles: frozenset[str]  # of the places that are compared
     seeds: tuple[str, ...]  # the statements that seed the generators it draws from
@@ -46,7 +46,7 @@ class Needs:
     structure: bool  # the backend owes Python types, and they may be what it gets wrong
 
 
-def needs_of(reference: Reference, traits: Traits, verdict: Verdict) -> Needs:
+def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> Requirements:
     subject, expected = reference.subject, reference.expected
     with global_state_kept(), loaded(subject) as module:
         state = torch.get_rng_state()
@@ -73,7 +73,7 @@ def needs_of(reference: Reference, traits: Traits, verdict: Verdict) -> Needs:
         for row in _rows(place, expected.values[place], tolerance)
         if not (empty_size and place.role == "output" and row.expected.array.shape == (0,))
     )
-    return Needs(
+    return Requirements(
         rows=tuple(rows),
         roles=frozenset(place.role for place in tolerances) | {"output"},
         seeds=tuple(seeds),

@@ -11,7 +11,7 @@ from pathlib import Path
 from fuzzer.oracle.reference import Reference
 from fuzzer.reproducer.adapter import Adapter, merged
 from fuzzer.reproducer.checks import checks
-from fuzzer.reproducer.requirements import needs_of
+from fuzzer.reproducer.requirements import requirements_of
 from fuzzer.reproducer.runs import definitions, runs
 from fuzzer.verdict import Verdict
 
@@ -36,12 +36,12 @@ def standalone(
     tries: int = 1,
 ) -> str:
     """The script exits 1 while the bug exists, 0 once it is fixed, and 125 if it cannot run."""
-    needs = needs_of(reference, adapter.traits, verdict)
+    required = requirements_of(reference, adapter.traits, verdict)
     statements = [
-        *runs(needs, adapter, verdict, timeout, memory, profiled=bool(expect_kernel)),
-        *checks(needs, expect_kernel),
+        *runs(required, adapter, verdict, timeout, memory, profiled=bool(expect_kernel)),
+        *checks(required, expect_kernel),
     ]
-    pieces = list(definitions(needs, adapter))
+    pieces = list(definitions(required, adapter))
     subject = _without(reference.subject.text, _is_main_guard)
     head = _head(subject, "\n".join(pieces + statements), reference.subject.path)
     body = "\n\n".join(map(_tightened, pieces)) + "\n" + _tightened("\n".join(statements))

@@ -10,19 +10,19 @@ from statistics import fmean
 import torch
 
 from fuzzer.oracle.reference import PRECEDENCE
-from fuzzer.run.runner import Bench
+from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
 from strategies.dtypes import name_of
 from strategies.eager.facts import BACKWARD, DYNAMIC, whole_facts
 from strategies.program.model import Program
-from strategies.program.pack import apart, pack
+from strategies.program.pack import pack, renumbered
 from strategies.program.render import names_of, source
 
-_MOST_ELEMENTS = 1 << 16  # in a program that shares a compile
+_MAX_ELEMENTS = 1 << 16  # in a program that shares a compile
 # Programs in a pack that are expected to spoil it: more, the less a spoiled run wastes.
-_LEAST_RISK, _MOST_RISK = 0.6, 3.0
+_MIN_RISK, _MAX_RISK = 0.6, 3.0
 _BY_CHANCE = 0.03  # that a program is to blame although nothing points to it
 
 
@@ -40,15 +40,15 @@ class HangError(Exception):
         self.program, self.verdict = program, verdict
 
 
-class Trials:
-    """Runs wait only as long as the bench's patience, so a timeout here is yet to be confirmed."""
+class PackRunner:
+    """Runs wait only as long as the runner's patience, so a timeout here is yet to be confirmed."""
 
-    def __init__(self, bench: Bench, quick: bool = False, gives_up: bool = False) -> None:
+    def __init__(self, runner: Runner, quick: bool = False, gives_up: bool = False) -> None:
         """With `quick`, a pack gets fewer replays, so its failures are only likely.
 
         With `gives_up`, the first program that hangs by itself raises HangError.
         """
-        self.bench, self._quick, self._gives_up = bench, quick, gives_up
+        self.runner, self._quick, self._gives_up = runner, quick, gives_up
         # Packs that raised, although no part of them did.
         self.stranded: list[tuple[Program, Verdict]] = []
         self._alone: dict[str, Verdict] = {}
@@ -56,7 +56,7 @@ class Trials:
     def alone(self, program: Program, *, again: bool = False) -> Verdict:
         text = source(program)
         if again or text not in self._alone:
-            self._alone[text] = self.bench.judge(Subject(text), timeout=self.bench.patience)
+            self._alone[text] = self.runner.judge(Subject(text), timeout=self.runner.patience)
         if self._gives_up and self._alone[text].kind is Kind.TIMEOUT:
             raise HangError(program, self._alone[text])
         return self._alone[text]
@@ -68,7 +68,7 @@ class Trials:
         """
         members = list(map(_Member, programs, risks or repeat(0.0)))
         verdicts: dict[_Member, Verdict] = {}
-        risk = min(_MOST_RISK, _LEAST_RISK / min(self.bench.waste, 1))
+        risk = min(_MAX_RISK, _MIN_RISK / min(self.runner.waste, 1))
         for group in _packs(members, risk):
             verdicts |= self._bisected(sorted(group, key=_families))
         return [verdicts[member] for member in members]
@@ -78,8 +78,8 @@ class Trials:
         if len(members) == 1:
             return {members[0]: self.alone(programs[0])}
         whole = pack(programs)
-        verdict = self.bench.judge(
-            Subject(source(whole)), timeout=self.bench.patience, quick=self._quick
+        verdict = self.runner.judge(
+            Subject(source(whole)), timeout=self.runner.patience, quick=self._quick
         )
         if verdict.outcome is Outcome.PASS:
             return dict.fromkeys(members, verdict)
@@ -108,7 +108,7 @@ def modes_of(program: Program) -> frozenset[str]:
 
 
 def is_packable(program: Program) -> bool:
-    small = sum(leaf.storage.size for leaf in program.leaves) <= _MOST_ELEMENTS
+    small = sum(leaf.storage.size for leaf in program.leaves) <= _MAX_ELEMENTS
     return small and bool(program.calls) and not program.tupled
 
 
@@ -151,7 +151,7 @@ def _words(program: Program) -> Iterator[str]:
 
 def _shares(verdict: Verdict, members: list[Program], whole: Program) -> Iterator[Verdict]:
     """Each member's part of the differences in its pack."""
-    placed = list(apart(members))
+    placed = list(renumbered(members))
     owners = {
         node.id: i for i, member in enumerate(placed) for node in member.leaves + member.calls
     }

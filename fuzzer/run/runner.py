@@ -1,4 +1,4 @@
-"""A backend on the bench: it runs subjects in a sandbox, and judges them against eager."""
+"""A backend on the runner: it runs subjects in a sandbox, and judges them against eager."""
 
 import math
 import traceback
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from fuzzer.backends import registry
 from fuzzer.backends.base import Traits
-from fuzzer.jobs import Profile, Target
+from fuzzer.jobs import BuildInfo, Target
 from fuzzer.sandbox import tasks
 from fuzzer.sandbox.errors import Fault, Stopped
 from fuzzer.sandbox.warm import WarmSandbox
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from fuzzer.oracle.reference import Reference
     from fuzzer.reproducer.adapter import Adapter
 
-__all__ = ["Bench", "Fault", "Stopped"]
+__all__ = ["Fault", "Runner", "Stopped"]
 
 
-class Bench:
+class Runner:
     """Starts its sandbox in the background, so make it before importing torch.
 
     Any use may raise `UnavailableError`, `Fault`, or `Stopped` once `stop()` is true. None of
-    them spoils the bench for later use.
+    them spoils the runner for later use.
     """
 
     def __init__(self, target: Target, stop: Callable[[], bool] = lambda: False) -> None:
@@ -52,8 +52,8 @@ class Bench:
         self.close()
 
     @property
-    def profile(self) -> Profile:
-        return self._sandbox.description.profile
+    def build(self) -> BuildInfo:
+        return self._sandbox.description.build
 
     @property
     def traits(self) -> Traits:

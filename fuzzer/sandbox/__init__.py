@@ -3,5 +3,5 @@
 worker            never imports a backend
 └─ keeper         outlives the worker just long enough to clean up
    └─ host        imports torch and the backend, once
-      └─ runner   a fork of the host that runs subjects; cheap to replace
+      └─ executor   a fork of the host that runs subjects; cheap to replace
 """

@@ -1,7 +1,7 @@
-"""The inside of a sandbox: the host, and the runners that it forks.
+"""The inside of a sandbox: the host, and the executors that it forks.
 
 Both take tasks, which are pickled functions of no arguments, and answer with the value or with an
-exception for the worker to raise. `None` in place of a task asks the host for a runner.
+exception for the worker to raise. `None` in place of a task asks the host for an executor.
 """
 
 import faulthandler
@@ -57,11 +57,11 @@ def main(control: Connection, scratch: Path) -> None:
         if task is not None:
             _answer(control, task)
             continue
-        gc.freeze()  # or the runner's collector would touch, and so copy, all of the host's objects
+        gc.freeze()  # or garbage collection in the fork would copy all of the host's objects
         with Connection(recv_handle(control)) as connection:
-            runner = fork(partial(_serve, connection, control))
-        send(control, (os.getpid(), runner))
-        send(control, os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1]))
+            executor = fork(partial(_serve, connection, control))
+        send(control, (os.getpid(), executor))
+        send(control, os.waitstatus_to_exitcode(os.waitpid(executor, 0)[1]))
 
 
 def _serve(connection: Connection, control: Connection) -> None:

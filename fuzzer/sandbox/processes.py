@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 OUTPUT_KEPT = 4000  # bytes
 STACK_KEPT = 20  # lines, the deepest frame first
-SCRATCH_LIMIT = 2 << 30  # bytes of files that one runner may write
+SCRATCH_LIMIT = 2 << 30  # bytes of files that one executor may write
 _POLL = 0.05  # seconds between looks at the clock, the memory and `stop`
 _SURVEY = 0.5  # seconds between the dearer looks for children and files
 _ENVIRONMENT = {
@@ -48,7 +48,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Usage:
-    memory: int  # resident bytes of the runner and its children
+    memory: int  # resident bytes of the executor and its children
     files: int  # bytes in the scratch folder
     processes: int
 
@@ -76,10 +76,10 @@ class Sandbox:
         self._output = self._keeper.stdout
         os.set_blocking(self._output.fileno(), False)
         self._tail = b""
-        self._runner: Connection | None = None
+        self._executor: Connection | None = None
         self._hosts: set[int] = set()  # the host, and what it started as it loaded the backend
         self._watched: set[int] = set()  # the rest, at the last survey
-        self._runner_pid = 0
+        self._executor_pid = 0
         self._files = 0
         self._surveyed = time.monotonic()
 
@@ -87,15 +87,15 @@ class Sandbox:
     def alive(self) -> bool:
         if self._control.closed or not keeper.is_alive(self._keeper.pid):
             return False
-        return self._runner is not None or not self._control.poll()
+        return self._executor is not None or not self._control.poll()
 
     @property
-    def has_runner(self) -> bool:
-        # Between tasks, either connection stirs only when the runner has ended.
-        return self._runner is not None and not wait([self._runner, self._control], 0)
+    def has_executor(self) -> bool:
+        # Between tasks, either connection stirs only when the executor has ended.
+        return self._executor is not None and not wait([self._executor, self._control], 0)
 
     def call_host(self, task: Callable[[], T], limits: Limits) -> T:
-        """Run a task in the host, so that every later runner inherits its effects."""
+        """Run a task in the host, so that every later executor inherits its effects."""
         self.retire()
         if self._control.closed:  # only now was the host found to be gone
             raise self._crash()
@@ -109,12 +109,12 @@ class Sandbox:
         return value
 
     def call(self, task: Callable[[], T], limits: Limits) -> T:
-        """Run a task in the runner, which is first forked if there is none."""
+        """Run a task in the executor, which is first forked if there is none."""
         try:
-            if not self.has_runner:
+            if not self.has_executor:
                 self._fork()
-            assert self._runner
-            return self._call(self._runner, task, limits)
+            assert self._executor
+            return self._call(self._executor, task, limits)
         except BaseException:
             self.retire()
             raise
@@ -137,8 +137,8 @@ class Sandbox:
         return tail.decode(errors="replace")
 
     def retire(self) -> None:
-        """End the runner, with the children and the files that it left."""
-        if self._runner is None:
+        """End the executor, with the children and the files that it left."""
+        if self._executor is None:
             return
         keeper.kill_members(self._keeper.pid, spare=self._hosts)
         self._stack()  # drops that of a crash while idle
@@ -149,10 +149,10 @@ class Sandbox:
             return
         keeper.kill_members(self._keeper.pid)
         self._drain()
-        for stream in (self._keeper.stdin, self._output, self._control, self._runner):
+        for stream in (self._keeper.stdin, self._output, self._control, self._executor):
             if stream is not None:
                 stream.close()
-        self._runner = None
+        self._executor = None
         with suppress(subprocess.TimeoutExpired):
             self._keeper.wait(3)
         shutil.rmtree(self.scratch.path, ignore_errors=True)  # the keeper may have been killed
@@ -164,11 +164,11 @@ class Sandbox:
             with theirs:
                 send(self._control, None)
                 send_handle(self._control, theirs.fileno(), 0)
-            host, self._runner_pid = self._control.recv()
+            host, self._executor_pid = self._control.recv()
         except (EOFError, OSError):
             raise self._crash() from None
         self._hosts.add(host)
-        self._runner, self._watched = ours, {self._runner_pid}
+        self._executor, self._watched = ours, {self._executor_pid}
 
     def _call(self, connection: Connection, task: Callable[[], T], limits: Limits) -> T:
         self.output()  # drops that of earlier tasks
@@ -178,7 +178,7 @@ class Sandbox:
         while True:
             if self._stop():
                 raise Stopped
-            # A child of the runner may hold its connection open, so listen to the host too.
+            # A child of the executor may hold its connection open, so listen to the host too.
             ready = wait(list({connection, self._control, self._output.fileno()}), _POLL)
             self._drain()
             if connection in ready:
@@ -204,16 +204,16 @@ class Sandbox:
             cause = Kind.TIMEOUT, "timeout", f"did not finish in {limits.seconds:g} s"
         else:
             return
-        for pid in [self._runner_pid] if self._runner else keeper.members(self._keeper.pid):
+        for pid in [self._executor_pid] if self._executor else keeper.members(self._keeper.pid):
             with suppress(OSError):
                 os.kill(pid, LAST_WORDS)
         self._control.poll(0.5)
         raise Died(*cause, log=self._stack())
 
     def _crash(self) -> Died:
-        """Why the runner, or else the host, has ended."""
+        """Why the executor, or else the host, has ended."""
         code, log = None, ""
-        if self._runner is not None:
+        if self._executor is not None:
             self._control.poll(1)  # its connection closes just before it ends
             keeper.kill_members(self._keeper.pid, spare=self._hosts)
             log = self._stack()
@@ -230,10 +230,10 @@ class Sandbox:
         return Died(Kind.CRASH, name, f"died of {name} ({signal.strsignal(-code)})", log)
 
     def _reap(self) -> int | None:
-        """The exit code of the runner, which has been killed. None if the host is gone too."""
-        assert self._runner
-        self._runner.close()
-        self._runner, self._watched, self._files = None, set(), 0
+        """The exit code of the executor, which has been killed. None if the host is gone too."""
+        assert self._executor
+        self._executor.close()
+        self._executor, self._watched, self._files = None, set(), 0
         with suppress(EOFError, OSError):
             if self._control.poll(3):
                 code: int = self._control.recv()

@@ -12,7 +12,7 @@ import psutil
 
 from fuzzer.backends import registry
 from fuzzer.backends.base import Backend, Run, Traits, UnavailableError
-from fuzzer.jobs import Profile, Target
+from fuzzer.jobs import BuildInfo, Target
 from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
@@ -33,7 +33,7 @@ class Loading:
 
 @dataclass(frozen=True)
 class Description:
-    profile: Profile
+    build: BuildInfo
     traits: Traits
     dynamic: bool
     stages: tuple[str, ...]  # before the last
@@ -52,7 +52,7 @@ class Attempt:
 
 
 def preload() -> None:
-    """Import in the host what each runner would otherwise import."""
+    """Import in the host what each executor would otherwise import."""
     for module in ("backends.environment", "run.kernels", "oracle.reference"):
         import_module(f"fuzzer.{module}")
 
@@ -69,7 +69,7 @@ def imported() -> list[str]:
 
 
 def catch_up(modules: list[str]) -> bool:
-    """Import what a runner imported on first use, and say whether this process may still fork.
+    """Import what an executor imported on first use, and say whether this process may still fork.
 
     Only within packages that are already here: a backend may set up a new one before its import.
     """
@@ -90,11 +90,11 @@ def obstacle(name: str) -> str | None:
 
 
 def describe(name: str) -> Description:
-    from fuzzer.backends.environment import profile
+    from fuzzer.backends.environment import build_info
 
     backend = _backend(name)
     return Description(
-        profile(backend),
+        build_info(backend),
         backend.traits,
         backend.run_dynamic is not None,
         tuple(backend.stages),

@@ -19,7 +19,7 @@ from fuzzer.verdict import Kind, Outcome, Verdict
 T = TypeVar("T")
 
 SETUP_SECONDS = 240.0  # for loading, and for a canary, unless the target allows more
-GROWTH = Usage(memory=512 << 20, files=256 << 20, processes=32)  # at which a runner is replaced
+GROWTH = Usage(memory=512 << 20, files=256 << 20, processes=32)  # at which an executor is replaced
 _QUICKEST_START = 2.5  # seconds; a host that was started early may seem to take none
 _DISK_FULL = 16 << 20  # free bytes
 # Deaths that need not be the subject's doing: a kill from outside, or what earlier runs used up.
@@ -39,9 +39,9 @@ class WarmSandbox:
         self._sandbox = Sandbox(stop)
         self._description: Description | None = None  # set once the backend has passed its canary
         self._canaries = list(CANARIES)  # the last one to pass comes first
-        self._host_is_warm = False  # if not, each runner warms up on a canary
-        self._late_imports: list[str] = []  # of the first runner, which the host has yet to make
-        self._runs = 0  # of this runner
+        self._host_is_warm = False  # if not, each executor warms up on a canary
+        self._late_imports: list[str] = []  # of the first executor, which the host has yet to make
+        self._runs = 0  # of this executor
         self._idle_memory = 0
         self.start_seconds = SETUP_SECONDS  # that the last start took
 
@@ -110,7 +110,7 @@ class WarmSandbox:
         try:
             if self._description is None or not self._sandbox.alive:
                 self._start()
-            elif canary or not self._sandbox.has_runner or (fresh and self._runs):
+            elif canary or not self._sandbox.has_executor or (fresh and self._runs):
                 self._retire()
                 if self._late_imports and not self._catch_up():
                     self._start(warm_host=False)
@@ -120,7 +120,7 @@ class WarmSandbox:
             self._start()
 
     def _catch_up(self) -> bool:
-        """Spare later runners the imports of the first. False if that has spoiled the host."""
+        """Spare later executors the imports of the first. False if that has spoiled the host."""
         modules, self._late_imports = self._late_imports, []
         try:
             return self._sandbox.call_host(partial(tasks.catch_up, modules), self._setup)
@@ -139,11 +139,11 @@ class WarmSandbox:
         name = self._target.backend
         loading = self._set_up(self._sandbox.call_host, partial(tasks.load, name))
         if loading.started_threads and not loading.forks:
-            self._replace_sandbox()  # each runner must load the backend for itself
+            self._replace_sandbox()  # each executor must load the backend for itself
             self._set_up(self._sandbox.call_host, tasks.preload)
         description = self._set_up(self._sandbox.call, partial(tasks.describe, name))
         self._retire()
-        build = f"{name} {description.profile}"
+        build = f"{name} {description.build}"
         self._sandbox.scratch.restore(build)
         self._host_is_warm = loading.forks and warm_host
         if self._host_is_warm:

@@ -15,18 +15,18 @@ from fuzzer.backends.base import Traits, UnavailableError
 from fuzzer.jobs import Fuzz, Mode
 from fuzzer.search.steering import Steering
 from strategies.eager.facts import NO_INPUTS, RETURNS_INPUT, whole_facts
-from strategies.eager.trace import Trace, traced
+from strategies.eager.trace import Trace, try_trace
 from strategies.generate.sampling import stream
-from strategies.generate.strategy import Leaning, programs
+from strategies.generate.strategy import Bias, programs
 from strategies.program.model import Program
 from strategies.program.modes import with_dynamic_shapes, with_gradients
 
 # Shares, by the least and the most calls.
 _SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
 _LONGER = {(2, 4): 0.85, (5, 10): 0.15}
-_FEWEST_CALLS, _MOST_CALLS = 48, 80  # in a batch; between them, what a job has time for
+_MIN_CALLS, _MAX_CALLS = 48, 80  # in a batch; between them, what a job has time for
 _FIRST_CALLS = 16  # before the cost is known
-_DEARER = 2  # is a call with gradients or dynamic shapes
+_MODE_COST = 2  # is a call with gradients or dynamic shapes
 _ALONE = 0.1  # the share of batches that are one program
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
@@ -38,23 +38,21 @@ class _Source:
     seconds: float = 0.0  # that its batches took
 
 
-class Supply:
+class BatchSource:
     def __init__(
         self, job: Fuzz, steering: Steering, traits: Traits, dynamic: bool, cost: float
     ) -> None:
         self._random, self._steering = Random(job.seed), steering
 
-        def source(sizes: dict[tuple[int, int], float], leaning: Leaning) -> _Source:
-            strategies = (programs(job.ops, job.dtypes, size, leaning) for size in sizes)
+        def source(sizes: dict[tuple[int, int], float], bias: Bias) -> _Source:
+            strategies = (programs(job.ops, job.dtypes, size, bias) for size in sizes)
             streams = [stream(each, self._random.getrandbits(64)) for each in strategies]
             return _Source(streams, list(sizes.values()))
 
-        self._single = source(
-            _SINGLE, Leaning(steering.untried(), steering.curious, traits.formats)
-        )
+        self._single = source(_SINGLE, Bias(steering.untried(), steering.curious, traits.formats))
         writes = 5 if traits.writes_back else 1.5
         self._longer = source(
-            _LONGER, Leaning(steering.proven(), steering.cautious, traits.formats, writes)
+            _LONGER, Bias(steering.proven(), steering.cautious, traits.formats, writes)
         )
         # Like longer programs, these pay once plain calls have stopped failing.
         special = max(0.04, steering.share_of_longer() / 3)
@@ -88,8 +86,8 @@ class Supply:
             special = {NO_INPUTS, RETURNS_INPUT}
             return [max(islice(drawn, 8), key=lambda t: len(whole_facts(t.program) & special))]
         affordable = self._seconds / self._cost if self._cost else 0
-        full = min(_MOST_CALLS, max(_FEWEST_CALLS, affordable)) if self._cost else _FIRST_CALLS
-        full /= 1 if mode is Mode.PLAIN else _DEARER
+        full = min(_MAX_CALLS, max(_MIN_CALLS, affordable)) if self._cost else _FIRST_CALLS
+        full /= 1 if mode is Mode.PLAIN else _MODE_COST
         batch, calls = [], 0
         for trace in drawn:
             batch.append(trace)
@@ -103,7 +101,7 @@ class Supply:
         while True:
             (drawn,) = self._random.choices(source.streams, source.shares)
             program = self._in_mode(next(drawn), mode)
-            trace = program and traced(program)
+            trace = program and try_trace(program)
             if trace and (misses > _PATIENCE or self._is_welcome(trace)):
                 misses = 0
                 yield trace

@@ -5,15 +5,15 @@ from random import Random
 
 from fuzzer.identity.trigger import symptom_of
 from fuzzer.jobs import Fuzz, Result
-from fuzzer.run.packing import HangError, Trials
-from fuzzer.run.runner import Bench
-from fuzzer.search.batches import Supply
+from fuzzer.run.packing import HangError, PackRunner
+from fuzzer.run.runner import Runner
+from fuzzer.search.batches import BatchSource
 from fuzzer.search.steering import Steering
 from fuzzer.search.suspects import suspect
 from fuzzer.verdict import Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
 from strategies.coverage import ANY, Tally, add
-from strategies.eager.trace import Trace, trace, traced
+from strategies.eager.trace import Trace, trace, try_trace
 from strategies.program.excerpt import excerpt
 from strategies.program.model import Program
 from strategies.program.pack import pack
@@ -22,29 +22,31 @@ Judged = list[tuple[Trace, Verdict]]
 
 _SUSPECTS_A_HINT = 2
 # Seconds for a call, above which all the oracle's replays cost less than a false lead.
-_DEAR = 0.015
+_SLOW_CALL_SECONDS = 0.015
 
 
-def fuzz(job: Fuzz, bench: Bench, result: Result, cost: float = 0) -> None:
+def fuzz(job: Fuzz, runner: Runner, result: Result, cost: float = 0) -> None:
     """`cost` is what a compared call has taken of the backend so far, in seconds."""
     deadline = time.monotonic() + job.seconds
     steering = Steering(job.coverage, job.known, cost)
-    supply = Supply(job, steering, bench.traits, bench.dynamic, cost)
+    supply = BatchSource(job, steering, runner.traits, runner.dynamic, cost)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
     add(
         result.coverage, {(op, ANY): Tally() for op in catalogue() if (op, ANY) not in job.coverage}
     )
     random = Random(job.seed)
     for batch in supply.batches(lambda: job.cases - result.verdicts.total()):
-        trials = Trials(bench, quick=cost < _DEAR, gives_up=True)
-        _Round(trials, steering, result, random).run(batch)
+        packs = PackRunner(runner, quick=cost < _SLOW_CALL_SECONDS, gives_up=True)
+        _Round(packs, steering, result, random).run(batch)
         if time.monotonic() >= deadline:
             break
 
 
 class _Round:
-    def __init__(self, trials: Trials, steering: Steering, result: Result, random: Random) -> None:
-        self._trials, self._steering, self._result, self._random = trials, steering, result, random
+    def __init__(
+        self, packs: PackRunner, steering: Steering, result: Result, random: Random
+    ) -> None:
+        self._packs, self._steering, self._result, self._random = packs, steering, result, random
 
     def run(self, batch: list[Trace]) -> None:
         judged: Judged = []
@@ -57,7 +59,7 @@ class _Round:
             hung = [(trace(hang.program), hang.verdict)]
             self._count([] if judged else hung)
             judged += hung
-        for program, verdict in self._trials.stranded:
+        for program, verdict in self._packs.stranded:
             self._hand_on(program, verdict)
         for each, verdict in judged:
             self._tally(each, verdict)
@@ -72,19 +74,19 @@ class _Round:
     def _judge(self, traces: list[Trace]) -> Judged:
         """One new wrong result is run alone too. If it passes there, the pack is not believed."""
         programs = [each.program for each in traces]
-        verdicts = self._trials.packed(programs, [*map(self._steering.risk, traces)])
+        verdicts = self._packs.packed(programs, [*map(self._steering.risk, traces)])
         judged = list(zip(traces, verdicts, strict=True))
         wrong = [(each, verdict) for each, verdict in judged if verdict.is_wrong_result]
         new = [each for each, verdict in wrong if self._explain(each, verdict) is None]
         if len(traces) == 1 or not new:
             return judged
         sample = self._random.choice(new).program
-        if len(wrong) < len(traces) and self._trials.alone(sample).outcome is Outcome.FAIL:
+        if len(wrong) < len(traces) and self._packs.alone(sample).outcome is Outcome.FAIL:
             return judged
-        alone = {each: self._trials.alone(each.program) for each, _ in wrong}
+        alone = {each: self._packs.alone(each.program) for each, _ in wrong}
         if all(verdict.outcome is Outcome.PASS for verdict in alone.values()):
             whole = pack(programs)
-            if traced(whole) and (verdict := self._trials.alone(whole)).differences:
+            if try_trace(whole) and (verdict := self._packs.alone(whole)).differences:
                 self._hand_on(whole, verdict)
         return [(each, alone.get(each, verdict)) for each, verdict in judged]
 
@@ -98,7 +100,7 @@ class _Round:
             if innocent or is_known or len(calls) < 2:
                 settled.append((each, verdict))
             else:
-                alone = (traced(excerpt(each.program, {call.id})) for call in calls)
+                alone = (try_trace(excerpt(each.program, {call.id})) for call in calls)
                 parts[i] = [part for part in alone if part]
         verdicts = iter(self._judge([part for group in parts.values() for part in group]))
         for i, group in parts.items():
@@ -137,7 +139,7 @@ class _Round:
         return True
 
     def _hand_on(self, program: Program, verdict: Verdict) -> None:
-        new = suspect(program, verdict, self._trials.bench.target, self._steering)
+        new = suspect(program, verdict, self._packs.runner.target, self._steering)
         alike = sum(other.hint == new.hint for other in self._result.suspects)
         if alike < _SUSPECTS_A_HINT:
             self._result.suspects.append(new)

@@ -16,7 +16,7 @@ from strategies.eager.trace import Trace
 RETRY = 0.03  # the least chance that anything gets, since a record of refusals may mislead
 _KNOWN = "failure "  # prefix of the fact that a call meets a known trigger
 _DRAW = 0.007  # seconds of the backend that are worth one more draw
-_LEAST_CHOICE, _MOST_CHOICE = 4, 16  # calls drawn for each that runs alone
+_MIN_CHOICE, _MAX_CHOICE = 4, 16  # calls drawn for each that runs alone
 _FIRST_CALLS = 30  # run singly, to learn what the backend is like
 _NONE = Tally()
 
@@ -28,7 +28,7 @@ class Steering:
         """`cost` is the backend's seconds for a call. The dearer it is, the more choosy we are."""
         self._coverage: Coverage = {}
         self._blames: dict[str, float] = {}
-        self._choice = min(_MOST_CHOICE, _LEAST_CHOICE + cost / _DRAW)
+        self._choice = min(_MAX_CHOICE, _MIN_CHOICE + cost / _DRAW)
         self._latest: deque[float] = deque(maxlen=100)
         self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
         self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)

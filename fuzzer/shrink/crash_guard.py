@@ -17,7 +17,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Screen:
+class CrashGuard:
     """A child process that tries things first. It starts when needed, and ends with its parent."""
 
     def __init__(self) -> None:

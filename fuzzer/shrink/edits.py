@@ -16,8 +16,8 @@ from strategies.eager.facts import (
     is_notable,
     whole_facts,
 )
-from strategies.eager.interpreter import InvalidError
-from strategies.eager.trace import Trace, traced
+from strategies.eager.interpreter import InvalidProgramError
+from strategies.eager.trace import Trace, try_trace
 from strategies.program.model import Program, atoms
 
 
@@ -32,9 +32,9 @@ class Edit:
         """None where it does not apply, or leaves a program that does not run."""
         try:
             changed = self.change(program, *self.arguments).without_unused_leaves()
-        except (InvalidError, LookupError, RuntimeError):
+        except (InvalidProgramError, LookupError, RuntimeError):
             return None
-        return traced(changed)
+        return try_trace(changed)
 
 
 def edit(change: Callable[..., Program], *arguments: Any) -> Edit:

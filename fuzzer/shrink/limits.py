@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fuzzer.identity.trigger import ANY_OPERATOR, Need, Trigger
 from fuzzer.shrink.edits import edit
-from fuzzer.shrink.predicate import Witness
+from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.shrink.shapes import cast
 from fuzzer.verdict import Kind
 from strategies.dtypes import BY_NAME, name_of
@@ -20,10 +20,10 @@ _NARROWER = {torch.int64: torch.int32, torch.float64: torch.float32}
 
 
 def documented(
-    trace: Trace, witness: Witness, limits: Mapping[str, str]
+    trace: Trace, predicate: FailurePredicate, limits: Mapping[str, str]
 ) -> tuple[Trigger, str] | None:
     """The one trigger of the limit that explains this failure, and the reason."""
-    if witness.symptom not in (Kind.VALUE, Kind.NONFINITE):
+    if predicate.symptom not in (Kind.VALUE, Kind.NONFINITE):
         return None
     for name, reason in limits.items():
         dtype = BY_NAME[name]
@@ -33,7 +33,7 @@ def documented(
                 return _trigger(dtype, (HUGE,)), reason
             # Nearly every float64 loses digits, so the same program must be right in float32.
             narrow = edit(_narrowed, dtype)(trace.program)
-            if not narrow or not witness.shows(witness.alone(narrow.program)):
+            if not narrow or not predicate.shows(predicate.alone(narrow.program)):
                 return _trigger(dtype, ()), reason
     return None
 
@@ -44,9 +44,11 @@ def _trigger(dtype: torch.dtype, facts: tuple[str, ...]) -> Trigger:
 
 def _tensors(trace: Trace) -> Iterator[Tensor]:
     for leaf in trace.program.leaves:
-        yield from (leaf.tensor(), trace.machine[Ref(leaf.id)])
+        yield from (leaf.tensor(), trace.interpreter[Ref(leaf.id)])
     for call in trace.program.calls:
-        yield from (value for _, value in trace.machine.results(call) if isinstance(value, Tensor))
+        yield from (
+            value for _, value in trace.interpreter.results(call) if isinstance(value, Tensor)
+        )
 
 
 def _narrowed(program: Program, dtype: torch.dtype) -> Program:

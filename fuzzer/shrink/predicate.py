@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from fuzzer.identity.trigger import symptom_of
-from fuzzer.run.packing import Trials
+from fuzzer.run.packing import PackRunner
 from fuzzer.search.steering import Steering
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.eager.trace import Trace
@@ -14,16 +14,16 @@ from strategies.program.model import Call, Leaf, Program, Ref
 from strategies.program.render import source
 
 
-class Witness:
+class FailurePredicate:
     def __init__(
-        self, trials: Trials, steering: Steering, first: Trace, verdict: Verdict, tries: int = 1
+        self, packs: PackRunner, steering: Steering, first: Trace, verdict: Verdict, tries: int = 1
     ) -> None:
         """`tries` is how often to run a program before a failure that comes and goes is absent."""
         self.verdict, self.symptom = verdict, symptom_of(verdict)
         self.hangs = verdict.kind is Kind.TIMEOUT  # so each run that shows it costs a wait
         self.packs = tries == 1
         self.others: dict[str, tuple[Program, Verdict]] = {}  # met on the way, by symptom
-        self._trials, self._tries = trials, tries
+        self._packs, self._tries = packs, tries
         self._foreign = [t for _, t in steering.known if not t.is_met(first)]
         self._packs_are_proven = False
         self._cleared: set[str] = set()
@@ -60,9 +60,9 @@ class Witness:
         programs = [trace.program for trace in traces]
         if self.packs and len(programs) > 1 and (self.shows_in_packs or not likely):
             if not self.shows_in_packs or self._packs_are_proven:
-                return self._trials.packed(programs)
+                return self._packs.packed(programs)
             controls = control.program, _innocent(control.program)
-            *verdicts, guilty, innocent = self._trials.packed([*programs, *controls])
+            *verdicts, guilty, innocent = self._packs.packed([*programs, *controls])
             if self.shows(guilty) and not self.shows(innocent):
                 self._packs_are_proven = True
                 return verdicts
@@ -70,10 +70,10 @@ class Witness:
         return [self.alone(program) for program in programs]
 
     def alone(self, program: Program) -> Verdict:
-        verdict = self._trials.alone(program)
+        verdict = self._packs.alone(program)
         for _ in range(self._tries - 1):
             if not self.shows(verdict):
-                verdict = self._trials.alone(program, again=True)
+                verdict = self._packs.alone(program, again=True)
         return verdict
 
     def shows(self, verdict: Verdict) -> bool:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fuzzer.shrink.calls import plainer_calls
-from fuzzer.shrink.crash_guard import Screen
+from fuzzer.shrink.crash_guard import CrashGuard
 from fuzzer.shrink.edits import Edit, complexity, is_simpler
 from fuzzer.shrink.graph import cuts, outputs
 from fuzzer.shrink.numbers import plainer_values
-from fuzzer.shrink.predicate import Witness
+from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
 from strategies.eager.trace import Trace
 from strategies.program.model import Program
@@ -35,8 +35,8 @@ _PACKED_CALLS = 32
 @dataclass
 class Shrinker:
     best: Trace
-    witness: Witness
-    screen: Screen
+    predicate: FailurePredicate
+    guard: CrashGuard
     _rejected: set[Edit] = field(default_factory=set)
 
     def improvements(self) -> Iterator[Trace]:
@@ -61,9 +61,9 @@ class Shrinker:
         candidates = self._candidates(passes)
         while candidates and (misses < 2 or time.monotonic() - gained < patience):
             most = max(1, _PACKED_CALLS // max(1, len(self.best.program.calls)))
-            width = 4 * 3**misses if self.witness.shows_in_packs else 4 ** max(0, misses - 1)
+            width = 4 * 3**misses if self.predicate.shows_in_packs else 4 ** max(0, misses - 1)
             batch = candidates[: min(width, most)]
-            failing = self.witness.failing([*combined, *(trace for _, trace in batch)], self.best)
+            failing = self.predicate.failing([*combined, *(trace for _, trace in batch)], self.best)
             good = [(edit, trace) for edit, trace in batch if trace in failing]
             self._rejected |= {edit for edit, _ in batch} - {edit for edit, _ in good}
             misses, combined = 0 if failing else misses + 1, []
@@ -83,15 +83,15 @@ class Shrinker:
         found: dict[str, tuple[Edit, Trace]] = {}
         proposed = dict.fromkeys(edit for propose in passes for edit in propose(self.best.program))
         for (edit,), new in self._applied([[e] for e in proposed if e not in self._rejected]):
-            if not self.witness.has_cleared(text := source(new.program)):
+            if not self.predicate.has_cleared(text := source(new.program)):
                 found.setdefault(text, (edit, new))
         return sorted(found.values(), key=lambda candidate: complexity(candidate[1]))
 
     def _applied(self, chains: list[list[Edit]]) -> Iterator[tuple[list[Edit], Trace]]:
         """What each chain of edits makes of the best program, if that is simpler and fair."""
         simplified = partial(_simplified, self.best)
-        for chain in self.screen.kept(chains, simplified):
-            if (new := simplified(chain)) and self.witness.is_fair(new):
+        for chain in self.guard.kept(chains, simplified):
+            if (new := simplified(chain)) and self.predicate.is_fair(new):
                 yield chain, new
 
 

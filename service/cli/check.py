@@ -19,7 +19,7 @@ from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_verdict, verdict
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
-    from fuzzer.run.runner import Bench
+    from fuzzer.run.runner import Runner
     from fuzzer.subject import Subject
 
 Files = Annotated[
@@ -45,45 +45,45 @@ def check(
 
     Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
     """
-    from fuzzer.run.runner import Bench, Fault
+    from fuzzer.run.runner import Fault, Runner
 
     codes: list[int] = []
-    with closing(Bench(Target(backend, timeout, memory, rtol, atol, expect_kernel))) as bench:
+    with closing(Runner(Target(backend, timeout, memory, rtol, atol, expect_kernel))) as runner:
         store = prepared(db) if shrink else None
         try:
             for file in files:
-                codes.append(_check_file(bench, file, store, json))
+                codes.append(_check_file(runner, file, store, json))
         except (UnavailableError, Fault) as error:
             problem = f"A fault in torchdissent:\n{error}" if type(error) is Fault else str(error)
-            _report_unjudged(bench, files[len(codes) :], problem, json)
+            _report_unjudged(runner, files[len(codes) :], problem, json)
             codes.append(CANNOT_JUDGE)
     raise Exit(min(codes, key=_WORST_FIRST.index))
 
 
-def _report_unjudged(bench: "Bench", files: list[Path], problem: str, json: bool) -> None:
+def _report_unjudged(runner: "Runner", files: list[Path], problem: str, json: bool) -> None:
     err.print(f"error: {problem}")
     for file in files if json else []:
-        line = {"file": str(file), "backend": bench.target.backend, "verdict": None, "kind": None}
+        line = {"file": str(file), "backend": runner.target.backend, "verdict": None, "kind": None}
         print_json({**line, "error": problem})
 
 
-def _check_file(bench: "Bench", file: Path, store: Store | None, json: bool) -> int:
+def _check_file(runner: "Runner", file: Path, store: Store | None, json: bool) -> int:
     try:
         subject = read_subject(file)
         with redirect_stdout(sys.stderr):  # the model may print
-            bench.reference(subject)
+            runner.reference(subject)
     except InputError as error:
-        _report_unjudged(bench, [file], str(error), json)
+        _report_unjudged(runner, [file], str(error), json)
         return 2
     rate = stage = None
     with redirect_stdout(sys.stderr):
-        verdict = bench.judge(subject, fresh=True)
+        verdict = runner.judge(subject, fresh=True)
         if verdict.outcome is Outcome.FAIL:
-            verdict, rate = bench.confirm(subject, first=verdict)
-            stage = bench.stage_at_fault(subject) if rate == 1 else None
+            verdict, rate = runner.confirm(subject, first=verdict)
+            stage = runner.stage_at_fault(subject) if rate == 1 else None
     if json:
-        line = {"file": str(file), "backend": bench.target.backend, **verdict_json(verdict)}
-        more = asdict(shrunk(store, bench, subject, verdict)) if store else {}
+        line = {"file": str(file), "backend": runner.target.backend, **verdict_json(verdict)}
+        more = asdict(shrunk(store, runner, subject, verdict)) if store else {}
         print_json({**line, "rate": rate, "stage": stage, **more})
     else:
         out.print(f"{file}: ", end="")
@@ -93,7 +93,7 @@ def _check_file(bench: "Bench", file: Path, store: Store | None, json: bool) -> 
         if stage:
             out.print(f"  stage at fault: {stage}")
         if store:
-            print_shrunk(shrunk(store, bench, subject, verdict), store)
+            print_shrunk(shrunk(store, runner, subject, verdict), store)
     return exit_code(verdict)
 
 

@@ -15,7 +15,7 @@ from service.cli.verdicts import inert
 if TYPE_CHECKING:
     from fuzzer.capture.diagnosis import Diagnosis
     from fuzzer.capture.recorder import Gap
-    from fuzzer.run.runner import Bench
+    from fuzzer.run.runner import Runner
     from fuzzer.subject import Subject
     from strategies.program.model import Program
 
@@ -56,7 +56,7 @@ def prepared(db: str) -> Store:
     return Store(db, db_option(db, engine))
 
 
-def shrunk(store: Store, bench: "Bench", subject: "Subject", verdict: Verdict) -> Shrunk:
+def shrunk(store: Store, runner: "Runner", subject: "Subject", verdict: Verdict) -> Shrunk:
     from fuzzer.capture.diagnosis import diagnose
     from fuzzer.run.runner import Fault
     from service.cli.session import reading
@@ -65,10 +65,10 @@ def shrunk(store: Store, bench: "Bench", subject: "Subject", verdict: Verdict) -
     if verdict.outcome is not Outcome.FAIL:
         return Shrunk()
     with reading(store.db) as session:
-        known = ledger.known(session, bench.profile.blames)
+        known = ledger.known(session, runner.build.filed_under)
     try:
         with redirect_stdout(sys.stderr):  # the model may print
-            diagnosis = diagnose(bench, subject, verdict, known, _Progress())
+            diagnosis = diagnose(runner, subject, verdict, known, _Progress())
     except UnavailableError as error:
         return Shrunk(not_shrunk=str(error))
     except Fault as error:

@@ -130,7 +130,7 @@ def fuzz(
 def _conclude(campaign: "Campaign", fail_on_new: bool) -> int:
     """Say what went wrong, if anything did. Returns the exit status."""
     progress = campaign.progress
-    for lane in campaign.rota.lanes:
+    for lane in campaign.scheduler.lanes:
         if lane.unavailable:
             err.print(inert(f"{lane.target.backend} cannot run: {lane.unavailable}"))
     if campaign.halt or not progress.total.compared:
@@ -143,7 +143,7 @@ def _conclude(campaign: "Campaign", fail_on_new: bool) -> int:
 def _why_nothing(campaign: "Campaign") -> str:
     if campaign.progress.total.cases:
         return "Nothing was compared: every program was unsupported or undefined."
-    if all(lane.unavailable for lane in campaign.rota.lanes):
+    if all(lane.unavailable for lane in campaign.scheduler.lanes):
         return "Nothing was compared, as no backend can run."
     return "Nothing was compared: the campaign ended before a backend had run a program."
 

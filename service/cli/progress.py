@@ -105,7 +105,7 @@ def summary_json(campaign: Campaign) -> dict[str, object]:
         "backends": {
             lane.target.backend: _score_json(progress.scores[lane.target.backend])
             | {"unavailable": lane.unavailable}
-            for lane in campaign.rota.lanes
+            for lane in campaign.scheduler.lanes
         },
     }
 
@@ -143,7 +143,7 @@ def _table(campaign: Campaign) -> Table:
     for heading in ("programs", *Outcome):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("", style="dim", no_wrap=True)
-    for lane in campaign.rota.lanes:
+    for lane in campaign.scheduler.lanes:
         score = campaign.progress.scores[lane.target.backend]
         counts = (f"{count:,}" for count in (score.cases, *(score.verdicts[o] for o in Outcome)))
         table.add_row(inert(lane.target.backend), *counts, _state(lane))

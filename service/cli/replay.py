@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from fuzzer.backends.base import UnavailableError
-from fuzzer.jobs import MOST_CASE_BYTES
+from fuzzer.jobs import MAX_CASE_BYTES
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import OptionalBackendName, parse_duration, parse_size
 from service.cli.verdicts import CANNOT_JUDGE, exit_code, inert, print_verdict, verdict_json
@@ -45,7 +45,7 @@ def replay(
 
     from fuzzer.backends import registry
     from fuzzer.case import read_case
-    from fuzzer.run.runner import Bench, Fault
+    from fuzzer.run.runner import Fault, Runner
     from fuzzer.subject import Subject
     from strategies.program.render import source
 
@@ -62,9 +62,9 @@ def replay(
     )
     subject = Subject(source(case.program))
     try:
-        with Bench(target) as bench, redirect_stdout(sys.stderr):
-            verdict, rate = bench.confirm(subject, runs=1 if case.rate == 1 else 8)
-            changes = _changes(case.environment, bench.profile.environment)
+        with Runner(target) as runner, redirect_stdout(sys.stderr):
+            verdict, rate = runner.confirm(subject, runs=1 if case.rate == 1 else 8)
+            changes = _changes(case.environment, runner.build.environment)
     except (UnavailableError, Fault) as error:
         err.print(f"error: {'a fault in torchdissent: ' * (type(error) is Fault)}{error}")
         if json:
@@ -110,7 +110,7 @@ def _fetch(where: str, db: str) -> tuple[str | bytes, str]:
         raise InputError(f"{where} is a script: run it with python, or give it to `dissent check`.")
     try:
         with Path(where).expanduser().open("rb") as file:
-            return file.read(MOST_CASE_BYTES + 1), ""
+            return file.read(MAX_CASE_BYTES + 1), ""
     except OSError as error:
         raise InputError(
             f"Cannot read {where}: {error.strerror}. Give a failure's id, a case file or a URL."

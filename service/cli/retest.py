@@ -98,7 +98,7 @@ def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "
                 evidence = session.get_one(Evidence, id)
             try:
                 result = worker.run(Probe(target))
-                if not (profile := result.profile):
+                if not (build := result.build):
                     cause = result.unavailable or "".join(result.faults)
                     err.print(inert(f"{target.backend} cannot run: {cause}"))
                     return
@@ -112,5 +112,5 @@ def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "
                 err.print(inert(f"#{id} was not retested: {cause}"))
                 continue
             with editing(db) as session:
-                failure, moved = ledger.retested(session, id, result.verdict, profile.version)
+                failure, moved = ledger.retested(session, id, result.verdict, build.version)
             yield failure, result.verdict, moved

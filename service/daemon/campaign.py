@@ -8,11 +8,11 @@ from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
 from service.daemon import worker_loop
-from service.daemon.coverage_cache import Steering
-from service.daemon.database_writer import Clerk
+from service.daemon.coverage_cache import CoverageCache
+from service.daemon.database_writer import DatabaseWriter
 from service.daemon.plan import Plan
 from service.daemon.progress import Progress
-from service.daemon.scheduler import Rota
+from service.daemon.scheduler import Scheduler
 from service.daemon.worker import HaltError, Worker
 from service.store import campaigns, suspects
 
@@ -28,11 +28,11 @@ class Campaign:
         self.plan = plan
         self.backends = [target.backend for target in plan.targets]
         self.progress = Progress(self.backends)
-        self.rota = Rota(plan)
+        self.scheduler = Scheduler(plan)
         self.id: int | None = None
         self.queued = 0  # suspects that wait to be shrunk
         self.halt: str | None = None  # why it could not go on
-        self._clerk = Clerk(engine)
+        self._writer = DatabaseWriter(engine)
         self._recruit = recruit
         self._shifts: list[tuple[Worker, Thread]] = []
         self._interrupted: float | None = None
@@ -48,7 +48,7 @@ class Campaign:
         books = self._spawn(self._keep_books)
         try:
             while not (self._interrupted or self._over.wait(0.05)):
-                if self.plan.left <= 0 or self.rota.is_done():
+                if self.plan.left <= 0 or self.scheduler.is_done():
                     break
                 tick()
         finally:
@@ -57,7 +57,7 @@ class Campaign:
             raise self._error
 
     def _stop(self, books: Thread) -> None:
-        with self.rota.lock:
+        with self.scheduler.lock:
             self._over.set()
         for worker, _ in self._shifts:
             worker.stop()
@@ -71,20 +71,22 @@ class Campaign:
             books.join(0.05)
 
     def _keep_books(self) -> None:
-        clerk = self._clerk
-        self.id = clerk.do(campaigns.begin, self.backends, self.plan.seed)
-        steering = Steering(clerk)
-        desk = worker_loop.Desk(self.id, self.plan, self.rota, clerk, steering, self.progress)
-        self._spawn(lambda: self._keep_recruiting(desk))
+        writer = self._writer
+        self.id = writer.do(campaigns.begin, self.backends, self.plan.seed)
+        coverage = CoverageCache(writer)
+        context = worker_loop.CampaignContext(
+            self.id, self.plan, self.scheduler, writer, coverage, self.progress
+        )
+        self._spawn(lambda: self._keep_recruiting(context))
         saved = time.monotonic()
         while not self._over.wait(HEARTBEAT):
-            clerk.do(self._report, desk.campaign_id)
+            writer.do(self._report, context.campaign_id)
             if time.monotonic() - saved > SAVE_STEERING:
-                steering.save()
+                coverage.save()
                 saved = time.monotonic()
         self._dismiss()
-        steering.save()
-        clerk.do(self._report, desk.campaign_id, last=True)
+        coverage.save()
+        writer.do(self._report, context.campaign_id, last=True)
 
     def _report(self, session: Session, campaign_id: int, *, last: bool = False) -> None:
         total = self.progress.total
@@ -96,26 +98,28 @@ class Campaign:
         if last:
             campaigns.end(session, campaign_id, "interrupted" if self.halt else "finished")
 
-    def _keep_recruiting(self, desk: worker_loop.Desk) -> None:
+    def _keep_recruiting(self, context: worker_loop.CampaignContext) -> None:
         while not self._over.is_set():
             workers = list(self._recruit())
-            with self.rota.lock:  # the first turns' lengths depend on how many workers there are
+            with (
+                self.scheduler.lock
+            ):  # the first turns' lengths depend on how many workers there are
                 if self._over.is_set():
                     return
-                self.rota.hosts += [worker.host for worker in workers]
+                self.scheduler.hosts += [worker.host for worker in workers]
                 self._shifts = [each for each in self._shifts if each[1].is_alive()]
-                self._shifts += [(worker, self._employ(desk, worker)) for worker in workers]
+                self._shifts += [(worker, self._employ(context, worker)) for worker in workers]
             self._over.wait(1)
 
-    def _employ(self, desk: worker_loop.Desk, worker: Worker) -> Thread:
+    def _employ(self, context: worker_loop.CampaignContext, worker: Worker) -> Thread:
         def work() -> None:
             try:
-                worker_loop.work(desk, worker)
+                worker_loop.work(context, worker)
             finally:
                 worker.close()
                 if not self._over.is_set():
-                    with self.rota.lock:
-                        self.rota.hosts.remove(worker.host)
+                    with self.scheduler.lock:
+                        self.scheduler.hosts.remove(worker.host)
 
         return self._spawn(work)
 
@@ -125,7 +129,7 @@ class Campaign:
         for _, thread in self._shifts:
             while thread.is_alive() and time.monotonic() < deadline:
                 thread.join(0.05)
-                if self._clerk.is_busy:  # then it is the database that they wait for
+                if self._writer.is_busy:  # then it is the database that they wait for
                     deadline = max(deadline, time.monotonic() + 1)
 
     def _spawn(self, task: Callable[[], None]) -> Thread:

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from threading import Lock
 
-from service.daemon.database_writer import Clerk
+from service.daemon.database_writer import DatabaseWriter
 from service.store import builds
 from strategies.coverage import Coverage, add
 
 Build = tuple[str, str]  # a backend and its version
 
 
-class Steering:
-    def __init__(self, clerk: Clerk) -> None:
-        self._clerk = clerk
+class CoverageCache:
+    def __init__(self, writer: DatabaseWriter) -> None:
+        self._writer = writer
         self._stored: dict[Build, Coverage] = {}
         self._unsaved: defaultdict[Build, Coverage] = defaultdict(dict)
         self._lock = Lock()
@@ -20,7 +20,7 @@ class Steering:
     def snapshot(self, build: Build) -> Coverage:
         with self._lock:
             if build not in self._stored:
-                self._stored[build] = self._clerk.do(builds.coverage, *build)
+                self._stored[build] = self._writer.do(builds.coverage, *build)
             coverage = dict(self._stored[build])
             add(coverage, self._unsaved.get(build, {}))
             return coverage
@@ -32,6 +32,6 @@ class Steering:
     def save(self) -> None:
         with self._lock:
             for build in list(self._unsaved):
-                self._clerk.do(builds.add, *build, self._unsaved[build])
+                self._writer.do(builds.add, *build, self._unsaved[build])
                 del self._unsaved[build]
             self._stored.clear()  # the next snapshot also has what other daemons have learned

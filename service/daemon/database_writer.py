@@ -18,7 +18,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Clerk:
+class DatabaseWriter:
     """A waiting caller holds on to its result and starts no job, so nothing is lost or piles up."""
 
     def __init__(self, engine: Engine) -> None:

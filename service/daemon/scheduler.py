@@ -40,7 +40,7 @@ class Health:
 
 @dataclass
 class Lane:
-    """One backend's part of a campaign. Change it under the rota's lock."""
+    """One backend's part of a campaign. Change it under the scheduler's lock."""
 
     target: Target
     seeds: Random
@@ -77,7 +77,7 @@ class Turn:
         return self.started + self.seconds - time.monotonic()
 
 
-class Rota:
+class Scheduler:
     def __init__(self, plan: Plan) -> None:
         self.lock = RLock()
         self.lanes = [Lane(each, Random(f"{plan.seed} {each.backend}")) for each in plan.targets]

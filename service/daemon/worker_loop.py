@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
-from fuzzer.jobs import Fuzz, Known, Probe, Profile, Result, Shrink, Suspect
-from service.daemon.coverage_cache import Steering
-from service.daemon.database_writer import Clerk
+from fuzzer.jobs import BuildInfo, Fuzz, Known, Probe, Result, Shrink, Suspect
+from service.daemon.coverage_cache import CoverageCache
+from service.daemon.database_writer import DatabaseWriter
 from service.daemon.plan import Plan
 from service.daemon.progress import Progress
 from service.daemon.retest import retest
-from service.daemon.scheduler import Rota, Turn
+from service.daemon.scheduler import Scheduler, Turn
 from service.daemon.worker import LostError, Worker
 from service.store import ledger, suspects
 from service.store.models import Evidence, Failure, Status
@@ -30,36 +30,36 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Desk:
+class CampaignContext:
     """What the workers of a campaign share."""
 
     campaign_id: int
     plan: Plan
-    rota: Rota
-    clerk: Clerk
-    steering: Steering
+    scheduler: Scheduler
+    writer: DatabaseWriter
+    coverage: CoverageCache
     progress: Progress
 
 
-def work(desk: Desk, worker: Worker) -> None:
+def work(context: CampaignContext, worker: Worker) -> None:
     while not worker.is_gone:
-        with desk.rota.turn(worker.host) as turn:
+        with context.scheduler.turn(worker.host) as turn:
             if turn:
-                Shift(desk, worker, turn).run()
+                WorkerLoop(context, worker, turn).run()
             else:
                 time.sleep(0.1)
 
 
-class Shift:
+class WorkerLoop:
     """A worker's turn with one backend."""
 
-    profile: Profile
+    build: BuildInfo
 
-    def __init__(self, desk: Desk, worker: Worker, turn: Turn) -> None:
-        self.desk, self.worker, self.turn = desk, worker, turn
+    def __init__(self, context: CampaignContext, worker: Worker, turn: Turn) -> None:
+        self.context, self.worker, self.turn = context, worker, turn
         self.lane = turn.lane
         self.backend = turn.lane.target.backend
-        self.lock = desk.rota.lock
+        self.lock = context.scheduler.lock
 
     def run(self) -> None:
         # Each turn asks anew, since the backend may have been rebuilt or lost its device.
@@ -75,9 +75,9 @@ class Shift:
 
     def _probe(self) -> bool:
         result = self._attempt(self.worker.run, Probe(self.lane.target))
-        if not (result.profile or result.unavailable):
+        if not (result.build or result.unavailable):
             self._mishap("a fault in torchdissent kept it from starting")
-        return bool(result.profile and not result.unavailable)
+        return bool(result.build and not result.unavailable)
 
     def _step(self) -> bool:
         """Do one job. False if there is none."""
@@ -102,9 +102,9 @@ class Shift:
         return worked
 
     def _fuzz(self) -> bool:
-        desk, lane = self.desk, self.lane
+        context, lane = self.context, self.lane
         with self.lock:
-            allowance = desk.rota.allowance(lane)
+            allowance = context.scheduler.allowance(lane)
             if not allowance:
                 return False
             promised = 0 if allowance == math.inf else math.ceil(allowance / lane.workers)
@@ -115,10 +115,10 @@ class Shift:
             seed,
             seconds=max(0.5, min(FUZZ_SECONDS, self.turn.seconds / 10, self.turn.left / 2)),
             cases=promised or sys.maxsize,
-            ops=desk.plan.ops,
-            dtypes=desk.plan.dtypes,
-            modes=desk.plan.modes,
-            coverage=desk.steering.snapshot((self.backend, self.profile.version)),
+            ops=context.plan.ops,
+            dtypes=context.plan.dtypes,
+            modes=context.plan.modes,
+            coverage=context.coverage.snapshot((self.backend, self.build.version)),
             known=self._known(),
         )
         started = time.monotonic()
@@ -127,20 +127,20 @@ class Shift:
             lane.finding += time.monotonic() - started
             lane.cases += result.verdicts.total() - promised
         if result.verdicts.total():
-            desk.rota.worked(lane, self.worker.host)
+            context.scheduler.worked(lane, self.worker.host)
         elif not result.unavailable:
             self._mishap("its jobs judge no program")
-        desk.clerk.do(self._store, result)
+        context.writer.do(self._store, result)
         return True
 
     def _shrink(self, *, urgent: bool = False) -> bool:
-        desk, lane = self.desk, self.lane
+        context, lane = self.context, self.lane
         with self.lock:
             shrunk = dict(lane.shrunk)
             wrong_first = lane.shrinking_wrong <= WRONG_SHARE * lane.shrinking
-        claimed = desk.clerk.do(
+        claimed = context.writer.do(
             suspects.claim,
-            desk.campaign_id,
+            context.campaign_id,
             self.backend,
             shrunk=shrunk,
             urgent=urgent,
@@ -158,31 +158,31 @@ class Shift:
             lane.shrinking_wrong += spent * suspect.kind.is_wrong_result
             if not (result.unfinished or result.unavailable):
                 lane.shrunk[suspect.hint] += 1
-            if not desk.rota.allowance(lane):  # so that the queue is sure to drain
+            if not context.scheduler.allowance(lane):  # so that the queue is sure to drain
                 result.suspects = [each for each in result.suspects if each.hint not in lane.shrunk]
-        if news := desk.clerk.do(self._settle, suspect_id, suspect, result):
-            desk.progress.announce(news, is_new=news.status != Status.REGRESSED)
+        if news := context.writer.do(self._settle, suspect_id, suspect, result):
+            context.progress.announce(news, is_new=news.status != Status.REGRESSED)
         return True
 
     def _retest(self) -> bool:
-        desk, lane, version = self.desk, self.lane, self.profile.version
-        outdated = desk.clerk.do(ledger.outdated, self.backend, version)
+        context, lane, version = self.context, self.lane, self.build.version
+        outdated = context.writer.do(ledger.outdated, self.backend, version)
         with self.lock:
             # Each is tried once, or hosts with different versions would take turns for ever.
             failure_id = next((id for id in outdated if (id, version) not in lane.retested), None)
             if failure_id is None:
                 return False
             lane.retested.add((failure_id, version))
-        evidence = desk.clerk.do(lambda session: session.get_one(Evidence, failure_id))
+        evidence = context.writer.do(lambda session: session.get_one(Evidence, failure_id))
         started = time.monotonic()
         result = self._attempt(lambda each: retest(self.worker, lane.target, each), evidence)
         with self.lock:
             lane.shrinking += time.monotonic() - started
         if result.verdict:
-            version = self.profile.version
-            failure, moved = desk.clerk.do(ledger.retested, failure_id, result.verdict, version)
+            version = self.build.version
+            failure, moved = context.writer.do(ledger.retested, failure_id, result.verdict, version)
             if moved:
-                desk.progress.announce(failure)
+                context.progress.announce(failure)
         return True
 
     def _attempt(self, run: Callable[[T], Result], job: T) -> Result:
@@ -192,25 +192,25 @@ class Shift:
         except LostError as error:
             cause = f"its worker {str(error).splitlines()[0]}"
             if not self.worker.is_gone:
-                self.desk.progress.fault(self.backend, f"a worker {error}")
+                self.context.progress.fault(self.backend, f"a worker {error}")
             if isinstance(job, Probe | Fuzz):  # or else the case may be to blame
                 self._mishap(cause, lost_worker=True)
             return Result(unavailable=cause)
-        self.desk.progress.add(self.backend, result)
+        self.context.progress.add(self.backend, result)
         if result.unavailable:
             self._mishap(result.unavailable)
-        if result.profile:
-            self.profile = result.profile
+        if result.build:
+            self.build = result.build
         if result.coverage:
-            self.desk.steering.learn((self.backend, self.profile.version), result.coverage)
+            self.context.coverage.learn((self.backend, self.build.version), result.coverage)
         return result
 
     def _mishap(self, cause: str, *, lost_worker: bool = False) -> None:
         if not self.worker.is_gone:
-            self.desk.rota.mishap(self.lane, self.worker.host, cause, lost_worker)
+            self.context.scheduler.mishap(self.lane, self.worker.host, cause, lost_worker)
 
     def _known(self) -> tuple[Known, ...]:
-        return self.desk.clerk.do(ledger.known, self.profile.blames)
+        return self.context.writer.do(ledger.known, self.build.filed_under)
 
     def _store(self, session: Session, result: Result) -> None:
         ledger.recur(session, result.recurred)
@@ -234,5 +234,5 @@ class Shift:
         if result.finding is None:
             return None
         was_fixed = ledger.is_fixed(session, result.finding)
-        failure_id, is_new = ledger.record(session, result.finding, self.desk.campaign_id)
+        failure_id, is_new = ledger.record(session, result.finding, self.context.campaign_id)
         return session.get_one(Failure, failure_id) if is_new or was_fixed else None

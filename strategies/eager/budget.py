@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-MOST_BYTES = 1 << 30
-MOST_OPERATORS = 200_000
+MAX_BYTES = 1 << 30
+MAX_OPERATORS = 200_000
 
 
 class OverBudgetError(RuntimeError):
@@ -25,8 +25,8 @@ class Budget(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         size = _result_bytes(func, args, kwargs or {})
         self.operators += 1
-        if self.bytes + size > MOST_BYTES or self.operators > MOST_OPERATORS:
-            raise OverBudgetError(f"it needs over {MOST_BYTES >> 20} MiB, or runs too many steps")
+        if self.bytes + size > MAX_BYTES or self.operators > MAX_OPERATORS:
+            raise OverBudgetError(f"it needs over {MAX_BYTES >> 20} MiB, or runs too many steps")
         self.bytes += 0 if func.is_view else size
         return func(*args, **kwargs or {})
 

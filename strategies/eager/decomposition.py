@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from strategies.catalogue.declarations import catalogue
-from strategies.eager.interpreter import InvalidError
-from strategies.eager.trace import Trace, rehearse, traced
+from strategies.eager.interpreter import InvalidProgramError
+from strategies.eager.trace import Trace, run_source, try_trace
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Slice
 from strategies.program.storage import Storage
 
-_MOST, _MOST_ALIKE = 24, 3  # pieces; a recurrent layer has hundreds
+_MOST, _MAX_ALIKE = 24, 3  # pieces; a recurrent layer has hundreds
 _PUBLIC = {
     "_softmax": "softmax",
     "_log_softmax": "log_softmax",
@@ -36,11 +36,11 @@ def pieces(program: Program, *, eager: bool) -> Iterator[Trace]:
     """
     recorder = _Recorder(eager)
     try:
-        rehearse(program, recorder)
-    except (InvalidError, LookupError, RuntimeError, TypeError, ValueError):
+        run_source(program, recorder)
+    except (InvalidProgramError, LookupError, RuntimeError, TypeError, ValueError):
         return  # a decomposition is stricter than eager
     others = (piece for piece in recorder.pieces if _gist(piece, eager) != _gist(program, eager))
-    yield from filter(None, map(traced, others))
+    yield from filter(None, map(try_trace, others))
 
 
 def _gist(program: Program, eager: bool) -> object:
@@ -74,7 +74,7 @@ class _Recorder(TorchDispatchMode):
         if len(self.pieces) < _MOST and (piece := _piece(func, args, kwargs, writes)):
             kind = piece.calls[0].op, all(leaf.is_compact for leaf in piece.leaves)
             self._counts[kind] += 1
-            self.pieces += [piece] * (self._counts[kind] <= _MOST_ALIKE)
+            self.pieces += [piece] * (self._counts[kind] <= _MAX_ALIKE)
         if decompose := _composite(func) if self._eager else _decompositions().get(func):
             with self:
                 if (result := decompose(*args, **kwargs)) is not NotImplemented:

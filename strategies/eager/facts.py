@@ -16,7 +16,7 @@ from strategies.catalogue.signature import REQUIRED, Parameter
 from strategies.catalogue.spelling import Function, positional_range
 from strategies.coverage import DTYPE
 from strategies.dtypes import name_of
-from strategies.eager.interpreter import Machine, shares_storage
+from strategies.eager.interpreter import Interpreter, shares_storage
 from strategies.program.model import Argument, Call, Program, Ref, Slice, atoms
 
 Facts = frozenset[str]
@@ -59,9 +59,9 @@ _INCIDENTAL = frozenset({NEGATIVE, ZERO, LONG, BROADCAST, WEIGHT, KEYWORD})
 _SAMPLED = 1 << 12  # elements looked at in each operand
 
 
-def facts_of(call: Call, machine: Machine) -> Facts:
+def facts_of(call: Call, interpreter: Interpreter) -> Facts:
     """Ask before the call runs, since it may overwrite its operands."""
-    return frozenset((*_of_spelling(call), *_of_arguments(call), *_of_operands(call, machine)))
+    return frozenset((*_of_spelling(call), *_of_arguments(call), *_of_operands(call, interpreter)))
 
 
 def whole_facts(program: Program) -> Facts:
@@ -186,17 +186,17 @@ def _of_index(item: Argument) -> Iterator[str]:
             yield "None" if item is None else "..."
 
 
-def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
-    operands: list[Tensor] = [machine[ref] for ref in call.operands]
+def _of_operands(call: Call, interpreter: Interpreter) -> Iterator[str]:
+    operands: list[Tensor] = [interpreter[ref] for ref in call.operands]
     unread = written(call) if "out" in call.arguments else ()
     if not operands:
         return
     main = call.arguments.get("input")
-    first: Tensor = machine[main] if isinstance(main, Ref) else operands[0]
+    first: Tensor = interpreter[main] if isinstance(main, Ref) else operands[0]
     yield DTYPE + name_of(first.dtype)
     if first.ndim:
         yield f"{RANK}{first.ndim}"
-    data = [machine[ref] for ref in _data(call)]
+    data = [interpreter[ref] for ref in _data(call)]
     if len({tensor.dtype for tensor in data}) > 1:
         yield MIXED
     if len({tensor.shape for tensor in data}) > 1:
@@ -205,7 +205,7 @@ def _of_operands(call: Call, machine: Machine) -> Iterator[str]:
         yield ALIASED
     for ref, tensor in zip(call.operands, operands, strict=True):
         yield from (fact for fact in _of_tensor(tensor) if ref not in unread or fact == STRIDED)
-        if leaf := machine.leaves.get(ref.id):
+        if leaf := interpreter.leaves.get(ref.id):
             if leaf.role != "input":
                 yield WEIGHT
             if leaf.format is not None:

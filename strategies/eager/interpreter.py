@@ -16,11 +16,11 @@ from strategies.program.storage import Storage
 _RESHAPING = ("flatten", "ravel", "reshape", "reshape_as")
 
 
-class InvalidError(Exception):
+class InvalidProgramError(Exception):
     """Eager refuses the call, or PyTorch promises nothing of it."""
 
 
-class Machine:
+class Interpreter:
     def __init__(self) -> None:
         self.leaves: dict[int, Leaf] = {}
         self._storages: dict[Storage, Tensor] = {}
@@ -29,11 +29,11 @@ class Machine:
         self._scope = {**NAMESPACES, "v": self._values}
 
     @classmethod
-    def loaded(cls, program: Program) -> "Machine":
-        machine = cls()
+    def loaded(cls, program: Program) -> "Interpreter":
+        interpreter = cls()
         for leaf in program.leaves:
-            machine.add(leaf)
-        return machine
+            interpreter.add(leaf)
+        return interpreter
 
     def add(self, leaf: Leaf) -> Tensor:
         if leaf.storage not in self._storages:
@@ -46,7 +46,7 @@ class Machine:
         value = self._values[ref.id]
         for index in ref.path:
             if isinstance(value, Tensor):
-                raise InvalidError("the call has only one result")
+                raise InvalidProgramError("the call has only one result")
             value = value[index]
         return value
 
@@ -56,7 +56,7 @@ class Machine:
     def run(self, call: Call) -> None:
         spelling = spelling_of(call)
         if spelling.signature(call.arguments) is None:
-            raise InvalidError(f"{call.spelling} does not take {', '.join(call.arguments)}")
+            raise InvalidProgramError(f"{call.spelling} does not take {', '.join(call.arguments)}")
         try:
             self._check_writes(call)
             self._check_subscript(call)
@@ -71,9 +71,9 @@ class Machine:
                 else:
                     self._values[call.id] = eval(text, self._scope)
         except Exception as error:
-            raise InvalidError(f"{call.spelling}: {error}") from error
+            raise InvalidProgramError(f"{call.spelling}: {error}") from error
         if not catalogue()[call.op].view and any(self[r].shape != s for r, s in shapes.items()):
-            raise InvalidError("it resizes what it writes to, which is deprecated")
+            raise InvalidProgramError("it resizes what it writes to, which is deprecated")
         if call.op in _RESHAPING:
             pair = self[call.operands[0]], self._values[call.id]
             self._copied += () if shares_storage(*pair) else pair
@@ -87,10 +87,10 @@ class Machine:
             owner, _, attribute = path.rpartition(".")
             holder = module.get_submodule(owner)
             if role == "input" or attribute not in holder._parameters | holder._buffers:
-                raise InvalidError(f"{key} is no state of the module")
+                raise InvalidProgramError(f"{key} is no state of the module")
             made = getattr(holder, attribute)
             if made is not None and made.shape != self[ref].shape:  # kernels trust their modules
-                raise InvalidError(f"{key} has another shape than the module gave it")
+                raise InvalidProgramError(f"{key} has another shape than the module gave it")
             setattr(
                 holder,
                 attribute,
@@ -98,26 +98,28 @@ class Machine:
             )
             unset.discard(path)
         if unset:
-            raise InvalidError(f"{', '.join(unset)} would be random")
+            raise InvalidProgramError(f"{', '.join(unset)} would be random")
         return module.train(bool(call.arguments.get("training")))
 
     def _check_writes(self, call: Call) -> None:
         for ref in written(call):
             target = self[ref]
             if overlaps_itself(target):
-                raise InvalidError("it writes to a view that overlaps itself")
+                raise InvalidProgramError("it writes to a view that overlaps itself")
             if any(shares_storage(target, self._values[leaf.id]) for leaf in self._trained()):
-                raise InvalidError("it writes to a parameter, or to an input with a gradient")
+                raise InvalidProgramError(
+                    "it writes to a parameter, or to an input with a gradient"
+                )
             if any(shares_storage(target, tensor) for tensor in self._copied):
-                raise InvalidError("it writes to what a reshape may or may not have copied")
+                raise InvalidProgramError("it writes to what a reshape may or may not have copied")
             if "out" in call.arguments and not (target.is_contiguous() or _follows_strides(call)):
-                raise InvalidError("eager's own kernel may write outside a strided `out`")
+                raise InvalidProgramError("eager's own kernel may write outside a strided `out`")
             others = list(call.operands)
             others.remove(ref)
             for other in map(self.__getitem__, others):
                 harmless = catalogue()[call.op].is_pointwise and other.is_set_to(target)
-                if not harmless and overlap(target, other):
-                    raise InvalidError("it reads what it is writing")
+                if not harmless and share_elements(target, other):
+                    raise InvalidProgramError("it reads what it is writing")
 
     def _check_subscript(self, call: Call) -> None:
         """Eager takes any tensor for an index where a slice beside it is empty."""
@@ -150,7 +152,7 @@ def overlaps_itself(tensor: Tensor) -> bool:
     return False
 
 
-def overlap(a: Tensor, b: Tensor) -> bool:
+def share_elements(a: Tensor, b: Tensor) -> bool:
     if not shares_storage(a, b):
         return False
     if a.dtype != b.dtype:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from strategies.eager.facts import Facts, facts_of
-from strategies.eager.interpreter import InvalidError, Machine
+from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.program.model import Program, Ref
 from strategies.program.render import EXTRA_SIZES, source
 
@@ -20,7 +20,7 @@ from strategies.program.render import EXTRA_SIZES, source
 class Trace:
     program: Program
     facts: Mapping[int, Facts]  # by call
-    machine: Machine  # as the run left it
+    interpreter: Interpreter  # as the run left it
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process runs the program for itself."""
@@ -28,34 +28,34 @@ class Trace:
 
 
 def trace(program: Program) -> Trace:
-    """Raises InvalidError unless the program runs in eager, at each of its sizes and backward."""
+    """Run the program at each of its sizes, and backward too. Raises InvalidProgramError."""
     try:
-        machine = Machine.loaded(program)
+        interpreter = Interpreter.loaded(program)
         facts = {}
         for call in program.calls:
-            facts[call.id] = facts_of(call, machine)
-            machine.run(call)
-        if not program.outputs or not all(_is_result(machine, ref) for ref in program.outputs):
-            raise InvalidError("an output is missing")
+            facts[call.id] = facts_of(call, interpreter)
+            interpreter.run(call)
+        if not program.outputs or not all(_is_result(interpreter, ref) for ref in program.outputs):
+            raise InvalidProgramError("an output is missing")
         if program.has_gradients or program.is_dynamic:
-            rehearse(program)
+            run_source(program)
     except (LookupError, TypeError, AttributeError, ValueError, RuntimeError) as error:
-        raise InvalidError(f"{type(error).__name__}: {error}") from error
-    return Trace(program, facts, machine)
+        raise InvalidProgramError(f"{type(error).__name__}: {error}") from error
+    return Trace(program, facts, interpreter)
 
 
-def traced(program: Program) -> Trace | None:
+def try_trace(program: Program) -> Trace | None:
     try:
         return trace(program)
-    except InvalidError:
+    except InvalidProgramError:
         return None
 
 
-def _is_result(machine: Machine, ref: Ref) -> bool:
-    return isinstance(machine[ref], Tensor | torch.Size | int | float)
+def _is_result(interpreter: Interpreter, ref: Ref) -> bool:
+    return isinstance(interpreter[ref], Tensor | torch.Size | int | float)
 
 
-def rehearse(program: Program, within: AbstractContextManager[object] | None = None) -> None:
+def run_source(program: Program, within: AbstractContextManager[object] | None = None) -> None:
     """Run its source as a backend would. Only the passes themselves are `within` that context."""
     scope: dict[str, Any] = {}
     exec(source(program), scope)
@@ -70,11 +70,11 @@ def rehearse(program: Program, within: AbstractContextManager[object] | None = N
             try:
                 outputs = tree_leaves(model(*inputs))
             except AssertionError as error:
-                raise InvalidError(str(error)) from error
+                raise InvalidProgramError(str(error)) from error
             if program.has_gradients:
                 sums = [o.sum() for o in outputs if isinstance(o, Tensor) and o.requires_grad]
                 if not sums:
-                    raise InvalidError("no output has a gradient")
+                    raise InvalidProgramError("no output has a gradient")
                 torch.autograd.backward(sums)
         if sizes != [input.numel() for input in inputs]:
-            raise InvalidError("it resizes what it writes to, which is deprecated")
+            raise InvalidProgramError("it resizes what it writes to, which is deprecated")

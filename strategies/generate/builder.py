@@ -14,21 +14,21 @@ from strategies.catalogue.spelling import Arguments, Function, Module, Spelling,
 from strategies.dtypes import ALL
 from strategies.eager.budget import Budget
 from strategies.eager.facts import Facts, facts_of
-from strategies.eager.interpreter import InvalidError, overlaps_itself, shares_storage
-from strategies.generate.choices import OMIT, UnfitError
-from strategies.generate.draw import MOST_ELEMENTS, Draw
+from strategies.eager.interpreter import InvalidProgramError, overlaps_itself, shares_storage
+from strategies.generate.choices import OMIT, RejectedDrawError
+from strategies.generate.draw import MAX_ELEMENTS, Draw
 from strategies.generate.family import rule_of
 from strategies.program.model import Argument, Call, Program, Ref, Slice
 
-Welcome = Callable[[str, Facts], float]
+KeepProbability = Callable[[str, Facts], float]
 """The probability with which a call of this operator, with these facts, is kept."""
 
 
 class Builder:
-    def __init__(self, draw: Draw, welcome: Welcome | None = None) -> None:
+    def __init__(self, draw: Draw, keep_probability: KeepProbability | None = None) -> None:
         self.draw = draw
         self.calls: list[Call] = []
-        self._welcome = welcome
+        self._keep_probability = keep_probability
         self._results: list[Ref] = []
         self._overwritten: list[Ref] = []
         self._departed: list[Tensor] = []
@@ -36,12 +36,14 @@ class Builder:
     def place(self, operator: Operator, write: float = 0.12) -> Tensor | None:
         """Add a call, in place with probability `write`, and give its first tensor.
 
-        Raises UnfitError or InvalidError, and then leaves the program as it was.
+        Raises RejectedDrawError or InvalidProgramError, and then leaves the program as it was.
         """
         drawn = rule_of(operator)(self.draw)
         arguments = {key: self._argument(v) for key, v in drawn.items() if v is not OMIT}
         id = next(self.draw.ids)
-        failure = InvalidError(f"no spelling of {operator.name} takes {', '.join(arguments)}")
+        failure = InvalidProgramError(
+            f"no spelling of {operator.name} takes {', '.join(arguments)}"
+        )
         spellings = self._spellings(operator, arguments, self.draw.chance(write))
         has_out = self.draw.chance(0.03 if self.calls else 0.1) and "device" not in arguments
         if has_out:
@@ -50,7 +52,7 @@ class Builder:
             call = Call(id, operator.name, spelling.name, arguments)
             try:
                 return self._commit(self._spelled(call, has_out))
-            except InvalidError as error:
+            except InvalidProgramError as error:
                 failure = error
         raise failure
 
@@ -59,7 +61,7 @@ class Builder:
         read = {ref for call in self.calls for ref in call.operands}
         outputs = [ref for ref in self._results if ref not in read or self.draw.chance(0.1)]
         outputs = list(dict.fromkeys(outputs + self._overwritten))
-        leaves = tuple(self.draw.machine.leaves.values())
+        leaves = tuple(self.draw.interpreter.leaves.values())
         return Program(leaves, tuple(self.calls), tuple(outputs)).without_unused_leaves()
 
     def _argument(self, value: Any) -> Argument:
@@ -90,7 +92,7 @@ class Builder:
             return call
         if has_out and _takes_out(spelling, call.arguments):
             self._run(call)
-            outs = tuple(self._out(value) for _, value in self.draw.machine.results(call))
+            outs = tuple(self._out(value) for _, value in self.draw.interpreter.results(call))
             call = replace(call, arguments={**call.arguments, "out": outs if outs[1:] else outs[0]})
         if not self.draw.chance(0.35):
             return call
@@ -112,22 +114,24 @@ class Builder:
         return self.draw.ref(self.draw.like(result))
 
     def _commit(self, call: Call) -> Tensor | None:
-        machine = self.draw.machine
+        interpreter = self.draw.interpreter
         self._assign_roles(call)
-        if self._welcome and not self.draw.chance(self._welcome(call.op, facts_of(call, machine))):
-            raise UnfitError("steered away")
-        targets = [machine[ref] for ref in written(call)]
+        if self._keep_probability and not self.draw.chance(
+            self._keep_probability(call.op, facts_of(call, interpreter))
+        ):
+            raise RejectedDrawError("steered away")
+        targets = [interpreter[ref] for ref in written(call)]
         if any(shares_storage(target, gone) for target in targets for gone in self._departed):
-            raise UnfitError("on a device, the copy on the CPU would not see this write")
+            raise RejectedDrawError("on a device, the copy on the CPU would not see this write")
         saved = [(target, target.detach(), target.clone()) for target in targets]
         try:
             self._run(call)
-            results = list(machine.results(call))
+            results = list(interpreter.results(call))
             self._check([value for _, value in results] + targets)
             for target, before, _ in saved:
                 if not target.is_set_to(before) and self._is_leaf(target):
-                    raise InvalidError("it changes the shape or the strides of an input")
-        except (InvalidError, UnfitError):
+                    raise InvalidProgramError("it changes the shape or the strides of an input")
+        except (InvalidProgramError, RejectedDrawError):
             for target, before, values in saved:
                 target.set_(before)
                 if not overlaps_itself(target):
@@ -142,25 +146,25 @@ class Builder:
         return self._offer(call, results, targets)
 
     def _run(self, call: Call) -> None:
-        with Budget() if self.draw.mood.large else nullcontext():
-            self.draw.machine.run(call)
+        with Budget() if self.draw.profile.large else nullcontext():
+            self.draw.interpreter.run(call)
 
     def _check(self, values: list[Any]) -> None:
         for tensor in (value for value in values if isinstance(value, Tensor)):
-            too_large = tensor.numel() > 4 * MOST_ELEMENTS and not self.draw.mood.large
+            too_large = tensor.numel() > 4 * MAX_ELEMENTS and not self.draw.profile.large
             if too_large or tensor.ndim > 6 or tensor.dtype not in ALL:
-                raise UnfitError("the result is too large, or of a dtype that is not fuzzed")
-            if self.draw.mood.palette != "nonfinite" and not _is_finite(tensor):
-                raise UnfitError("the result is not finite")
+                raise RejectedDrawError("the result is too large, or of a dtype that is not fuzzed")
+            if self.draw.profile.palette != "nonfinite" and not _is_finite(tensor):
+                raise RejectedDrawError("the result is not finite")
 
     def _is_leaf(self, tensor: Tensor) -> bool:
-        return any(self.draw.machine[Ref(id)] is tensor for id in self.draw.machine.leaves)
+        return any(self.draw.interpreter[Ref(id)] is tensor for id in self.draw.interpreter.leaves)
 
     def _assign_roles(self, call: Call) -> None:
         """A module holds its state. Other new leaves are mostly inputs, and sometimes held."""
         if isinstance(spelling_of(call), Module):
             return
-        leaves = self.draw.machine.leaves
+        leaves = self.draw.interpreter.leaves
         # Ids only grow, so these are the leaves that were made for this call.
         newest = self.calls[-1].id if self.calls else -1
         for ref in call.operands[1:]:
@@ -184,7 +188,7 @@ class Builder:
         """Put the results at hand for later calls."""
         draw = self.draw
         for ref in call.operands[:1]:
-            tensor, leaf = draw.machine[ref], draw.machine.leaves.get(ref.id)
+            tensor, leaf = draw.interpreter[ref], draw.interpreter.leaves.get(ref.id)
             if leaf and leaf.role == "input" and not any(t is tensor for t in draw.pool):
                 self._keep(tensor)
         for target in targets:
@@ -205,7 +209,7 @@ class Builder:
         return next(iter(tensors + targets), None)
 
     def _keep(self, tensor: Tensor) -> None:
-        if tensor.numel() <= MOST_ELEMENTS and (tensor.numel() or self.draw.mood.empty):
+        if tensor.numel() <= MAX_ELEMENTS and (tensor.numel() or self.draw.profile.empty):
             self.draw.pool[:] = [*(t for t in self.draw.pool if t is not tensor), tensor]
 
 

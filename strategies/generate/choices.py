@@ -26,7 +26,7 @@ class Omit(Enum):
 OMIT = Omit.OMIT
 
 
-class UnfitError(Exception):
+class RejectedDrawError(Exception):
     """No arguments suit the tensors at hand."""
 
 
@@ -43,7 +43,7 @@ class Choices:
         """From `low` to `high`, both included."""
         count = high - low + 1
         if count <= 0:
-            raise UnfitError(f"no integer from {low} to {high}")
+            raise RejectedDrawError(f"no integer from {low} to {high}")
         width = (
             0 if count == 1 else 1 if count <= 32 or count == 256 else 2 if count <= _GRAIN else 4
         )
@@ -66,7 +66,7 @@ class Choices:
     def index(self, cumulative: Sequence[float]) -> int:
         """A position, as likely as the step that the running sum of weights takes there."""
         if not cumulative:
-            raise UnfitError("nothing to choose from")
+            raise RejectedDrawError("nothing to choose from")
         return bisect(cumulative, cumulative[-1] * self.integer(0, _GRAIN - 1) / _GRAIN)
 
     def position(self, size: int) -> int:

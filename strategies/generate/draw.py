@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from strategies.dtypes import ALL, NUMBERS, Dtypes
-from strategies.eager.interpreter import Machine, overlaps_itself
-from strategies.generate.choices import Choices, UnfitError
+from strategies.eager.interpreter import Interpreter, overlaps_itself
+from strategies.generate.choices import Choices, RejectedDrawError
 from strategies.generate.layouts import layout
 from strategies.generate.values import UNBOUNDED, Bounds, Palette, values
 from strategies.program.model import Leaf, Ref, Role, Shape, contiguous_strides
@@ -21,8 +21,8 @@ from strategies.program.storage import Storage
 
 Ranks = int | tuple[int, int]  # one rank, or the lowest and the highest
 
-MOST_ELEMENTS = 4096  # of an operand, except in a large program
-_MOST_SPELLED_OUT = 1 << 16  # elements of a leaf that repeats no pattern
+MAX_ELEMENTS = 4096  # of an operand, except in a large program
+_MAX_SPELLED_OUT = 1 << 16  # elements of a leaf that repeats no pattern
 _LONGEST_PATTERN = 1021  # a prime, so that the rows of a large tensor differ
 _VECTOR_WIDTHS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 65)
 _LARGEST = ((), (100_003,), (1000, 1000), (100, 128, 1000), (1, 5, 1024, 1024), (2, 4, 32, 64, 64))
@@ -30,7 +30,7 @@ _DTYPE_WEIGHTS = {torch.float32: 10, torch.int64: 2, torch.int32: 2}
 
 
 @dataclass(frozen=True)
-class Mood:
+class ValueProfile:
     """What is unusual about one program."""
 
     palette: Palette = "moderate"
@@ -43,8 +43,8 @@ class Draw(Choices):
         self, draw: st.DrawFn, dtypes: Dtypes = ALL, formats: tuple[int, ...] = ()
     ) -> None:
         super().__init__(draw)
-        self.machine = Machine()
-        self.mood = Mood()
+        self.interpreter = Interpreter()
+        self.profile = ValueProfile()
         self.pool: list[Tensor] = []  # what later calls may take, oldest first
         self.focus: Tensor | None = None  # the next operand, if it fits
         self.second: Tensor | None = None  # and the one after it
@@ -88,7 +88,7 @@ class Draw(Choices):
 
         if (found := self._at_hand(fits)) is not None:
             return found
-        sizes = new() if new and not self.mood.large else self.shape((low, high), least)
+        sizes = new() if new and not self.profile.large else self.shape((low, high), least)
         if shape is not None:
             sizes = tuple(
                 s if fixed is None else fixed for fixed, s in zip(shape, sizes, strict=True)
@@ -146,7 +146,7 @@ class Draw(Choices):
         split = max(len(shape) - unique, 0)
         distinct = math.prod(shape[split:])
         if math.prod(shape) and size < distinct:
-            raise UnfitError("too few positions")
+            raise RejectedDrawError("too few positions")
         if distinct > 1:
             _spelled_out((*shape[:split], size))
             drawn = self._rng.random((*shape[:split], size)).argsort()[..., :distinct]
@@ -180,16 +180,16 @@ class Draw(Choices):
         options: tuple[float, ...] = (2, 1, 0, 3, -1, -2, 5, 7, -3, 100)
         if self.chance(0.7 if tensor.is_floating_point() else 0.2):
             options = (2.0, 1.0, 0.0, 0.5, -1.0, -0.5, 1.5, -2.5, 0.1, 3.0, -2.0, 0.7)
-            if self.mood.palette == "tiny" and self.chance(0.8):
+            if self.profile.palette == "tiny" and self.chance(0.8):
                 options = (
                     1e-9,
                     -1e-9,
                     1e-12,
                     1e-6,
                 )  # of the size of the values, so that they count
-            elif self.chance(0.6 if self.mood.palette == "extreme" else 0.1):
+            elif self.chance(0.6 if self.profile.palette == "extreme" else 0.1):
                 options = (1e-9, 1e-4, 1 + 1e-6, -1e-9, 1e4, 1e9)
-            elif self.mood.palette == "nonfinite" and self.chance(0.2):
+            elif self.profile.palette == "nonfinite" and self.chance(0.2):
                 options = (math.inf, -math.inf, math.nan)
         elif tensor.dtype == torch.bool:
             options = (True, False, 1, 2)
@@ -210,12 +210,12 @@ class Draw(Choices):
         low, high = (rank, rank) if isinstance(rank, int) else rank
         ranks = [r for r in (1, 2, 2, 2, 1, 3, 3, 4, 0, 2, 3, 4, 1, 5) if low <= r <= high]
         sizes = [self.size(least) for _ in range(self.pick(*ranks or [low]))]
-        if self.mood.large and not self._refs:
+        if self.profile.large and not self._refs:
             return tuple(
                 max(self.pick(most // 16, most // 5, most), size if most > 1 else 1)
                 for most, size in zip(_LARGEST[len(sizes)], sizes, strict=True)
             )
-        if sizes and self.mood.empty and not least and self.chance(0.6):
+        if sizes and self.profile.empty and not least and self.chance(0.6):
             sizes[self.integer(0, len(sizes) - 1)] = 0
         elif sizes and math.prod(sizes[:-1]) <= 32 and self.chance(0.15):
             sizes[-1] = max(self.pick(*_VECTOR_WIDTHS), least)
@@ -226,7 +226,7 @@ class Draw(Choices):
         if not self.chance(0.4):
             return tuple(shape)
         kept = [1 if self.chance(0.3) else size for size in shape[self.integer(0, len(shape)) :]]
-        if not grow or self.mood.large or not self.chance(0.4):
+        if not grow or self.profile.large or not self.chance(0.4):
             return tuple(kept)
         grown = tuple(self.size() if size == 1 else self.pick(size, 1) for size in shape)
         return (2, *grown) if len(shape) < 5 and self.chance(0.3) else grown
@@ -239,12 +239,12 @@ class Draw(Choices):
         """Distinct axes in any order: `count` of them, or else at least one."""
         rank = max(tensor.ndim, 1)
         if count is not None and count > rank:
-            raise UnfitError("too few axes")
+            raise RejectedDrawError("too few axes")
         axes = self.shuffled(range(rank))[: self.integer(1, rank) if count is None else count]
         return tuple(axis - rank * self.chance(0.25) for axis in axes)
 
     def add(self, leaf: Leaf) -> Tensor:
-        tensor = self.machine.add(leaf)
+        tensor = self.interpreter.add(leaf)
         self.name(tensor, Ref(leaf.id))
         return tensor
 
@@ -271,11 +271,11 @@ class Draw(Choices):
         self, shape: Shape, dtype: torch.dtype, within: Bounds, writable: bool = False
     ) -> Tensor:
         if math.prod(shape) > max(map(math.prod, _LARGEST)):
-            raise UnfitError("the operand would be too large")
-        palette = self.mood.palette
+            raise RejectedDrawError("the operand would be too large")
+        palette = self.profile.palette
         if palette != "moderate" and self.chance(0.25):
             palette = "moderate"
-        if self.mood.palette == "nonfinite" and self.chance(0.4):
+        if self.profile.palette == "nonfinite" and self.chance(0.4):
             palette, within = "ties", UNBOUNDED
         strides, offset, size = contiguous_strides(shape), 0, math.prod(shape)
         if size > 1 and self.chance(0.15):
@@ -289,8 +289,8 @@ class Draw(Choices):
 
 
 def _spelled_out(shape: Sequence[int]) -> Shape:
-    if math.prod(shape) > _MOST_SPELLED_OUT:
-        raise UnfitError("its values would make the source too long")
+    if math.prod(shape) > _MAX_SPELLED_OUT:
+        raise RejectedDrawError("its values would make the source too long")
     return tuple(shape)
 
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from strategies.catalogue.declarations import Operator, catalogue
 from strategies.dtypes import ALL
-from strategies.eager.interpreter import InvalidError, shares_storage
+from strategies.eager.interpreter import InvalidProgramError, shares_storage
 from strategies.generate.builder import Builder
-from strategies.generate.choices import Choices, UnfitError
+from strategies.generate.choices import Choices, RejectedDrawError
 from strategies.generate.motifs import MOTIFS, SAME, Slot
 
 _TRIES = 8  # for each call
@@ -64,7 +64,7 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
     """Views of one base, writes through them, and reads of any of them."""
     draw, most = builder.draw, len(builder.calls) + nodes
     base = draw.tensor(ALL, (1, 4), least=1, writable=True)
-    leaf = draw.machine.leaves.get(draw.ref(base).id)
+    leaf = draw.interpreter.leaves.get(draw.ref(base).id)
     draw.pool.append(base)
     if leaf and not builder.calls and draw.chance(0.2):
         # A second input in the same memory: the whole of it, or all but its first row.
@@ -87,7 +87,7 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
         elif action == "overwrite what was read":
             # A compiler that delays a read past this write gets the new values.
             last = builder.calls[-1].operands[-1:] if builder.calls else ()
-            read = next(map(draw.machine.__getitem__, last), focus)
+            read = next(map(draw.interpreter.__getitem__, last), focus)
             _step(builder, menu.part(_only_writes), read, write=1)
         elif action == "write":
             _step(builder, menu.part(draw.pick(_can_write, _only_writes)), focus, write=1)
@@ -109,7 +109,7 @@ def fill(builder: Builder, menu: Menu, styles: Iterable[Style], nodes: int) -> N
             return
         try:
             style(builder, menu, nodes - len(builder.calls))
-        except UnfitError:
+        except RejectedDrawError:
             continue
 
 
@@ -125,7 +125,7 @@ def _step(
         builder.draw.focus, builder.draw.second = focus, second
         try:
             return builder.place(menu.pick(builder.draw), write)
-        except (UnfitError, InvalidError):
+        except (RejectedDrawError, InvalidProgramError):
             continue
     return focus
 

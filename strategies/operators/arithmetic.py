@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from strategies.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, Dtypes
-from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family, Rule
 from strategies.generate.values import UNBOUNDED
@@ -50,7 +50,9 @@ def _division(draw: Draw, dtypes: Dtypes, reflected: float = 0.12) -> Drawn:
         return dict(input=draw.scalar(input), other=input)
     if draw.chance(0.3):
         number = draw.scalar(input)
-        return dict(input=input, other=number if draw.mood.palette == "nonfinite" else number or 2)
+        return dict(
+            input=input, other=number if draw.profile.palette == "nonfinite" else number or 2
+        )
     if input.is_floating_point() and draw.chance(0.5):
         return dict(input=input, other=draw.operand(input, FLOATS))
     if input.dtype.is_signed and draw.chance(0.4):
@@ -64,7 +66,9 @@ def _whole_division(draw: Draw, reflected: float = 0.12) -> Drawn:
     if dtype in INTEGERS and dtype.is_signed:
         dividend, divisor = (torch.as_tensor(value).to(dtype) for value in drawn.values())
         if (dividend == torch.iinfo(dtype).min).any() and (divisor == -1).any():
-            raise UnfitError("the least integer over -1 overflows, and the processor may trap")
+            raise RejectedDrawError(
+                "the least integer over -1 overflows, and the processor may trap"
+            )
     return drawn
 
 

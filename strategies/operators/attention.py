@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from strategies.catalogue.spelling import Module
 from strategies.dtypes import FLOATS
-from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
 
@@ -20,8 +20,8 @@ _QUERY = {"query": "input"}
 
 def sequence(draw: Draw, rank: tuple[int, int]) -> Tensor:
     """An operand whose length or width costs more than in proportion, and so is never large."""
-    if draw.mood.large:
-        raise UnfitError("it would take too long")
+    if draw.profile.large:
+        raise RejectedDrawError("it would take too long")
     return draw.tensor(FLOATS, rank, least=1)
 
 
@@ -57,13 +57,13 @@ def scaled_dot_product_attention(draw: Draw) -> Drawn:
 
 
 def _sizes(given: Mapping[str, Any]) -> Drawn:
-    apart = "k_proj_weight" in given
+    separate = "k_proj_weight" in given
     return dict(
         embed_dim=given["out_proj__weight"].shape[0],
         bias="in_proj_bias" in given,
         add_bias_kv="bias_k" in given,
-        kdim=given["k_proj_weight"].shape[1] if apart else None,
-        vdim=given["v_proj_weight"].shape[1] if apart else None,
+        kdim=given["k_proj_weight"].shape[1] if separate else None,
+        vdim=given["v_proj_weight"].shape[1] if separate else None,
     )
 
 
@@ -80,8 +80,8 @@ def multi_head_attention(draw: Draw) -> Drawn:
         key, value = (draw.like(query, (*shape, n)) for n in widths)
         if widths[0] != width:
             del weights["in_proj_weight"]
-            apart = zip("qkv", (width, *widths), strict=True)
-            weights |= {f"{part}_proj_weight": (width, n) for part, n in apart}
+            separate = zip("qkv", (width, *widths), strict=True)
+            weights |= {f"{part}_proj_weight": (width, n) for part, n in separate}
     if draw.chance(0.7):
         weights |= dict(in_proj_bias=(3 * width,), out_proj__bias=(width,))
     if draw.chance(0.1):

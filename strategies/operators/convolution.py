@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from strategies.catalogue.spelling import Module
 from strategies.dtypes import BOOL, FLOATS
-from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.windows import Window, arguments, image, windows, written
@@ -130,7 +130,7 @@ def convolution(draw: Draw) -> Drawn:
 @family.operator()
 def _nnpack_spatial_convolution(draw: Draw) -> Drawn:
     if not _HAS_NNPACK:
-        raise UnfitError("this build or processor has no NNPACK")
+        raise RejectedDrawError("this build or processor has no NNPACK")
     input = image(draw, 2, (torch.float32,), batched=True)
     drawn = windows(draw, input.shape[2:], dilated=False, padding=lambda kernel: kernel - 1)
     kernel, stride, padding, _ = zip(*drawn, strict=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from strategies.dtypes import ALL, NUMBERS, Dtypes
-from strategies.generate.choices import OMIT, UnfitError
+from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
 from strategies.operators.subscripts import span, subscript
@@ -64,8 +64,8 @@ def take(draw: Draw) -> Drawn:
 
 
 def _target(draw: Draw, dtypes: Dtypes = ALL) -> tuple[Tensor, int]:
-    if draw.mood.large:
-        raise UnfitError("it would take as many indices")
+    if draw.profile.large:
+        raise RejectedDrawError("it would take as many indices")
     input = draw.tensor(dtypes, (1, 4), least=1)
     return input, draw.dim(input)
 

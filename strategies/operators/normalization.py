@@ -95,7 +95,7 @@ def group_norm(draw: Draw) -> Drawn:
 
 def _trailing(draw: Draw, *, shifts: bool) -> Drawn:
     input = draw.tensor(FLOATS, (1, 5))
-    count = 1 if draw.mood.large or not draw.chance(0.4) else draw.integer(1, input.ndim)
+    count = 1 if draw.profile.large or not draw.chance(0.4) else draw.integer(1, input.ndim)
     shape = tuple(input.shape[-count:])
     return dict(input=input, normalized_shape=shape, **_affine(draw, input, shape, shifts=shifts))
 

@@ -59,7 +59,7 @@ def roll(draw: Draw) -> Drawn:
 
 
 def _counts(draw: Draw, length: int) -> tuple[int, ...]:
-    return tuple(draw.pick(2, 1, 1, 3, 0 if draw.mood.empty else 1) for _ in range(length))
+    return tuple(draw.pick(2, 1, 1, 3, 0 if draw.profile.empty else 1) for _ in range(length))
 
 
 @family.operator("{input}.repeat({repeats:*})", common=True)

@@ -82,7 +82,7 @@ family.add("mode", _reduction(ALL))
 
 def _mean(dtypes: Dtypes) -> Rule:
     def rule(draw: Draw) -> Drawn:
-        least = int(draw.mood.palette != "nonfinite")
+        least = int(draw.profile.palette != "nonfinite")
         drawn = _open_ended(_reduction(dtypes, several=True, least=least))(draw)
         share = 0.2 if drawn["input"].is_floating_point() else 1  # integers must be cast
         return dict(drawn, dtype=result_dtype(draw, drawn["input"], FLOATS, share))
@@ -117,7 +117,7 @@ def _spread(draw: Draw) -> Drawn:
         (1, dict(unbiased=True)),
         *((correction, dict(correction=correction)) for correction in (0, 2, 1, 0.5, -1, 3)),
     ]
-    free = draw.mood.palette == "nonfinite"
+    free = draw.profile.palette == "nonfinite"
     return drawn | draw.pick(*(said for lost, said in options if lost < count or free))
 
 

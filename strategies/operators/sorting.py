@@ -36,7 +36,7 @@ def _ranked(draw: Draw, least: int) -> Drawn:
 @family.operator(common=True)
 def topk(draw: Draw) -> Drawn:
     """With `sorted=False` the order is anybody's choice, unless there is only one element."""
-    drawn = _ranked(draw, least=0 if draw.mood.empty else 1)
+    drawn = _ranked(draw, least=0 if draw.profile.empty else 1)
     return dict(drawn, largest=draw.option(False, True), sorted=draw.maybe(drawn["k"] > 1, 0.3))
 
 

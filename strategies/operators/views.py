@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from strategies.catalogue.declarations import Spelled
 from strategies.dtypes import ALL
-from strategies.generate.choices import OMIT, Omit, UnfitError
+from strategies.generate.choices import OMIT, Omit, RejectedDrawError
 from strategies.generate.draw import Draw, Ranks
 from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import memory_format
@@ -167,7 +167,7 @@ def expand_as(draw: Draw) -> Drawn:
 def narrow(draw: Draw) -> Drawn:
     input, dim, size = along(draw, least=1)
     start = draw.integer(0, size - 1)
-    length = draw.integer(0 if draw.mood.empty else 1, size - start)
+    length = draw.integer(0 if draw.profile.empty else 1, size - start)
     return dict(input=input, dim=dim, start=start - size * draw.chance(0.25), length=length)
 
 
@@ -220,7 +220,7 @@ def tensor_split(draw: Draw) -> Drawn:
 def unbind(draw: Draw) -> Drawn:
     input, dim, size = along(draw, least=1)
     if size > 17:
-        raise UnfitError("too many results")
+        raise RejectedDrawError("too many results")
     return dict(input=input, dim=unless_zero(draw, dim))
 
 

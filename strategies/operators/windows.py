@@ -22,7 +22,7 @@ def image(draw: Draw, axes: int, dtypes: Dtypes = FLOATS, *, batched: bool = Fal
     """Channels and then `axes` spatial axes, mostly in a batch."""
 
     def new() -> Shape:
-        batch = [0 if draw.mood.empty else draw.pick(1, 2, 1, 2, 3)]
+        batch = [0 if draw.profile.empty else draw.pick(1, 2, 1, 2, 3)]
         sides = [min(draw.pick(*_SIDES), 16 if axes < 3 else 5) for _ in range(axes)]
         channels = draw.pick(2, 1, 3, 4, 2, 4, 6, 1, 3, 16 if math.prod(sides) <= 64 else 2)
         return (*(batch if batched or draw.chance(0.85) else []), channels, *sides)

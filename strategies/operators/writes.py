@@ -7,7 +7,7 @@ from torch import Tensor
 
 from strategies.catalogue.spelling import Function
 from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
-from strategies.eager.interpreter import overlap
+from strategies.eager.interpreter import share_elements
 from strategies.generate.draw import Draw, Ranks
 from strategies.generate.family import Drawn, Family
 from strategies.operators.indexing import filler
@@ -31,8 +31,8 @@ def _source(draw: Draw, target: Tensor, shape: Sequence[int], *, converts: bool 
     dtypes = ALL if target.dtype in FLOATS else tuple(d for d in ALL if d not in FLOATS)
     dtypes = dtypes if converts else (target.dtype,)
     at_hand = [t for t in draw.pool[-8:] if t.dtype in dtypes and broadcasts(t)]
-    if (apart := [t for t in at_hand if not overlap(target, t)]) and draw.chance(0.75):
-        return draw.pick(*reversed(apart))
+    if (disjoint := [t for t in at_hand if not share_elements(target, t)]) and draw.chance(0.75):
+        return draw.pick(*reversed(disjoint))
     dtype = draw.dtype(dtypes, evenly=True) if draw.chance(0.2 * converts) else target.dtype
     source = draw.fresh(draw.broadcast(shape), dtype)
     if source.numel():

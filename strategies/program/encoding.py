@@ -9,15 +9,15 @@ import torch
 
 from strategies.catalogue.declarations import catalogue
 from strategies.dtypes import BY_NAME, name_of
-from strategies.eager.budget import MOST_BYTES
+from strategies.eager.budget import MAX_BYTES
 from strategies.errors import InputError
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Shape, Slice
 from strategies.program.storage import Storage
 
-MOST_NODES = 4000  # calls and leaves
-MOST_NESTING = 4  # of tuples in an argument
-MOST_RANK = 8
-_MOST_LISTED = 256  # more values than these are compressed
+MAX_NODES = 4000  # calls and leaves
+MAX_NESTING = 4  # of tuples in an argument
+MAX_RANK = 8
+_MAX_LISTED = 256  # more values than these are compressed
 _FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 _NAMED: dict[str, Argument] = {
     "...": Ellipsis,
@@ -58,7 +58,7 @@ def encode(program: Program) -> dict[str, Any]:
 def _encode_storage(storage: Storage) -> dict[str, Any]:
     head = {"dtype": name_of(storage.dtype), "size": storage.size}
     pattern = storage.pattern()
-    if len(pattern) > _MOST_LISTED:
+    if len(pattern) > _MAX_LISTED:
         return head | {"zlib": base64.b64encode(zlib.compress(storage.data)).decode()}
     # As text, since editors and jq round 64-bit integers, and JSON has no NaN.
     return head | {"values": " ".join(str(value * 1) for value in pattern.tolist())}
@@ -84,11 +84,11 @@ def _encode_argument(value: Argument) -> Any:
 def decode(data: Any) -> Program:
     """Raises InputError, KeyError, TypeError or ValueError for data that is no program."""
     nodes = len(_as(list, data["leaves"])) + len(_as(list, data["calls"]))
-    if max(nodes, len(_as(list, data["storages"]))) > MOST_NODES:
-        raise InputError(f"it has over {MOST_NODES} calls and tensors")
+    if max(nodes, len(_as(list, data["storages"]))) > MAX_NODES:
+        raise InputError(f"it has over {MAX_NODES} calls and tensors")
     sizes = (_count(s["size"]) * BY_NAME[s["dtype"]].itemsize for s in data["storages"])
-    if sum(sizes) > MOST_BYTES:
-        raise InputError(f"its tensors need over {MOST_BYTES >> 20} MiB")
+    if sum(sizes) > MAX_BYTES:
+        raise InputError(f"its tensors need over {MAX_BYTES >> 20} MiB")
     storages = [_decode_storage(i, storage) for i, storage in enumerate(data["storages"])]
     leaves = tuple(_decode_leaf(i, leaf, storages) for i, leaf in enumerate(data["leaves"]))
     calls = tuple(_decode_call(i, call) for i, call in enumerate(data["calls"], len(leaves)))
@@ -118,8 +118,8 @@ def _decode_leaf(id: int, data: Any, storages: list[Storage]) -> Leaf:
     shape, strides, dynamic = (_counts(data[key]) for key in ("shape", "strides", "dynamic"))
     if data["role"] not in get_args(Role):
         raise ValueError(f"{data['role']!r} is no role")
-    if math.prod(max(size, 1) for size in shape) > MOST_BYTES // 8:
-        raise InputError(f"its tensors need over {MOST_BYTES >> 20} MiB")
+    if math.prod(max(size, 1) for size in shape) > MAX_BYTES // 8:
+        raise InputError(f"its tensors need over {MAX_BYTES >> 20} MiB")
     storage, offset = storages[_count(data["storage"])], _count(data["offset"])
     gradient, format = _as(bool, data["requires_grad"]), _optional_int(data["format"])
     return Leaf(id, storage, shape, strides, offset, data["role"], gradient, dynamic, format)
@@ -137,8 +137,8 @@ def _decode_call(id: int, data: Any) -> Call:
 
 
 def _decode_argument(data: Any, depth: int = 0) -> Argument:
-    if depth > MOST_NESTING:
-        raise InputError(f"an argument is nested over {MOST_NESTING} deep")
+    if depth > MAX_NESTING:
+        raise InputError(f"an argument is nested over {MAX_NESTING} deep")
     match data:
         case {"ref": list(numbers)}:
             id, *path = _counts(numbers)
@@ -175,6 +175,6 @@ def _count(value: object) -> int:
 
 
 def _counts(values: object) -> Shape:
-    if len(listed := _as(list, values)) > MOST_RANK:
-        raise InputError(f"a tensor has over {MOST_RANK} dimensions")
+    if len(listed := _as(list, values)) > MAX_RANK:
+        raise InputError(f"a tensor has over {MAX_RANK} dimensions")
     return tuple(map(_count, listed))

@@ -7,7 +7,7 @@ from itertools import count
 from torch import Tensor
 
 from strategies.catalogue.declarations import written
-from strategies.eager.interpreter import Machine, shares_storage
+from strategies.eager.interpreter import Interpreter, shares_storage
 from strategies.program.model import Call, Leaf, Program, Ref
 from strategies.program.modes import dynamic_sizes, requiring_gradients, varying
 from strategies.program.storage import Storage
@@ -24,17 +24,17 @@ def excerpt(program: Program, kept: Collection[int]) -> Program:
             cut.skip(call)
             continue
         calls.append(call.rewired(cut.stand_in))
-        cut.machine.run(call)
-        targets = [cut.machine[ref] for ref in written(call)]
+        cut.interpreter.run(call)
+        targets = [cut.interpreter[ref] for ref in written(call)]
         overwritten += map(cut.stand_in, written(call))
-        for ref, value in list(cut.machine.results(call))[:4]:
+        for ref, value in list(cut.interpreter.results(call))[:4]:
             if not any(value is target for target in targets):
                 results.append(ref)
     read = {ref for call in calls for ref in call.operands}
     outputs = [
         cut.stand_in(ref)
         for ref in program.outputs
-        if ref.id in kept or ref in cut.refs or (not kept and ref.id in cut.machine.leaves)
+        if ref.id in kept or ref in cut.refs or (not kept and ref.id in cut.interpreter.leaves)
     ]
     outputs += [ref for ref in results if ref not in read] + overwritten
     part = Program(tuple(cut.leaves), tuple(calls), tuple(dict.fromkeys(outputs)), program.tupled)
@@ -47,7 +47,7 @@ class _Cut:
     """Turns what kept calls read from the others into leaves, as it is when first read."""
 
     def __init__(self, program: Program, kept: Collection[int]) -> None:
-        self.machine = Machine.loaded(program)
+        self.interpreter = Interpreter.loaded(program)
         self.leaves: list[Leaf] = []
         self.refs: dict[Ref, Ref] = {}
         self._kept, self._ids = kept, count(program.next_id)
@@ -55,12 +55,12 @@ class _Cut:
         self._overwritten: list[Tensor] = []
 
     def skip(self, call: Call) -> None:
-        self.machine.run(call)
-        self._overwritten += map(self.machine.__getitem__, written(call))
+        self.interpreter.run(call)
+        self._overwritten += map(self.interpreter.__getitem__, written(call))
 
     def stand_in(self, ref: Ref) -> Ref:
         if ref.id not in self._kept and ref not in self.refs:
-            tensor, leaf = self.machine[ref], self.machine.leaves.get(ref.id)
+            tensor, leaf = self.interpreter[ref], self.interpreter.leaves.get(ref.id)
             storage = self._storage(tensor, leaf)
             leaf = leaf or Leaf.viewing(next(self._ids), storage, tensor)
             self.leaves.append(replace(leaf, storage=storage, requires_grad=False))

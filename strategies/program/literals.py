@@ -10,7 +10,7 @@ import torch
 from strategies.program.model import Argument, Leaf, Ref, Shape, Slice
 from strategies.program.storage import Storage
 
-MOST_LITERALS = 64  # a longer storage is written as a pattern or as compressed bytes
+MAX_LITERALS = 64  # a longer storage is written as a pattern or as compressed bytes
 _INFERRED = (torch.float32, torch.int64, torch.bool)
 
 Namer = Callable[[Ref], str]
@@ -49,10 +49,10 @@ def tensor(leaf: Leaf, shared: str | None = None) -> str:
 def storage(values: Storage, shape: Shape) -> str:
     if not values.size:
         return f"torch.zeros({shape}, dtype={values.dtype})"
-    if values.size <= MOST_LITERALS:
+    if values.size <= MAX_LITERALS:
         return _spelled_out(values.tensor(), shape)
     pattern = values.pattern()
-    if len(pattern) <= MOST_LITERALS:
+    if len(pattern) <= MAX_LITERALS:
         text = _spelled_out(pattern, (len(pattern),))
     else:
         packed = base64.b64encode(zlib.compress(values.data)).decode()

@@ -5,14 +5,14 @@ from dataclasses import replace
 from random import Random
 
 from strategies.catalogue.declarations import written
-from strategies.eager.trace import traced
+from strategies.eager.trace import try_trace
 from strategies.program.model import Leaf, Program
 
 
 def with_gradients(program: Program) -> Program | None:
     """None unless eager can differentiate it."""
     changed = requiring_gradients(program)
-    return changed if changed.has_gradients and traced(changed) else None
+    return changed if changed.has_gradients and try_trace(changed) else None
 
 
 def with_dynamic_shapes(program: Program, random: Random) -> Program | None:
@@ -21,7 +21,7 @@ def with_dynamic_shapes(program: Program, random: Random) -> Program | None:
     sizes = sorted({size for leaf in program.inputs for size in leaf.shape if size > 1})
     for size in random.sample(sizes, min(len(sizes), 2)):
         changed = varying(program, {size})
-        if changed.is_dynamic and traced(changed):
+        if changed.is_dynamic and try_trace(changed):
             return changed
     return None
 

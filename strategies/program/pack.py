@@ -8,7 +8,7 @@ from strategies.program.model import Program, Ref
 
 
 def pack(programs: Sequence[Program]) -> Program:
-    members = list(apart(programs))
+    members = list(renumbered(programs))
     return Program(
         tuple(leaf for member in members for leaf in member.leaves),
         tuple(call for member in members for call in member.calls),
@@ -16,7 +16,7 @@ def pack(programs: Sequence[Program]) -> Program:
     )
 
 
-def apart(programs: Sequence[Program]) -> Iterator[Program]:
+def renumbered(programs: Sequence[Program]) -> Iterator[Program]:
     """The programs as their pack holds them, with no id in common."""
     start = 0
     for program in programs:

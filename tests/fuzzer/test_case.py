@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fuzzer.case import Case, read_case
-from fuzzer.jobs import MOST_CASE_BYTES, Target
+from fuzzer.jobs import MAX_CASE_BYTES, Target
 from fuzzer.verdict import Kind
 from strategies.errors import InputError
 from strategies.generate.strategy import programs
@@ -77,7 +77,7 @@ def call_of(data):
         ("", "not whole JSON"),
         ("[]", "not a case file"),
         ("[" * 200_000, "nested too deeply"),
-        (" " * (MOST_CASE_BYTES + 1), "over the limit of 16 MiB"),
+        (" " * (MAX_CASE_BYTES + 1), "over the limit of 16 MiB"),
         (changed(lambda d: d.update(format=2)), "newer release"),
         (changed(lambda d: d.pop("program")), "'program' is missing"),
         (changed(lambda d: d.update(timeout=-1)), "no limit"),

@@ -6,7 +6,7 @@ from itertools import islice
 from torch import Tensor
 
 from strategies.catalogue.declarations import written
-from strategies.eager.interpreter import Machine, shares_storage
+from strategies.eager.interpreter import Interpreter, shares_storage
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import programs
 from strategies.program.model import Ref, atoms, refs
@@ -20,7 +20,7 @@ class Step:
 
     program: object
     call: object
-    machine: Machine
+    interpreter: Interpreter
     arguments: dict
 
     def __getitem__(self, key):
@@ -28,15 +28,15 @@ class Step:
 
     @property
     def result(self):
-        return self.machine[Ref(self.call.id)]
+        return self.interpreter[Ref(self.call.id)]
 
     @property
     def targets(self):
-        return [self.machine[ref] for ref in written(self.call)]
+        return [self.interpreter[ref] for ref in written(self.call)]
 
     def live(self, key):
         """An operand itself, with its strides and its memory."""
-        return self.machine[self.call.arguments[key]]
+        return self.interpreter[self.call.arguments[key]]
 
     def reads(self, earlier, key="input"):
         return any(ref.id == earlier.call.id for ref in refs(self.call.arguments.get(key)))
@@ -48,23 +48,23 @@ class Step:
             isinstance(value, Tensor)
             and shares_storage(value, tensor)
             and value.nbytes == tensor.untyped_storage().nbytes()
-            for value in map(self.machine.__getitem__, seen)
+            for value in map(self.interpreter.__getitem__, seen)
         )
 
 
 def steps(program):
-    machine = Machine.loaded(program)
+    interpreter = Interpreter.loaded(program)
 
     def value(argument):
         if isinstance(argument, tuple):
             return tuple(map(value, argument))
-        return machine[argument].clone() if isinstance(argument, Ref) else argument
+        return interpreter[argument].clone() if isinstance(argument, Ref) else argument
 
     found = []
     for call in program.calls:
         arguments = {key: value(argument) for key, argument in call.arguments.items()}
-        found.append(Step(program, call, machine, arguments))
-        machine.run(call)
+        found.append(Step(program, call, interpreter, arguments))
+        interpreter.run(call)
     return found
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 
 from fuzzer.backends.base import Backend
-from fuzzer.backends.export import export_dynamic, hasten
+from fuzzer.backends.export import apply_speedups, export_dynamic
 from fuzzer.backends.tvm.capture import compact
 from fuzzer.backends.tvm.compiled import compiled, run_on_each
 
@@ -33,5 +33,5 @@ def run_dynamic(
 
 
 def backend(weights: Literal["embedded", "parameters"] = "embedded") -> Backend:
-    hasten()
+    apply_speedups()
     return compiled("export", weights, run, run_dynamic)

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.backends.export import hasten
+from fuzzer.backends.export import apply_speedups
 from fuzzer.backends.tvm.capture import compact, guarded
 from fuzzer.backends.tvm.refusals import refuses
 
@@ -28,7 +28,7 @@ def backend(
     import_module(
         "fuzzer.backends.tvm.relax.importers"
     )  # before any fork, so that no sandbox pays for it
-    hasten()
+    apply_speedups()
     setting = "" if weights == "embedded" else f",weights={weights}"
     return Backend(
         name="tvm-roundtrip",

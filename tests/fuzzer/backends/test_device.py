@@ -8,7 +8,7 @@ import torch
 from fuzzer.backends import inductor
 from fuzzer.backends.device import move
 from fuzzer.jobs import Target
-from fuzzer.run.runner import Bench
+from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 
@@ -52,14 +52,14 @@ NEARBY = {
 
 @pytest.fixture(scope="module")
 def faulty():
-    with Bench(Target(f"npu,plugin={DEVICES}/faulty_npu.py")) as bench:
-        yield bench
+    with Runner(Target(f"npu,plugin={DEVICES}/faulty_npu.py")) as runner:
+        yield runner
 
 
 @pytest.fixture(scope="module")
 def sound():
-    with Bench(Target(f"sim,plugin={DEVICES}/sound.py")) as bench:
-        yield bench
+    with Runner(Target(f"sim,plugin={DEVICES}/sound.py")) as runner:
+        yield runner
 
 
 @pytest.mark.parametrize("name", PLANTED)
@@ -84,7 +84,7 @@ def test_the_profilers_labels_are_among_the_kernels(sound):
 
 
 def test_the_environment_names_the_device(faulty, sound):
-    assert faulty.profile.environment["device"] == "simulated on the CPU"
+    assert faulty.build.environment["device"] == "simulated on the CPU"
     assert 29 in faulty.traits.formats and not sound.traits.formats
 
 

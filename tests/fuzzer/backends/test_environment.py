@@ -3,13 +3,13 @@ import shutil
 import torch
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.backends.environment import profile
+from fuzzer.backends.environment import build_info
 
 
 def test_a_rebuild_under_one_version_string_is_a_new_version(tmp_path, monkeypatch):
     def version(folder):
         monkeypatch.syspath_prepend(folder)
-        return profile(Backend("vendor", print, modules=("vendor",))).version
+        return build_info(Backend("vendor", print, modules=("vendor",))).version
 
     package = tmp_path / "here" / "vendor"
     (package / "lib").mkdir(parents=True)
@@ -24,6 +24,6 @@ def test_a_rebuild_under_one_version_string_is_a_new_version(tmp_path, monkeypat
 
 
 def test_names_who_is_blamed_and_what_it_ran_on():
-    found = profile(Backend("trip", print, traits=Traits(confirmed_on="other"), modules=("numpy",)))
-    assert found.blames == "other" and found.version.startswith("numpy ")
+    found = build_info(Backend("trip", print, traits=Traits(confirmed_on="other"), modules=("numpy",)))
+    assert found.filed_under == "other" and found.version.startswith("numpy ")
     assert found.environment["torch"] == torch.__version__ and found.environment["cpu"]

@@ -8,7 +8,7 @@ import torch
 
 from fuzzer.backends import registry
 from fuzzer.backends.base import Traits, UnavailableError
-from fuzzer.backends.environment import profile
+from fuzzer.backends.environment import build_info
 from fuzzer.reproducer.adapter import describe
 from strategies.errors import InputError
 
@@ -109,10 +109,10 @@ def test_the_version_follows_the_file_and_what_it_imports_from_beside_it(file):
     sibling.write_text("")
     file.write_text(f"import my_kernels\n{SOURCE}")
     backend = registry.load(f"{file}:run")
-    versions = [profile(backend).version, profile(backend).version]
+    versions = [build_info(backend).version, build_info(backend).version]
     for changed in (file, sibling):
         changed.write_text(changed.read_text() + "# rebuilt\n")
-        versions.append(profile(backend).version)
+        versions.append(build_info(backend).version)
     assert versions[0] == versions[1] and len(set(versions)) == 3
 
 

@@ -3,7 +3,7 @@ import pytest
 from fuzzer.capture.diagnosis import diagnose
 from fuzzer.case import read_case
 from fuzzer.jobs import Target
-from fuzzer.run.runner import Bench
+from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from tests.written import PLANTED
@@ -46,10 +46,10 @@ def model(layers, body="x", input="torch.randn(3, 8)", more=""):
     return Subject(MODEL.format(layers=layers, body=body, input=input) + more)
 
 
-def diagnosed(bench, subject):
-    verdict = bench.judge(subject)
+def diagnosed(runner, subject):
+    verdict = runner.judge(subject)
     assert verdict.outcome is Outcome.FAIL
-    return diagnose(bench, subject, verdict, (), lambda program, submodule: None)
+    return diagnose(runner, subject, verdict, (), lambda program, submodule: None)
 
 
 def elements(diagnosis):
@@ -58,16 +58,16 @@ def elements(diagnosis):
 
 @pytest.fixture(scope="module")
 def ten():
-    with Bench(Target(f"{PLANTED}:ten")) as bench:
-        yield bench
+    with Runner(Target(f"{PLANTED}:ten")) as runner:
+        yield runner
 
 
 @pytest.fixture(scope="module")
 def spelled(tmp_path_factory):
     file = tmp_path_factory.mktemp("backend") / "spelled.py"
     file.write_text(BACKEND)
-    with Bench(Target(f"{file}:run")) as bench:
-        yield bench
+    with Runner(Target(f"{file}:run")) as runner:
+        yield runner
 
 
 def test_a_bug_among_large_tensors_shrinks_to_a_few_elements(ten):
@@ -109,15 +109,15 @@ def test_the_submodule_is_named_where_the_capture_loses_the_bug(spelled):
 
 def test_a_wrong_gradient_shrinks():
     subject = model("nn.Linear(8, 8), Part()", "x.sin() * 2", "torch.randn(3, 8).requires_grad_()")
-    with Bench(Target(f"{PLANTED}:backward,trains=true")) as bench:
-        found = diagnosed(bench, subject)
+    with Runner(Target(f"{PLANTED}:backward,trains=true")) as runner:
+        found = diagnosed(runner, subject)
     assert (found.submodule, found.finding.ops) == ("1", ("sin",))
     assert "backward" in found.finding.title
 
 
 def test_a_bug_at_the_second_size_shrinks():
     input, sizes = "torch.randn(3 + extra, 8)", "EXTRA_SIZES = (0, 2)"
-    with Bench(Target(f"{PLANTED}:resized")) as bench:
-        found = diagnosed(bench, model("nn.Linear(8, 8), Part()", "x.mean(0) * 2", input, sizes))
+    with Runner(Target(f"{PLANTED}:resized")) as runner:
+        found = diagnosed(runner, model("nn.Linear(8, 8), Part()", "x.mean(0) * 2", input, sizes))
     assert (found.submodule, found.finding.ops) == ("1", ("mean",))
     assert read_case(found.finding.case).program.is_dynamic

@@ -2,11 +2,11 @@ import subprocess
 import sys
 
 import pytest
+from fuzzer.run.executor import Fault, Runner
 
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.oracle.reference import EagerError
-from fuzzer.run.runner import Bench, Fault
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from strategies.errors import InputError
@@ -67,10 +67,10 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bench(folder):
+def runner(folder):
     """It crashes on the first canary and refuses the second."""
-    with Bench(Target(backend(folder, PLANTED))) as bench:
-        yield bench
+    with Runner(Target(backend(folder, PLANTED))) as runner:
+        yield runner
 
 
 @pytest.mark.parametrize(
@@ -84,71 +84,71 @@ def bench(folder):
         ("x.expand(2, 4).fill_(1).tan()", Outcome.UNDEFINED, None),
     ],
 )
-def test_each_end_of_a_run_has_its_verdict(bench, expression, outcome, kind):
-    runs = bench.runs
-    verdict = bench.judge(subject(expression))
+def test_each_end_of_a_run_has_its_verdict(runner, expression, outcome, kind):
+    runs = runner.runs
+    verdict = runner.judge(subject(expression))
     assert (verdict.outcome, verdict.kind) == (outcome, kind)
-    assert bench.runs == runs + 1
+    assert runner.runs == runs + 1
 
 
-def test_an_error_says_what_and_where(bench):
-    seconds = bench.seconds
-    verdict = bench.judge(subject("x.tan()"))
+def test_an_error_says_what_and_where(runner):
+    seconds = runner.seconds
+    verdict = runner.judge(subject("x.tan()"))
     assert verdict.explanation == "KeyError: 'tan'"
     assert verdict.site == "KeyError at planted.py:__torch_function__"
     assert "return x.tan()" in verdict.log
-    assert bench.seconds > seconds
+    assert runner.seconds > seconds
 
 
-def test_a_subject_that_fails_in_eager_is_not_run(bench):
-    runs = bench.runs
+def test_a_subject_that_fails_in_eager_is_not_run(runner):
+    runs = runner.runs
     with pytest.raises(EagerError):
-        bench.judge(subject("x[9]"))
-    assert bench.runs == runs
+        runner.judge(subject("x[9]"))
+    assert runner.runs == runs
 
 
-def test_a_fault_outside_the_backend_is_not_blamed_on_it(bench):
+def test_a_fault_outside_the_backend_is_not_blamed_on_it(runner):
     source = subject("x").source + "import os\nassert 'dissent-' not in os.getenv('TMPDIR', '')\n"
     with pytest.raises(Fault, match="AssertionError"):
-        bench.judge(Subject(source))
+        runner.judge(Subject(source))
 
 
-def test_the_kernels_that_ran_are_listed(bench):
-    assert "aten::sin" in bench.kernels(subject("x.sin()"))
+def test_the_kernels_that_ran_are_listed(runner):
+    assert "aten::sin" in runner.kernels(subject("x.sin()"))
 
 
-def test_a_backend_without_stages_names_none(bench):
-    assert bench.stage_at_fault(subject("x.cos()")) is None
+def test_a_backend_without_stages_names_none(runner):
+    assert runner.stage_at_fault(subject("x.cos()")) is None
 
 
-def test_the_canary_notices_a_backend_that_breaks_and_recovers(bench, folder):
+def test_the_canary_notices_a_backend_that_breaks_and_recovers(runner, folder):
     (folder / "planted.py.broken").touch()
     with pytest.raises(UnavailableError, match=r"trivial program.*AssertionError"):
-        bench.canary()
+        runner.canary()
     (folder / "planted.py.broken").unlink()
-    bench.canary()
+    runner.canary()
 
 
-def test_a_steady_failure_is_confirmed(bench):
-    verdict, rate = bench.confirm(subject("x.cos()"))
+def test_a_steady_failure_is_confirmed(runner):
+    verdict, rate = runner.confirm(subject("x.cos()"))
     assert (verdict.kind, rate) == (Kind.VALUE, 1)
 
 
-def test_a_failure_that_comes_and_goes_has_a_rate(bench):
-    verdict, rate = bench.confirm(subject("x.cosh()"))
+def test_a_failure_that_comes_and_goes_has_a_rate(runner):
+    verdict, rate = runner.confirm(subject("x.cosh()"))
     assert (verdict.kind, rate) == (Kind.VALUE, 0.5)
 
 
-def test_a_failure_that_needs_earlier_runs_is_not_confirmed(bench):
-    bench.judge(subject("x.sin()"))
-    assert bench.judge(subject("x.sinh()")).outcome is Outcome.FAIL
-    verdict, rate = bench.confirm(subject("x.sinh()"))
+def test_a_failure_that_needs_earlier_runs_is_not_confirmed(runner):
+    runner.judge(subject("x.sin()"))
+    assert runner.judge(subject("x.sinh()")).outcome is Outcome.FAIL
+    verdict, rate = runner.confirm(subject("x.sinh()"))
     assert (verdict.outcome, rate) == (Outcome.PASS, 0)
 
 
-def test_the_script_fails_as_the_bench_does(bench, tmp_path):
+def test_the_script_fails_as_the_bench_does(runner, tmp_path):
     wrong = subject("x.cos()")
-    (tmp_path / "repro.py").write_text(bench.script(wrong, bench.judge(wrong), "cos"))
+    (tmp_path / "repro.py").write_text(runner.script(wrong, runner.judge(wrong), "cos"))
     done = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 1
     assert b"expected" in done.stdout
@@ -163,26 +163,26 @@ def test_the_script_fails_as_the_bench_does(bench, tmp_path):
     ],
 )
 def test_a_backend_that_does_not_work_is_unavailable(tmp_path, source, cause):
-    with pytest.raises(UnavailableError, match=cause), Bench(Target(backend(tmp_path, source))):
+    with pytest.raises(UnavailableError, match=cause), Runner(Target(backend(tmp_path, source))):
         pass
 
 
 def test_an_unknown_backend_is_refused_at_once():
     with pytest.raises(InputError, match="Did you mean inductor"):
-        Bench(Target("inducter"))
+        Runner(Target("inducter"))
 
 
 def test_small_limits_do_not_cut_the_canary_short_but_are_reported(tmp_path):
     slow = "import time\ndef run(model, inputs): time.sleep(0.3); return model(*inputs)"
     target = Target(backend(tmp_path, slow), timeout=0.01, memory=1 << 20)
-    with pytest.raises(UnavailableError, match=r"when idle\. Raise --memory"), Bench(target):
+    with pytest.raises(UnavailableError, match=r"when idle\. Raise --memory"), Runner(target):
         pass
 
 
 def test_a_backend_that_declines_every_canary_is_usable(tmp_path):
     narrow = "def run(model, inputs): raise NotImplementedError"
-    with Bench(Target(backend(tmp_path, narrow))) as bench:
-        assert bench.judge(subject("x")).outcome is Outcome.UNSUPPORTED
+    with Runner(Target(backend(tmp_path, narrow))) as runner:
+        assert runner.judge(subject("x")).outcome is Outcome.UNSUPPORTED
 
 
 @pytest.mark.parametrize(("starts_thread", "imports"), [(False, 2), (True, 5)])
@@ -201,16 +201,16 @@ def test_late_imports_move_to_the_host_unless_they_start_a_thread(tmp_path, star
         f"    assert compiler.late.thread.is_alive() == {starts_thread}\n"
         "    return model(*inputs)\n"
     )
-    with Bench(Target(backend(tmp_path, source))) as bench:
+    with Runner(Target(backend(tmp_path, source))) as runner:
         for _ in range(4):
-            assert bench.judge(subject("x + 1"), fresh=True).outcome is Outcome.PASS
+            assert runner.judge(subject("x + 1"), fresh=True).outcome is Outcome.PASS
     assert len((tmp_path / "compiler" / "late.py.count").read_text()) == imports
 
 
 def test_a_run_without_the_expected_kernel_fails():
-    with Bench(Target("onednn-off", expect_kernel="aten::sin")) as bench:
-        assert bench.judge(subject("x.sin()")).outcome is Outcome.PASS
-        verdict = bench.judge(subject("x.cos()"))
+    with Runner(Target("onednn-off", expect_kernel="aten::sin")) as runner:
+        assert runner.judge(subject("x.sin()")).outcome is Outcome.PASS
+        verdict = runner.judge(subject("x.cos()"))
     assert (verdict.kind, verdict.site) == (Kind.ERROR, "missing kernel")
     assert "aten::cos" in verdict.log
 
@@ -218,7 +218,7 @@ def test_a_run_without_the_expected_kernel_fails():
 def test_the_first_wrong_stage_is_named():
     # Dynamo traces the branch that eager does not take.
     wrong = subject("x + torch.compiler.is_compiling()")
-    with Bench(Target("aot-eager")) as bench:
-        assert bench.judge(wrong).kind is Kind.VALUE
-        assert bench.stage_at_fault(wrong) == "dynamo"
-        assert bench.stage_at_fault(subject("x + 1")) == "aot"
+    with Runner(Target("aot-eager")) as runner:
+        assert runner.judge(wrong).kind is Kind.VALUE
+        assert runner.stage_at_fault(wrong) == "dynamo"
+        assert runner.stage_at_fault(subject("x + 1")) == "aot"

@@ -2,9 +2,9 @@ import time
 from textwrap import indent
 
 import pytest
+from fuzzer.run.executor import Runner
 
 from fuzzer.jobs import Target
-from fuzzer.run.runner import Bench
 from fuzzer.sandbox.keeper import is_alive
 from fuzzer.subject import Subject
 
@@ -51,17 +51,17 @@ def doing():
 
 
 @pytest.fixture(scope="module")
-def bench(obedient):
-    with Bench(Target(obedient, memory=1 << 30)) as bench:
-        yield bench
+def runner(obedient):
+    with Runner(Target(obedient, memory=1 << 30)) as runner:
+        yield runner
 
 
 @pytest.fixture
-def runner(bench, doing, tmp_path):
-    """Asks the runner for its process id."""
+def executor(runner, doing, tmp_path):
+    """Asks the executor for its process id."""
 
     def ask():
-        bench.judge(doing(f"pathlib.Path({str(tmp_path)!r}, 'pid').write_text(str(os.getpid()))"))
+        runner.judge(doing(f"pathlib.Path({str(tmp_path)!r}, 'pid').write_text(str(os.getpid()))"))
         return int((tmp_path / "pid").read_text())
 
     return ask

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import psutil
 import pytest
+from fuzzer.run.executor import Runner, Stopped
 
 from fuzzer.jobs import Target
-from fuzzer.run.runner import Bench, Stopped
 from fuzzer.verdict import Outcome
 
 WORKER = """
 import sys
-from fuzzer.run.runner import Bench
+from fuzzer.run.executor import Runner
 from fuzzer.jobs import Target
 
 try:
-    with Bench(Target(sys.argv[1])):
+    with Runner(Target(sys.argv[1])):
         pass
 except KeyboardInterrupt:
     pass
@@ -59,8 +59,8 @@ def test_a_worker_that_ends_leaves_nothing(tmp_path, eventually, await_end, numb
 
 def test_stop_ends_a_run_and_the_bench_can_go_on(obedient, doing, tmp_path):
     mark = tmp_path / "running"
-    with Bench(Target(obedient), stop=mark.exists) as bench:
+    with Runner(Target(obedient), stop=mark.exists) as runner:
         with pytest.raises(Stopped):
-            bench.judge(doing(f"pathlib.Path({str(mark)!r}).touch(); time.sleep(1000)"))
+            runner.judge(doing(f"pathlib.Path({str(mark)!r}).touch(); time.sleep(1000)"))
         mark.unlink()
-        assert bench.judge(doing("pass")).outcome is Outcome.PASS
+        assert runner.judge(doing("pass")).outcome is Outcome.PASS

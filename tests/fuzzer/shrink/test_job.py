@@ -7,7 +7,7 @@ import torch
 
 from fuzzer.case import read_case
 from fuzzer.jobs import Known, Result, Target
-from fuzzer.run.runner import Bench
+from fuzzer.run.runner import Runner
 from fuzzer.search.steering import Steering
 from fuzzer.shrink.job import Shrinking
 from fuzzer.verdict import Kind
@@ -16,20 +16,20 @@ from strategies.program.pack import pack
 from tests.written import PLANTED, Writer, body
 
 
-def bench_of(function, **limits):
-    return closing(Bench(Target(f"{PLANTED}:{function}", **limits)))
+def runner_of(function, **limits):
+    return closing(Runner(Target(f"{PLANTED}:{function}", **limits)))
 
 
 @pytest.fixture(scope="module")
 def ten():
-    with bench_of("ten", timeout=1.5) as bench:
-        yield bench
+    with runner_of("ten", timeout=1.5) as runner:
+        yield runner
 
 
-def shrink(bench, program, known=(), seconds=1e9):
+def shrink(runner, program, known=(), seconds=1e9):
     result = Result()
     known = [Known(id, finding.trigger) for id, finding in enumerate(known, 1)]
-    Shrinking(bench, Steering({}, known), result, seconds).run(program)
+    Shrinking(runner, Steering({}, known), result, seconds).run(program)
     return result
 
 
@@ -189,9 +189,9 @@ def test_a_program_that_passes_gives_nothing(ten):
 def test_an_operator_that_comes_down_to_a_faulty_one_joins_its_failure(ten, findings):
     w = Writer()
     with_sigmoid = w.program(w.call("glu", w.holding(torch.tensor([1.0, torch.nan]))))
-    with bench_of("decomposing") as bench:
-        first = shrink(bench, with_sigmoid).finding
-        again = shrink(bench, with_sigmoid, [first]).finding
+    with runner_of("decomposing") as runner:
+        first = shrink(runner, with_sigmoid).finding
+        again = shrink(runner, with_sigmoid, [first]).finding
     assert first.ops == ("sigmoid",)
     assert (again.ops, again.joins) == (("glu",), 1)
 
@@ -199,30 +199,30 @@ def test_an_operator_that_comes_down_to_a_faulty_one_joins_its_failure(ten, find
 def test_an_error_that_follows_from_a_wrong_dtype_inside_joins_that():
     w = Writer()
     program = w.program(w.call("rot90", w.input(2, 2, dtype=torch.float16)))
-    with bench_of("widening") as bench:
-        first = shrink(bench, program).finding
-        again = shrink(bench, program, [first]).finding
+    with runner_of("widening") as runner:
+        first = shrink(runner, program).finding
+        again = shrink(runner, program, [first]).finding
     assert first.title == "flip on float16: wrong dtype"
     assert (again.verdict.kind, again.joins) == (Kind.ERROR, 1)
 
 
 def test_a_failure_that_needs_its_pack_shrinks_from_the_pack():
-    with bench_of("crowded") as bench:
-        finding = shrink(bench, pack([buried(lambda w, x: x)] * 2)).finding
+    with runner_of("crowded") as runner:
+        finding = shrink(runner, pack([buried(lambda w, x: x)] * 2)).finding
     assert len(read_case(finding.case).program.outputs) == 3
     assert finding.nodes <= 3
 
 
 def test_a_bug_that_spoils_its_neighbours_is_not_laid_on_them():
-    with bench_of("spreading") as bench:
-        finding = shrink(bench, buried(lambda w, x: w.call("tanh", x))).finding
+    with runner_of("spreading") as runner:
+        finding = shrink(runner, buried(lambda w, x: w.call("tanh", x))).finding
     assert finding.title == "tanh: wrong values"
 
 
 def test_a_wrong_gradient_shrinks_and_says_backward():
     program = requiring_gradients(buried(lambda w, x: w.call("sin", x)))
-    with bench_of("backward,trains=true") as bench:
-        finding = shrink(bench, program).finding
+    with runner_of("backward,trains=true") as runner:
+        finding = shrink(runner, program).finding
     assert finding.title == "sin: wrong values in backward"
     assert body(finding.source) == [
         "return torch.sin(x)",
@@ -232,8 +232,8 @@ def test_a_wrong_gradient_shrinks_and_says_backward():
 
 def test_a_bug_at_the_second_size_shrinks_and_says_dynamic():
     program = varying(buried(lambda w, x: w.call("mean", x, dim=0)), {2})
-    with bench_of("resized") as bench:
-        finding = shrink(bench, program).finding
+    with runner_of("resized") as runner:
+        finding = shrink(runner, program).finding
     assert finding.title == "mean: wrong values with dynamic shapes"
     assert (finding.nodes, finding.verdict.kind) == (1, Kind.VALUE)
     assert finding.verdict.differences[0].place.run == 1
@@ -245,9 +245,9 @@ def test_what_a_device_does_with_a_faulty_kernel_joins_that_kernels_failure():
         return w.program(w.call(op, w.input(3, 4), **arguments))
 
     device = Path(__file__).parents[2] / "devices/faulty_npu.py"
-    with Bench(Target(f"npu,plugin={device}")) as bench:
-        first = shrink(bench, single("diag_embed")).finding
+    with Runner(Target(f"npu,plugin={device}")) as runner:
+        first = shrink(runner, single("diag_embed")).finding
         backward = requiring_gradients(single("select", dim=1, index=2))
-        later = shrink(bench, backward, [first]).finding
+        later = shrink(runner, backward, [first]).finding
     assert first.title == "copy in place on a strided tensor: wrong values"
     assert later.joins == 1

@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.backends.spec import parse
-from fuzzer.jobs import Finding, Fuzz, Probe, Profile, Result, Retest, Shrink, Suspect
+from fuzzer.jobs import BuildInfo, Finding, Fuzz, Probe, Result, Retest, Shrink, Suspect
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Tally
 
@@ -49,7 +49,7 @@ def perform(job, stop):
         time.sleep(0.02)
 
     version = (folder / "version").read_text() if cue("version") else "1"
-    result = Result(profile=Profile(job.target.backend, version, {}))
+    result = Result(build=BuildInfo(job.target.backend, version, {}))
     match job:
         case Probe():
             pass
@@ -59,7 +59,7 @@ def perform(job, stop):
             if stop() or suspect.runs + 1 < spec.settings.get("shrinks", 1):
                 result.unfinished = replace(suspect, nodes=2, runs=suspect.runs + 1)
             else:
-                result.finding = finding(suspect.hint, result.profile)
+                result.finding = finding(suspect.hint, result.build)
         case Retest():
             fails = Verdict(Outcome.FAIL, Kind.VALUE)
             result.verdict = Verdict(Outcome.PASS) if cue("mended") else fails
@@ -80,13 +80,13 @@ def fuzz(job, result, bugs):
             result.suspects.append(Suspect(bug, Kind.VALUE, (bug,), 5, bug))
 
 
-def finding(bug, profile):
+def finding(bug, build):
     texts = dict.fromkeys(
         ("title", "trigger", "identity", "case", "source", "script", "digest"), bug
     )
     return Finding(
-        profile.blames,
-        profile.version,
+        build.filed_under,
+        build.version,
         **texts,
         needs=(bug,),
         verdict=Verdict(Outcome.FAIL, Kind.VALUE),

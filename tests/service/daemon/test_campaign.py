@@ -23,7 +23,7 @@ def test_cases_are_shared_among_the_backends_that_run(stage, daemon, workers):
     stage.cue("b.missing")
     campaign = daemon.run(*map(stage.backend, "abc"), workers=workers, cases=61)
     assert [score.cases for score in campaign.progress.scores.values()] == [31, 0, 30]
-    assert [lane.unavailable for lane in campaign.rota.lanes][:2] == [
+    assert [lane.unavailable for lane in campaign.scheduler.lanes][:2] == [
         None,
         "its library is missing",
     ]

@@ -41,7 +41,7 @@ def test_workers_killed_as_they_start_do_not_end_the_campaign(stage, daemon, sho
             os.kill(started[0]["pid"], signal.SIGKILL)
         stage.uncue("hang-probe")
         more_cases(stage, campaign)
-    assert campaign.rota.lanes[0].unavailable is None
+    assert campaign.scheduler.lanes[0].unavailable is None
 
 
 def test_a_suspect_that_keeps_killing_its_worker_is_dropped(stage, daemon, caplog):
@@ -68,7 +68,7 @@ def test_our_own_exception_is_logged_once_and_does_not_spin(stage, daemon, caplo
     campaign = daemon.run(stage.backend())
     assert campaign.progress.faults == 3
     assert caplog.text.count("KeyError: 'a bug of our own'") == 1
-    assert campaign.rota.lanes[0].unavailable == "its jobs judge no program"
+    assert campaign.scheduler.lanes[0].unavailable == "its jobs judge no program"
 
 
 def test_a_hung_worker_is_killed(stage, daemon, monkeypatch):
@@ -100,7 +100,7 @@ def test_a_backend_that_stops_working_rests_longer_each_time_and_comes_back(
         stage.wait_for(lambda: "rests 0.4 s: its library is missing" in caplog.text)
         stage.uncue("missing")
         more_cases(stage, campaign)
-    assert campaign.rota.lanes[0].unavailable is None
+    assert campaign.scheduler.lanes[0].unavailable is None
 
 
 def test_it_waits_for_a_locked_database(stage, daemon, db, monkeypatch, caplog):

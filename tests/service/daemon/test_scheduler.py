@@ -19,7 +19,7 @@ def seconds_by_backend(monkeypatch):
 
     def play(backends, workers, seconds, named):
         asked = plan.Plan(tuple(map(Target, backends)), 0, seconds, named=named, started=clock.now)
-        turns = scheduler.Rota(asked)
+        turns = scheduler.Scheduler(asked)
         turns.hosts = [""] * workers
         spent = Counter()
         ends = [(clock.now, number, ExitStack()) for number in range(workers)]

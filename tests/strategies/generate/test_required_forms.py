@@ -224,7 +224,7 @@ def test_inputs_have_every_dtype():
 
 
 def test_inputs_come_in_a_devices_storage_formats():
-    formatted = strategy.programs("add", None, 1, strategy.Leaning(formats=(3, 29)))
+    formatted = strategy.programs("add", None, 1, strategy.Bias(formats=(3, 29)))
     assert {leaf.format for p in sample(formatted, 100, seed=0) for leaf in p.inputs} == {
         None,
         3,

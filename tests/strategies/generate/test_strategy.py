@@ -6,8 +6,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from strategies.catalogue import selection
-from strategies.eager.interpreter import InvalidError
-from strategies.eager.trace import trace, traced
+from strategies.eager.interpreter import InvalidProgramError
+from strategies.eager.trace import trace, try_trace
 from strategies.errors import InputError
 from strategies.generate.sampling import sample
 from strategies.generate.strategy import programs, tensors
@@ -40,8 +40,8 @@ def drawn():
 
 def test_the_source_computes_what_was_drawn(drawn):
     for program in drawn:
-        machine = trace(program).machine
-        expected = [machine[ref] for ref in program.outputs]
+        interpreter = trace(program).interpreter
+        expected = [interpreter[ref] for ref in program.outputs]
         assert_equal(outputs(program), [v for v in expected if isinstance(v, torch.Tensor)])
 
 
@@ -80,10 +80,10 @@ def test_tensors_keep_to_their_filters_and_vary_in_layout():
 def test_no_size_makes_a_call_resize_its_out():
     w = Writer()
     program = w.program(w.call("neg", w.input(3), out=w.input(3)))
-    assert traced(both := varying(program, {3}))
-    assert not traced(both.with_leaves(program.leaves[0]))
+    assert try_trace(both := varying(program, {3}))
+    assert not try_trace(both.with_leaves(program.leaves[0]))
     w = Writer()
-    assert not traced(varying(w.program(w.call("ones", None, size=(3,), out=w.input(3))), {3}))
+    assert not try_trace(varying(w.program(w.call("ones", None, size=(3,), out=w.input(3))), {3}))
 
 
 def test_a_dynamic_program_runs_at_other_sizes():
@@ -122,7 +122,7 @@ def test_an_excerpt_keeps_the_values_and_the_aliasing_at_the_cut():
 )
 def test_a_write_with_no_promised_result_is_no_program(write):
     w = Writer()
-    with pytest.raises(InvalidError, match=r"overlaps itself|what it is writing"):
+    with pytest.raises(InvalidProgramError, match=r"overlaps itself|what it is writing"):
         trace(w.program(write(w, w.input(4))))
 
 
@@ -135,7 +135,7 @@ def test_nothing_depends_on_whether_a_reshape_copies():
         return trace(w.program(flat))
 
     assert write_after("detach")
-    with pytest.raises(InvalidError, match="may or may not have copied"):
+    with pytest.raises(InvalidProgramError, match="may or may not have copied"):
         write_after("t")
 
 
@@ -144,8 +144,8 @@ def test_no_alias_writes_to_an_input_with_a_gradient():
     x = w.input(2)
     w.call("zero", w.call("detach", x), "Tensor.zero_")
     program = w.program(x)
-    assert traced(program)
-    assert not traced(program.with_leaves(replace(program.leaf(x.id), requires_grad=True)))
+    assert try_trace(program)
+    assert not try_trace(program.with_leaves(replace(program.leaf(x.id), requires_grad=True)))
 
 
 def test_an_index_is_in_range_even_beside_an_empty_slice():
@@ -155,7 +155,7 @@ def test_an_index_is_in_range_even_beside_an_empty_slice():
         return trace(w.program(w.call("getitem", w.input(2, 3), index=index)))
 
     assert select(1)
-    with pytest.raises(InvalidError, match="out of bounds"):
+    with pytest.raises(InvalidProgramError, match="out of bounds"):
         select(2)
 
 
@@ -167,7 +167,7 @@ def test_a_strided_out_is_only_for_kernels_that_follow_strides():
         return trace(w.program(out))
 
     assert into_a_transpose("neg")
-    with pytest.raises(InvalidError, match="strided `out`"):
+    with pytest.raises(InvalidProgramError, match="strided `out`"):
         into_a_transpose("tril")
 
 
