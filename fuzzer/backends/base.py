@@ -23,6 +23,7 @@ class Traits:
 
     writes_back: bool = False  # owes the writes to inputs and buffers
     keeps_structure: bool = False  # owes tuples and Python numbers, not just flat tensors
+    keeps_aliasing: bool = False  # must preserve which outputs and inputs share memory
     trains: bool = False  # owes gradients
     is_eager: bool = False  # runs one ATen operator at a time, as a device does
     formats: tuple[int, ...] = ()  # storage formats that an input can be cast to

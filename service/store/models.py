@@ -17,6 +17,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from fuzzer.identity.priority import Priority
+
 
 class Status(StrEnum):
     OPEN = "open"
@@ -77,6 +79,7 @@ class Failure(Base):
         Index(None, "backend", "id"),
         Index(None, "status", "id"),
         Index(None, "kind", "id"),
+        Index(None, "priority", "id"),
         {"sqlite_autoincrement": True},
     )
 
@@ -97,6 +100,14 @@ class Failure(Base):
     campaign_id: Mapped[int | None] = mapped_column(ForeignKey("campaigns.id"), index=True)
     first_seen: Mapped[datetime] = mapped_column(default=now, index=True)
     last_seen: Mapped[datetime] = mapped_column(default=now)
+    # The rank of a Priority, so that it sorts. It is the user's choice if `priority_is_set`, and
+    # otherwise a copy of the computed one in the evidence.
+    priority: Mapped[int] = mapped_column(default=Priority.MEDIUM.rank)
+    priority_is_set: Mapped[bool] = mapped_column(default=False)
+    location: Mapped[str | None]  # the first of the evidence's locations
+    # The digest of its signature. Failures of different backends share one only if the wrong
+    # stage belongs to PyTorch. A failure from release 0.1.0 has none until a campaign runs it.
+    signature: Mapped[str | None] = mapped_column(index=True)
 
     evidence: Mapped["Evidence"] = relationship(cascade="all, delete-orphan")
     tags: Mapped[list["Tag"]] = relationship(cascade="all, delete-orphan")
@@ -118,6 +129,9 @@ class Evidence(Base):
     stage: Mapped[str | None]
     kernels: Mapped[list[str]]
     rate: Mapped[float]
+    locations: Mapped[list[str]] = mapped_column(default=list)  # each is `file:line function`
+    priority: Mapped[str] = mapped_column(default=Priority.MEDIUM)
+    priority_reason: Mapped[str] = mapped_column(default="")
 
 
 class Tag(Base):
@@ -143,6 +157,10 @@ class Trigger(Base):
     identity: Mapped[str] = mapped_column(index=True)  # a digest too: an index entry is bounded
     digest: Mapped[str]  # of the text
     text: Mapped[str]
+    # The title and the source of the shrunk program that showed this trigger. Release 0.1.0 did
+    # not keep them.
+    title: Mapped[str | None]
+    source: Mapped[str | None]
 
 
 class Event(Base):

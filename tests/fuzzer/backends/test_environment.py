@@ -24,6 +24,8 @@ def test_a_rebuild_under_one_version_string_is_a_new_version(tmp_path, monkeypat
 
 
 def test_names_who_is_blamed_and_what_it_ran_on():
-    found = build_info(Backend("trip", print, traits=Traits(confirmed_on="other"), modules=("numpy",)))
+    found = build_info(
+        Backend("trip", print, traits=Traits(confirmed_on="other"), modules=("numpy",))
+    )
     assert found.filed_under == "other" and found.version.startswith("numpy ")
     assert found.environment["torch"] == torch.__version__ and found.environment["cpu"]
