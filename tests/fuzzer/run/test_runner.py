@@ -2,11 +2,11 @@ import subprocess
 import sys
 
 import pytest
-from fuzzer.run.executor import Fault, Runner
 
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.oracle.reference import EagerError
+from fuzzer.run.runner import Fault, Runner
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from strategies.errors import InputError

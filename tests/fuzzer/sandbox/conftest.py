@@ -2,9 +2,9 @@ import time
 from textwrap import indent
 
 import pytest
-from fuzzer.run.executor import Runner
 
 from fuzzer.jobs import Target
+from fuzzer.run.runner import Runner
 from fuzzer.sandbox.keeper import is_alive
 from fuzzer.subject import Subject
 

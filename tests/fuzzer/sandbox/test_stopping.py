@@ -6,14 +6,14 @@ from pathlib import Path
 
 import psutil
 import pytest
-from fuzzer.run.executor import Runner, Stopped
 
 from fuzzer.jobs import Target
+from fuzzer.run.runner import Runner, Stopped
 from fuzzer.verdict import Outcome
 
 WORKER = """
 import sys
-from fuzzer.run.executor import Runner
+from fuzzer.run.runner import Runner
 from fuzzer.jobs import Target
 
 try:
