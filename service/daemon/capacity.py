@@ -1,4 +1,4 @@
-"""How many workers this process has room for, within the limits of its container or service."""
+"""Chooses the default number of workers from the available cores and memory."""
 
 import math
 import os
@@ -8,10 +8,11 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-WORKER_MEMORY = 2 << 30  # bytes to allow for a worker with its sandbox
+WORKER_MEMORY = 2 << 30  # Bytes to allow for one worker and its sandbox.
 
 
 def default_workers(root: Path = Path("/")) -> int:
+    """Return how many workers fit within the CPU affinity, free memory and cgroup limits."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     memory = [psutil.virtual_memory().available]
@@ -25,7 +26,7 @@ def default_workers(root: Path = Path("/")) -> int:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """Of both versions, and with their ancestors, whose limits hold too."""
+    """Yield this process's cgroups (v1 and v2) and their ancestors, whose limits also apply."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
@@ -35,7 +36,7 @@ def _control_groups(root: Path) -> Iterator[Path]:
 
 
 def _limit(group: Path, names: list[str]) -> list[int]:
-    """The numbers in these files. None at all if there is no limit, which reads max or -1."""
+    """Return the numbers in these files, or an empty list if they set no limit ("max" or -1)."""
     try:
         numbers = [int(word) for name in names for word in (group / name).read_text().split()]
     except (OSError, ValueError):

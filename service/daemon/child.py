@@ -1,7 +1,7 @@
-"""A worker's process: `python -m service.daemon.child JOBS_MODULE SOCKET`.
+"""The entry point of a worker process: `python -m service.daemon.child JOBS_MODULE SOCKET`.
 
-The end of its input tells it to stop. So a daemon that asks and a daemon that is killed look alike,
-and neither leaves it behind.
+The process reads pickled jobs from the socket and writes pickled results back. It stops at the end
+of its input, so it exits in the same way whether the daemon asks it to or is killed.
 """
 
 import faulthandler
@@ -19,8 +19,10 @@ from threading import Event, Thread
 from fuzzer.jobs import Job, Result
 from strategies.errors import InputError
 
-GRACE = 4  # seconds for the job in hand to return what it has
-IDLE = 600  # seconds without a job; on a cluster, that is how a killed daemon shows
+GRACE_SECONDS = 4  # How long a running job has to return its partial result after a stop.
+# The process exits after this long without a job. On a cluster its socket stays open when the
+# daemon is killed, so being idle is the only sign of that.
+IDLE_SECONDS = 600
 
 
 def main(module: str, channel: socket.socket) -> None:
@@ -35,13 +37,13 @@ def main(module: str, channel: socket.socket) -> None:
                 inbox.put(pickle.load(stream))
         stop.set()
         inbox.put(None)
-        time.sleep(GRACE)
+        time.sleep(GRACE_SECONDS)
         os._exit(1)
 
     Thread(target=listen, daemon=True).start()
     jobs = import_module(module)
     with suppress(Empty, OSError):
-        while job := inbox.get(timeout=IDLE):
+        while job := inbox.get(timeout=IDLE_SECONDS):
             try:
                 result = jobs.perform(job, stop.is_set)
             except InputError as error:
@@ -50,7 +52,7 @@ def main(module: str, channel: socket.socket) -> None:
                 result = Result(faults=[traceback.format_exc()])
             channel.sendall(pickle.dumps(result))
     jobs.close()
-    os._exit(0)  # an orderly exit from torch takes a second
+    os._exit(0)  # A normal interpreter exit takes a second once torch is loaded.
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""Workers on a Dask cluster.
+"""Runs jobs on a Dask cluster.
 
-Each thread of a Dask worker minds one of our worker processes. So a job has the same bounds as
-here, the backend stays warm between jobs, and a crash in eager spares the Dask worker.
+Each thread of a Dask worker controls one `LocalWorker` process. A job therefore has the same limits
+as on the daemon's machine, the backend stays loaded between jobs, and a crash in eager mode does
+not kill the Dask worker.
 """
 
 import asyncio
@@ -19,16 +20,16 @@ from fuzzer.jobs import Job, Result
 from service.daemon.worker import HaltError, LocalWorker, LostError
 from strategies.errors import InputError
 
-PATIENCE = 15  # seconds to wait for the scheduler, at the start and whenever it is lost
+CONNECT_TIMEOUT = 15  # Seconds to wait for the Dask scheduler, at the start and on reconnecting.
 
 log = logging.getLogger(__name__)
-_minded: dict[str, LocalWorker] = {}  # on a Dask worker
+_local_workers: dict[str, LocalWorker] = {}  # This is used only on a Dask worker.
 
 
 @contextmanager
 def connected(address: str, limit: int | None) -> Iterator["Cluster"]:
     try:
-        client = Client(address.strip(), timeout=PATIENCE, set_as_default=False)
+        client = Client(address.strip(), timeout=CONNECT_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
     try:
@@ -39,6 +40,8 @@ def connected(address: str, limit: int | None) -> Iterator["Cluster"]:
 
 
 class Cluster:
+    """A `Pool` with one worker for each thread of the Dask cluster, up to `limit`."""
+
     def __init__(self, client: Client, limit: int | None) -> None:
         self._client, self._limit = client, limit
         self._workers: list[RemoteWorker] = []
@@ -46,7 +49,7 @@ class Cluster:
             log.info("Waiting for a worker to join the cluster.")
 
     def defaults(self) -> list[str]:
-        """The default backends of all its workers."""
+        """Return the union of the default backends of all Dask workers."""
         self._client.wait_for_workers(1)
         try:
             found = self._client.run(_defaults)
@@ -55,28 +58,30 @@ class Cluster:
         return list(dict.fromkeys(name for names in found.values() for name in names))
 
     def recruit(self) -> list["RemoteWorker"]:
-        """A worker for each thread that has joined. Those that have left are marked as gone."""
+        """Return a new worker for each Dask thread that has none, and drop those that have left."""
         try:
             threads = self._client.nthreads()
-        except Exception as error:  # a closed client raises the base class
+        except Exception as error:  # A closed client raises a plain Exception.
             raise HaltError(f"The Dask scheduler is gone: {error}") from None
         for worker in self._workers:
             if worker.host not in threads:
-                worker.leave()
+                worker.mark_lost()
         self._workers = [worker for worker in self._workers if not worker.is_gone]
         hosts = [worker.host for worker in self._workers]
-        seats = [host for host, count in threads.items() for _ in range(count - hosts.count(host))]
+        slots = [host for host, count in threads.items() for _ in range(count - hosts.count(host))]
         room = None if self._limit is None else self._limit - len(hosts)
-        new = [RemoteWorker(self._client, host) for host in seats[:room]]
+        new = [RemoteWorker(self._client, host) for host in slots[:room]]
         self._workers += new
         return new
 
 
 class RemoteWorker:
+    """A `Worker` that forwards its jobs to a `LocalWorker` on the Dask worker `host`."""
+
     def __init__(self, client: Client, host: str) -> None:
         self.host = host
         self.is_gone = False
-        self._has_left = False
+        self._is_lost = False
         self._client, self._name = client, uuid4().hex
 
     def run(self, job: Job) -> Result:
@@ -84,60 +89,65 @@ class RemoteWorker:
             result = self._await(job)
         except ImportError as error:
             return Result(unavailable=f"Install torchdissent there: {error}")
-        except HaltError as error:  # that machine's disk is full, and the others can go on
+        except HaltError as error:  # That machine's disk is full. The other machines can continue.
             return Result(unavailable=str(error))
         except LostError:
             raise
-        except Exception as error:  # Dask's own have no narrower class in common
-            self.leave()  # if it is still there, it is recruited anew
+        except Exception as error:  # Dask's exceptions have no narrower base class.
+            self.mark_lost()  # If the Dask worker is still alive, `recruit` will add it again.
             raise LostError(f"was lost on {self.host}: {error!r}") from None
         if result is None:
             raise LostError(f"left the cluster from {self.host}")
         return result
 
     def _await(self, job: Job) -> Result | None:
-        # As bytes, or Dask would search the whole coverage for futures.
+        """Submit the job and wait for its result. Return None if the Dask worker leaves first."""
+        # The job is sent as bytes, because Dask would otherwise search all of its coverage data for
+        # futures.
         arguments = self._name, pickle.dumps(job)
         future = self._client.submit(_run, *arguments, workers=[self.host], pure=False)
-        while not self._has_left:
+        while not self._is_lost:
             if future.done():
-                with suppress(TimeoutError):  # its worker may leave before the result is fetched
-                    result: Result = future.result(timeout=PATIENCE)
+                # The Dask worker may leave before the result is fetched.
+                with suppress(TimeoutError):
+                    result: Result = future.result(timeout=CONNECT_TIMEOUT)
                     return result
             if self.is_gone:
                 self._client.run(_stop, self._name, workers=[self.host])
             time.sleep(0.05)
         return None
 
-    def leave(self) -> None:
+    def mark_lost(self) -> None:
         if not self.is_gone:
             log.warning("Lost the worker at %s.", self.host)
-        self.is_gone = self._has_left = True
+        self.is_gone = self._is_lost = True
 
     def stop(self) -> None:
         self.is_gone = True
 
     def close(self) -> None:
-        if not self._has_left:
-            with suppress(Exception):  # out of reach, where it ends once it has been idle
+        if not self._is_lost:
+            # If the worker is unreachable, its process exits after the idle timeout.
+            with suppress(Exception):
                 self._client.run(_close, self._name, workers=[self.host])
 
 
-# The rest runs on a Dask worker. All but the first run in its event loop, and must not block it.
+# The functions below run on a Dask worker. All but `_run` are called in its event loop, and must
+# not block.
 
 
 def _run(name: str, job: bytes) -> Result:
-    return _minded.setdefault(name, LocalWorker()).run(pickle.loads(job))
+    return _local_workers.setdefault(name, LocalWorker()).run(pickle.loads(job))
 
 
 def _stop(name: str) -> None:
-    if name in _minded:
-        _minded[name].stop()
+    if name in _local_workers:
+        _local_workers[name].stop()
 
 
 async def _close(name: str) -> None:
-    if name in _minded:
-        await asyncio.to_thread(_minded.pop(name).close)
+    if name in _local_workers:
+        await asyncio.to_thread(_local_workers.pop(name).close)
 
 
 async def _defaults() -> list[str]:

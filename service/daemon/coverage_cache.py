@@ -1,4 +1,4 @@
-"""The coverage that steers fuzz jobs. It is large, so it is read and written now and then."""
+"""Caches the coverage that steers fuzz jobs, which is too large to save after every job."""
 
 from collections import defaultdict
 from threading import Lock
@@ -7,7 +7,7 @@ from service.daemon.database_writer import DatabaseWriter
 from service.store import builds
 from strategies.coverage import Coverage, add
 
-Build = tuple[str, str]  # a backend and its version
+Build = tuple[str, str]  # The name of a backend, and its version.
 
 
 class CoverageCache:
@@ -18,6 +18,7 @@ class CoverageCache:
         self._lock = Lock()
 
     def snapshot(self, build: Build) -> Coverage:
+        """Return a copy of the build's coverage, including what has not been saved yet."""
         with self._lock:
             if build not in self._stored:
                 self._stored[build] = self._writer.do(builds.coverage, *build)
@@ -25,7 +26,7 @@ class CoverageCache:
             add(coverage, self._unsaved.get(build, {}))
             return coverage
 
-    def learn(self, build: Build, more: Coverage) -> None:
+    def update(self, build: Build, more: Coverage) -> None:
         with self._lock:
             add(self._unsaved[build], more)
 
@@ -34,4 +35,4 @@ class CoverageCache:
             for build in list(self._unsaved):
                 self._writer.do(builds.add, *build, self._unsaved[build])
                 del self._unsaved[build]
-            self._stored.clear()  # the next snapshot also has what other daemons have learned
+            self._stored.clear()  # The next snapshot will include what other daemons have saved.

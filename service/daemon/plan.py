@@ -1,4 +1,4 @@
-"""What a campaign is asked to do."""
+"""The settings of a campaign: its backends, limits and seed."""
 
 import math
 import time
@@ -9,14 +9,15 @@ from fuzzer.jobs import Mode, Target
 
 @dataclass(frozen=True)
 class Plan:
-    targets: tuple[Target, ...]  # in the order of their first turns
+    targets: tuple[Target, ...]  # The backends take their first turns in this order.
     seed: int
     seconds: float = math.inf
     cases: int | None = None
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
     modes: tuple[Mode, ...] = tuple(Mode)
-    # Backends that the user named all get a turn, however short. Defaults may go without.
+    # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short
+    # campaign may skip some of the defaults.
     named: bool = True
     started: float = field(default_factory=time.monotonic)
 
@@ -26,4 +27,5 @@ class Plan:
 
     @property
     def left(self) -> float:
+        """The seconds that remain until the time limit."""
         return self.seconds - self.elapsed

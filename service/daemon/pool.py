@@ -1,4 +1,4 @@
-"""Where a campaign's workers come from: this machine, or a cluster."""
+"""Supplies a campaign with workers, from this machine or from a cluster."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -13,25 +13,26 @@ from strategies.errors import InputError
 
 class Pool(Protocol):
     def defaults(self) -> list[str]:
-        """The backends to fuzz if none is named."""
+        """Return the backends to fuzz when the user names none."""
 
     def recruit(self) -> Iterable[Worker]:
-        """The workers that have joined since the last call."""
+        """Return the workers that have joined since the last call."""
 
 
 class LocalPool:
     def __init__(self, size: int) -> None:
-        self._vacant = size
+        self._unstarted = size
 
     def defaults(self) -> list[str]:
         return registry.defaults()
 
     def recruit(self) -> list[LocalWorker]:
-        count, self._vacant = self._vacant, 0
+        count, self._unstarted = self._unstarted, 0
         return [LocalWorker() for _ in range(count)]
 
 
 def open_pool(address: str | None, size: int | None) -> AbstractContextManager[Pool]:
+    """Return a pool on the Dask scheduler at `address`, or a local one if that is None."""
     if address is None:
         return nullcontext(LocalPool(size or default_workers()))
     if not find_spec("distributed"):

@@ -1,4 +1,4 @@
-"""What a campaign has done so far."""
+"""Counts a campaign's results, and logs its new failures and internal errors."""
 
 import logging
 from collections import Counter
@@ -16,10 +16,12 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Score:
+    """The totals of one backend, or of the whole campaign."""
+
     verdicts: Counter[Outcome] = field(default_factory=Counter)
     operators: int = 0
-    seconds: float = 0.0  # in jobs
-    backend_seconds: float = 0.0  # of which inside the backend
+    seconds: float = 0.0  # The time spent in jobs.
+    backend_seconds: float = 0.0  # The part of that time spent inside the backend.
 
     @property
     def cases(self) -> int:
@@ -39,7 +41,10 @@ class Score:
 
 
 class Progress:
-    """Any thread may read it: scores are replaced whole, and lists only grow."""
+    """The running totals of a campaign.
+
+    Any thread may read them without a lock, because scores are replaced whole and lists only grow.
+    """
 
     def __init__(self, backends: list[str]) -> None:
         self.scores = {backend: Score() for backend in backends}
@@ -59,15 +64,16 @@ class Progress:
             self.fault(backend, text)
 
     def fault(self, backend: str, text: str) -> None:
+        """Count an error in torchdissent itself, and log it unless it has been logged before."""
         with self._lock:
             self.faults += 1
             if text in self._logged or len(self._logged) >= MAX_FAULTS_LOGGED:
                 return
             self._logged.add(text)
-        log.error("Fault in torchdissent itself, not stored as a bug of %s: %s", backend, text)
+        log.error("Fault in torchdissent itself (not stored as a bug of %s): %s", backend, text)
 
     def announce(self, failure: Failure, *, is_new: bool = False) -> None:
-        """A failure is new, or has been fixed or has regressed."""
+        """Record and log that a failure is new, has been fixed, or has regressed."""
         is_fixed = failure.status == Status.FIXED
         (self.new if is_new else self.fixed if is_fixed else self.regressed).append(failure)
         what = "new" if failure.status == Status.OPEN else failure.status

@@ -1,4 +1,4 @@
-"""Running a stored case again, often enough that a pass means something."""
+"""Reruns a stored case to find out whether its failure is fixed."""
 
 import math
 
@@ -7,13 +7,17 @@ from fuzzer.verdict import Outcome
 from service.daemon.worker import Worker
 from service.store.models import Evidence
 
-DOUBT = 0.01  # the chance that a failure which comes and goes passes every run
+# The accepted probability that a flaky failure passes every run, and so appears to be fixed.
+FALSE_PASS_PROBABILITY = 0.01
 
 
 def retest(worker: Worker, target: Target, evidence: Evidence) -> Result:
-    """The first result that is not a pass, or else the last."""
+    """Rerun the case, and return the first result that is not a pass, or else the last result.
+
+    A flaky case gets more runs. For example, one that failed half of the time must pass 7 times.
+    """
     rate = max(evidence.rate, 0.1)
-    runs = 1 if rate >= 1 else math.ceil(math.log(DOUBT) / math.log(1 - rate))
+    runs = 1 if rate >= 1 else math.ceil(math.log(FALSE_PASS_PROBABILITY) / math.log(1 - rate))
     for _ in range(runs):
         result = worker.run(Retest(target, evidence.case))
         if result.verdict is None or result.verdict.outcome is not Outcome.PASS:

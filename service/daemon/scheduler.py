@@ -1,6 +1,7 @@
-"""Whose turn it is: how the backends share the workers, the time and the cases.
+"""Divides a campaign's workers, time and programs among its backends.
 
-A worker keeps one backend warm and is slow to change it, so it takes one for a whole turn.
+Starting a backend is slow, so a worker stays with one backend for a turn of several minutes. A
+backend whose jobs keep ending in errors is paused, with exponential backoff.
 """
 
 import logging
@@ -16,58 +17,63 @@ from threading import RLock
 from fuzzer.jobs import Target
 from service.daemon.plan import Plan
 
-LONGEST_TURN = 300.0  # seconds; ten times the slowest start of a main translator
-SHORTEST_TURN = 90.0  # that is worth a start, for a backend that the user did not name
-MAX_MISHAPS = 3  # in a row, after which a backend rests
-FIRST_REST = 15.0  # seconds; each is twice the last
-LONGEST_REST = 3600.0
-LAST_REST = 3  # of a campaign that only its cases can end, and that would wait for ever
+LONGEST_TURN = 300.0  # Seconds. This is ten times the slowest start-up of a main translator.
+SHORTEST_TURN = 90.0  # A shorter turn is not worth starting a default backend for.
+MAX_ERRORS = 3  # A backend is paused after this many consecutive errors.
+FIRST_BACKOFF = 15.0  # Seconds. Each later pause is twice as long as the one before.
+LONGEST_BACKOFF = 3600.0
+# A backend that may never recover is abandoned after this many. See `_is_abandoned`.
+MAX_BACKOFFS = 3
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Health:
-    """How a backend has fared on one host."""
+    """The recent errors of one backend on one host."""
 
     has_worked: bool = False
-    mishaps: int = 0  # jobs in a row that came to nothing
-    rests: int = 0  # in a row
-    until: float = 0.0
-    cause: str | None = None  # of the last mishap
-    lost_worker: bool = False  # that mishap was one, which says little of the backend
+    errors: int = 0  # Consecutive jobs that could not run or judged no program.
+    backoffs: int = 0  # Consecutive pauses.
+    paused_until: float = 0.0
+    last_error: str | None = None
+    # Whether the last error was a lost worker, which may not be the backend's fault.
+    lost_worker: bool = False
 
 
 @dataclass
 class Lane:
-    """One backend's part of a campaign. Change it under the scheduler's lock."""
+    """One backend's state within a campaign. Hold the scheduler's lock to change it."""
 
     target: Target
     seeds: Random
     health: defaultdict[str, Health] = field(default_factory=lambda: defaultdict(Health))
     workers: int = 0
     turns: int = 0
-    cases: int = 0  # drawn, or promised to a job in hand
-    finding: float = 0.0  # seconds
-    shrinking: float = 0.0  # seconds, retests included
-    shrinking_wrong: float = 0.0  # of which on wrong results
-    shrunk: Counter[str] = field(default_factory=Counter)  # by hint
-    retested: set[tuple[int, str]] = field(default_factory=set)  # failures, with the version
-    busy: int = 0  # workers that are choosing or running a job
-    jobs: int = 0  # done
-    dry_at: int = -1  # the count of jobs when there was last nothing to shrink or retest
+    cases: int = 0  # Programs that have been drawn, or are reserved for a running job.
+    fuzz_seconds: float = 0.0
+    shrink_seconds: float = 0.0  # This includes retests.
+    # The part of `shrink_seconds` that was spent on wrong results.
+    wrong_result_seconds: float = 0.0
+    shrunk: Counter[str] = field(default_factory=Counter)  # Finished shrinks, by suspect hint.
+    retested: set[tuple[int, str]] = field(default_factory=set)  # Pairs of failure id and version.
+    busy: int = 0  # Workers that are choosing or running a job.
+    jobs: int = 0  # Jobs that have finished.
+    idle_at: int = -1  # The value of `jobs` when a worker last found nothing to do.
 
     @property
     def unavailable(self) -> str | None:
-        """Why it cannot run, unless there is a host on which it does."""
+        """The reason why the backend cannot run, or None if it runs on some host."""
         healths = list(self.health.values())
-        if any(health.has_worked and not health.rests for health in healths):
+        if any(health.has_worked and not health.backoffs for health in healths):
             return None
-        return next((health.cause for health in healths if health.cause), None)
+        return next((health.last_error for health in healths if health.last_error), None)
 
 
 @dataclass(frozen=True)
 class Turn:
+    """A period during which one worker runs the jobs of one backend."""
+
     lane: Lane
     seconds: float
     started: float
@@ -81,23 +87,26 @@ class Scheduler:
     def __init__(self, plan: Plan) -> None:
         self.lock = RLock()
         self.lanes = [Lane(each, Random(f"{plan.seed} {each.backend}")) for each in plan.targets]
-        self.hosts: list[str] = []  # of each worker
+        self.hosts: list[str] = []  # One entry for each worker.
         self._plan = plan
 
     @contextmanager
     def turn(self, host: str) -> Iterator[Turn | None]:
-        """Round the backends, in the plan's order. None if none has work for this host."""
+        """Give a worker on `host` its next turn, taking the backends round-robin.
+
+        Yields None if no backend has work that this host can run.
+        """
         with self.lock:
             ready = [
                 lane
                 for lane in self.lanes
-                if lane.health[host].until <= time.monotonic() and self._has_work(lane)
+                if lane.health[host].paused_until <= time.monotonic() and self._has_work(lane)
             ]
             lane = min(ready, key=lambda lane: (lane.turns, lane.workers), default=None)
             if lane:
                 turn = Turn(lane, self._length(ready), time.monotonic())
                 lane.workers += 1
-                # One that has rested is not owed all the turns that it missed.
+                # A backend that was paused does not make up for the turns that it missed.
                 lane.turns = max(lane.turns + 1, *(each.turns for each in self.lanes))
         if lane is None:
             yield None
@@ -108,65 +117,84 @@ class Scheduler:
             with self.lock:
                 lane.workers -= 1
 
-    def allowance(self, lane: Lane) -> float:
-        """The cases that it may still draw: --cases is shared among the backends that run."""
+    def cases_left(self, lane: Lane) -> float:
+        """Return how many more programs this backend may draw.
+
+        `--cases` is split evenly among the backends that have not been abandoned.
+        """
         if self._plan.cases is None:
             return math.inf
         with self.lock:
-            sharers = [each for each in self.lanes if each is lane or not self._is_hopeless(each)]
+            active = [each for each in self.lanes if each is lane or not self._is_abandoned(each)]
             spent = sum(each.cases for each in self.lanes)
-            # What is left goes to those who have drawn the least.
-            level = sum(each.cases for each in sharers) + self._plan.cases - spent
-            share, odd = divmod(level, len(sharers))
-            share += sharers.index(lane) < odd
+            # The active backends divide all the cases that abandoned ones did not use.
+            total = sum(each.cases for each in active) + self._plan.cases - spent
+            share, remainder = divmod(total, len(active))
+            share += active.index(lane) < remainder
             return max(0, min(share - lane.cases, self._plan.cases - spent))
 
-    def worked(self, lane: Lane, host: str) -> None:
+    def record_success(self, lane: Lane, host: str) -> None:
         with self.lock:
             lane.health[host] = Health(has_worked=True)
 
-    def mishap(self, lane: Lane, host: str, cause: str, lost_worker: bool = False) -> None:
-        """A job came to nothing. Once may be chance, such as a process killed as it started."""
+    def record_error(self, lane: Lane, host: str, cause: str, lost_worker: bool = False) -> None:
+        """Count a job that could not run, and pause the backend on this host after several.
+
+        A single error may be an accident, such as a process that was killed as it started.
+        """
         with self.lock:
             health = lane.health[host]
-            if health.until > time.monotonic():
-                return  # another worker has found the same
-            health.cause, health.lost_worker = cause, lost_worker
-            health.mishaps += 1
-            if health.mishaps < MAX_MISHAPS:
+            if health.paused_until > time.monotonic():
+                return  # Another worker has already paused the backend.
+            health.last_error, health.lost_worker = cause, lost_worker
+            health.errors += 1
+            if health.errors < MAX_ERRORS:
                 return
-            seconds = min(FIRST_REST * 2 ** min(health.rests, 20), LONGEST_REST)
-            health.rests += 1
-            health.until, health.mishaps = time.monotonic() + seconds, 0
+            seconds = min(FIRST_BACKOFF * 2 ** min(health.backoffs, 20), LONGEST_BACKOFF)
+            health.backoffs += 1
+            health.paused_until, health.errors = time.monotonic() + seconds, 0
         where = f" on {host}" if host else ""
         log.warning(
-            "%s cannot run%s, and rests %g s: %s", lane.target.backend, where, seconds, cause
+            "%s cannot run%s, and is paused for %g s: %s",
+            lane.target.backend,
+            where,
+            seconds,
+            cause,
         )
 
     def is_done(self) -> bool:
         with self.lock:
             return all(
-                self._is_hopeless(lane) or not (lane.busy or self._has_work(lane))
+                self._is_abandoned(lane) or not (lane.busy or self._has_work(lane))
                 for lane in self.lanes
             )
 
     def _has_work(self, lane: Lane) -> bool:
-        return self.allowance(lane) > 0 or lane.dry_at != lane.jobs
+        return self.cases_left(lane) > 0 or lane.idle_at != lane.jobs
 
-    def _is_hopeless(self, lane: Lane) -> bool:
-        """It has never run on any host. One that has is waited for, as a rebuild or reset ends."""
+    def _is_abandoned(self, lane: Lane) -> bool:
+        """Return whether the campaign has given up on this backend on every host.
+
+        A backend that has never worked is abandoned at its first pause, or after `MAX_BACKOFFS`
+        pauses if its workers were lost. One that has worked is waited for, because it may be in the
+        middle of a rebuild or a device reset. The exception is a campaign that is limited only by
+        `--cases`, which would then never end.
+        """
         can_wait = self._plan.cases is None or self._plan.seconds < math.inf
 
-        def last_rest(health: Health) -> float:
+        def max_backoffs(health: Health) -> float:
             if health.has_worked:
-                return math.inf if can_wait else LAST_REST
-            return LAST_REST if health.lost_worker else 1
+                return math.inf if can_wait else MAX_BACKOFFS
+            return MAX_BACKOFFS if health.lost_worker else 1
 
         healths = [lane.health[host] for host in set(self.hosts)]
-        return bool(healths) and all(health.rests >= last_rest(health) for health in healths)
+        return bool(healths) and all(health.backoffs >= max_backoffs(health) for health in healths)
 
     def _length(self, ready: list[Lane]) -> float:
-        """An equal part of the time left, such that every backend gets its first turn."""
+        """Return the length of the next turn in seconds.
+
+        The remaining time is divided evenly, so that the backends still waiting get a first turn.
+        """
         left = self._plan.left
         if left == math.inf:
             return LONGEST_TURN

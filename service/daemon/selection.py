@@ -1,4 +1,7 @@
-"""Reading --ops and --dtypes. That takes torch, so a child does it and the daemon stays small."""
+"""Parses `--ops` and `--dtypes`.
+
+Parsing needs torch, so it runs in a child process to keep the daemon's memory use low.
+"""
 
 import json
 import subprocess
@@ -10,17 +13,20 @@ Names = tuple[str, ...] | None
 
 
 def select(ops: str | None, dtypes: str | None) -> tuple[Names, Names]:
+    """Return the canonical operator and dtype names, with None for an option that is not given."""
     if ops is None and dtypes is None:
         return None, None
     command = [sys.executable, "-P", "-m", __name__]
     child = subprocess.run(command, input=json.dumps([ops, dtypes]), capture_output=True, text=True)
     if child.returncode:
         raise InputError(child.stderr.strip().rpartition("\n")[2])
-    first, second = (names and tuple(names) for names in json.loads(child.stdout.splitlines()[-1]))
-    return first, second
+    op_names, dtype_names = (
+        names and tuple(names) for names in json.loads(child.stdout.splitlines()[-1])
+    )
+    return op_names, dtype_names
 
 
-def _answer(ops: str | None, dtypes: str | None) -> list[Names]:
+def _parse(ops: str | None, dtypes: str | None) -> list[Names]:
     from strategies.catalogue import selection
 
     return [
@@ -31,6 +37,6 @@ def _answer(ops: str | None, dtypes: str | None) -> list[Names]:
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(_answer(*json.load(sys.stdin))))
+        print(json.dumps(_parse(*json.load(sys.stdin))))
     except InputError as error:
         sys.exit(str(error))

@@ -1,4 +1,4 @@
-"""The daemon's end of a worker: a process that takes one job at a time, and may die of it."""
+"""The daemon's handle on a worker: a child process that runs one job at a time and may crash."""
 
 import os
 import pickle
@@ -15,41 +15,47 @@ from typing import Protocol
 import psutil
 
 from fuzzer.jobs import Job, Probe, Result
-from service.daemon.child import GRACE
+from service.daemon.child import GRACE_SECONDS
 
-JOBS = "fuzzer.worker"  # the module with perform(job, stop) and close()
-MAX_GROWTH = 1 << 30  # resident bytes that a worker may gain before a new one takes over
-MIN_FREE = 32 << 20  # bytes; with less, a compiler's errors would pass for bugs
-_OUTPUT_SHOWN = 3000  # bytes
+JOBS = "fuzzer.worker"  # The module that provides `perform(job, stop)` and `close()`.
+MAX_GROWTH = 1 << 30  # A worker is replaced once its resident memory grows by this many bytes.
+MIN_FREE = 32 << 20  # With less disk space than this, compiler errors would look like bugs.
+_OUTPUT_SHOWN = 3000  # The number of bytes of a dead worker's output that are logged.
 
 
 class LostError(Exception):
-    """The worker died, hung or left the cluster. Its next job starts a new one."""
+    """The worker died, hung or left the cluster. Its next job starts a new process."""
 
 
 class HaltError(Exception):
-    """The campaign cannot go on. The message says why, in one line."""
+    """The campaign cannot continue. The message gives the reason in one line."""
 
 
 class Worker(Protocol):
     @property
     def host(self) -> str:
-        """Workers of one host have the same backends."""
+        """The worker's machine. Workers on the same host have the same backends."""
 
     @property
     def is_gone(self) -> bool:
-        """For good: it will run no more jobs."""
+        """Whether the worker has stopped permanently and will run no more jobs."""
 
     def run(self, job: Job) -> Result: ...
 
     def stop(self) -> None:
-        """From any thread, and at once: have `run` return what it has, and start no more."""
+        """Make `run` return its partial result, and refuse further jobs.
+
+        This does not block, and any thread may call it.
+        """
 
     def close(self) -> None: ...
 
 
-def patience(job: Job) -> float:
-    """Seconds after which a job has hung. Confirming a timeout takes many runs that time out."""
+def job_timeout(job: Job) -> float:
+    """Return the seconds after which a job counts as hung.
+
+    The limit is generous because confirming a backend's timeout takes many runs that time out.
+    """
     return 600 + 30 * job.target.timeout
 
 
@@ -86,9 +92,10 @@ class LocalWorker:
         with self._lock:
             was_gone, self.is_gone = self.is_gone, True
             if self._process and not was_gone:
-                self._process.hang_up()
-                # One that is starting has nothing to save, and may be deep in an import.
-                self._process.kill_after(0 if self._starting else GRACE)
+                self._process.close_input()
+                # A worker that is still starting has no results to save, and may be stuck in a slow
+                # import.
+                self._process.kill_after(0 if self._starting else GRACE_SECONDS)
 
     def close(self) -> None:
         self.stop()
@@ -108,27 +115,27 @@ class _Process:
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the daemon, which then stops it in order
+                start_new_session=True,  # Only the daemon gets Ctrl-C. It then stops its workers.
             )
 
     def is_alive(self) -> bool:
         return self._popen.poll() is None
 
     def call(self, job: Job) -> Result:
-        watchdog = self.kill_after(patience(job))
+        watchdog = self.kill_after(job_timeout(job))
         try:
             self._output.truncate(0)
             self._channel.sendall(pickle.dumps(job))
             with self._channel.makefile("rb") as stream:
                 result: Result = pickle.load(stream)
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise LostError(self._last_words()) from None
+            raise LostError(self._exit_report()) from None
         finally:
             watchdog.cancel()
         return result
 
     def growth(self) -> int:
-        """Resident bytes gained since its first job."""
+        """Return the growth in resident memory since the end of the first job, in bytes."""
         try:
             size: int = psutil.Process(self._popen.pid).memory_info().rss
         except psutil.Error:
@@ -136,12 +143,12 @@ class _Process:
         self._first_size = self._first_size or size
         return size - self._first_size
 
-    def hang_up(self) -> None:
+    def close_input(self) -> None:
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
 
     def kill(self) -> None:
-        """Its sandbox sees it go, and cleans up after itself."""
+        """Kill the process. Its sandbox notices that, and cleans up by itself."""
         self._popen.kill()
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_RDWR)
@@ -153,7 +160,7 @@ class _Process:
         return timer
 
     def close(self) -> None:
-        self.hang_up()
+        self.close_input()
         with suppress(subprocess.TimeoutExpired):
             self._popen.wait(2)
         self.kill()
@@ -163,7 +170,8 @@ class _Process:
         self._channel.close()
         self._output.close()
 
-    def _last_words(self) -> str:
+    def _exit_report(self) -> str:
+        """End the process, and return its exit status followed by the end of its output."""
         self.close()
         code = self._popen.returncode
         how = f"exited with status {code}" if code >= 0 else f"died: {signal.strsignal(-code)}"

@@ -1,4 +1,4 @@
-"""One worker's part in a campaign: choose a job, run it, store its result, and again."""
+"""The loop that drives one worker: choose a job, run it, and store its result."""
 
 import math
 import sys
@@ -22,16 +22,20 @@ from service.store.models import Evidence, Failure, Status
 
 FUZZ_SECONDS = 8.0
 SHRINK_SECONDS = 30.0
-EAGERNESS = 3  # seconds of shrinking for each of finding, while an urgent suspect is queued
-WRONG_SHARE = 0.75  # of shrinking time, when errors and crashes wait too
-CLOSING = 0.25  # the last part of a turn, which goes to shrinking what it found
+# Shrinking normally gets as much time as fuzzing. While an urgent suspect is queued (see
+# `suspects.claim`), it gets up to this many times as much.
+URGENT_SHRINK_RATIO = 3
+# The share of shrinking time that goes to wrong results when errors and crashes are queued too.
+WRONG_RESULT_SHARE = 0.75
+# This share at the end of each turn goes to shrinking what the turn found.
+FINAL_SHRINK_SHARE = 0.25
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class CampaignContext:
-    """What the workers of a campaign share."""
+    """The state that all workers of a campaign share."""
 
     campaign_id: int
     plan: Plan
@@ -42,6 +46,7 @@ class CampaignContext:
 
 
 def work(context: CampaignContext, worker: Worker) -> None:
+    """Run turns on this worker until it is stopped or lost."""
     while not worker.is_gone:
         with context.scheduler.turn(worker.host) as turn:
             if turn:
@@ -51,7 +56,7 @@ def work(context: CampaignContext, worker: Worker) -> None:
 
 
 class WorkerLoop:
-    """A worker's turn with one backend."""
+    """Runs the jobs of one turn, on one worker and one backend."""
 
     build: BuildInfo
 
@@ -62,59 +67,67 @@ class WorkerLoop:
         self.lock = context.scheduler.lock
 
     def run(self) -> None:
-        # Each turn asks anew, since the backend may have been rebuilt or lost its device.
+        # Probe at every turn, because the backend may have been rebuilt or lost its device.
         while not self._probe():
-            if not self._may_go_on():
+            if not self._can_continue():
                 return
-        while self._may_go_on() and self._step() and self.turn.left > 0:
+        while self._can_continue() and self._step() and self.turn.left > 0:
             pass
 
-    def _may_go_on(self) -> bool:
-        is_resting = self.lane.health[self.worker.host].until > time.monotonic()
-        return not (self.worker.is_gone or is_resting)
+    def _can_continue(self) -> bool:
+        is_paused = self.lane.health[self.worker.host].paused_until > time.monotonic()
+        return not (self.worker.is_gone or is_paused)
 
     def _probe(self) -> bool:
+        """Start the backend and run its canary program. Return whether the backend works."""
         result = self._attempt(self.worker.run, Probe(self.lane.target))
         if not (result.build or result.unavailable):
-            self._mishap("a fault in torchdissent kept it from starting")
+            self._record_error("a fault in torchdissent prevented it from starting")
         return bool(result.build and not result.unavailable)
 
     def _step(self) -> bool:
-        """Do one job. False if there is none."""
+        """Choose one job and run it. Return False if there is nothing to do."""
         lane = self.lane
         with self.lock:
             lane.busy += 1
             jobs = lane.jobs
-            is_closing = lane.finding > 0 and self.turn.left < CLOSING * self.turn.seconds
-            is_due = is_closing or lane.shrinking < lane.finding
-            has_leeway = is_due or lane.shrinking < EAGERNESS * lane.finding
+            is_ending = (
+                lane.fuzz_seconds > 0 and self.turn.left < FINAL_SHRINK_SHARE * self.turn.seconds
+            )
+            shrink_is_due = is_ending or lane.shrink_seconds < lane.fuzz_seconds
+            may_shrink_urgent = (
+                shrink_is_due or lane.shrink_seconds < URGENT_SHRINK_RATIO * lane.fuzz_seconds
+            )
         worked = (
-            (has_leeway and (self._shrink(urgent=True) or self._retest()))
-            or (is_due and self._shrink())
+            (may_shrink_urgent and (self._shrink(urgent=True) or self._retest()))
+            or (shrink_is_due and self._shrink())
             or self._fuzz()
             or self._shrink()
             or self._retest()
         )
         with self.lock:
             lane.busy -= 1
-            lane.jobs += worked
-            lane.dry_at = lane.dry_at if worked else jobs
+            if worked:
+                lane.jobs += 1
+            else:
+                lane.idle_at = jobs
         return worked
 
     def _fuzz(self) -> bool:
+        """Run one fuzz job. Return False if the backend has used its share of `--cases`."""
         context, lane = self.context, self.lane
         with self.lock:
-            allowance = context.scheduler.allowance(lane)
-            if not allowance:
+            cases_left = context.scheduler.cases_left(lane)
+            if not cases_left:
                 return False
-            promised = 0 if allowance == math.inf else math.ceil(allowance / lane.workers)
-            lane.cases += promised
+            reserved = 0 if cases_left == math.inf else math.ceil(cases_left / lane.workers)
+            lane.cases += reserved
             seed = lane.seeds.getrandbits(63)
         job = Fuzz(
             lane.target,
             seed,
             seconds=max(0.5, min(FUZZ_SECONDS, self.turn.seconds / 10, self.turn.left / 2)),
-            cases=promised or sys.maxsize,
+            cases=reserved or sys.maxsize,
             ops=context.plan.ops,
             dtypes=context.plan.dtypes,
             modes=context.plan.modes,
@@ -124,20 +137,21 @@ class WorkerLoop:
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
         with self.lock:
-            lane.finding += time.monotonic() - started
-            lane.cases += result.verdicts.total() - promised
+            lane.fuzz_seconds += time.monotonic() - started
+            lane.cases += result.verdicts.total() - reserved
         if result.verdicts.total():
-            context.scheduler.worked(lane, self.worker.host)
+            context.scheduler.record_success(lane, self.worker.host)
         elif not result.unavailable:
-            self._mishap("its jobs judge no program")
+            self._record_error("its fuzz jobs ended without judging any program")
         context.writer.do(self._store, result)
         return True
 
     def _shrink(self, *, urgent: bool = False) -> bool:
+        """Claim a queued suspect and shrink it for a while. Return False if there is none."""
         context, lane = self.context, self.lane
         with self.lock:
             shrunk = dict(lane.shrunk)
-            wrong_first = lane.shrinking_wrong <= WRONG_SHARE * lane.shrinking
+            wrong_first = lane.wrong_result_seconds <= WRONG_RESULT_SHARE * lane.shrink_seconds
         claimed = context.writer.do(
             suspects.claim,
             context.campaign_id,
@@ -154,21 +168,27 @@ class WorkerLoop:
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
         with self.lock:
-            lane.shrinking += (spent := time.monotonic() - started)
-            lane.shrinking_wrong += spent * suspect.kind.is_wrong_result
+            spent = time.monotonic() - started
+            lane.shrink_seconds += spent
+            if suspect.kind.is_wrong_result:
+                lane.wrong_result_seconds += spent
             if not (result.unfinished or result.unavailable):
                 lane.shrunk[suspect.hint] += 1
-            if not context.scheduler.allowance(lane):  # so that the queue is sure to drain
+            # Shrinking can find more suspects. Once fuzzing is over, queue only those with a new
+            # hint, so that the queue is sure to drain.
+            if not context.scheduler.cases_left(lane):
                 result.suspects = [each for each in result.suspects if each.hint not in lane.shrunk]
-        if news := context.writer.do(self._settle, suspect_id, suspect, result):
-            context.progress.announce(news, is_new=news.status != Status.REGRESSED)
+        if failure := context.writer.do(self._store_shrink, suspect_id, suspect, result):
+            context.progress.announce(failure, is_new=failure.status != Status.REGRESSED)
         return True
 
     def _retest(self) -> bool:
+        """Rerun one failure that was last run on another version. Return False if there is none."""
         context, lane, version = self.context, self.lane, self.build.version
         outdated = context.writer.do(ledger.outdated, self.backend, version)
         with self.lock:
-            # Each is tried once, or hosts with different versions would take turns for ever.
+            # Retest a failure only once for each version. Otherwise two hosts with different
+            # versions would keep retesting it in turn.
             failure_id = next((id for id in outdated if (id, version) not in lane.retested), None)
             if failure_id is None:
                 return False
@@ -177,7 +197,7 @@ class WorkerLoop:
         started = time.monotonic()
         result = self._attempt(lambda each: retest(self.worker, lane.target, each), evidence)
         with self.lock:
-            lane.shrinking += time.monotonic() - started
+            lane.shrink_seconds += time.monotonic() - started
         if result.verdict:
             version = self.build.version
             failure, moved = context.writer.do(ledger.retested, failure_id, result.verdict, version)
@@ -186,28 +206,32 @@ class WorkerLoop:
         return True
 
     def _attempt(self, run: Callable[[T], Result], job: T) -> Result:
-        """Run a job, and see to all that any job may bring."""
+        """Run a job, and record its totals, build, coverage and errors.
+
+        A lost worker is returned as a result that is `unavailable`.
+        """
         try:
             result = run(job)
         except LostError as error:
             cause = f"its worker {str(error).splitlines()[0]}"
             if not self.worker.is_gone:
                 self.context.progress.fault(self.backend, f"a worker {error}")
-            if isinstance(job, Probe | Fuzz):  # or else the case may be to blame
-                self._mishap(cause, lost_worker=True)
+            # In other jobs the case may be at fault, rather than the backend.
+            if isinstance(job, Probe | Fuzz):
+                self._record_error(cause, lost_worker=True)
             return Result(unavailable=cause)
         self.context.progress.add(self.backend, result)
         if result.unavailable:
-            self._mishap(result.unavailable)
+            self._record_error(result.unavailable)
         if result.build:
             self.build = result.build
         if result.coverage:
-            self.context.coverage.learn((self.backend, self.build.version), result.coverage)
+            self.context.coverage.update((self.backend, self.build.version), result.coverage)
         return result
 
-    def _mishap(self, cause: str, *, lost_worker: bool = False) -> None:
+    def _record_error(self, cause: str, *, lost_worker: bool = False) -> None:
         if not self.worker.is_gone:
-            self.context.scheduler.mishap(self.lane, self.worker.host, cause, lost_worker)
+            self.context.scheduler.record_error(self.lane, self.worker.host, cause, lost_worker)
 
     def _known(self) -> tuple[Known, ...]:
         return self.context.writer.do(ledger.known, self.build.filed_under)
@@ -216,10 +240,13 @@ class WorkerLoop:
         ledger.recur(session, result.recurred)
         suspects.add(session, self.backend, result.suspects)
 
-    def _settle(
+    def _store_shrink(
         self, session: Session, suspect_id: int, suspect: Suspect, result: Result
     ) -> Failure | None:
-        """Store a shrink's result with its suspect's fate. Returns a new or regressed failure."""
+        """Store a shrink job's result, and requeue or drop its suspect.
+
+        Returns the failure if it is new or has regressed.
+        """
         if result.unfinished:
             suspects.put_back(session, suspect_id, result.unfinished)
         elif result.finding or result.recurred:
@@ -228,7 +255,7 @@ class WorkerLoop:
             suspects.put_back(session, suspect_id, suspect)
         elif result.unavailable:
             suspects.blame(session, suspect_id)
-        else:  # it does not fail again
+        else:  # The failure did not reproduce.
             suspects.drop(session, suspect_id)
         self._store(session, result)
         if result.finding is None:

@@ -1,8 +1,8 @@
-"""Stands in for fuzzer.worker in a real worker process, so that faults come on cue and quickly.
+"""Replaces `fuzzer.worker` in a real worker process, so that tests can cause faults quickly.
 
-The backend is `FOLDER/backend.py:name`, with these settings: `bugs`, how many its programs hit;
-`shrinks`, the jobs that one takes to shrink. Files in the folder cue the rest, and each job is
-written to the journal there.
+The backend is named `FOLDER/backend.py:name`. Its setting `bugs` is the number of bugs that its
+programs hit, and `shrinks` is the number of jobs needed to shrink one. Files in the folder switch
+on other behaviour, such as a crash. Every job is logged to the file `journal` there.
 """
 
 import json

@@ -61,7 +61,7 @@ def test_a_worker_killed_mid_job_loses_nothing(stage, daemon, scheduler, join):
         first.kill()
         stage.wait_for_workers_to_end()
         stage.uncue("slow-shrink")
-        stage.cue("mended")  # so that it cannot be found anew
+        stage.cue("mended")  # The bug must come from the queue, and not from a new fuzz job.
         join("two")
         stage.wait_for(lambda: campaign.progress.new)
         stage.cue("slow-fuzz")
@@ -73,7 +73,7 @@ def test_a_worker_killed_mid_job_loses_nothing(stage, daemon, scheduler, join):
 def test_it_stops_and_says_so_when_the_scheduler_is_gone(
     stage, daemon, scheduler, join, monkeypatch
 ):
-    monkeypatch.setattr(cluster, "PATIENCE", 2)
+    monkeypatch.setattr(cluster, "CONNECT_TIMEOUT", 2)
     join("one")
     with (
         open_pool(scheduler.scheduler_address, None) as pool,

@@ -1,4 +1,4 @@
-"""The campaign goes on, or stops and says why. Either way it loses no stored failure."""
+"""After a fault, a campaign either continues or stops with a reason. It loses no stored failure."""
 
 import os
 import signal
@@ -18,8 +18,8 @@ def more_cases(stage, campaign):
 
 
 @pytest.fixture
-def short_rests(monkeypatch):
-    monkeypatch.setattr(scheduler, "FIRST_REST", 0.1)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr(scheduler, "FIRST_BACKOFF", 0.1)
 
 
 def test_a_killed_worker_is_replaced(stage, daemon):
@@ -32,8 +32,8 @@ def test_a_killed_worker_is_replaced(stage, daemon):
     assert len({job["pid"] for job in stage.journal()}) == 2
 
 
-@pytest.mark.parametrize("kills", [1, scheduler.MAX_MISHAPS])
-def test_workers_killed_as_they_start_do_not_end_the_campaign(stage, daemon, short_rests, kills):
+@pytest.mark.parametrize("kills", [1, scheduler.MAX_ERRORS])
+def test_workers_killed_as_they_start_do_not_end_the_campaign(stage, daemon, short_backoff, kills):
     stage.cue("hang-probe")
     with daemon.running(stage.backend()) as campaign:
         for done in range(kills):
@@ -52,7 +52,7 @@ def test_a_suspect_that_keeps_killing_its_worker_is_dropped(stage, daemon, caplo
     assert "Segmentation fault" in caplog.text
 
 
-def test_a_crash_in_eager_is_a_fault_and_no_bug(stage, daemon, short_rests):
+def test_a_crash_in_eager_is_a_fault_and_no_bug(stage, daemon, short_backoff):
     with daemon.running(stage.backend()) as campaign:
         more_cases(stage, campaign)
         stage.cue("crash-fuzz")
@@ -68,11 +68,13 @@ def test_our_own_exception_is_logged_once_and_does_not_spin(stage, daemon, caplo
     campaign = daemon.run(stage.backend())
     assert campaign.progress.faults == 3
     assert caplog.text.count("KeyError: 'a bug of our own'") == 1
-    assert campaign.scheduler.lanes[0].unavailable == "its jobs judge no program"
+    assert (
+        campaign.scheduler.lanes[0].unavailable == "its fuzz jobs ended without judging any program"
+    )
 
 
 def test_a_hung_worker_is_killed(stage, daemon, monkeypatch):
-    monkeypatch.setattr(worker, "patience", lambda job: 0.2 if hasattr(job, "suspect") else 60)
+    monkeypatch.setattr(worker, "job_timeout", lambda job: 0.2 if hasattr(job, "suspect") else 60)
     stage.cue("hang-shrink")
     campaign = daemon.run(stage.backend(bugs=1), cases=10)
     assert campaign.progress.faults == suspects.MAX_DEATHS
@@ -91,13 +93,13 @@ def test_a_worker_that_leaks_is_renewed_and_its_output_is_not_kept(
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_backend_that_stops_working_rests_longer_each_time_and_comes_back(
-    stage, daemon, short_rests, caplog
+def test_a_backend_that_stops_working_is_paused_longer_each_time_and_comes_back(
+    stage, daemon, short_backoff, caplog
 ):
     with daemon.running(stage.backend()) as campaign:
         more_cases(stage, campaign)
         stage.cue("missing")
-        stage.wait_for(lambda: "rests 0.4 s: its library is missing" in caplog.text)
+        stage.wait_for(lambda: "paused for 0.4 s: its library is missing" in caplog.text)
         stage.uncue("missing")
         more_cases(stage, campaign)
     assert campaign.scheduler.lanes[0].unavailable is None
@@ -117,7 +119,7 @@ def test_it_waits_for_a_locked_database(stage, daemon, db, monkeypatch, caplog):
     assert [failure.title for failure in daemon.rows(Failure)] == ["bug0"]
 
 
-def test_it_waits_for_a_server_that_is_away(stage, daemon, postgres, caplog):
+def test_it_waits_for_a_server_that_is_unreachable(stage, daemon, postgres, caplog):
     daemon.engine = connect(postgres.new_database().replace("dissent@", "dissent:hunter2@"))
     stage.cue("hang-shrink")
     with daemon.running(stage.backend(bugs=1)) as campaign:

@@ -1,4 +1,4 @@
-"""Whole campaigns of turns, on a clock that the test winds."""
+"""Simulates the turns of whole campaigns on a fake clock."""
 
 import heapq
 from collections import Counter
