@@ -41,7 +41,7 @@ def found_at(id: int) -> datetime:
 
 
 def requests(size: int) -> dict[str, Callable[[], str]]:
-    """What follows /api/v1/failures. A filter that nothing meets is the slowest of its kind."""
+    """Return, by name, functions that make what follows /api/v1/failures in a request."""
     return {
         "detail": lambda: f"/{random.randint(1, size)}",
         "list": lambda: "",

@@ -1,6 +1,7 @@
-"""A draft of a bug report, in Markdown. Trackers refuse automated reports, so a person files it.
+"""Drafts a bug report in Markdown. Trackers refuse automated reports, so a person files it.
 
-A backend's text goes only into code spans and fences, where it is no markup, link or mention.
+Text from a backend goes only into code spans and fences, where it cannot become markup, a link or
+a mention.
 """
 
 import re
@@ -10,10 +11,10 @@ from fuzzer.backends.spec import parse
 from fuzzer.verdict import Difference, Kind
 from service.store.detail import Detail
 
-MAX_SCRIPT_LINES = 100  # what PyTorch's compiler maintainers will read
+MAX_SCRIPT_LINES = 100  # the longest reproducer that PyTorch's compiler maintainers accept
 _LOG_LINES = 40
 
-# Inductor's maintainers judge accuracy by this function of theirs, against float64.
+# Inductor's maintainers judge accuracy with their function `same`, against a float64 run.
 _BASELINE = """\
 from torch._dynamo.utils import same
 
@@ -132,5 +133,5 @@ def _fence(text: str, language: str = "text") -> str:
 
 
 def _ticks(text: str, least: int) -> str:
-    """A delimiter that is longer than any run of backticks in the text."""
+    """Return a delimiter that is longer than any run of backticks in the text."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

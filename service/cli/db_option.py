@@ -1,4 +1,4 @@
-"""The --db of a command that is printed for the user to copy."""
+"""Builds the --db option of a command that is printed for the user to copy."""
 
 import os
 import shlex
@@ -10,6 +10,6 @@ from service.store.database import shown
 
 
 def db_option(db: str, engine: Engine) -> str:
-    """Empty for the default database, and never with a password."""
+    """Return ` --db NAME` without any password, or nothing for the default database."""
     is_default = db == os.environ.get("DISSENT_DB", DEFAULT_DB)
     return "" if is_default else f" --db {shlex.quote(shown(engine.url))}"

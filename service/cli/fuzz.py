@@ -40,7 +40,7 @@ Ops = Annotated[
 Dtypes = Annotated[list[str] | None, Option(metavar="A,B", help="Only these dtypes.")]
 Modes = Annotated[
     list[Mode] | None,
-    Option("--mode", case_sensitive=False, help="Only this mode. By default, all on offer."),
+    Option("--mode", case_sensitive=False, help="Only this mode. By default, all modes."),
 ]
 Workers = Annotated[
     int | None,
@@ -128,19 +128,19 @@ def fuzz(
 
 
 def _conclude(campaign: "Campaign", fail_on_new: bool) -> int:
-    """Say what went wrong, if anything did. Returns the exit status."""
+    """Print what went wrong, if anything did, and return the exit status."""
     progress = campaign.progress
     for lane in campaign.scheduler.lanes:
         if lane.unavailable:
             err.print(inert(f"{lane.target.backend} cannot run: {lane.unavailable}"))
     if campaign.halt or not progress.total.compared:
-        err.print(inert(f"error: {campaign.halt or _why_nothing(campaign)}"))
+        err.print(inert(f"error: {campaign.halt or _why_nothing_was_compared(campaign)}"))
         return CANNOT_JUDGE
     news = [each for each in progress.new + progress.regressed if each.status != "ignored"]
     return int(fail_on_new and bool(news))
 
 
-def _why_nothing(campaign: "Campaign") -> str:
+def _why_nothing_was_compared(campaign: "Campaign") -> str:
     if campaign.progress.total.cases:
         return "Nothing was compared: every program was unsupported or undefined."
     if all(lane.unavailable for lane in campaign.scheduler.lanes):

@@ -65,7 +65,7 @@ def list_failures(
 
 
 def _print_table(failures: list["Summary"]) -> None:
-    """A line for each failure, with the title last: it is never cut, and grep finds the id."""
+    """Print a line for each failure. The title is last and never wraps, so that grep works."""
     rows = [("id", "backend", "kind", "status", "seen", "title")] + [
         (
             str(failure.id),

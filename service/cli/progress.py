@@ -1,4 +1,4 @@
-"""A campaign as it goes, and when it has ended."""
+"""Prints a campaign's progress while it runs, and its summary when it ends."""
 
 import logging
 import time
@@ -23,10 +23,10 @@ _STYLES = {logging.WARNING: "yellow", logging.ERROR: "bold red"}
 _FAILURES_SHOWN = 20
 
 
-class _Lines(logging.Handler):
+class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         text = "\n".join(map(inert, record.getMessage().splitlines()))
-        # A log that is full, or has lost its reader (on which Rich exits), must not end the work.
+        # A full disk or a closed pipe (on which Rich exits) must not stop the campaign.
         with suppress(OSError, SystemExit):
             err.print(f"{time.strftime('%H:%M:%S')} {text}", style=_STYLES.get(record.levelno))
 
@@ -34,7 +34,7 @@ class _Lines(logging.Handler):
 @contextmanager
 def logged() -> Iterator[None]:
     """Show the daemon's log on standard error."""
-    log, handler = logging.getLogger("service"), _Lines()
+    log, handler = logging.getLogger("service"), _LogHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
@@ -45,7 +45,7 @@ def logged() -> Iterator[None]:
 
 @contextmanager
 def watching(campaign: Campaign) -> Iterator[Callable[[], None]]:
-    """A live table on a terminal. Elsewhere, a line whenever the yielded tick finds one due."""
+    """Show a live table on a terminal. Otherwise, the yielded function logs a line when due."""
     if err.is_interactive:
         with Live(
             get_renderable=lambda: Group(_table(campaign), Text(_totals(campaign))),
@@ -60,7 +60,7 @@ def watching(campaign: Campaign) -> Iterator[Callable[[], None]]:
     def tick() -> None:
         nonlocal due
         if (elapsed := campaign.plan.elapsed) >= due:
-            due = elapsed + min(max(10, elapsed / 10), 600)  # a week takes a thousand lines
+            due = elapsed + min(max(10, elapsed / 10), 600)  # about 1,000 lines a week
             logging.getLogger(__name__).info("%s", _totals(campaign))
 
     yield tick

@@ -23,16 +23,18 @@ Where = Annotated[
         metavar="ID|CASE.json|URL", help="A failure here, a case file, or either on a server."
     ),
 ]
-_OWN = "By default, the case's own."
+_LIMIT_HELP = "By default, the limit recorded in the case."
 
 
 def replay(
     where: Where,
     backend: OptionalBackendName = None,
     timeout: Annotated[
-        float | None, Option(parser=parse_duration, metavar="TIME", help=_OWN)
+        float | None, Option(parser=parse_duration, metavar="TIME", help=_LIMIT_HELP)
     ] = None,
-    memory: Annotated[int | None, Option(parser=parse_size, metavar="SIZE", help=_OWN)] = None,
+    memory: Annotated[
+        int | None, Option(parser=parse_size, metavar="SIZE", help=_LIMIT_HELP)
+    ] = None,
     db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
@@ -80,7 +82,7 @@ def replay(
         out.print(inert(f"{target.backend}: "), end="")
         print_verdict(verdict)
         if 0 < rate < 1:
-            out.print(f"  It comes and goes: {rate:.0%} of the runs in a fresh process failed.")
+            out.print(f"  It is intermittent: {rate:.0%} of the runs in a fresh process failed.")
         if verdict.kind != case.kind:
             out.print(f"It was recorded as a failure of kind {case.kind}.")
         for name, (there, here) in changes.items():
@@ -93,7 +95,7 @@ def _is_id(where: str) -> bool:
 
 
 def _fetch(where: str, db: str) -> tuple[str | bytes, str]:
-    """The case, and the options that find it again."""
+    """Return the text of the case, and the --db option that a command needs to find it."""
     from service.client import fetch_case
 
     if "://" in where:

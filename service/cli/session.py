@@ -1,4 +1,4 @@
-"""A database that already exists, opened for the length of one command."""
+"""Opens an existing database for the duration of one command."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

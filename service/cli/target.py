@@ -24,7 +24,7 @@ _SECONDS = {
 
 
 def parse_duration(text: str | float) -> float:
-    """Seconds in `90s`, `2m` or `1h30m`. A number alone is seconds."""
+    """Return the seconds in `90s`, `2m` or `1h30m`. A number without a unit means seconds."""
     typed = str(text).strip().lower()
     if re.fullmatch(_NUMBER, typed):
         typed += "s"
@@ -39,7 +39,7 @@ def parse_duration(text: str | float) -> float:
 
 
 def parse_size(text: str | int) -> int:
-    """Bytes in `4G`, `4GB` or `512MiB`. Every unit is a power of 1024, as is usual for memory."""
+    """Return the bytes in `4G`, `4GB` or `512MiB`. Every unit is a power of 1024."""
     if isinstance(text, int):
         return text
     match = re.fullmatch(rf"{_NUMBER}\s*([kmgt])i?b?", text.strip().lower())

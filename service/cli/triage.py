@@ -1,4 +1,4 @@
-"""`dissent merge`, `ignore`, `reopen` and `note`. Each does all that it is asked, or nothing."""
+"""`dissent merge`, `ignore`, `reopen` and `note`. Each changes all its failures or none."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""A verdict for the terminal, for JSON and for the shell."""
+"""Presents a verdict as terminal output, as JSON and as an exit status."""
 
 from dataclasses import asdict
 
@@ -28,8 +28,8 @@ def print_verdict(verdict: Verdict) -> None:
     heading = f"{verdict.outcome} ({verdict.kind})" if verdict.kind else str(verdict.outcome)
     out.print(heading, style=f"bold {colour}", end="")
     summaries = {difference.summary for difference in verdict.differences}
-    is_said_below = not verdict.explanation or verdict.explanation in summaries
-    out.print("" if is_said_below else f": {inert(verdict.explanation)}")
+    is_printed_below = not verdict.explanation or verdict.explanation in summaries
+    out.print("" if is_printed_below else f": {inert(verdict.explanation)}")
     for difference in verdict.differences[:_DIFFERENCES_SHOWN]:
         out.print(f"  {inert(difference.summary)}")
         if difference.elements:
@@ -51,10 +51,11 @@ def _side_by_side(difference: Difference) -> Table:
         column.justify, column.overflow = "right", "fold"
     for element in difference.elements:
         cells = str(list(element.index)), element.expected, element.actual, element.allowed
-        table.add_row(*cells, "wrong" * element.wrong, style="red" if element.wrong else None)
+        mark, style = ("wrong", "red") if element.wrong else ("", None)
+        table.add_row(*cells, mark, style=style)
     return table
 
 
 def inert(text: str) -> str:
-    """A backend's text, without the control characters that would drive the terminal."""
+    """Return the text with its control characters escaped, so that a terminal only shows them."""
     return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)

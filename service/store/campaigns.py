@@ -1,4 +1,4 @@
-"""A campaign's row, from its start to its end, and the end of those that never said so."""
+"""Records the start, progress and end of a campaign, and detects campaigns that were killed."""
 
 import os
 import socket
@@ -12,7 +12,8 @@ from sqlalchemy.orm import Session
 from fuzzer.verdict import Outcome
 from service.store.models import Campaign, Queued, now
 
-SILENCE = timedelta(minutes=5)  # after which a campaign on another machine is taken for dead
+# A campaign that has not reported for this long is considered dead.
+HEARTBEAT_TIMEOUT = timedelta(minutes=5)
 
 
 def begin(session: Session, backends: Sequence[str], seed: int) -> int:
@@ -28,9 +29,9 @@ def begin(session: Session, backends: Sequence[str], seed: int) -> int:
 def report(
     session: Session, campaign_id: int, verdicts: Mapping[Outcome, int], operators: int, faults: int
 ) -> None:
-    """The heartbeat, with the totals so far."""
+    """Record a heartbeat, with the totals so far."""
     campaign = session.get_one(Campaign, campaign_id)
-    campaign.state = "running"  # even if it was taken for dead while the database was away
+    campaign.state = "running"  # it may have been marked as interrupted during a database outage
     campaign.updated_at = now()
     campaign.verdicts = {str(outcome): count for outcome, count in verdicts.items()}
     campaign.cases = sum(verdicts.values())
@@ -39,26 +40,26 @@ def report(
 
 
 def end(session: Session, campaign_id: int, state: str = "finished") -> None:
-    """Whatever it was shrinking is free for another campaign to take up."""
+    """End a campaign, and release the suspects that it was shrinking to other campaigns."""
     session.get_one(Campaign, campaign_id).state = state
     session.execute(update(Queued).where(Queued.claimed_by == campaign_id).values(claimed_by=None))
 
 
 def sweep(session: Session) -> None:
-    """Mark the campaigns that were killed, or lost with their machines."""
+    """Mark as interrupted the campaigns that were killed, or whose machines went down."""
     for campaign in session.scalars(select(Campaign).where(Campaign.state == "running")).all():
         if not _is_alive(campaign):
             end(session, campaign.id, "interrupted")
 
 
 def _is_alive(campaign: Campaign) -> bool:
-    if now() - campaign.updated_at > SILENCE:
+    if now() - campaign.updated_at > HEARTBEAT_TIMEOUT:
         return False
     if campaign.host != socket.gethostname():
         return True
     try:
         process = psutil.Process(campaign.pid)
-        # The system knows when it booted only to the second.
+        # A process that started later has reused the pid. Start times are accurate to a second.
         started = campaign.started_at.replace(tzinfo=UTC).timestamp() + 1
         return process.status() != psutil.STATUS_ZOMBIE and process.create_time() <= started
     except psutil.Error:

@@ -1,4 +1,4 @@
-"""Opening a database, and the one lock that its writers share."""
+"""Opens and migrates a database, and provides the lock that all its writers share."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from strategies.errors import InputError
 
 REVISIONS = ("0001", "0002")  # oldest first; listed here because Alembic is slow to import
 PATIENCE = 5  # seconds to wait for a lock or a server
-_WRITERS = int.from_bytes(b"dissent")  # the key of PostgreSQL's advisory lock
+_WRITE_LOCK_KEY = int.from_bytes(b"dissent")  # the key of PostgreSQL's advisory lock
 
 
 class NoDatabaseError(InputError):
@@ -41,14 +41,14 @@ def connect(db: str, *, create: bool = True) -> Engine:
 
 @contextmanager
 def writing(engine: Engine) -> Iterator[Session]:
-    """A transaction that no other writer interleaves with, in this process or on any machine."""
+    """Open a transaction that excludes every other writer, in this process or on any machine."""
     with Session(engine, expire_on_commit=False) as session, session.begin():
         _lock(session.connection())
         yield session
 
 
 def shown(url: URL) -> str:
-    """A name for the database that --db accepts, less any password."""
+    """Return a name for the database that --db accepts, without its password."""
     if url.drivername == "sqlite":
         return url.database or ""
     public = URL.create("postgresql", url.username, None, url.host, url.port, url.database)
@@ -57,13 +57,14 @@ def shown(url: URL) -> str:
 
 
 def cause(error: DBAPIError) -> str:
-    """The driver's words, without the statement and its parameters."""
+    """Return the driver's error message, without the statement and its parameters."""
     return str(error.orig).strip().partition("\n")[0]
 
 
 def is_full(error: DBAPIError) -> bool:
+    """Return whether the error means that the disk is full."""
     if isinstance(error.orig, sqlite3.Error):
-        # A quota, or no room for the log's index, is reported as a failed write.
+        # SQLite reports an exceeded quota, or no room for the WAL index, as an I/O error.
         return error.orig.sqlite_errorcode in (
             sqlite3.SQLITE_FULL,
             sqlite3.SQLITE_IOERR_WRITE,
@@ -74,7 +75,8 @@ def is_full(error: DBAPIError) -> bool:
 
 def _url(db: str) -> URL:
     db = db.strip()
-    # A mistyped URL, or libpq's keywords, would otherwise name a file after a password.
+    # A mistyped URL or a libpq connection string must not be taken for a file name, because
+    # the name of that file would contain the password.
     is_file = not re.search(r"://|^(postgres|sqlite)[\w+]*:|\b(password|dbname)=", db)
     try:
         url = URL.create("sqlite", database=db) if is_file else make_url(db)
@@ -88,7 +90,7 @@ def _url(db: str) -> URL:
         raise InputError(f"--db takes SQLite or PostgreSQL, not {url.get_backend_name()}.")
     if url.database in (None, "", ":memory:"):
         raise InputError("--db needs the name of a file.")
-    path = os.path.expanduser(url.database or "")  # noqa: PTH111 (Path raises for a stranger's ~)
+    path = os.path.expanduser(url.database or "")  # noqa: PTH111 (Path raises on an unknown ~user)
     return url.set(drivername="sqlite", database=path)
 
 
@@ -106,7 +108,7 @@ def _engine(url: URL) -> Engine:
 
 
 def _json(value: object) -> str:
-    """Less any lone surrogate in a backend's output, which no reader could encode."""
+    """Serialise to JSON, replacing lone surrogates, which cannot be encoded as UTF-8."""
     return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
 
 
@@ -114,11 +116,11 @@ def _lock(connection: Connection) -> None:
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     else:
-        # The second limit frees the lock of a daemon that froze or lost its network.
+        # The idle timeout releases the lock if its holder freezes or loses its network.
         connection.exec_driver_sql(
             f"SET LOCAL lock_timeout = '{PATIENCE}s';"
             "SET LOCAL idle_in_transaction_session_timeout = '60s';"
-            f"SELECT pg_advisory_xact_lock({_WRITERS})"
+            f"SELECT pg_advisory_xact_lock({_WRITE_LOCK_KEY})"
         )
 
 
@@ -131,12 +133,12 @@ def _migrate(engine: Engine) -> None:
             config = Config(attributes={"connection": connection})
             scripts = str(files("torchdissent.migrations"))
             config.set_main_option("script_location", scripts.replace("%", "%%"))
-            _lock(connection)  # of daemons that start together, the others find the work done
+            _lock(connection)  # if several processes start together, only the first one migrates
             command.upgrade(config, "head")
             connection.commit()
         if engine.dialect.name == "sqlite":
-            # Lets the server read while a campaign writes. The mode lasts, so if the file is
-            # busy or read-only now, the next process to open it sets it.
+            # WAL mode lets the server read while a campaign writes. The mode is stored in the file,
+            # so if the file is busy or read-only now, the next process to open it can set it.
             with suppress(OperationalError):
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 

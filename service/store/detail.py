@@ -1,4 +1,4 @@
-"""All that is shown of one failure, as plain data for the terminal, the API and the report."""
+"""Collects the details of one failure as plain data, for the terminal, the API and the report."""
 
 import shlex
 from dataclasses import dataclass
@@ -73,6 +73,9 @@ def detail(session: Session, failure: Failure) -> Detail:
 
 
 def replay_command(where: int | str, backend: str) -> str:
-    """A backend that is a file or a module runs only when the command itself names it."""
+    """Return the command that replays a failure.
+
+    A user's backend needs `-b`, because code is loaded only if the command line names it.
+    """
     option = ["-b", backend] if registry.is_users(backend) else []
     return shlex.join(["dissent", "replay", str(where), *option])

@@ -1,4 +1,4 @@
-"""The views across failures: campaigns, coverage and totals."""
+"""Queries that summarise many failures: campaigns, coverage and totals."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from sqlalchemy import ColumnElement, case, func, or_, select
 from sqlalchemy.orm import Session
 
-from service.store.campaigns import SILENCE
+from service.store.campaigns import HEARTBEAT_TIMEOUT
 from service.store.models import Build, Campaign, Covered, Failure, Queued, Status, Tag, now
 from service.store.queries import latest_build, tally
 from strategies.coverage import ANY, DTYPE, Tally
 
-_DISTINCT = Failure.status != Status.DUPLICATE
+_NOT_MERGED = Failure.status != Status.DUPLICATE
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class CampaignSummary:
 
 @dataclass(frozen=True)
 class Cell:
-    """How calls of one operator went on a backend's latest build. With no dtype, all its calls."""
+    """The calls of one operator on a backend's latest build. A null dtype counts all dtypes."""
 
     backend: str
     version: str
@@ -52,8 +52,8 @@ class Cell:
 
 
 def campaigns(session: Session, *, before: int | None, limit: int) -> list[CampaignSummary]:
-    """Newest first."""
-    found = select(func.count()).where(Failure.campaign_id == Campaign.id, _DISTINCT)
+    """Return the campaigns whose id is below `before`, newest first."""
+    found = select(func.count()).where(Failure.campaign_id == Campaign.id, _NOT_MERGED)
     query = select(Campaign, _state(), found.scalar_subquery())
     query = query.order_by(Campaign.id.desc()).limit(limit)
     if before is not None:
@@ -84,11 +84,13 @@ def running(session: Session) -> int:
 
 
 def discoveries(session: Session, campaign: CampaignSummary) -> dict[str, list[float]]:
-    """By backend, how many seconds into a campaign each of its new failures was found."""
-    # A backend with none is left out: it may not have had its turn.
+    """Return, by backend, how many seconds into a campaign each new failure was found."""
+    # A backend without failures is left out, because it may not have run at all.
     seconds: dict[str, list[float]] = {}
     query = select(Failure.backend, Failure.first_seen).order_by(Failure.first_seen)
-    for backend, at in session.execute(query.where(Failure.campaign_id == campaign.id, _DISTINCT)):
+    for backend, at in session.execute(
+        query.where(Failure.campaign_id == campaign.id, _NOT_MERGED)
+    ):
         elapsed = at.replace(tzinfo=UTC) - campaign.started_at
         seconds.setdefault(backend, []).append(max(elapsed.total_seconds(), 0))
     return seconds
@@ -116,7 +118,7 @@ def failures_by_op(session: Session, dtype: str | None) -> Counter[tuple[str, st
     if dtype:
         typed = select(Tag.failure_id).where(Tag.facet == "dtype", Tag.name == dtype)
         query = query.where(Failure.id.in_(typed))
-    query = query.where(Tag.facet == "op", _DISTINCT, Failure.status != Status.FIXED)
+    query = query.where(Tag.facet == "op", _NOT_MERGED, Failure.status != Status.FIXED)
     query = query.group_by(Tag.name, Failure.backend)
     return Counter({(op, backend): count for op, backend, count in session.execute(query)})
 
@@ -133,7 +135,7 @@ def suspects_by_backend(session: Session) -> dict[str, int]:
 
 
 def totals(session: Session) -> tuple[int, int, int]:
-    """The cases, the operators and our own faults, over all campaigns."""
+    """Return the numbers of programs, compared calls and internal errors over all campaigns."""
     columns = (Campaign.cases, Campaign.operators, Campaign.faults)
     sums = session.execute(select(*map(func.sum, columns))).one()
     cases, operators, faults = (int(total or 0) for total in sums)
@@ -141,6 +143,6 @@ def totals(session: Session) -> tuple[int, int, int]:
 
 
 def _state() -> ColumnElement[str]:
-    """A campaign that was killed stays "running" in its row until the next one starts."""
-    is_lost = (Campaign.state == "running") & (Campaign.updated_at < now() - SILENCE)
+    """Return a campaign's real state. A killed one's row says "running" until the next starts."""
+    is_lost = (Campaign.state == "running") & (Campaign.updated_at < now() - HEARTBEAT_TIMEOUT)
     return case((is_lost, "interrupted"), else_=Campaign.state)

@@ -1,4 +1,4 @@
-"""Finding failures: by id, and by filters that take names as people type them."""
+"""Finds failures by id, or by filters that accept names as people type them."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ from strategies.coverage import Coverage, Tally
 from strategies.errors import InputError
 
 IDS = range(1, 2**31)  # PostgreSQL raises an error when an id is compared with anything wider
-_FEW = 500
+_MAX_LISTED_IDS = 500
 
 
 class NotFoundError(InputError):
@@ -25,7 +25,7 @@ class NotFoundError(InputError):
 
 @dataclass(frozen=True)
 class Filter:
-    """What a failure must be to be listed. None asks nothing."""
+    """The conditions that a listed failure must meet. A field that is None matches everything."""
 
     backend: str | None = None
     kind: Kind | None = None
@@ -57,15 +57,15 @@ class Summary:
 
 
 def stored(session: Session, id: int) -> Failure:
-    """The record with this id, even if it has been merged into another."""
+    """Return the failure with this id, even if it has been merged into another."""
     found = session.get(Failure, id) if id in IDS else None
     if found is None:
         raise NotFoundError(f"There is no failure {id}. `dissent list` shows the ids.")
     return found
 
 
-def lineage(session: Session, id: int) -> list[Failure]:
-    """A record, the one that it was merged into, and so on to one that stands by itself."""
+def merge_chain(session: Session, id: int) -> list[Failure]:
+    """Return a failure, the one that it was merged into, and so on up to an unmerged one."""
     chain = [stored(session, id)]
     while (target := chain[-1].duplicate_of) is not None:
         chain.append(stored(session, target))
@@ -73,8 +73,8 @@ def lineage(session: Session, id: int) -> list[Failure]:
 
 
 def failure(session: Session, id: int) -> Failure:
-    """The failure that this id now stands for."""
-    return lineage(session, id)[-1]
+    """Return the failure with this id or, if it is merged, the one that it was merged into."""
+    return merge_chain(session, id)[-1]
 
 
 def failures(
@@ -118,7 +118,7 @@ def summary(found: Failure) -> Summary:
 
 
 def coverage(session: Session, backend: str) -> Coverage:
-    """What has been tried on the build of this backend that was used last."""
+    """Return the coverage of the most recently used build of this backend."""
     rows = session.scalars(select(Covered).where(Covered.build_id == latest_build(backend)))
     return {(row.op, row.fact): tally(row) for row in rows}
 
@@ -134,7 +134,7 @@ def tally(row: Covered) -> Tally:
 
 
 def backends(session: Session) -> list[str]:
-    """The backends that have failures."""
+    """Return the backends that have failures."""
     return _distinct(session, Failure.backend)
 
 
@@ -143,7 +143,7 @@ def tag_names(session: Session, facet: str) -> list[str]:
 
 
 def backend_name(text: str) -> str:
-    """The database may hold a backend that is not installed here, so any name is accepted."""
+    """Return the canonical name of a backend, or the text itself if it is not installed here."""
     with suppress(InputError):
         return registry.canonical(text)
     return text.strip()
@@ -177,14 +177,18 @@ def _conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
 
 
 def _found_since(session: Session, time: datetime) -> ColumnElement[bool]:
-    """Too few failures to fill a page are named, or the list would scan all the older ones."""
+    """Return the condition that a failure was first seen at or after this time.
+
+    If few failures meet it, they are listed by id. Otherwise the database would scan all the older
+    failures in an attempt to fill the page.
+    """
     try:
         time = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
     except OverflowError:
         raise InputError(f"The time {time.isoformat()} is out of range.") from None
     is_recent = Failure.first_seen >= time
-    ids = session.scalars(select(Failure.id).where(is_recent).limit(_FEW)).all()
-    return Failure.id.in_(ids) if len(ids) < _FEW else is_recent
+    ids = session.scalars(select(Failure.id).where(is_recent).limit(_MAX_LISTED_IDS)).all()
+    return Failure.id.in_(ids) if len(ids) < _MAX_LISTED_IDS else is_recent
 
 
 def _tags(session: Session, wanted: Filter) -> list[tuple[str, str]]:
@@ -201,7 +205,7 @@ def _tags(session: Session, wanted: Filter) -> list[tuple[str, str]]:
 def _distinct(
     session: Session, column: InstrumentedAttribute[str], *conditions: ColumnElement[bool]
 ) -> list[str]:
-    """SELECT DISTINCT, by hopping along an index from each value to the next, not by a scan."""
+    """Return a column's distinct values, by skipping along its index from each to the next."""
     least = select(func.min(column).label("value")).where(*conditions)
     hops = least.cte(recursive=True)
     following = least.where(column > hops.c.value).scalar_subquery()

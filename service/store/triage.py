@@ -1,11 +1,11 @@
-"""What people decide about failures. Each function is free of races inside `database.writing`."""
+"""Applies a user's decisions to failures. Call these functions inside `database.writing`."""
 
 import re
 
 from sqlalchemy.orm import Session
 
 from service.store.models import Event, Failure, Status
-from service.store.queries import NotFoundError, lineage, require_storable
+from service.store.queries import NotFoundError, merge_chain, require_storable
 from strategies.errors import InputError
 
 MAX_NOTE = 10_000
@@ -13,7 +13,7 @@ MAX_LINK = 2_000
 
 
 def set_status(session: Session, failure: Failure, status: Status) -> None:
-    """Any status but `duplicate` undoes a merge."""
+    """Change the status. If the failure was merged into another, this undoes the merge."""
     if status == failure.status:
         return
     if status is Status.DUPLICATE:
@@ -24,11 +24,12 @@ def set_status(session: Session, failure: Failure, status: Status) -> None:
 
 
 def merge(session: Session, duplicate: Failure, into: int) -> None:
-    """Count a failure as another. It keeps its case, triggers and count, for an undo."""
+    """Merge a failure into another. It keeps its case, triggers and count, to allow an undo."""
     try:
-        chain = lineage(session, into)
+        chain = merge_chain(session, into)
     except NotFoundError as error:
-        raise InputError(str(error)) from None  # a bad argument: the failure to change exists
+        # The failure to change exists, so the API must answer 422 and not 404.
+        raise InputError(str(error)) from None
     if duplicate is chain[0]:
         raise InputError(f"Failure {into} cannot be a duplicate of itself.")
     if duplicate in chain:
@@ -53,7 +54,7 @@ def annotate(failure: Failure, note: str) -> None:
 
 
 def link(failure: Failure, url: str) -> None:
-    """Name the upstream report, or with no text, forget it."""
+    """Set the link to the upstream report. Empty text removes it."""
     url = _checked("An upstream link", url, MAX_LINK)
     # The page makes a link of it, so a scheme such as javascript: must never be stored.
     if url and not (url.isprintable() and re.fullmatch(r"(?i)https?://\S+", url)):
@@ -66,7 +67,7 @@ def link(failure: Failure, url: str) -> None:
 def _unmerge(session: Session, failure: Failure) -> None:
     if failure.duplicate_of is None:
         return
-    chain = lineage(session, failure.duplicate_of)
+    chain = merge_chain(session, failure.duplicate_of)
     for target in chain:
         target.occurrences -= failure.occurrences
     failure.duplicate_of = None

@@ -22,7 +22,8 @@ class MarkdownResponse(Response):
 
 
 def _problems(reasons: dict[int, str]) -> dict[int | str, dict[str, Any]]:
-    # Spelled out, since a `model` would be listed under the media type of the route's success.
+    # The schema is written out because FastAPI would list a `model` under the media type of the
+    # route's successful response, which is not always JSON.
     content = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {status: {"description": why, "content": content} for status, why in reasons.items()}
 

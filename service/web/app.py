@@ -1,4 +1,4 @@
-"""The application: its routes, its guard, and how errors become answers."""
+"""Builds the application from its routes, its access control and its error handlers."""
 
 from importlib.metadata import version
 
@@ -34,11 +34,11 @@ def create_app(engine: Engine, token: str | None = None) -> FastAPI:
     app.mount("/static", StaticFiles(packages=[("service.web", "static")]))
     app.add_middleware(Guard, token=token)
     for error in (InputError, RequestValidationError, HTTPException, OperationalError):
-        app.add_exception_handler(error, _answer)
+        app.add_exception_handler(error, _error_response)
     return app
 
 
-def _answer(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     status, why = _explain(error)
     headers = error.headers if isinstance(error, HTTPException) else None
     if request.url.path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
@@ -51,7 +51,7 @@ def _explain(error: Exception) -> tuple[int, str]:
         case HTTPException():
             return error.status_code, error.detail
         case RequestValidationError():
-            # The input is not echoed: it may hold a NaN or a lone surrogate, which JSON cannot.
+            # The input is not echoed: it may hold a NaN or a lone surrogate, which are not JSON.
             causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             return 422, "; ".join(causes)
         case OperationalError():

@@ -1,4 +1,4 @@
-"""Who may talk to the server, and what a browser may do with its answers."""
+"""Controls who may use the server, and sets the security headers of its responses."""
 
 import binascii
 from base64 import b64decode
@@ -23,7 +23,7 @@ _HEADERS = {
 
 
 class Guard:
-    """With a token, every request must carry it. Without one, it must be addressed to loopback."""
+    """Requires the token on every request or, if there is no token, a loopback Host header."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self.app, self.token = app, token
@@ -42,7 +42,7 @@ class Guard:
         if _is_cross_site(scope["method"], headers):
             return _refuse(403, "Requests from other sites are refused.")
         if self.token is None:
-            # A site can point its own name at 127.0.0.1, and so become "the same origin".
+            # This prevents DNS rebinding, in which a site points its own name at 127.0.0.1.
             if not _is_addressed_to_loopback(headers.get("host", "")):
                 return _refuse(403, "Without DISSENT_TOKEN, the server answers only as localhost.")
         elif scope["path"] != "/healthz" and not compare_digest(
@@ -60,10 +60,10 @@ def _refuse(status: int, why: str) -> Response:
 
 def _is_cross_site(method: str, headers: Headers) -> bool:
     if method == "GET" and headers.get("sec-fetch-dest") == "document":
-        return False  # a link that the user followed: the site that held it sees nothing
+        return False  # the user followed a link, and the linking site cannot read the response
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
-    # Browsers send the above only to HTTPS and loopback; elsewhere, a write still names its origin.
+    # Browsers send Sec-Fetch-Site only to HTTPS and loopback, but they send Origin with any write.
     origin = headers.get("origin")
     return origin is not None and origin.partition("://")[2] != headers.get("host")
 
@@ -77,7 +77,7 @@ def _is_addressed_to_loopback(host: str) -> bool:
 
 
 def _offered_token(headers: Headers) -> bytes:
-    """A program sends a bearer token. A browser asks its user for a name and a password."""
+    """Return a program's bearer token, or the password that a browser asked its user for."""
     scheme, _, credentials = headers.get("authorization", "").encode("latin-1").partition(b" ")
     if scheme.lower() == b"bearer":
         return credentials.strip()

@@ -1,4 +1,4 @@
-"""The pages. They only read: the triage controls call the API."""
+"""The HTML pages. They only read the database; their triage controls call the API."""
 
 from functools import partial
 from typing import Annotated, Literal

@@ -22,7 +22,7 @@ class Plot:
 
 
 def staircases(events: Mapping[str, Sequence[float]], seconds: float) -> Plot:
-    """A line for each label, which climbs by one at each of its sorted times."""
+    """Return a plot with a line for each label, which rises by one at each of its sorted times."""
     width = max([1, seconds, *(times[-1] for times in events.values() if times)])
     unit, size = next(
         (unit, size) for unit, size in _UNITS.items() if width >= 3 * size or size == 1

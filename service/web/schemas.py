@@ -1,4 +1,4 @@
-"""What requests may hold, and the envelopes of the answers."""
+"""The schemas of requests and responses."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -43,7 +43,7 @@ class Parameters(BaseModel, extra="forbid"):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A form sends `kind=` for a filter that is not set."""
+        """Drop empty parameters, because a form sends `kind=` for a filter that is not set."""
         return {name: value for name, value in values.items() if value != ""}
 
 

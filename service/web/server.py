@@ -1,4 +1,4 @@
-"""Serving the application on an address."""
+"""Serves the application on a network address."""
 
 import os
 import socket
@@ -16,7 +16,7 @@ from strategies.errors import InputError
 
 @contextmanager
 def serving(engine: Engine, host: str = "127.0.0.1", port: int = 8000) -> Iterator[str]:
-    """Serve from a thread, which leaves signals to the caller. Yields the URL; port 0 is any."""
+    """Serve from a thread, so that the caller handles signals, and yield the URL."""
     token = _token()
     config = uvicorn.Config(
         create_app(engine, token),
@@ -57,6 +57,6 @@ def _listen(host: str, port: int, *, has_token: bool) -> socket.socket:
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error}") from None
-    # Connections inherit this. Without it, each answer on a kept connection waits 40 ms.
+    # Connections inherit this. Without it, each response on a keep-alive connection waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

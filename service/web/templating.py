@@ -1,4 +1,4 @@
-"""The Jinja environment, and the filters with which the templates word things."""
+"""The Jinja environment, and the filters that format values in the templates."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any

@@ -29,7 +29,7 @@ def test_it_holds_what_maintainers_ask_for(report):
     assert ["[0]", "1.0", "-1.0", "1e-06", "wrong"] in map(str.split, text.splitlines())
 
 
-def test_it_says_what_must_be_mended_before_filing(report):
+def test_it_says_what_must_be_done_before_filing(report):
     rough = report("neg", backend="inductor", script="pass\n" * 120, minimized=False, rate=0.4)
     ready = report(backend="inductor", stage="inductor")
     for warning in ("120 lines", "did not shrink", "40% of runs", "aot_eager_decomp_partition"):

@@ -72,7 +72,7 @@ def test_search_text_is_no_pattern(session):
 
 @pytest.mark.parametrize("few", [1, 500])
 def test_since_respects_an_offset(session, monkeypatch, few):
-    monkeypatch.setattr(queries, "_FEW", few)
+    monkeypatch.setattr(queries, "_MAX_LISTED_IDS", few)
     for id in (1, 2, 3, 4):
         queries.stored(session, id).first_seen = datetime(2030, 1, 1, hour=id)
     east = timezone(timedelta(hours=5))
