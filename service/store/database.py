@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from service.store.models import Base
 from strategies.errors import InputError
 
-REVISIONS = ("0001", "0002")  # oldest first; listed here because Alembic is slow to import
+REVISIONS = ("0001", "0002", "0003")  # oldest first; listed because Alembic is slow to import
 PATIENCE = 5  # seconds to wait for a lock or a server
 _WRITE_LOCK_KEY = int.from_bytes(b"dissent")  # the key of PostgreSQL's advisory lock
 

@@ -68,9 +68,11 @@ class Campaign(Base):
     started_at: Mapped[datetime] = mapped_column(default=now)
     updated_at: Mapped[datetime] = mapped_column(default=now)  # the heartbeat, and then the end
     cases: Mapped[int] = mapped_column(BigInteger, default=0)
-    operators: Mapped[int] = mapped_column(BigInteger, default=0)
+    operators: Mapped[int] = mapped_column(BigInteger, default=0)  # the calls that were compared
     verdicts: Mapped[dict[str, Any]] = mapped_column(default=dict)  # counts by outcome
-    faults: Mapped[int] = mapped_column(default=0)  # our own
+    faults: Mapped[int] = mapped_column(default=0)  # internal errors of torchdissent
+    # A service.store.campaigns.BackendRun for each backend. Release 0.1.0 did not record these.
+    by_backend: Mapped[dict[str, Any]] = mapped_column(default=dict)
 
 
 class Failure(Base):
