@@ -24,6 +24,7 @@ class Target:
     rtol: float | None = None
     atol: float | None = None
     expect_kernel: str | None = None
+    threads: int = 1  # that the backend computes with
 
 
 @dataclass(frozen=True)

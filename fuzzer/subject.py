@@ -16,6 +16,8 @@ from types import CodeType, ModuleType
 class Subject:
     source: str
     path: str | None = None  # of a user's file, which may import the files beside it
+    # The backend's options that this run sets, as sorted pairs of a name and a value.
+    options: tuple[tuple[str, bool | int | float | str], ...] = ()
 
     @property
     def text(self) -> str:

@@ -63,6 +63,18 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """A line of the backend's Python or native code."""
+
+    file: str  # from the top of its package
+    line: int  # 0 if it is unknown
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line} {self.function}"
+
+
+@dataclass(frozen=True)
 class Verdict:
     outcome: Outcome
     kind: Kind | None = None
@@ -72,6 +84,7 @@ class Verdict:
     site: str = ""
     # The traceback, and the end of the backend's output.
     log: str = ""
+    frames: tuple[Frame, ...] = ()  # where it raised or crashed, the deepest first
 
     @property
     def is_wrong_result(self) -> bool:

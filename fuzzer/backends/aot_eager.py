@@ -1,12 +1,13 @@
 """`torch.compile` up to AOTAutograd: functionalised graphs, run by eager kernels."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Stage, Traits
 from fuzzer.backends.refusals import CAPTURE, Refusals
 
 
@@ -30,14 +31,30 @@ def mark_dynamic(input_sets: list[list[Tensor]]) -> None:
                     torch._dynamo.maybe_mark_dynamic(x, dim)
 
 
+DYNAMO = Stage(
+    "dynamo", ("torch/_dynamo/variables/",), partial(run, backend="eager"), is_shared=True
+)
+AOT = Stage(
+    "aot",
+    (
+        "torch/_functorch/_aot_autograd/",
+        "torch/_subclasses/",
+        "torch/_decomp/",
+        "torch/_refs/",
+        "torch/_meta_registrations.py",
+    ),
+    run,
+    is_shared=True,
+)
+
+
 def backend() -> Backend:
     return Backend(
         "aot-eager",
         run,
         traits=Traits(writes_back=True, keeps_structure=True, trains=True),
         run_dynamic=run_dynamic,
-        stages={"dynamo": partial(run, backend="eager")},
-        last_stage="aot",
+        stages=(DYNAMO, replace(AOT, run=None)),
         refuses=Refusals(CAPTURE),
         forks=not torch.cuda.is_available(),  # Dynamo opens a context on any GPU that it finds
     )

@@ -33,6 +33,20 @@ class Traits:
 
 
 @dataclass(frozen=True)
+class Stage:
+    """One step of a backend's pipeline. A failure is blamed on the first stage that is wrong."""
+
+    name: str
+    # The Python code of this stage, as prefixes of paths from the top of a package. A failure's
+    # location is looked for in these files.
+    sources: tuple[str, ...] = ()
+    # `run(model, inputs)` stops after this stage. The last stage has none: it is the backend.
+    run: Run | None = None
+    # Whether this is PyTorch's own stage, which every backend that has one of this name shares.
+    is_shared: bool = False
+
+
+@dataclass(frozen=True)
 class Backend:
     name: str  # canonical, with its settings
     run: Run
@@ -41,9 +55,7 @@ class Backend:
     # `run_dynamic(model, input_sets, **settings) -> list of outputs` compiles once, with a
     # symbolic size wherever the sets differ.
     run_dynamic: Run | None = None
-    # The stages before the last, in order, each a `run(model, inputs)` that stops there.
-    stages: Mapping[str, Run] = field(default_factory=dict)
-    last_stage: str | None = None
+    stages: tuple[Stage, ...] = ()  # in order
     # `lowered(model, inputs)` names the translator's own operators that a model becomes.
     lowered: Callable[..., Iterable[str]] | None = None
     refuses: Callable[[BaseException], bool] = lambda error: isinstance(error, NotImplementedError)

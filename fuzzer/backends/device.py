@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch._lazy import ts_backend
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fuzzer.backends.base import Backend, Run, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Run, Stage, Traits, UnavailableError
 from fuzzer.backends.loader import load_module, modules_of
 from fuzzer.backends.refusals import Refusal, Refusals
 
@@ -132,8 +132,7 @@ def backend(device: str, /, *, plugin: str | None = None) -> Backend:
         {"device": device} | ({"plugin": plugin} if plugin else {}),
         Traits(writes_back=True, keeps_structure=True, trains=True, is_eager=True, formats=formats),
         # A few of PyTorch's functions lose an argument under any `torch.device(...)`.
-        stages={"torch.device": partial(run, device="cpu")},
-        last_stage="device",
+        stages=(Stage("torch.device", run=partial(run, device="cpu")), Stage("device")),
         refuses=Refusals(REFUSALS),
         survives_errors=False,
         modules=modules,

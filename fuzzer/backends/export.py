@@ -2,13 +2,14 @@
 
 import typing
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Stage, Traits
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 
 REFUSALS = (
@@ -66,6 +67,10 @@ def apply_speedups() -> None:
         vars(_ops)["Callable"] = typing.Callable  # caches the annotations of each override
 
 
+CAPTURED = Stage("capture", ("torch/export/", "torch/_export/"), run_captured, is_shared=True)
+DECOMPOSED = Stage("decompositions", ("torch/_decomp/", "torch/_refs/"), run, is_shared=True)
+
+
 def backend() -> Backend:
     apply_speedups()
     return Backend(
@@ -73,8 +78,7 @@ def backend() -> Backend:
         run,
         traits=Traits(writes_back=True, keeps_structure=True),
         run_dynamic=run_dynamic,
-        stages={"capture": run_captured},
-        last_stage="decompositions",
+        stages=(CAPTURED, replace(DECOMPOSED, run=None)),
         refuses=Refusals(REFUSALS),
         forks=True,
     )

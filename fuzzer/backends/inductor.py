@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,21 @@ from torch import Tensor, nn
 from fuzzer.backends import aot_eager
 from fuzzer.backends import device as devices
 from fuzzer.backends.aot_eager import mark_dynamic
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Stage, Traits
 from fuzzer.backends.device import full_precision, move
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 
-STAGES = {"dynamo": "eager", "aot": "aot_eager", "decompositions": "aot_eager_decomp_partition"}
+# The stages before Inductor itself, by the `torch.compile` backend that stops after each.
+STAGES = {
+    "eager": aot_eager.DYNAMO,
+    "aot_eager": aot_eager.AOT,
+    "aot_eager_decomp_partition": Stage(
+        "decompositions",
+        ("torch/_inductor/decomposition.py", "torch/_decomp/", "torch/_refs/"),
+        is_shared=True,
+    ),
+}
+INDUCTOR = Stage("inductor", ("torch/_inductor/",))
 REFUSALS = (*CAPTURE, Refusal("MissingOperatorWithoutDecomp"))
 
 
@@ -62,8 +73,10 @@ def backend(*, device: str = "cpu") -> Backend:
             run,
             traits=traits,
             run_dynamic=run_dynamic,
-            stages={stage: partial(aot_eager.run, backend=to) for stage, to in STAGES.items()},
-            last_stage="inductor",
+            stages=(
+                *(replace(s, run=partial(aot_eager.run, backend=to)) for to, s in STAGES.items()),
+                INDUCTOR,
+            ),
             refuses=Refusals(REFUSALS),
             forks=aot_eager.backend().forks,
         )
@@ -74,9 +87,14 @@ def backend(*, device: str = "cpu") -> Backend:
         traits,
         run_dynamic_on,
         # A kernel that is wrong in eager mode on the device is no fault of the compiler.
-        stages={"device": partial(devices.run_cuda, device=device)}
-        | {stage: partial(run_on, device=device, backend=to) for stage, to in STAGES.items()},
-        last_stage="inductor",
+        stages=(
+            Stage("device", run=partial(devices.run_cuda, device=device)),
+            *(
+                replace(s, run=partial(run_on, device=device, backend=to))
+                for to, s in STAGES.items()
+            ),
+            INDUCTOR,
+        ),
         refuses=Refusals(REFUSALS + devices.LACKS),
         survives_errors=False,
         modules=("torch", *devices.start(device), "triton"),

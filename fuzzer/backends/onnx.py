@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fuzzer.backends import export
-from fuzzer.backends.base import Backend
+from fuzzer.backends.base import Backend, Stage
 from fuzzer.backends.export import export_dynamic
 from fuzzer.backends.refusals import Refusal, Refusals
 
@@ -75,11 +75,22 @@ def backend() -> Backend:
         "onnx",
         run,
         run_dynamic=run_dynamic,
-        stages={
-            "exporter": partial(run_reference, optimize=False),
-            "optimiser": partial(run_reference, optimize=True),
-        },
-        last_stage="runtime",
+        stages=(
+            Stage(
+                "exporter",
+                (
+                    "onnxscript/function_libs/torch_lib/ops/",
+                    "torch/onnx/_internal/exporter/_torchlib/ops/",
+                ),
+                partial(run_reference, optimize=False),
+            ),
+            Stage(
+                "optimiser",
+                ("onnxscript/rewriter/rules/", "onnxscript/optimizer/"),
+                partial(run_reference, optimize=True),
+            ),
+            Stage("runtime"),
+        ),
         lowered=lowered,
         refuses=Refusals(REFUSALS),
         forks=True,  # a session with one thread has no pool

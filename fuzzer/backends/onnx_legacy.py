@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
 
-from fuzzer.backends.base import Backend
+from fuzzer.backends.base import Backend, Stage
 from fuzzer.backends.onnx import RUNTIME, session
 from fuzzer.backends.refusals import Refusal, Refusals
-from fuzzer.backends.torchscript import run_trace
+from fuzzer.backends.torchscript import TRACED
 from fuzzer.backends.tracing import UNTRACEABLE, stateless
 
 REFUSALS = (
@@ -56,8 +56,13 @@ def backend() -> Backend:
     return Backend(
         "onnx-legacy",
         stateless(run),
-        stages={"tracer": run_trace, "exporter": run_reference},
-        last_stage="runtime",
+        stages=(
+            TRACED,
+            Stage(
+                "exporter", ("torch/onnx/_internal/torchscript_exporter/symbolic_",), run_reference
+            ),
+            Stage("runtime"),
+        ),
         refuses=Refusals(REFUSALS),
         forks=True,
     )

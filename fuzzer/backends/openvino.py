@@ -6,9 +6,9 @@ from importlib import import_module
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Stage, Traits
 from fuzzer.backends.refusals import Refusal, Refusals
-from fuzzer.backends.torchscript import run_trace
+from fuzzer.backends.torchscript import TRACED
 from fuzzer.backends.tracing import UNTRACEABLE, stateless
 
 LIMITS = {
@@ -57,8 +57,7 @@ def backend() -> Backend:
         "openvino",
         stateless(run),
         traits=Traits(limits=LIMITS),
-        stages={"tracer": run_trace},
-        last_stage="openvino",
+        stages=(TRACED, Stage("openvino")),
         lowered=lowered,
         refuses=Refusals(REFUSALS),
     )

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Stage, Traits
 from fuzzer.backends.refusals import Refusal, Refusals
 
 TRACER = (
@@ -48,6 +48,9 @@ def rehearsal(model: nn.Module, inputs: list[Tensor]) -> Iterator[tuple[Tensor, 
     yield deepcopy(tuple(x.detach() if torch.is_tensor(x) else x for x in inputs))
     for storage, saved in zip(state, before, strict=True):
         storage.copy_(saved)
+
+
+TRACED = Stage("tracer", run=run_trace, is_shared=True)
 
 
 def backend(*, mode: Literal["script", "trace"] = "script") -> Backend:

@@ -8,8 +8,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from fuzzer.backends import registry
-from fuzzer.backends.base import Traits
+from fuzzer.backends.base import Stage, Traits
 from fuzzer.jobs import BuildInfo, Target
+from fuzzer.run.tracing import Execution
 from fuzzer.sandbox import tasks
 from fuzzer.sandbox.errors import Fault, Stopped
 from fuzzer.sandbox.warm import WarmSandbox
@@ -60,6 +61,10 @@ class Runner:
         return self._sandbox.description.traits
 
     @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self._sandbox.description.stages
+
+    @property
     def dynamic(self) -> bool:
         return self._sandbox.description.dynamic
 
@@ -85,11 +90,12 @@ class Runner:
         fresh: bool = False,
         timeout: float | None = None,
         quick: bool = False,
+        stage: str | None = None,
     ) -> Verdict:
         """With `fresh`, in a process that has run no other subject. `quick` is the oracle's."""
         expected = self.target.expect_kernel
         reference = self.reference(subject)
-        attempt = self._attempt(subject, fresh, timeout, record=expected is not None)
+        attempt = self._attempt(subject, fresh, timeout, stage, record=expected is not None)
         verdict = self._verdict(reference, attempt, quick)
         if verdict.outcome is not Outcome.PASS or expected is None:
             return verdict
@@ -113,17 +119,22 @@ class Runner:
                 return (failures or verdicts)[0], len(failures) / len(verdicts)
             verdicts.append(self.judge(subject, fresh=True))
 
+    def trace(
+        self, subject: Subject, stage: str | None, sources: tuple[str, ...]
+    ) -> tuple[Verdict, Execution]:
+        """Judge a subject, and record the backend's code that runs in the files of `sources`."""
+        attempt = self._attempt(subject, stage=stage, sources=sources)
+        return self._verdict(self.reference(subject), attempt), attempt.execution
+
     def stage_at_fault(self, subject: Subject) -> str | None:
         """The first stage that is wrong on a failing subject, or None if that cannot be told."""
-        description = self._sandbox.description
-        reference = self.reference(subject)
-        for stage in description.stages:
-            outcome = self._verdict(reference, self._attempt(subject, stage=stage)).outcome
+        for stage in self.stages[:-1]:
+            outcome = self.judge(subject, stage=stage.name).outcome
             if outcome is not Outcome.PASS:
-                return stage if outcome is Outcome.FAIL else None
+                return stage.name if outcome is Outcome.FAIL else None
         # The stages ran with static shapes, so they may yet be wrong with dynamic ones.
-        is_dynamic = description.dynamic and len(reference.expected.outlines) > 1
-        return None if is_dynamic else description.last_stage
+        is_dynamic = self.dynamic and len(self.reference(subject).expected.outlines) > 1
+        return self.stages[-1].name if self.stages and not is_dynamic else None
 
     def kernels(self, subject: Subject) -> tuple[str, ...]:
         return self._attempt(subject, record=True).kernels
@@ -174,8 +185,9 @@ class Runner:
         timeout: float | None = None,
         stage: str | None = None,
         record: bool = False,
+        sources: tuple[str, ...] = (),
     ) -> tasks.Attempt:
-        task = partial(tasks.attempt, self._name, subject, stage, record)
+        task = partial(tasks.attempt, self._name, subject, stage, record, sources)
         attempt = self._sandbox.attempt(task, timeout or self.target.timeout, fresh)
         self.runs += 1
         self.seconds += attempt.seconds

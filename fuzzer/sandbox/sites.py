@@ -10,8 +10,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from types import TracebackType
+
+from fuzzer.run.tracing import function_name, package_path
+from fuzzer.verdict import Frame
 
 _NATIVE_FILE = r"\.(?:c|cc|cpp|cu|cuh|h|hpp|mm)"
 _NATIVE_PLACE = re.compile(rf"([\w-]+{_NATIVE_FILE})\"?:\d+")
@@ -20,6 +24,7 @@ _DIAGNOSTIC = re.compile(r"\d: (?:fatal )?error: .*")
 _GO_BETWEENS = ("torch/__init__.py", "torch/_dynamo/exc.py", "torch/_ops.py", "function.pxi")
 _SUBJECT = re.compile(r"subject_[0-9a-f]{8}$")
 _DTYPE = re.compile(r"(?i)bool(ean)?|byte|char|short|int|long|half|float|double")
+_MAX_FRAMES = 24
 _STEM_WORDS = 20
 _LINE = 300  # characters
 
@@ -45,6 +50,19 @@ def site(error: BaseException) -> str:
     if (is_pythons or _raises_itself(entry)) and not _DIAGNOSTIC.search(message):
         return where
     return f"{where}: {_stem(message)}".rstrip(": ")
+
+
+def frames(error: BaseException) -> tuple[Frame, ...]:
+    """Return the frames through which the root cause was raised, the deepest first."""
+    entries = filter(_is_meaningful, _deepest_first(_root_cause(error)))
+    return tuple(map(_frame, islice(entries, _MAX_FRAMES)))
+
+
+def _frame(entry: TracebackType) -> Frame:
+    code = entry.tb_frame.f_code
+    # TVM puts its C++ frames into the traceback, under their full signatures.
+    name = function_name(code.co_qualname.partition("(")[0].split()[-1])
+    return Frame(package_path(code.co_filename), entry.tb_lineno, name)
 
 
 def _root_cause(error: BaseException) -> BaseException:

@@ -2,8 +2,8 @@
 
 import sys
 import time
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from fuzzer.backends import registry
-from fuzzer.backends.base import Backend, Run, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Run, Stage, Traits, UnavailableError
 from fuzzer.jobs import BuildInfo, Target
+from fuzzer.run.tracing import Execution, tracing
 from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
@@ -36,8 +37,7 @@ class Description:
     build: BuildInfo
     traits: Traits
     dynamic: bool
-    stages: tuple[str, ...]  # before the last
-    last_stage: str | None
+    stages: tuple[Stage, ...]  # without their `run`, which stays in the sandbox
     survives_errors: bool
     lowers: bool
 
@@ -49,6 +49,7 @@ class Attempt:
     result: "Observation | Verdict"
     seconds: float  # inside the backend
     kernels: tuple[str, ...] = ()
+    execution: Execution = field(default_factory=dict)
 
 
 def preload() -> None:
@@ -97,8 +98,7 @@ def describe(name: str) -> Description:
         build_info(backend),
         backend.traits,
         backend.run_dynamic is not None,
-        tuple(backend.stages),
-        backend.last_stage,
+        tuple(replace(stage, run=None) for stage in backend.stages),
         backend.survives_errors,
         backend.lowered is not None,
     )
@@ -110,24 +110,33 @@ def adapter(name: str) -> "Adapter":
     return describe(_backend(name))
 
 
-def attempt(name: str, subject: Subject, stage: str | None = None, record: bool = False) -> Attempt:
+def attempt(
+    name: str,
+    subject: Subject,
+    stage: str | None = None,
+    record: bool = False,
+    sources: tuple[str, ...] = (),
+) -> Attempt:
     from fuzzer.run.kernels import recording
     from fuzzer.run.observation import BackendError, observe
 
     backend = _backend(name)
-    if stage is not None:
-        backend = replace(backend, run=backend.stages[stage], run_dynamic=None, settings={})
+    if stopping := next((each.run for each in backend.stages if each.name == stage), None):
+        backend = replace(backend, run=stopping, run_dynamic=None, settings={})
+    execution: Execution = {}
     seconds = 0.0
     kernels: list[str] = []
 
     def measured(run: Run) -> Run:
         def call(*arguments: Any, **settings: Any) -> Any:
-            nonlocal seconds, kernels
+            nonlocal seconds, kernels, execution
             started = time.perf_counter()
             try:
-                if not record:
-                    return run(*arguments, **settings)
-                with recording() as kernels:
+                with ExitStack() as observers:
+                    if record:
+                        kernels = observers.enter_context(recording())
+                    if sources:
+                        execution = observers.enter_context(tracing(sources))
                     return run(*arguments, **settings)
             finally:
                 seconds += time.perf_counter() - started
@@ -140,7 +149,7 @@ def attempt(name: str, subject: Subject, stage: str | None = None, record: bool 
         result = observe(subject, replace(backend, run=measured(backend.run), run_dynamic=dynamic))
     except BackendError as wrapper:
         result = _raised(wrapper.__cause__ or wrapper, wrapper.log, backend)
-    return Attempt(result, seconds, tuple(kernels))
+    return Attempt(result, seconds, tuple(kernels), execution)
 
 
 def lowered(name: str, subject: Subject) -> Attempt:
@@ -185,4 +194,6 @@ def _raised(error: BaseException, log: str, backend: Backend) -> Verdict:
         return Verdict(Outcome.UNSUPPORTED, None, explanation, site=site)
     if len(log) > TRACEBACK_KEPT:  # the root cause is printed first, and the last error last
         log = f"{log[: TRACEBACK_KEPT * 3 // 4]}\n[…]\n{log[-TRACEBACK_KEPT // 4 :]}"
-    return Verdict(Outcome.FAIL, Kind.ERROR, explanation, site=site, log=log)
+    return Verdict(
+        Outcome.FAIL, Kind.ERROR, explanation, site=site, log=log, frames=sites.frames(error)
+    )

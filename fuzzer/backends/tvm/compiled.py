@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from fuzzer.backends.base import Backend, Run
+from fuzzer.backends.base import Backend, Run, Stage
 from fuzzer.backends.tvm.capture import compact, guarded
 from fuzzer.backends.tvm.refusals import refuses
 from fuzzer.backends.tvm.relax.generator import translate
@@ -21,8 +21,14 @@ def compiled(importer: str, weights: str, run: Run, run_dynamic: Run) -> Backend
         run=guarded(run, importer),
         run_dynamic=guarded(run_dynamic, importer, dynamic=True),
         settings={"keep_params": True} if keep_params else {},
-        stages={"importer": partial(run_imported, importer=importer, keep_params=keep_params)},
-        last_stage="compiler",
+        stages=(
+            Stage(
+                "importer",
+                ("tvm/relax/frontend/torch/",),
+                partial(run_imported, importer=importer, keep_params=keep_params),
+            ),
+            Stage("compiler", ("tvm/relax/transform/legalize_ops/", "tvm/topi/")),
+        ),
         lowered=partial(lowered, importer=importer),
         refuses=refuses,
         forks=True,

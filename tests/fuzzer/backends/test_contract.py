@@ -122,10 +122,10 @@ def test_gives_what_its_traits_promise(backend):
         assert_passes(GRADIENTS, backend)
     if backend.run_dynamic:
         assert_passes(DYNAMIC, printed(backend))
-    for run in backend.stages.values():
+    for run in (stage.run for stage in backend.stages[:-1]):
         assert_passes(SQUARE, replace(backend, run=run, settings={}))
     if backend.lowered:
         (tanh,) = backend.lowered(torch.nn.Tanh(), [torch.ones(2)])
         assert tanh.lower().endswith("tanh")
-    assert bool(backend.stages) == bool(backend.last_stage)
+    assert not any(last.run for last in backend.stages[-1:])
     assert backend.name in SPECS

@@ -13,10 +13,10 @@ class Model(torch.nn.Module):
 
 def first_wrong(name):
     x = torch.arange(3.0)
-    for stage, run in registry.load(name).stages.items():
-        (y,) = torch.utils._pytree.tree_leaves(run(Model().eval(), [x]))
+    for stage in registry.load(name).stages[:-1]:
+        (y,) = torch.utils._pytree.tree_leaves(stage.run(Model().eval(), [x]))
         if not torch.allclose(y, Model()(x)):
-            return stage
+            return stage.name
     return None
 
 
@@ -34,7 +34,7 @@ def test_the_onnx_optimiser(monkeypatch):
 def test_an_invalid_graph_is_the_exporters():
     pytest.importorskip("onnxruntime")
     with pytest.raises(Exception, match=r"unsupported type: tensor\(int64\)"):
-        registry.load("onnx-legacy").stages["exporter"](torch.nn.Tanh(), [torch.arange(3)])
+        registry.load("onnx-legacy").stages[1].run(torch.nn.Tanh(), [torch.arange(3)])
 
 
 def test_the_decompositions(monkeypatch):

@@ -56,7 +56,7 @@ def judge(case, backend):
 
 
 def importer_stage(backend):
-    return replace(backend, run=backend.stages["importer"], settings={})
+    return replace(backend, run=backend.stages[0].run, settings={})
 
 
 MANY = [f"x{i}" for i in range(150)]
