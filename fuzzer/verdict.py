@@ -9,7 +9,7 @@ class Outcome(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     UNSUPPORTED = "unsupported"  # the backend declined cleanly
-    UNDEFINED = "undefined"  # PyTorch promises no result
+    UNDEFINED = "undefined"  # nothing is wrong, but the result could not be judged
 
 
 class Kind(StrEnum):
@@ -19,6 +19,7 @@ class Kind(StrEnum):
     SHAPE = "shape"
     STRUCTURE = "structure"
     MUTATION = "mutation"  # only inputs or buffers differ
+    ALIAS = "alias"  # an output shares memory that it must not, or the reverse
     ERROR = "error"
     CRASH = "crash"
     TIMEOUT = "timeout"
@@ -46,7 +47,7 @@ class Element:
     index: tuple[int, ...]
     expected: str
     actual: str
-    allowed: str  # "inf" where PyTorch promises nothing
+    allowed: str  # the allowed error; "inf" where the result is undefined
     wrong: bool
 
 
@@ -59,7 +60,23 @@ class Difference:
     summary: str  # one line: which result, how many elements, and the worst of them
     expected_type: str  # as in "float32[2, 3]"
     actual_type: str
-    elements: tuple[Element, ...] = ()  # a bounded excerpt that includes the worst
+    elements: tuple[Element, ...] = ()  # the few worst, the very worst first
+    # Whether every wrong element comes from the handling of NaN or Inf, from a less accurate
+    # formula, or from an exact tie that was not resolved to the documented first index.
+    minor: bool = False
+
+
+@dataclass(frozen=True)
+class OutputSummary:
+    """How much of one output was compared, and how far it was from eager's."""
+
+    name: str  # its key or field, as in "logits", or else its position, as in "output 0"
+    elements: int
+    compared: int  # the others are undefined, or have a type that leaves nothing to compare
+    # Over the compared elements. None if there are none, or if the error is not finite.
+    max_abs_error: float | None
+    max_rel_error: float | None  # leaves out the elements that are zero in eager
+    unjudged: str | None = None  # why a pass would say nothing about this output
 
 
 @dataclass(frozen=True)
@@ -84,8 +101,19 @@ class Verdict:
     site: str = ""
     # The traceback, and the end of the backend's output.
     log: str = ""
+    outputs: tuple[OutputSummary, ...] = ()  # empty unless results were compared
     frames: tuple[Frame, ...] = ()  # where it raised or crashed, the deepest first
 
     @property
     def is_wrong_result(self) -> bool:
         return self.kind is not None and self.kind.is_wrong_result
+
+    @property
+    def minor(self) -> bool:
+        """Whether it has differences, and all of them are minor."""
+        return bool(self.differences) and all(each.minor for each in self.differences)
+
+    @property
+    def unjudged(self) -> tuple[OutputSummary, ...]:
+        """The outputs that could not be judged."""
+        return tuple(output for output in self.outputs if output.unjudged)

@@ -17,6 +17,7 @@ _WRONG = {
     Kind.SHAPE: "wrong shape",
     Kind.STRUCTURE: "wrong structure",
     Kind.MUTATION: "wrong inputs or buffers afterwards",
+    Kind.ALIAS: "wrong aliasing",
     Kind.TIMEOUT: "timeout",
 }
 _OPERANDS = {

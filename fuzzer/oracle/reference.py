@@ -16,7 +16,15 @@ from fuzzer.verdict import Difference, Kind, Outcome, Place, Verdict
 from strategies.errors import InputError
 
 # A verdict takes the first of these kinds that any of its differences has.
-PRECEDENCE = (Kind.STRUCTURE, Kind.SHAPE, Kind.DTYPE, Kind.VALUE, Kind.MUTATION, Kind.NONFINITE)
+PRECEDENCE = (
+    Kind.STRUCTURE,
+    Kind.SHAPE,
+    Kind.DTYPE,
+    Kind.VALUE,
+    Kind.MUTATION,
+    Kind.ALIAS,
+    Kind.NONFINITE,
+)
 
 
 class EagerError(InputError):
