@@ -1,1 +1,1 @@
-"""What to run. Knows no backend and no database."""
+"""Defines and generates the programs to run. It does not depend on any backend or database."""

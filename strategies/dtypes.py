@@ -1,4 +1,4 @@
-"""The dtypes that programs use, in groups, each with its plainest first."""
+"""The dtypes that programs use, in groups. Each group lists its simplest dtype first."""
 
 import torch
 

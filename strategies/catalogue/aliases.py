@@ -1,4 +1,4 @@
-"""Names of operators and dtypes as people type them. Free of torch."""
+"""Normalises the names of operators and dtypes that users type. It does not import torch."""
 
 from strategies.errors import unknown_name
 
@@ -19,12 +19,16 @@ _NAMESPACES = {"torch", "nn", "functional", "f", "ops", "aten", "tensor", "linal
 
 
 def fold(name: str) -> str:
-    """What `F.avg_pool2d`, `AvgPool2d` and `aten::avg_pool2d.default` have in common."""
+    """Reduce an operator's name to a form that ignores namespaces, case and underscores.
+
+    `F.avg_pool2d`, `AvgPool2d` and `aten::avg_pool2d.default` all become "avgpool2d".
+    """
     parts = name.strip().lower().removesuffix("()").replace("::", ".").split(".")
     return next((part for part in parts if part not in _NAMESPACES), "").replace("_", "")
 
 
 def dtype(name: str) -> str:
+    """Return the canonical name of a dtype, such as "float16" for "fp16" or "torch.half"."""
     short = name.strip().lower().rpartition(".")[2]
     if short not in _CANONICAL:
         raise unknown_name("dtype", name, _CANONICAL, f"The dtypes are {', '.join(_DTYPES)}.")

@@ -1,4 +1,4 @@
-"""The operators, and how one is declared."""
+"""The catalogue of operators, and the function that adds an operator to it."""
 
 import pkgutil
 from collections.abc import Iterator, Mapping
@@ -21,9 +21,9 @@ Spelled = str | type[nn.Module] | Spelling
 class Operator:
     name: str
     family: str
-    spellings: Mapping[str, Spelling]  # the plainest first
-    common: bool  # in everyday models, and so drawn more often
-    view: bool  # a result may share the memory of `input`
+    spellings: Mapping[str, Spelling]  # The ways to write a call, with the simplest first.
+    common: bool  # Whether everyday models use it. Common operators are drawn more often.
+    view: bool  # Whether a result may share memory with the argument `input`.
 
     @cached_property
     def is_pointwise(self) -> bool:
@@ -31,10 +31,11 @@ class Operator:
 
     @property
     def is_binary(self) -> bool:
-        """Whether it is of the families that promote and broadcast two operands."""
+        """Whether the operator is in a family that promotes and broadcasts two operands."""
         return self.family in ("arithmetic", "comparisons", "logical")
 
     def fitting(self, arguments: Arguments) -> list[Spelling]:
+        """Return the spellings that accept these arguments."""
         return [s for s in self.spellings.values() if s.signature(arguments) is not None]
 
 
@@ -50,12 +51,12 @@ def declare(
     renames: Mapping[str, str] | None = None,
     without: tuple[str, ...] = (),
 ) -> None:
-    """Add an operator.
+    """Add an operator to the catalogue.
 
-    The functions and methods that torch has under `name` are its spellings, in-place ones
-    included, unless listed in `without`. `spelled` adds more: an alias ("subtract"), a path
-    ("torch.linalg.norm"), a template ("{input} - {other}") or a module. `renames` maps a
-    spelling's name for a parameter to the rule's.
+    Every torch function and method called `name`, including the in-place ones, becomes a spelling
+    unless it is listed in `without`. Each item of `spelled` adds more: an alias ("subtract"), a
+    path ("torch.linalg.norm"), a template ("{input} - {other}") or a module class. `renames` maps a
+    spelling's parameter names to the names that the operator's rule uses.
     """
     spellings = {
         spelling.name: spelling
@@ -80,7 +81,8 @@ def _spellings(item: Spelled) -> Iterator[Spelling]:
     elif "." in item:
         yield Function(item)
     else:
-        # Where there is no method, `torch.x` beside `F.x` is the raw kernel, which nobody calls.
+        # If `F.x` exists and `Tensor.x` does not, then `torch.x` is the low-level kernel behind
+        # `F.x`, which users do not call.
         raw = resolve(f"F.{item}") and not resolve(f"Tensor.{item}")
         seen = []
         for suffix in ("", "_"):
@@ -93,6 +95,7 @@ def _spellings(item: Spelled) -> Iterator[Spelling]:
 
 @cache
 def catalogue() -> Mapping[str, Operator]:
+    """Return all operators by name. The first call imports the files that declare them."""
     for family in pkgutil.iter_modules(operators.__path__):
         import_module(f"{operators.__name__}.{family.name}")
     return dict(sorted(_declared.items()))
@@ -107,7 +110,7 @@ def signature_of(call: Call) -> Signature:
 
 
 def written(call: Call) -> tuple[Ref, ...]:
-    """The operands that a call overwrites."""
+    """Return the operands that a call overwrites."""
     if spelling_of(call).writes or call.arguments.get("inplace"):
         return tuple(refs(call.arguments.get("input")))
     return tuple(refs(call.arguments.get("out")))

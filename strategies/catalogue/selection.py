@@ -1,4 +1,4 @@
-"""Lists of operators and dtypes, from the names that people type."""
+"""Parses the lists of operators and dtypes that users type, as in `--ops` and `--dtypes`."""
 
 import re
 from collections.abc import Iterable
@@ -11,10 +11,12 @@ from strategies.errors import InputError, unknown_name
 
 
 def operators(given: str | Iterable[str]) -> tuple[str, ...]:
+    """Return the catalogue's names for these operators, without duplicates."""
     return tuple(dict.fromkeys(map(_operator, _words(given, "operator"))))
 
 
 def dtypes(given: str | Iterable[object]) -> tuple[str, ...]:
+    """Return the canonical names of these dtypes, without duplicates."""
     return tuple(dict.fromkeys(map(aliases.dtype, _words(given, "dtype"))))
 
 
@@ -35,6 +37,7 @@ def _operator(word: str) -> str:
 
 @cache
 def _folded() -> dict[str, str]:
+    """Map the folded name of each operator, and of each of its spellings, to the operator."""
     spelled = {
         aliases.fold(spelling.name): operator.name
         for operator in catalogue().values()

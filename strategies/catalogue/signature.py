@@ -1,4 +1,4 @@
-"""The parameters of torch's functions, read from torch itself."""
+"""Reads the parameters of torch's functions from their Python signatures or ATen schemas."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -12,13 +12,13 @@ REQUIRED: Any = inspect.Parameter.empty
 
 @dataclass(frozen=True)
 class Parameter:
-    key: str  # the operator's name for it
-    keyword: str  # this function's name for it
+    key: str  # The name in `Call.arguments`, which all spellings of an operator share.
+    keyword: str  # The name that this particular function gives the parameter.
     default: Any = REQUIRED
     keyword_only: bool = False
 
     def is_default(self, value: object) -> bool:
-        """True also of (1, 1) for 1, and the other way round."""
+        """Return whether `value` is the default. A tuple such as (1, 1) counts as equal to 1."""
         if self.default is REQUIRED:
             return False
         return _distinct(value) == _distinct(self.default)
@@ -32,11 +32,13 @@ def _distinct(value: object) -> set[object]:
 
 
 def accepts(signature: Signature, keys: Collection[str]) -> bool:
+    """Return whether `keys` names only parameters of the signature, and all its required ones."""
     required = (p.key for p in signature if p.default is REQUIRED)
     return {p.key for p in signature} >= set(keys) and all(key in keys for key in required)
 
 
 def of_python(function: Callable[..., Any], renames: Mapping[str, str]) -> Signature:
+    """Return the signature of a Python function, without its `*args` and `**kwargs`."""
     return tuple(
         Parameter(renames.get(name, name), name, p.default, p.kind is p.KEYWORD_ONLY)
         for name, p in inspect.signature(function).parameters.items()
@@ -45,20 +47,24 @@ def of_python(function: Callable[..., Any], renames: Mapping[str, str]) -> Signa
 
 
 def overloads(name: str) -> list[Any]:
+    """Return the overloads of the ATen operator `name` that have a kernel."""
     packet = getattr(torch.ops.aten, name, None)
     found = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
-    # Those without a kernel are TorchScript's, on numbers and lists.
+    # Overloads without a kernel belong to TorchScript, and work on Python numbers and lists.
     return [overload for overload in found if torch._C._dispatch_has_kernel(overload.name())]
 
 
 def of_aten(name: str, renames: Mapping[str, str]) -> tuple[Signature, ...]:
-    """Builtins have no Python signature, but are generated from these schemas."""
+    """Return a signature for each overload of an ATen operator.
+
+    Torch's built-in functions have no Python signature, but they are generated from these schemas.
+    """
     signatures = []
     for overload in overloads(name):
         arguments = overload._schema.arguments
         has_out = any(argument.is_out for argument in arguments)
         if has_out and torch.Tag.generated in overload.tags:
-            continue  # not bound in Python
+            continue  # Generated `out=` overloads have no Python binding.
         parameters = [_of_schema(a, renames) for a in arguments if not a.is_out]
         out = [Parameter("out", "out", keyword_only=True)] if has_out else []
         signatures.append((*parameters, *out))

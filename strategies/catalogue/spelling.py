@@ -1,4 +1,4 @@
-"""The ways to write a call: a function or method, a template such as `x + y`, or a module."""
+"""Spellings are the ways to write a call: a function, a method, a template or a module."""
 
 import inspect
 import re
@@ -29,18 +29,24 @@ NAMESPACES = {"torch": torch, "F": F, "nn": nn, "Tensor": torch.Tensor}
 
 
 def resolve(path: str) -> Any:
+    """Return the object at a dotted path such as "F.relu", or None if there is none."""
     root, *names = path.split(".")
     return reduce(lambda owner, name: getattr(owner, name, None), names, NAMESPACES[root])
 
 
 @dataclass(frozen=True)
 class Function:
-    """`torch.add`, `F.relu` or `Tensor.add_`. A method is called on the argument `input`."""
+    """A function or method, such as `torch.add`, `F.relu` or `Tensor.add_`.
+
+    A method is called on the argument `input`.
+    """
 
     name: str
-    like: Callable[..., Any] | None = None  # lends its signature, where torch gives none
+    # A function whose signature is used instead, when torch provides no usable one.
+    like: Callable[..., Any] | None = None
     renames: Mapping[str, str] = field(default_factory=dict)
-    implied: Arguments = field(default_factory=dict)  # by its name, as `half` implies a dtype
+    # Arguments that the name implies. For example, `Tensor.half` implies a dtype.
+    implied: Arguments = field(default_factory=dict)
 
     @property
     def writes(self) -> bool:
@@ -59,13 +65,15 @@ class Function:
             found = of_aten(function.__name__, self.renames)
         if not self.is_method:
             return found
-        # The receiver comes first even where the function has it later, as `where` does.
+        # A method's `input` comes first, even if the function takes it later, as `torch.where`
+        # does.
         return tuple(
             tuple(sorted((p for p in signature if p.key != "out"), key=lambda p: p.key != "input"))
             for signature in found
         )
 
     def signature(self, arguments: Arguments) -> Signature | None:
+        """Return the first signature that accepts these arguments, or None."""
         if self.is_method and not isinstance(arguments.get("input"), Ref):
             return None
         keys = frozenset(arguments)
@@ -79,7 +87,8 @@ class Function:
 
     def text(self, call: Call, name: Namer) -> str:
         signature = self.signature(call.arguments) or ()
-        passed = _passed(signature, call.arguments, call.positional, name, least=self.is_method)
+        least = 1 if self.is_method else 0
+        passed = _argument_texts(signature, call.arguments, call.positional, name, least)
         if self.is_method:
             return f"{passed[0]}{self.name.removeprefix('Tensor')}({', '.join(passed[1:])})"
         return f"{self.name}({', '.join(passed)})"
@@ -87,13 +96,16 @@ class Function:
 
 @dataclass(frozen=True)
 class Template:
-    """Source with a field for each argument. `{size:*}` drops a tuple's parentheses."""
+    """Source text with a field for each argument, such as `{input} + {other}`.
+
+    A field written as `{size:*}` renders a tuple without its parentheses.
+    """
 
     name: str
 
     @cached_property
     def writes(self) -> bool:
-        """An assignment, and so a statement with no result."""
+        """Whether the template is an assignment, which is a statement and has no result."""
         return re.search(r" (|[-+*/%&|^@]|//|\*\*|<<|>>)= ", self.name) is not None
 
     @cached_property
@@ -104,7 +116,8 @@ class Template:
     def signature(self, arguments: Arguments) -> Signature | None:
         if self.writes and not isinstance(arguments.get("input"), Ref):
             return None
-        # Without a tensor, or with text or a tuple as an operand, Python itself would compute.
+        # With no tensor operand, or with a string or tuple beside an infix operator, Python would
+        # evaluate the expression itself and torch would not be tested.
         values = tuple(arguments.values())
         is_infix = self.name.startswith("{input} ")
         lacks_tensor = not self.name.startswith("torch.") and not any(refs(values))
@@ -117,23 +130,26 @@ class Template:
         for before, key, spec, _ in Formatter().parse(self.name):
             write = literals.items if spec == "*" else literals.argument
             value = write(call.arguments[key], name) if key else ""
-            binds_tighter = value.startswith("-") and f"{{{key}}} **" in self.name
-            text += before + (f"({value})" if binds_tighter else value)
+            needs_parentheses = value.startswith("-") and f"{{{key}}} **" in self.name
+            text += before + (f"({value})" if needs_parentheses else value)
         return text
 
 
 @dataclass(frozen=True)
 class Module:
-    """An `nn.Module`.
+    """An `nn.Module` class.
 
-    Arguments go to `forward` or to the constructor by name. Any other tensor is state, assigned
-    to the attribute of its name (`out_proj__bias` is `out_proj.bias`), and `training` is the mode.
+    Each argument goes to `forward` or to the constructor, whichever has a parameter of that name.
+    Any other tensor is module state, and is assigned to the attribute of its name (`out_proj__bias`
+    means `out_proj.bias`). The argument `training` sets the module's mode.
     """
 
     cls: type[nn.Module]
-    # Gives the constructor arguments that follow from the others. It sees state as leaves.
+    # Computes the constructor arguments that follow from the others, such as `in_features` from the
+    # shape of `weight`. It receives state tensors as `Leaf` objects.
     derive: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda arguments: {}
-    like: Callable[..., Any] | None = None  # lends its signature to the constructor
+    # A function whose signature is used in place of the constructor's.
+    like: Callable[..., Any] | None = None
     renames: Mapping[str, str] = field(default_factory=dict)
     writes = False
 
@@ -143,7 +159,7 @@ class Module:
 
     @cached_property
     def forward(self) -> Signature:
-        """Its first parameter is `input`, whatever the class calls it."""
+        """The signature of `forward`, with the key `input` for its first parameter."""
         _, first, *rest = of_python(self.cls.forward, self.renames)
         return (replace(first, key="input"), *rest)
 
@@ -156,6 +172,7 @@ class Module:
         return (self.forward + self.constructor,)
 
     def state(self, arguments: Arguments) -> dict[str, Ref]:
+        """Return the tensor arguments that are parameters or buffers of the module."""
         passed = {p.key for p in self.forward}
         return {k: v for k, v in arguments.items() if isinstance(v, Ref) and k not in passed}
 
@@ -165,12 +182,14 @@ class Module:
         keys = {"training", *(p.key for p in self.signatures[0])}
         if "out" in arguments or given - keys:
             return None
-        # What the constructor takes as `bias=True`, the call holds as a tensor or not at all.
+        # A call holds `bias` as a tensor or None, whereas the constructor takes a flag of the same
+        # name. Such arguments replace the constructor's parameter in the signature.
         held = {key: Parameter(key, key, None) for key in arguments if key not in given}
         rest = (p for p in self.signatures[0] if p.key not in held)
         return (*rest, *held.values(), Parameter("training", "training", False))
 
     def construction(self, call: Call, leaves: Mapping[int, Leaf]) -> str:
+        """Return the expression that constructs the module, leaving out default arguments."""
         state = {key: leaves[ref.id] for key, ref in self.state(call.arguments).items()}
         given = {k: v for k, v in call.arguments.items() if k not in state and v is not None}
         given |= self.derive({**call.arguments, **state})
@@ -179,11 +198,12 @@ class Module:
             for p in self.constructor
             if p.key in given and not p.is_default(given[p.key])
         }
-        return f"{self.name}({', '.join(_passed(self.constructor, kept, None, str))})"
+        passed = _argument_texts(self.constructor, kept, None, str)
+        return f"{self.name}({', '.join(passed)})"
 
     def text(self, call: Call, name: Namer) -> str:
-        """The complement of the call's id names its module."""
-        passed = _passed(self.forward, call.arguments, None, name)
+        """Return the expression that calls the module, whose name is stored under `~call.id`."""
+        passed = _argument_texts(self.forward, call.arguments, None, name)
         return f"{name(Ref(~call.id))}({', '.join(passed)})"
 
 
@@ -191,15 +211,20 @@ Spelling = Function | Template | Module
 
 
 def positional_range(signature: Signature, arguments: Arguments) -> tuple[int, int]:
-    """How many arguments are passed by position as people write it, and at the most."""
+    """Return the usual and the largest number of arguments that are passed by position.
+
+    Usually just the required ones are. The largest number runs up to the last argument that is
+    given and is not keyword-only.
+    """
     slots = [p for p in signature if not p.keyword_only]
     most = max((i + 1 for i, p in enumerate(slots) if p.key in arguments), default=0)
     return sum(p.default is REQUIRED for p in slots), most
 
 
-def _passed(
+def _argument_texts(
     signature: Signature, arguments: Arguments, positional: int | None, name: Namer, least: int = 0
 ) -> list[str]:
+    """Render the arguments, the first `positional` by position and the rest by keyword."""
     usual, most = positional_range(signature, arguments)
     count = max(least, min(usual if positional is None else positional, most))
     return [

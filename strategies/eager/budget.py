@@ -1,4 +1,4 @@
-"""A bound on what eager may allocate, checked before each operator runs."""
+"""Limits the memory and the number of operators that an eager run may use."""
 
 from typing import Any
 
@@ -16,7 +16,11 @@ class OverBudgetError(RuntimeError):
 
 
 class Budget(TorchDispatchMode):
-    """Counts every result as if it were kept and compact, so a huge view counts too."""
+    """Raises `OverBudgetError` before running an operator that would exceed a limit.
+
+    Results are counted as if they were never freed. A view adds nothing to the total, but is
+    refused if a contiguous copy of it would not fit.
+    """
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -32,6 +36,7 @@ class Budget(TorchDispatchMode):
 
 
 def _result_bytes(func: Any, args: Any, kwargs: dict[str, Any]) -> int:
+    """Predict the size of an operator's results by running it on meta tensors."""
     if func is torch.ops.aten.repeat_interleave.Tensor:
         return 8 * int(args[0].double().abs().sum())
     args, kwargs = tree_map_only(Tensor, lambda tensor: tensor.to("meta"), (args, kwargs))
@@ -40,6 +45,7 @@ def _result_bytes(func: Any, args: Any, kwargs: dict[str, Any]) -> int:
     try:
         results = func(*args, **kwargs)
     except Exception:
-        # Its result depends on values, and then is no larger than a few of its operands.
+        # The shape of the result depends on the values. Such a result is at most a few times as
+        # large as the operands, so their size serves as the estimate.
         results = args
     return sum(r.numel() * r.itemsize for r in tree_leaves(results) if isinstance(r, Tensor))

@@ -1,4 +1,4 @@
-"""One eager run of a whole program: whether it holds, and what is true along the way."""
+"""Runs a whole program in eager mode, to validate it and collect the facts of its calls."""
 
 import warnings
 from collections.abc import Mapping
@@ -18,17 +18,22 @@ from strategies.program.render import EXTRA_SIZES, source
 
 @dataclass(frozen=True, eq=False)
 class Trace:
+    """A valid program, with what its eager run showed."""
+
     program: Program
-    facts: Mapping[int, Facts]  # by call
-    interpreter: Interpreter  # as the run left it
+    facts: Mapping[int, Facts]  # The facts of each call, by the call's id.
+    interpreter: Interpreter  # It holds the values as they were at the end of the run.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process runs the program for itself."""
+        """Pickle only the program. Unpickling runs it again."""
         return trace, (self.program,)
 
 
 def trace(program: Program) -> Trace:
-    """Run the program at each of its sizes, and backward too. Raises InvalidProgramError."""
+    """Run the program, including its backward pass and each of its dynamic sizes.
+
+    Raises InvalidProgramError if eager rejects it or its behaviour is undefined.
+    """
     try:
         interpreter = Interpreter.loaded(program)
         facts = {}
@@ -56,7 +61,11 @@ def _is_result(interpreter: Interpreter, ref: Ref) -> bool:
 
 
 def run_source(program: Program, within: AbstractContextManager[object] | None = None) -> None:
-    """Run its source as a backend would. Only the passes themselves are `within` that context."""
+    """Run the program's rendered source, as a backend would.
+
+    The context `within` covers the forward and backward passes, but not the creation of the model
+    and its inputs.
+    """
     scope: dict[str, Any] = {}
     exec(source(program), scope)
     for arguments in [(extra,) for extra in EXTRA_SIZES] if program.is_dynamic else [()]:

@@ -1,4 +1,4 @@
-"""Grows a program call by call, running each in eager and dropping any that does not hold."""
+"""Builds a program call by call, running each call in eager mode and dropping invalid ones."""
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -21,7 +21,7 @@ from strategies.generate.family import rule_of
 from strategies.program.model import Argument, Call, Program, Ref, Slice
 
 KeepProbability = Callable[[str, Facts], float]
-"""The probability with which a call of this operator, with these facts, is kept."""
+"""Returns the probability of keeping a call of this operator that has these facts."""
 
 
 class Builder:
@@ -31,12 +31,13 @@ class Builder:
         self._keep_probability = keep_probability
         self._results: list[Ref] = []
         self._overwritten: list[Ref] = []
-        self._departed: list[Tensor] = []
+        self._moved_to_cpu: list[Tensor] = []
 
     def place(self, operator: Operator, write: float = 0.12) -> Tensor | None:
-        """Add a call, in place with probability `write`, and give its first tensor.
+        """Add a call of the operator, and return its first tensor result.
 
-        Raises RejectedDrawError or InvalidProgramError, and then leaves the program as it was.
+        An in-place spelling is preferred with probability `write`. If no valid call is drawn, this
+        raises RejectedDrawError or InvalidProgramError and leaves the program unchanged.
         """
         drawn = rule_of(operator)(self.draw)
         arguments = {key: self._argument(v) for key, v in drawn.items() if v is not OMIT}
@@ -51,13 +52,17 @@ class Builder:
         for spelling in spellings:
             call = Call(id, operator.name, spelling.name, arguments)
             try:
-                return self._commit(self._spelled(call, has_out))
+                return self._commit(self._vary_syntax(call, has_out))
             except InvalidProgramError as error:
                 failure = error
         raise failure
 
     def program(self) -> Program:
-        """Returns the results that nothing reads, what was overwritten, and a few others."""
+        """Return the finished program.
+
+        Its outputs are the results that no call reads, the tensors that were overwritten, and a few
+        intermediate results.
+        """
         read = {ref for call in self.calls for ref in call.operands}
         outputs = [ref for ref in self._results if ref not in read or self.draw.chance(0.1)]
         outputs = list(dict.fromkeys(outputs + self._overwritten))
@@ -77,7 +82,10 @@ class Builder:
     def _spellings(
         self, operator: Operator, arguments: Arguments, write: bool
     ) -> Iterator[Spelling]:
-        """The kind wanted comes first. Not each suits every rank and dtype, so all get a turn."""
+        """Yield every spelling that takes the arguments, the in-place ones first if `write`.
+
+        The caller tries them in turn, because not every spelling supports every rank and dtype.
+        """
         fitting = operator.fitting(arguments)
         for writes in (write, not write):
             group = [spelling for spelling in fitting if spelling.writes == writes]
@@ -85,8 +93,8 @@ class Builder:
                 start = self.draw.integer(0, len(group) - 1)
                 yield from group[start:] + group[:start]
 
-    def _spelled(self, call: Call, has_out: bool) -> Call:
-        """Vary what the rule need not know of: `out=`, explicit defaults, and keywords."""
+    def _vary_syntax(self, call: Call, has_out: bool) -> Call:
+        """Vary what rules leave out: `out=`, explicit defaults, and positions or keywords."""
         spelling = spelling_of(call)
         if not isinstance(spelling, Function):
             return call
@@ -97,10 +105,10 @@ class Builder:
         if not self.draw.chance(0.35):
             return call
         signature = signature_of(call)
-        unsaid = [p for p in signature if p.key not in call.arguments and not p.keyword_only]
-        unsaid = [p for p in unsaid if p.default is not REQUIRED and not p.key.startswith("_")]
-        if unsaid and self.draw.chance(0.3):
-            parameter = self.draw.pick(*unsaid)
+        omitted = [p for p in signature if p.key not in call.arguments and not p.keyword_only]
+        omitted = [p for p in omitted if p.default is not REQUIRED and not p.key.startswith("_")]
+        if omitted and self.draw.chance(0.3):
+            parameter = self.draw.pick(*omitted)
             call = replace(call, arguments={**call.arguments, parameter.key: parameter.default})
         usual, most = positional_range(signature, call.arguments)
         if most > usual and self.draw.chance(0.8):
@@ -114,6 +122,7 @@ class Builder:
         return self.draw.ref(self.draw.like(result))
 
     def _commit(self, call: Call) -> Tensor | None:
+        """Run the call and append it to the program. If it is rejected, undo its writes."""
         interpreter = self.draw.interpreter
         self._assign_roles(call)
         if self._keep_probability and not self.draw.chance(
@@ -121,7 +130,7 @@ class Builder:
         ):
             raise RejectedDrawError("steered away")
         targets = [interpreter[ref] for ref in written(call)]
-        if any(shares_storage(target, gone) for target in targets for gone in self._departed):
+        if any(shares_storage(target, moved) for target in targets for moved in self._moved_to_cpu):
             raise RejectedDrawError("on a device, the copy on the CPU would not see this write")
         saved = [(target, target.detach(), target.clone()) for target in targets]
         try:
@@ -139,17 +148,19 @@ class Builder:
             raise
         self.calls.append(call)
         if call.arguments.get("device") == "cpu" or "cpu" in call.spelling:
-            # On a device this result is a copy elsewhere, so it can only be a last step.
+            # On a device this result is on the CPU, where later calls could not combine it with
+            # other tensors. It may therefore only be returned.
             self._results += (ref for ref, _ in results)
-            self._departed += (value for _, value in results)
+            self._moved_to_cpu += (value for _, value in results)
             return None
-        return self._offer(call, results, targets)
+        return self._add_results(call, results, targets)
 
     def _run(self, call: Call) -> None:
         with Budget() if self.draw.profile.large else nullcontext():
             self.draw.interpreter.run(call)
 
     def _check(self, values: list[Any]) -> None:
+        """Reject results that are too large, have an unfuzzed dtype, or are not finite."""
         for tensor in (value for value in values if isinstance(value, Tensor)):
             too_large = tensor.numel() > 4 * MAX_ELEMENTS and not self.draw.profile.large
             if too_large or tensor.ndim > 6 or tensor.dtype not in ALL:
@@ -161,11 +172,14 @@ class Builder:
         return any(self.draw.interpreter[Ref(id)] is tensor for id in self.draw.interpreter.leaves)
 
     def _assign_roles(self, call: Call) -> None:
-        """A module holds its state. Other new leaves are mostly inputs, and sometimes held."""
+        """Decide whether each new operand after the first is an input, a parameter or a buffer.
+
+        Most become inputs. The operands of a module keep the roles that its rule gave them.
+        """
         if isinstance(spelling_of(call), Module):
             return
         leaves = self.draw.interpreter.leaves
-        # Ids only grow, so these are the leaves that were made for this call.
+        # Ids only increase, so leaves with a higher id than this were made for this call.
         newest = self.calls[-1].id if self.calls else -1
         for ref in call.operands[1:]:
             leaf = leaves.get(ref.id)
@@ -182,17 +196,17 @@ class Builder:
                 trainable = leaf.dtype.is_floating_point and self.draw.chance(0.5)
                 leaves[leaf.id] = replace(leaf, role="parameter" if trainable else "buffer")
 
-    def _offer(
+    def _add_results(
         self, call: Call, results: list[tuple[Ref, Any]], targets: list[Tensor]
     ) -> Tensor | None:
-        """Put the results at hand for later calls."""
+        """Make a call's results available to later calls, and return the first tensor."""
         draw = self.draw
         for ref in call.operands[:1]:
             tensor, leaf = draw.interpreter[ref], draw.interpreter.leaves.get(ref.id)
             if leaf and leaf.role == "input" and not any(t is tensor for t in draw.pool):
-                self._keep(tensor)
+                self._add_to_pool(tensor)
         for target in targets:
-            # A write is seen through whatever shares its memory, the base above all.
+            # A write is visible through every alias. Output the oldest one, usually the base.
             base = next((t for t in draw.pool if shares_storage(t, target)), target)
             self._overwritten.append(draw.ref(base))
         tensors = []
@@ -200,15 +214,15 @@ class Builder:
             if not any(value is target for target in targets):
                 self._results.append(ref)
             elif not draw.chance(0.5):
-                continue  # later calls go on using the name that it had before the write
+                continue  # Later calls keep using the name from before the write.
             if isinstance(value, Tensor):
                 draw.name(value, ref)
                 tensors.append(value)
         for tensor in reversed(tensors + targets):
-            self._keep(tensor)
+            self._add_to_pool(tensor)
         return next(iter(tensors + targets), None)
 
-    def _keep(self, tensor: Tensor) -> None:
+    def _add_to_pool(self, tensor: Tensor) -> None:
         if tensor.numel() <= MAX_ELEMENTS and (tensor.numel() or self.draw.profile.empty):
             self.draw.pool[:] = [*(t for t in self.draw.pool if t is not tensor), tensor]
 
@@ -218,5 +232,5 @@ def _takes_out(spelling: Spelling, arguments: Arguments) -> bool:
 
 
 def _is_finite(tensor: Tensor) -> bool:
-    # One sum is quicker than a mask, and nearly always settles it.
+    # A sum is faster than a mask, and it is finite for nearly every finite tensor.
     return not tensor.is_floating_point() or isfinite(tensor.sum()) or bool(tensor.isfinite().all())

@@ -1,4 +1,4 @@
-"""The choices that shape a program. Each reads bytes from Hypothesis, and shrinks as they do."""
+"""Random choices that are read from Hypothesis's bytes, so that Hypothesis can shrink them."""
 
 from bisect import bisect
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 T = TypeVar("T")
 _GRAIN = 1 << 16
-# A Hypothesis draw costs more than the rest of a choice, so each one serves several.
+# A Hypothesis draw is slow, so each one fetches enough bytes for several choices.
 _BLOCKS = st.binary(min_size=10, max_size=10)
 
 
 class Omit(Enum):
-    """Stands for an argument that is left out. It is false, like most defaults."""
+    """Marks an argument that is left out of a call. It is falsy, like most defaults."""
 
     OMIT = 0
 
@@ -27,7 +27,7 @@ OMIT = Omit.OMIT
 
 
 class RejectedDrawError(Exception):
-    """No arguments suit the tensors at hand."""
+    """The call being drawn was abandoned, for example because no valid arguments exist."""
 
 
 class Choices:
@@ -36,11 +36,11 @@ class Choices:
         self._bytes = b""
 
     def realign(self) -> None:
-        """Start a new block, so that Hypothesis can delete what follows as a whole."""
+        """Start a new block of bytes, so that Hypothesis can delete the next call as a unit."""
         self._bytes = b""
 
     def integer(self, low: int, high: int) -> int:
-        """From `low` to `high`, both included."""
+        """Draw an integer from `low` to `high`, inclusive."""
         count = high - low + 1
         if count <= 0:
             raise RejectedDrawError(f"no integer from {low} to {high}")
@@ -56,6 +56,7 @@ class Choices:
         return options[self.integer(0, len(options) - 1)]
 
     def chance(self, probability: float) -> bool:
+        """Return True with this probability."""
         if not 0 < probability < 1:
             return probability >= 1
         return self.integer(0, 255) >= 256 * (1 - probability)
@@ -64,14 +65,18 @@ class Choices:
         return list(weights)[self.index(list(accumulate(weights.values())))]
 
     def index(self, cumulative: Sequence[float]) -> int:
-        """A position, as likely as the step that the running sum of weights takes there."""
+        """Draw an index, given the cumulative sums of the weights."""
         if not cumulative:
             raise RejectedDrawError("nothing to choose from")
         return bisect(cumulative, cumulative[-1] * self.integer(0, _GRAIN - 1) / _GRAIN)
 
     def position(self, size: int) -> int:
-        """A place among `size`, counted from either end."""
-        return self.integer(0, size - 1) - size * self.chance(0.35)
+        """Draw an index into `size` items, which is sometimes negative."""
+        return self.maybe_negative(self.integer(0, size - 1), size, 0.35)
+
+    def maybe_negative(self, index: int, size: int, probability: float) -> int:
+        """Return `index`, or with this probability its negative equivalent among `size` items."""
+        return index - size if self.chance(probability) else index
 
     def divisor(self, number: int) -> int:
         return self.pick(*(n for n in range(1, min(number, 128) + 1) if number % n == 0))
@@ -81,16 +86,18 @@ class Choices:
         return [left.pop(self.integer(0, len(left) - 1)) for _ in items]
 
     def maybe(self, value: T, probability: float = 0.5) -> T | Omit:
+        """Return `value` with this probability, and otherwise `OMIT`."""
         return value if self.chance(probability) else OMIT
 
     def option(self, *values: T) -> T | Omit:
-        """One of the values half of the time, and else nothing."""
+        """Return one of the values half of the time, and otherwise `OMIT`."""
         return self.pick(*values) if self.chance(0.5) else OMIT
 
     def flag(self) -> bool | Omit:
+        """Draw an optional boolean argument."""
         options: tuple[bool | Omit, ...] = (OMIT, OMIT, True, True, False)
         return self.pick(*options)
 
     def number(self, low: float, high: float) -> float:
-        """One of 21 evenly spaced floats, both ends included."""
+        """Draw one of 21 evenly spaced floats from `low` to `high`, inclusive."""
         return float(f"{low + (high - low) * self.integer(0, 20) / 20:.3g}")

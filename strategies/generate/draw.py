@@ -1,4 +1,8 @@
-"""What an operator's rule draws from: the tensors at hand, and new ones where none fits."""
+"""The `Draw` object, from which an operator's rule draws its tensors and other arguments.
+
+A tensor comes from the pool of earlier inputs and results if one fits, and is otherwise created as
+a new input.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,19 +23,20 @@ from strategies.generate.values import UNBOUNDED, Bounds, Palette, values
 from strategies.program.model import Leaf, Ref, Role, Shape, contiguous_strides
 from strategies.program.storage import Storage
 
-Ranks = int | tuple[int, int]  # one rank, or the lowest and the highest
+Ranks = int | tuple[int, int]  # One rank, or the lowest and the highest.
 
-MAX_ELEMENTS = 4096  # of an operand, except in a large program
-_MAX_SPELLED_OUT = 1 << 16  # elements of a leaf that repeats no pattern
-_LONGEST_PATTERN = 1021  # a prime, so that the rows of a large tensor differ
+MAX_ELEMENTS = 4096  # The size limit of a reused operand.
+_MAX_EXPLICIT_ELEMENTS = 1 << 16  # The size limit of a leaf whose values do not repeat.
+_LONGEST_PATTERN = 1021  # This is prime, so that the rows of a large tensor differ.
 _VECTOR_WIDTHS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 65)
+# The largest shape of each rank in a large program.
 _LARGEST = ((), (100_003,), (1000, 1000), (100, 128, 1000), (1, 5, 1024, 1024), (2, 4, 32, 64, 64))
 _DTYPE_WEIGHTS = {torch.float32: 10, torch.int64: 2, torch.int32: 2}
 
 
 @dataclass(frozen=True)
 class ValueProfile:
-    """What is unusual about one program."""
+    """The kind of values and sizes that the inputs of one program have."""
 
     palette: Palette = "moderate"
     empty: bool = False
@@ -45,9 +50,9 @@ class Draw(Choices):
         super().__init__(draw)
         self.interpreter = Interpreter()
         self.profile = ValueProfile()
-        self.pool: list[Tensor] = []  # what later calls may take, oldest first
-        self.focus: Tensor | None = None  # the next operand, if it fits
-        self.second: Tensor | None = None  # and the one after it
+        self.pool: list[Tensor] = []  # The tensors that later calls may use, oldest first.
+        self.focus: Tensor | None = None  # The preferred choice for the next operand.
+        self.second: Tensor | None = None  # The preferred choice for the operand after that.
         self.ids = count()
         self._refs: dict[int, tuple[Ref, Tensor]] = {}
         self._dtypes, self._formats = dtypes, formats
@@ -65,11 +70,12 @@ class Draw(Choices):
         suits: Callable[[Tensor], bool] = lambda tensor: True,
         new: Callable[[], Shape] | None = None,
     ) -> Tensor:
-        """A tensor at hand, or else a new input.
+        """Draw a tensor from the pool, or create an input if none fits.
 
-        `shape` fixes the sizes that are not None. `within` is the operator's domain, which only
-        programs meant to hold NaN may leave. `least` bounds every size that is not fixed.
-        `suits` asks more of a tensor at hand, and `new` draws the shape of a new one.
+        `shape` fixes the sizes that are not None, and `least` is the minimum of the other sizes.
+        `within` is the operator's domain, which only programs with the "nonfinite" palette may
+        leave. `suits` is a further condition on a tensor from the pool, and `new` draws the shape
+        of a new input.
         """
         low, high = (rank, rank) if isinstance(rank, int) else rank
         if shape is not None:
@@ -83,10 +89,10 @@ class Draw(Choices):
                 all(size >= least if fixed is None else size == fixed for fixed, size in sizes)
                 and not (writable and overlaps_itself(tensor))
                 and suits(tensor)
-                and _holds(tensor, within)
+                and _is_within(tensor, within)
             )
 
-        if (found := self._at_hand(fits)) is not None:
+        if (found := self._from_pool(fits)) is not None:
             return found
         sizes = new() if new and not self.profile.large else self.shape((low, high), least)
         if shape is not None:
@@ -103,11 +109,11 @@ class Draw(Choices):
         dtype: torch.dtype | None = None,
         within: Bounds = UNBOUNDED,
     ) -> Tensor:
-        """A further operand: of `tensor`'s dtype and shape, unless others are given."""
+        """Draw another operand with the dtype and shape of `tensor`, unless others are given."""
         sizes = tuple(tensor.shape if shape is None else shape)
         wanted = dtype or tensor.dtype
-        found = self._at_hand(
-            lambda t: t.dtype == wanted and t.shape == sizes and _holds(t, within),
+        found = self._from_pool(
+            lambda t: t.dtype == wanted and t.shape == sizes and _is_within(t, within),
             probability=0.5 if len(self.pool) > 1 else 0.05,
         )
         return self._input(sizes, wanted, within) if found is None else found
@@ -115,18 +121,18 @@ class Draw(Choices):
     def operand(
         self, tensor: Tensor, dtypes: Dtypes = NUMBERS, *, within: Bounds = UNBOUNDED
     ) -> Tensor:
-        """A further operand that broadcasts with `tensor`, now and then of another dtype."""
+        """Draw another operand that broadcasts with `tensor`, and sometimes has another dtype."""
         mixed = tensor.dtype not in dtypes or self.chance(0.15)
         dtype = self.dtype(dtypes, evenly=True) if mixed else tensor.dtype
         shape = () if mixed and self.chance(0.3) else self.broadcast(tensor.shape, grow=True)
         return self.like(tensor, shape, dtype=dtype, within=within)
 
     def fresh(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        """A new input, whatever is at hand."""
+        """Create a new input, without looking in the pool."""
         return self._input(tuple(shape), dtype, UNBOUNDED)
 
     def weight(self, tensor: Tensor, shape: Sequence[int], within: Bounds = (-1.5, 1.5)) -> Tensor:
-        """A new parameter of `tensor`'s dtype. A function may get it as an input instead."""
+        """Create a parameter of `tensor`'s dtype. In a function call it may become an input."""
         role: Role = "parameter" if tensor.is_floating_point() else "buffer"
         return self.constant(self.values(shape, tensor.dtype, within), role)
 
@@ -142,17 +148,20 @@ class Draw(Choices):
         unique: int = 0,
         dtype: torch.dtype = torch.int64,
     ) -> Tensor:
-        """Positions on an axis of `size`; no two are equal within the last `unique` dimensions."""
+        """Create a tensor of indices into an axis of length `size`.
+
+        The indices do not repeat within the last `unique` dimensions.
+        """
         split = max(len(shape) - unique, 0)
         distinct = math.prod(shape[split:])
         if math.prod(shape) and size < distinct:
             raise RejectedDrawError("too few positions")
         if distinct > 1:
-            _spelled_out((*shape[:split], size))
+            _checked_size((*shape[:split], size))
             drawn = self._rng.random((*shape[:split], size)).argsort()[..., :distinct]
             drawn = drawn.reshape(tuple(shape))
         else:
-            drawn = self._rng.integers(max(size, 1), size=_spelled_out(shape))
+            drawn = self._rng.integers(max(size, 1), size=_checked_size(shape))
         if negative and self.chance(0.4):
             drawn = drawn - size * self._rng.integers(2, size=drawn.shape)
         return self.constant(torch.tensor(drawn, dtype=dtype))
@@ -160,12 +169,15 @@ class Draw(Choices):
     def values(
         self, shape: Sequence[int], dtype: torch.dtype, within: Bounds = UNBOUNDED
     ) -> Tensor:
-        """Moderate values that are no operand yet: sort or normalise them, then see `constant`."""
-        sizes = _spelled_out(shape)
+        """Draw moderate values without making them an operand.
+
+        A rule can sort or normalise them, and then pass them to `constant`.
+        """
+        sizes = _checked_size(shape)
         return values(self._rng, math.prod(sizes), dtype, "moderate", within).reshape(sizes)
 
     def constant(self, tensor: Tensor, role: Role = "input") -> Tensor:
-        """A new leaf with these very values."""
+        """Create a leaf that holds exactly these values."""
         return self.add(Leaf.of(next(self.ids), tensor, role))
 
     def dtype(self, among: Dtypes = ALL, *, evenly: bool = False) -> torch.dtype:
@@ -176,17 +188,17 @@ class Draw(Choices):
         return dtype in self._dtypes
 
     def scalar(self, tensor: Tensor, within: Bounds = UNBOUNDED) -> Any:
-        """A Python number to combine with `tensor`: mostly of its own kind, and often special."""
+        """Draw a Python number to combine with `tensor`.
+
+        It is usually a float for a float tensor and an int otherwise, and often a special value
+        such as 0, 1 or -1.
+        """
         options: tuple[float, ...] = (2, 1, 0, 3, -1, -2, 5, 7, -3, 100)
         if self.chance(0.7 if tensor.is_floating_point() else 0.2):
             options = (2.0, 1.0, 0.0, 0.5, -1.0, -0.5, 1.5, -2.5, 0.1, 3.0, -2.0, 0.7)
             if self.profile.palette == "tiny" and self.chance(0.8):
-                options = (
-                    1e-9,
-                    -1e-9,
-                    1e-12,
-                    1e-6,
-                )  # of the size of the values, so that they count
+                # A larger number would swamp the tensor's tiny values.
+                options = (1e-9, -1e-9, 1e-12, 1e-6)
             elif self.chance(0.6 if self.profile.palette == "extreme" else 0.1):
                 options = (1e-9, 1e-4, 1 + 1e-6, -1e-9, 1e4, 1e9)
             elif self.profile.palette == "nonfinite" and self.chance(0.2):
@@ -197,7 +209,7 @@ class Draw(Choices):
         return self.pick(*inside or [bound for bound in within if bound is not None])
 
     def element(self, tensor: Tensor) -> Any:
-        """A Python number that `tensor` can hold."""
+        """Draw a Python number within the range of `tensor`'s dtype."""
         if tensor.is_floating_point():
             most = torch.finfo(tensor.dtype).max
             return self.scalar(tensor, (-most, most) if most < 1e9 else UNBOUNDED)
@@ -222,7 +234,7 @@ class Draw(Choices):
         return tuple(sizes)
 
     def broadcast(self, shape: Sequence[int], *, grow: bool = False) -> Shape:
-        """A shape that broadcasts to `shape`; with `grow`, `shape` may have to broadcast too."""
+        """Draw a shape that broadcasts to `shape`. With `grow`, it may also be the larger one."""
         if not self.chance(0.4):
             return tuple(shape)
         kept = [1 if self.chance(0.3) else size for size in shape[self.integer(0, len(shape)) :]]
@@ -232,16 +244,16 @@ class Draw(Choices):
         return (2, *grown) if len(shape) < 5 and self.chance(0.3) else grown
 
     def dim(self, tensor: Tensor, extra: int = 0) -> int:
-        """An axis of `tensor`, or of a result with `extra` more, counted from either end."""
+        """Draw an axis of `tensor`, or of a result with `extra` more axes. It may be negative."""
         return self.position(max(tensor.ndim + extra, 1))
 
     def dims(self, tensor: Tensor, count: int | None = None) -> tuple[int, ...]:
-        """Distinct axes in any order: `count` of them, or else at least one."""
+        """Draw `count` distinct axes in random order, or at least one if `count` is None."""
         rank = max(tensor.ndim, 1)
         if count is not None and count > rank:
             raise RejectedDrawError("too few axes")
         axes = self.shuffled(range(rank))[: self.integer(1, rank) if count is None else count]
-        return tuple(axis - rank * self.chance(0.25) for axis in axes)
+        return tuple(self.maybe_negative(axis, rank, 0.25) for axis in axes)
 
     def add(self, leaf: Leaf) -> Tensor:
         tensor = self.interpreter.add(leaf)
@@ -249,19 +261,23 @@ class Draw(Choices):
         return tensor
 
     def name(self, tensor: Tensor, ref: Ref) -> None:
+        """Record that later calls refer to `tensor` as `ref`."""
         # The tensor is kept too, so that its id is not reused.
         self._refs[id(tensor)] = ref, tensor
 
     def ref(self, tensor: Tensor) -> Ref:
         return self._refs[id(tensor)][0]
 
-    def _at_hand(self, fits: Callable[[Tensor], bool], probability: float = 0.93) -> Tensor | None:
+    def _from_pool(
+        self, fits: Callable[[Tensor], bool], probability: float = 0.93
+    ) -> Tensor | None:
         focus, self.focus, self.second = self.focus, self.second, None
         if focus is not None and fits(focus):
             return focus
         if not self.pool or not self.chance(probability):
             return None
-        # The newest tensors make the deepest graphs, and looking no further keeps the cost level.
+        # Recent tensors make the deepest graphs. Ignoring older ones also keeps the cost of a call
+        # constant as the program grows.
         fitting = [tensor for tensor in reversed(self.pool[-8:]) if fits(tensor)]
         if not fitting:
             return None
@@ -288,13 +304,13 @@ class Draw(Choices):
         )
 
 
-def _spelled_out(shape: Sequence[int]) -> Shape:
-    if math.prod(shape) > _MAX_SPELLED_OUT:
+def _checked_size(shape: Sequence[int]) -> Shape:
+    if math.prod(shape) > _MAX_EXPLICIT_ELEMENTS:
         raise RejectedDrawError("its values would make the source too long")
     return tuple(shape)
 
 
-def _holds(tensor: Tensor, within: Bounds) -> bool:
+def _is_within(tensor: Tensor, within: Bounds) -> bool:
     if within == UNBOUNDED or not tensor.numel():
         return True
     low, high = tensor.aminmax()

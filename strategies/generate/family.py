@@ -7,25 +7,28 @@ from strategies.catalogue.declarations import Operator, Spelled, declare
 from strategies.generate.draw import Draw
 
 Drawn = dict[str, Any]
-"""Arguments by name: constants, tensors from `Draw`, slices, tuples of these, or `OMIT`."""
+"""A call's arguments by name: constants, tensors, slices, tuples of these, or `OMIT`."""
 Rule = Callable[[Draw], Drawn]
 
 _rules: dict[str, Rule] = {}
 
 
 class Family:
-    """The operators of one file under `strategies/operators/`: `family = Family(__name__)`."""
+    """Declares the operators of one file in `strategies/operators/`.
+
+    Each such file starts with `family = Family(__name__)`.
+    """
 
     def __init__(self, module: str) -> None:
         self.name = module.rpartition(".")[2]
 
     def add(self, name: str, rule: Rule, *spelled: Spelled, **options: Any) -> None:
-        """Declare an operator that shares its rule with others. `declare` lists the options."""
+        """Declare an operator whose arguments `rule` draws. See `declare` for the options."""
         declare(name, *spelled, family=self.name, **options)
         _rules[name] = rule
 
     def operator(self, *spelled: Spelled, **options: Any) -> Callable[[Rule], Rule]:
-        """Declare the operator that has the decorated rule's name, without any trailing `_`."""
+        """Declare an operator that is named after the decorated rule, minus a trailing `_`."""
 
         def decorate(rule: Rule) -> Rule:
             self.add(rule.__name__.removesuffix("_"), rule, *spelled, **options)

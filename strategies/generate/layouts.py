@@ -1,11 +1,11 @@
-"""Ways to lay a tensor out in its storage, other than contiguously."""
+"""Draws non-contiguous memory layouts for input tensors."""
 
 from strategies.generate.choices import Choices
 from strategies.program.model import Shape, contiguous_strides
 
 
 def layout(choose: Choices, shape: Shape, may_overlap: bool) -> tuple[Shape, int, int]:
-    """Strides, an offset, and the size of a storage that holds them."""
+    """Draw strides and an offset for `shape`, and return them with the storage size needed."""
     rank = len(shape)
     strides, offset = list(contiguous_strides(shape)), 0
     axis = choose.integer(0, rank - 1)

@@ -1,4 +1,7 @@
-"""Chains of operators that optimisers rewrite, each as the slots that its calls fill."""
+"""Motifs are short chains of operators that optimisers tend to fuse or rewrite.
+
+A motif has one slot for each call. A slot is a predicate that selects the allowed operators.
+"""
 
 from collections.abc import Callable
 
@@ -8,7 +11,7 @@ Slot = Callable[[Operator], bool]
 
 
 def _of(names: str) -> Slot:
-    """Operators, or whole families."""
+    """Return a slot for these space-separated names of operators or families."""
     wanted = set(names.split())
     return lambda operator: operator.name in wanted or operator.family in wanted
 
@@ -21,7 +24,7 @@ def _view(operator: Operator) -> bool:
     return operator.view
 
 
-SAME: Slot = _of("")  # the operator of the call before
+SAME: Slot = _of("")  # This slot repeats the operator of the previous call.
 
 _ACTIVATION = _of("activations")
 _ARITHMETIC = _of("add sub mul div")
@@ -29,7 +32,8 @@ _BOUND = _of("clamp relu relu6 hardtanh clamp_min clamp_max maximum minimum")
 _CAST = _of("casts")
 _CONVOLUTION = _of("conv1d conv2d conv3d conv_transpose1d conv_transpose2d")
 _MATMUL = _of("matmul bmm mm")
-_ORDERED = _of("argmax argmin argsort cumsum flatten")  # these depend on the order of the elements
+# These operators depend on the order of the elements.
+_ORDERED = _of("argmax argmin argsort cumsum flatten")
 _REDUCTION = _of("reductions")
 _TRANSPOSE = _of("transpose permute t")
 

@@ -1,4 +1,4 @@
-"""Draws from a strategy outside a test."""
+"""Draws examples from a Hypothesis strategy outside a test."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -12,7 +12,7 @@ from strategies.errors import InputError
 
 T = TypeVar("T")
 _BYTES = 1 << 15
-_PATIENCE = 300  # draws in a row that may come to nothing
+_MAX_ATTEMPTS = 300  # Give up after this many consecutive draws that yield no example.
 
 
 class ExhaustedError(InputError):
@@ -20,9 +20,9 @@ class ExhaustedError(InputError):
 
 
 def stream(strategy: st.SearchStrategy[T], seed: int) -> Iterator[T]:
-    """Independent examples without end.
+    """Yield an endless stream of independent examples.
 
-    A `@given` run makes most examples by mutating the one before, which repeats programs.
+    A `@given` run makes most examples by mutating the previous one, which repeats programs.
     Hypothesis's entry point for fuzzers reads each example from fresh bytes instead.
     """
     drawn: list[T] = []
@@ -35,7 +35,7 @@ def stream(strategy: st.SearchStrategy[T], seed: int) -> Iterator[T]:
     feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
     random = Random(seed)
     while True:
-        for _ in range(_PATIENCE):
+        for _ in range(_MAX_ATTEMPTS):
             feed(random.randbytes(_BYTES))
             if drawn:
                 yield drawn.pop()

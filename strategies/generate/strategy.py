@@ -28,19 +28,22 @@ _PROFILES = {
     ValueProfile("tiny"): 4,
     ValueProfile(empty=True): 2,
 }
-# One call has no later ones for its odd values to drown, so it can be bolder.
+# In a single call, unusual values cannot spoil the results of later calls, so they are drawn more
+# often.
 _SINGLE_CALL_PROFILES = _PROFILES | {ValueProfile(): 40}
-_LARGE_SHARE = 1 / 256  # of programs with one call
+_LARGE_SHARE = 1 / 256  # The share of single-call programs that get a large input.
 
 
 @dataclass(frozen=True)
 class Bias:
-    """What a campaign has learned, and what its backend offers."""
+    """Steers generation by what a campaign has learned and what its backend supports."""
 
-    weights: Mapping[str, float] = field(default_factory=dict)  # scale how often operators come
+    # Factors for how often each operator is drawn.
+    weights: Mapping[str, float] = field(default_factory=dict)
     keep_probability: KeepProbability | None = None
+    # The device-specific storage formats that inputs may have.
     formats: tuple[int, ...] = ()
-    writes: float = 2  # the weight of views and writes, against 4 for each other style
+    writes: float = 2  # The weight of the `views_and_writes` style. Each other style has 4.
 
 
 _NO_BIAS = Bias()
@@ -52,6 +55,7 @@ def programs(
     nodes: int | tuple[int, int] = (1, 6),
     bias: Bias = _NO_BIAS,
 ) -> st.SearchStrategy[Program]:
+    """Return a strategy for programs of `nodes` calls, limited to these operators and dtypes."""
     least, most = (nodes, nodes) if isinstance(nodes, int) else nodes
     if not 0 <= least <= most <= MAX_NODES:
         raise InputError(f"A program has 0 to {MAX_NODES} calls, so {nodes} is out of range.")
@@ -105,7 +109,10 @@ def tensors(
     rank: Ranks = (0, 5),
     shape: tuple[int, ...] | None = None,
 ) -> st.SearchStrategy[torch.Tensor]:
-    """Tensors as programs get them: mostly moderate, and at times strided, empty or not finite."""
+    """Return a strategy for tensors like the inputs of programs.
+
+    Most have moderate values. Some are strided or empty, or contain NaN or Inf.
+    """
     return _tensors(_dtypes(dtypes), rank, shape)
 
 

@@ -1,4 +1,4 @@
-"""The styles of program. Each adds up to `nodes` calls, of the operators on a menu."""
+"""Styles decide the structure of a program. Each adds up to `nodes` calls from a `Menu`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,13 +14,13 @@ from strategies.generate.builder import Builder
 from strategies.generate.choices import Choices, RejectedDrawError
 from strategies.generate.motifs import MOTIFS, SAME, Slot
 
-_TRIES = 8  # for each call
+_TRIES = 8  # The number of attempts to draw each call.
 _MOVERS = ("flip", "roll", "transpose", "cumsum", "sum", "gather", "getitem", "cat")
 
 
 @dataclass(frozen=True)
 class Menu:
-    """Operators by name, with how often each is drawn."""
+    """The operators that may be drawn, each with its weight."""
 
     weights: Mapping[str, float]
 
@@ -37,6 +37,7 @@ class Menu:
         return catalogue()[names[choose.index(cumulative)]]
 
     def part(self, slot: Slot) -> "Menu":
+        """Return the menu of only those operators that fit the slot."""
         if slot not in self._parts:
             kept = {name: w for name, w in self.weights.items() if slot(catalogue()[name])}
             self._parts[slot] = Menu(kept)
@@ -44,7 +45,7 @@ class Menu:
 
 
 def graph(builder: Builder, menu: Menu, nodes: int) -> None:
-    """A random graph. Over a few operators, the same pairs meet again and again."""
+    """Add a random graph. Some graphs use only a few operators, so that the same pairs recur."""
     if nodes > 2 and builder.draw.chance(0.3):
         menu = Menu({menu.pick(builder.draw).name: 1 for _ in range(4 + nodes // 2)})
     for _ in range(nodes):
@@ -52,7 +53,7 @@ def graph(builder: Builder, menu: Menu, nodes: int) -> None:
 
 
 def motif(builder: Builder, menu: Menu, nodes: int) -> None:
-    """A chain of the kind that optimisers rewrite."""
+    """Add a chain of calls that optimisers tend to rewrite."""
     latest = None
     for slot in builder.draw.pick(*(each for each in MOTIFS if len(each) <= max(nodes, 2)))[:nodes]:
         repeated = slot is SAME and builder.calls
@@ -61,13 +62,13 @@ def motif(builder: Builder, menu: Menu, nodes: int) -> None:
 
 
 def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
-    """Views of one base, writes through them, and reads of any of them."""
+    """Add views of one base tensor, writes through them, and reads of them."""
     draw, most = builder.draw, len(builder.calls) + nodes
     base = draw.tensor(ALL, (1, 4), least=1, writable=True)
     leaf = draw.interpreter.leaves.get(draw.ref(base).id)
     draw.pool.append(base)
     if leaf and not builder.calls and draw.chance(0.2):
-        # A second input in the same memory: the whole of it, or all but its first row.
+        # Add a second input that aliases the first: either all of it, or all but its first row.
         skip = draw.integer(0, min(1, leaf.shape[0] - 1))
         shape = (leaf.shape[0] - skip, *leaf.shape[1:])
         offset = leaf.offset + skip * leaf.strides[0]
@@ -120,6 +121,7 @@ def _step(
     write: float = 0.12,
     second: Tensor | None = None,
 ) -> Tensor | None:
+    """Try to add one call on `focus`. Return its result, or `focus` if every attempt fails."""
     for _ in range(_TRIES if menu.weights else 0):
         builder.draw.realign()
         builder.draw.focus, builder.draw.second = focus, second
@@ -139,7 +141,10 @@ def _is_view(operator: Operator) -> bool:
 
 
 def _moves_elements(operator: Operator) -> bool:
-    """Each result depends on elements at other places, which a fused write may have changed."""
+    """Return whether a result reads elements at other positions than its own.
+
+    A compiler that fuses such a read with a write may read elements that are already overwritten.
+    """
     return operator.name in _MOVERS
 
 

@@ -1,4 +1,8 @@
-"""Bulk values. They come from one drawn seed, since Hypothesis allows few choices an example."""
+"""Generates the elements of tensors.
+
+They come from a NumPy generator with one drawn seed, because Hypothesis limits the number of
+choices in an example.
+"""
 
 from typing import Literal, TypeVar
 
@@ -15,6 +19,7 @@ N = TypeVar("N", np.float64, np.int64)
 def values(
     rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
 ) -> torch.Tensor:
+    """Return a flat tensor of `count` values from the palette."""
     if dtype == torch.bool:
         low, high = within
         drawn = (rng.random(count) < 0.5) | (low is not None and low > 0)
@@ -26,7 +31,7 @@ def values(
 def _floats(
     rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
 ) -> NDArray[np.float64]:
-    low, high = _window(within, 3)
+    low, high = _moderate_range(within, 3)
     moderate = rng.uniform(low, high, count).round(2).clip(low, high)
     info = torch.finfo(dtype)
     match palette:
@@ -40,9 +45,9 @@ def _floats(
             drawn = moderate * max(float(rng.choice([1e-4, 1e-6, 1e-9, 1e-20])), info.tiny * 100)
         case "extreme":
             edges = np.array([0.0, 1e4, 2.0**24, 1e10, 1e30, info.max, info.tiny]).clip(0, info.max)
-            drawn = _sprinkled(rng, moderate, np.concatenate([edges, -edges]))
+            drawn = _mixed_with(rng, moderate, np.concatenate([edges, -edges]))
         case "nonfinite":
-            return _sprinkled(rng, moderate, np.array([np.nan, np.nan, np.inf, -np.inf, 0.0]))
+            return _mixed_with(rng, moderate, np.array([np.nan, np.nan, np.inf, -np.inf, 0.0]))
     return np.where(_inside(drawn, within), drawn, moderate)
 
 
@@ -50,7 +55,7 @@ def _integers(
     rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
 ) -> NDArray[np.int64]:
     info = torch.iinfo(dtype)
-    low, high = _window(within, 9)
+    low, high = _moderate_range(within, 9)
     least = max(int(np.ceil(low)), info.min)
     moderate = rng.integers(least, max(int(high), least) + 1, count)
     match palette:
@@ -69,14 +74,14 @@ def _integers(
                 info.max,
                 info.min,
             ]
-            drawn = _sprinkled(rng, moderate, np.array(edges).clip(info.min, info.max))
+            drawn = _mixed_with(rng, moderate, np.array(edges).clip(info.min, info.max))
         case _:
             drawn = rng.integers(max(-2, info.min), 3, count)
     return np.where(_inside(drawn, within), drawn, moderate)
 
 
-def _window(within: Bounds, reach: float) -> tuple[float, float]:
-    """The part of the bounds that holds moderate values."""
+def _moderate_range(within: Bounds, reach: float) -> tuple[float, float]:
+    """Return the range of moderate values within the bounds. `reach` limits an open end."""
     low, high = within
     if low is not None and high is not None:
         return low, high
@@ -91,5 +96,5 @@ def _inside(drawn: NDArray[np.generic], within: Bounds) -> NDArray[np.bool_]:
     return np.asarray(above & np.less_equal(drawn, np.inf if high is None else high))
 
 
-def _sprinkled(rng: np.random.Generator, base: NDArray[N], special: NDArray[N]) -> NDArray[N]:
+def _mixed_with(rng: np.random.Generator, base: NDArray[N], special: NDArray[N]) -> NDArray[N]:
     return np.where(rng.random(len(base)) < 0.35, rng.choice(special, len(base)), base)

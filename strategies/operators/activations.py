@@ -1,4 +1,4 @@
-"""Activations, the softmaxes, and dropout where it drops nothing."""
+"""Activation functions, the softmax family, and dropout in the modes where it drops nothing."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ _IN_PLACE = 0.12
 
 
 def _activation(dtypes: Dtypes = FLOATS, **options: tuple[object, ...]) -> Rule:
-    """One tensor, and for each optional parameter the values to try."""
+    """Return a rule that draws one tensor. `options` lists values for optional parameters."""
 
     def rule(draw: Draw) -> Drawn:
         input = draw.tensor(dtypes)
@@ -28,15 +28,15 @@ def _activation(dtypes: Dtypes = FLOATS, **options: tuple[object, ...]) -> Rule:
     return rule
 
 
-def _overwriting(rule: Rule) -> Rule:
-    """For a function that takes `inplace`."""
+def _with_inplace(rule: Rule) -> Rule:
+    """Extend a rule to sometimes pass `inplace=True`."""
     return lambda draw: dict(rule(draw), inplace=draw.maybe(True, _IN_PLACE))
 
 
-_plain = _overwriting(_activation())
-_rectifier = _overwriting(_activation(NUMBERS))
-_exponential = _overwriting(_activation(alpha=(2.0, 0.5, 1.0, -1.0, 0.1, 3)))
-_leaky = _overwriting(_activation(negative_slope=(0.2, 0.1, 0.0, 1.0, -0.5, 2.0, 3)))
+_plain = _with_inplace(_activation())
+_rectifier = _with_inplace(_activation(NUMBERS))
+_exponential = _with_inplace(_activation(alpha=(2.0, 0.5, 1.0, -1.0, 0.1, 3)))
+_leaky = _with_inplace(_activation(negative_slope=(0.2, 0.1, 0.0, 1.0, -0.5, 2.0, 3)))
 _shrink = _activation(lambd=(1.0, 0.0, 0.3, 1.5, 2))
 
 family.add("relu", _rectifier, nn.ReLU, common=True)
@@ -83,7 +83,7 @@ def threshold(draw: Draw) -> Drawn:
 
 @family.operator(nn.RReLU)
 def rrelu(draw: Draw) -> Drawn:
-    """Out of training, its slope is the mean of the bounds."""
+    """Training mode is never drawn, so the slope is the mean of the bounds and is not random."""
     drawn = _plain(draw)
     return dict(drawn, lower=draw.option(0.1, 0.0, -0.5), upper=draw.option(0.5, 0.2, 2.0))
 
@@ -111,7 +111,7 @@ def glu(draw: Draw) -> Drawn:
 
 def _softmax(draw: Draw) -> Drawn:
     input = draw.tensor(ALL if draw.chance(0.15) else FLOATS)
-    # Integers must be cast. Without `dim`, torch chooses one by the rank.
+    # An integer input needs a `dtype`. If `dim` is left out, torch chooses one from the rank.
     dtype = result_dtype(draw, input, FLOATS, 0.2 if input.is_floating_point() else 1)
     return dict(input=input, dim=OMIT if draw.chance(0.06) else draw.dim(input), dtype=dtype)
 
@@ -121,27 +121,27 @@ family.add("log_softmax", _softmax, nn.LogSoftmax, "torch.special.log_softmax", 
 family.add("softmin", _softmax, nn.Softmin)
 
 
-def _idle_dropout(rank: Ranks = (0, 5)) -> Rule:
+def _inactive_dropout(rank: Ranks = (0, 5)) -> Rule:
     def rule(draw: Draw) -> Drawn:
         input = draw.tensor(FLOATS, rank)
         if draw.chance(0.25):
             return dict(input=input, p=0.0, training=True)
         return dict(input=input, p=draw.maybe(draw.pick(0.2, 0.9, 0.0, 1.0), 0.8), training=False)
 
-    return _overwriting(rule)
+    return _with_inplace(rule)
 
 
 family.add(
     "dropout",
-    _idle_dropout(),
+    _inactive_dropout(),
     nn.Dropout,
     "torch.dropout",
     renames={"train": "training"},
     common=True,
     view=True,
 )
-family.add("dropout1d", _idle_dropout((2, 3)), nn.Dropout1d, view=True)
-family.add("dropout2d", _idle_dropout(4), nn.Dropout2d, view=True)
-family.add("dropout3d", _idle_dropout((4, 5)), nn.Dropout3d, view=True)
-family.add("alpha_dropout", _idle_dropout(), nn.AlphaDropout, view=True)
-family.add("feature_alpha_dropout", _idle_dropout((2, 5)), nn.FeatureAlphaDropout, view=True)
+family.add("dropout1d", _inactive_dropout((2, 3)), nn.Dropout1d, view=True)
+family.add("dropout2d", _inactive_dropout(4), nn.Dropout2d, view=True)
+family.add("dropout3d", _inactive_dropout((4, 5)), nn.Dropout3d, view=True)
+family.add("alpha_dropout", _inactive_dropout(), nn.AlphaDropout, view=True)
+family.add("feature_alpha_dropout", _inactive_dropout((2, 5)), nn.FeatureAlphaDropout, view=True)

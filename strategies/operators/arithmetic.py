@@ -18,7 +18,7 @@ _SIGNED: Dtypes = tuple(dtype for dtype in NUMBERS if dtype.is_signed)
 
 
 def factor(draw: Draw, dtype: torch.dtype, probability: float = 0.5) -> Any:
-    """An optional `alpha`, `beta` or `value`. It may be a fraction only if the result is."""
+    """Draw an optional `alpha`, `beta` or `value`. It is a float only if `dtype` is."""
     fractions = (0.5, 0.0, -1.5, 1.0) if dtype.is_floating_point else ()
     return draw.maybe(draw.pick(2, 0, -1, 3, *fractions), probability)
 
@@ -44,7 +44,7 @@ family.add("mul", binary(), "multiply", *infix("*"), common=True)
 
 
 def _division(draw: Draw, dtypes: Dtypes, reflected: float = 0.12) -> Drawn:
-    """The divisor is not zero, except in programs meant to hold NaN."""
+    """Draw a dividend and a divisor. Zero divisors are avoided unless NaN and Inf are wanted."""
     input = draw.tensor(dtypes)
     if draw.chance(reflected) and input.all():
         return dict(input=draw.scalar(input), other=input)
@@ -60,28 +60,26 @@ def _division(draw: Draw, dtypes: Dtypes, reflected: float = 0.12) -> Drawn:
     return dict(input=input, other=draw.operand(input, dtypes, within=POSITIVE))
 
 
-def _whole_division(draw: Draw, reflected: float = 0.12) -> Drawn:
+def _rounded_division(draw: Draw, reflected: float = 0.12) -> Drawn:
     drawn = _division(draw, NUMBERS, reflected)
     dtype = torch.result_type(*drawn.values())
     if dtype in INTEGERS and dtype.is_signed:
         dividend, divisor = (torch.as_tensor(value).to(dtype) for value in drawn.values())
         if (dividend == torch.iinfo(dtype).min).any() and (divisor == -1).any():
-            raise RejectedDrawError(
-                "the least integer over -1 overflows, and the processor may trap"
-            )
+            raise RejectedDrawError("dividing the minimum integer by -1 overflows, and may trap")
     return drawn
 
 
 @family.operator("divide", "true_divide", *infix("/"), common=True)
 def div(draw: Draw) -> Drawn:
     if draw.chance(0.35):
-        return dict(_whole_division(draw), rounding_mode=draw.pick("floor", "trunc"))
+        return dict(_rounded_division(draw), rounding_mode=draw.pick("floor", "trunc"))
     return dict(_division(draw, ALL), rounding_mode=draw.maybe(None, 0.05))
 
 
-family.add("floor_divide", _whole_division, *infix("//"), common=True)
-family.add("remainder", _whole_division, *infix("%"), common=True)
-family.add("fmod", lambda draw: _whole_division(draw, reflected=0), common=True)
+family.add("floor_divide", _rounded_division, *infix("//"), common=True)
+family.add("remainder", _rounded_division, *infix("%"), common=True)
+family.add("fmod", lambda draw: _rounded_division(draw, reflected=0), common=True)
 
 
 def _power(draw: Draw) -> Drawn:
@@ -122,7 +120,7 @@ family.add("xlogy", binary(scalars="right", right=POSITIVE), "torch.special.xlog
 
 
 def _small_integers(draw: Draw) -> Drawn:
-    """Even int8 holds their product."""
+    """Draw two integer tensors whose product fits even in int8."""
     input = draw.tensor(INTEGERS, within=(-11, 11))
     return dict(input=input, other=draw.operand(input, INTEGERS, within=(-11, 11)))
 

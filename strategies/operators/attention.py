@@ -1,4 +1,4 @@
-"""Attention. The query is the main operand."""
+"""Attention operators. Their query is the main operand, and so has the key `input`."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,21 +19,25 @@ _QUERY = {"query": "input"}
 
 
 def sequence(draw: Draw, rank: tuple[int, int]) -> Tensor:
-    """An operand whose length or width costs more than in proportion, and so is never large."""
+    """Draw an operand of an operator that is too slow for large inputs, and reject those."""
     if draw.profile.large:
         raise RejectedDrawError("it would take too long")
     return draw.tensor(FLOATS, rank, least=1)
 
 
 def _mask(draw: Draw, query: Tensor, shape: Sequence[int], *, attends: bool) -> Tensor:
-    """Biases, or flags that equal `attends` where a key counts. The first key always does."""
+    """Draw an additive or a boolean attention mask.
+
+    A boolean mask equals `attends` where a key is attended to. The first key is never masked out,
+    so no row is fully masked.
+    """
     if draw.chance(0.35):
         return draw.like(query, shape)
-    counts = draw.values(shape, torch.bool)
-    counts[..., 0] = True
+    visible = draw.values(shape, torch.bool)
+    visible[..., 0] = True
     if draw.chance(0.2):
-        return draw.constant(query.new_zeros(shape).masked_fill(~counts, -math.inf))
-    return draw.constant(counts == attends)
+        return draw.constant(query.new_zeros(shape).masked_fill(~visible, -math.inf))
+    return draw.constant(visible == attends)
 
 
 @family.operator(renames=_QUERY, common=True)
@@ -93,7 +97,7 @@ def multi_head_attention(draw: Draw) -> Drawn:
         value=value,
         num_heads=draw.divisor(width),
         batch_first=batch_first,
-        dropout=draw.maybe(0.5, 0.1),  # which eval mode has to ignore
+        dropout=draw.maybe(0.5, 0.1),  # A backend must ignore this in eval mode.
         add_zero_attn=draw.maybe(True, 0.1),
         need_weights=draw.option(False),
         average_attn_weights=draw.maybe(False, 0.25),
@@ -102,7 +106,7 @@ def multi_head_attention(draw: Draw) -> Drawn:
     if draw.chance(0.3):
         given["attn_mask"] = _mask(draw, query, (length, keys), attends=False)
     elif "bias_k" not in given and not given["add_zero_attn"] and draw.chance(0.2):
-        # `is_causal` is a hint, and its result undefined unless the mask bears it out.
+        # `is_causal` is only a hint. The result is undefined unless the mask really is causal.
         future = torch.ones(length, keys, dtype=torch.bool).triu(1)
         given |= dict(attn_mask=draw.constant(future), is_causal=True)
     if draw.chance(0.3):

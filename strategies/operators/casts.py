@@ -1,4 +1,4 @@
-"""Casts, and the choice of a dtype that a tensor's values survive."""
+"""Casts, and the choice of a target dtype that can represent a tensor's values."""
 
 from dataclasses import dataclass
 
@@ -20,21 +20,21 @@ family = Family(__name__)
 def result_dtype(
     draw: Draw, input: Tensor, among: Dtypes = ALL, probability: float = 0.25
 ) -> torch.dtype | Omit:
-    """An optional `dtype` to which `input` is cast."""
+    """Draw an optional `dtype` argument to which `input` can be cast."""
     return _target(draw, input, among) if draw.chance(probability) else OMIT
 
 
 def _target(draw: Draw, input: Tensor, among: Dtypes = ALL) -> torch.dtype:
-    """A cast to an integer that cannot hold the value is undefined, so none is drawn."""
+    """Draw a dtype to cast to, avoiding out-of-range casts to integers, which are undefined."""
     low, high = (end.item() for end in input.aminmax()) if input.numel() else (0, 0)
 
-    def holds(dtype: torch.dtype) -> bool:
+    def is_defined(dtype: torch.dtype) -> bool:
         wraps = dtype == torch.uint8 and not input.is_floating_point()
         if dtype not in INTEGERS or wraps:
             return True
         return torch.iinfo(dtype).min <= low and high <= torch.iinfo(dtype).max
 
-    return draw.dtype(tuple(filter(holds, among)), evenly=True)
+    return draw.dtype(tuple(filter(is_defined, among)), evenly=True)
 
 
 def memory_format(draw: Draw, input: Tensor) -> torch.memory_format | Omit:

@@ -1,4 +1,4 @@
-"""Comparisons, and tests of what an element is."""
+"""Comparisons, and predicates such as `isnan` and `isin`."""
 
 from torch import Tensor
 
@@ -11,7 +11,7 @@ family = Family(__name__)
 
 
 def _member(draw: Draw, tensor: Tensor) -> float:
-    """A number that `tensor` holds, so that equality, where `<` and `<=` part, comes up."""
+    """Draw one of the tensor's own values, so that `<` and `<=` give different results."""
     if not tensor.numel():
         return 0
     element = tensor[tuple(draw.integer(0, size - 1) for size in tensor.shape)].item()

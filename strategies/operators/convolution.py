@@ -1,4 +1,4 @@
-"""Convolutions, and the patches that they work on."""
+"""Convolutions, and the `unfold` and `fold` operators that extract and combine patches."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,12 @@ from strategies.dtypes import BOOL, FLOATS
 from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family, Rule
-from strategies.operators.windows import Window, arguments, image, windows, written
+from strategies.operators.windows import Window, arguments, image, scalar_or_tuple, windows
 from strategies.program.model import Shape
 
 family = Family(__name__)
 
-_HAS_NNPACK = torch._nnpack_available()  # asking is also what initialises it
+_HAS_NNPACK = torch._nnpack_available()  # This call also initialises NNPACK.
 
 
 def _filters(
@@ -44,10 +44,10 @@ def _forward(axes: int) -> Rule:
         given = _filters(draw, input, drawn) | arguments(draw, drawn) | dict(kernel_size=OMIT)
         axis_windows = list(zip(sizes, drawn, strict=True))
         if draw.chance(0.15):
-            fits = all(window.reach <= size for size, window in axis_windows)
+            fits = all(window.extent <= size for size, window in axis_windows)
             valid = fits and draw.chance(0.3)
             given |= dict(padding="valid") if valid else dict(padding="same", stride=OMIT)
-            margins = [(size, window.reach // 2) for size, window in axis_windows]
+            margins = [(size, window.extent // 2) for size, window in axis_windows]
         else:
             margins = [(size, window.padding) for size, window in axis_windows]
         if given["padding"] and input.is_floating_point() and draw.chance(0.3):
@@ -58,10 +58,10 @@ def _forward(axes: int) -> Rule:
     return rule
 
 
-def _spread(draw: Draw, sizes: Sequence[int]) -> tuple[list[Window], Shape]:
-    """The windows of a transposed convolution, and its output padding."""
+def _transposed_windows(draw: Draw, sizes: Sequence[int]) -> tuple[list[Window], Shape]:
+    """Draw the windows of a transposed convolution, and its output padding."""
     drawn = [
-        w._replace(padding=min(w.padding, ((size - 1) * w.stride + w.reach - 1) // 2))
+        w._replace(padding=min(w.padding, ((size - 1) * w.stride + w.extent - 1) // 2))
         for size, w in zip(sizes, windows(draw, sizes), strict=True)
     ]
     return drawn, tuple(draw.integer(0, window.stride - 1) for window in drawn)
@@ -71,19 +71,20 @@ def _transposed(axes: int) -> Rule:
     def rule(draw: Draw) -> Drawn:
         input = image(draw, axes)
         sizes = input.shape[-axes:]
-        drawn, extra = _spread(draw, sizes)
+        drawn, extra = _transposed_windows(draw, sizes)
         given = _filters(draw, input, drawn, transposed=True) | arguments(draw, drawn)
         if draw.chance(0.1):
             spread = zip(sizes, drawn, extra, strict=True)
-            given["output_size"] = [w.covered(size) + more for size, w, more in spread]
+            given["output_size"] = [w.input_size(size) + more for size, w, more in spread]
         elif any(extra):
-            given["output_padding"] = written(draw, extra)
+            given["output_padding"] = scalar_or_tuple(draw, extra)
         return given | dict(kernel_size=OMIT)
 
     return rule
 
 
 def _sizes(given: Mapping[str, Any]) -> Drawn:
+    """Derive the constructor arguments of a convolution module from its weight."""
     filters, per_group, *kernel = given["weight"].shape
     return dict(
         in_channels=per_group * given.get("groups", 1),
@@ -113,7 +114,9 @@ def convolution(draw: Draw) -> Drawn:
     axes, transposed = draw.pick(2, 1, 2, 3), draw.chance(0.4)
     input = image(draw, axes, batched=True)
     sizes = input.shape[2:]
-    drawn, extra = _spread(draw, sizes) if transposed else (windows(draw, sizes), (0,) * axes)
+    drawn, extra = (
+        _transposed_windows(draw, sizes) if transposed else (windows(draw, sizes), (0,) * axes)
+    )
     _, stride, padding, dilation = zip(*drawn, strict=True)
     given = _filters(draw, input, drawn, transposed=transposed)
     return given | dict(
@@ -139,8 +142,8 @@ def _nnpack_spatial_convolution(draw: Draw) -> Drawn:
         input=input,
         weight=draw.weight(input, (filters, input.shape[1], *kernel)),
         bias=draw.weight(input, (filters,)) if draw.chance(0.5) else None,
-        padding=written(draw, padding),
-        stride=draw.maybe(written(draw, stride), 0.3),
+        padding=scalar_or_tuple(draw, padding),
+        stride=draw.maybe(scalar_or_tuple(draw, stride), 0.3),
     )
 
 
@@ -158,4 +161,4 @@ def col2im(draw: Draw) -> Drawn:
     patches = math.prod(map(Window.positions, drawn, size))
     batch = (draw.pick(1, 2),) if draw.chance(0.8) else ()
     input = draw.tensor(FLOATS, shape=(*batch, patch, patches))
-    return dict(input=input, output_size=written(draw, size), **arguments(draw, drawn))
+    return dict(input=input, output_size=scalar_or_tuple(draw, size), **arguments(draw, drawn))

@@ -1,4 +1,4 @@
-"""Tensors made inside the graph."""
+"""Factory functions, which create tensors inside the graph."""
 
 import math
 from typing import Any
@@ -16,18 +16,19 @@ from strategies.program.model import Shape
 
 family = Family(__name__)
 
-_INFERRED: Dtypes = (torch.float32, torch.int64, torch.bool)  # from Python numbers
+# Torch infers these dtypes from Python numbers.
+_INFERRED: Dtypes = (torch.float32, torch.int64, torch.bool)
 
 
 def _options(draw: Draw, among: Dtypes = ALL) -> Drawn:
-    """What every factory takes. `dtype` is said wherever the default is not among those fuzzed."""
+    """Draw a factory's `dtype` and `device`. The dtype is explicit if float32 is not fuzzed."""
     dtype = draw.dtype(among, evenly=True)
-    said = draw.chance(0.5) or not draw.allows(torch.float32)
-    return dict(dtype=dtype if said else OMIT, device=draw.maybe("cpu", 0.1))
+    explicit = draw.chance(0.5) or not draw.allows(torch.float32)
+    return dict(dtype=dtype if explicit else OMIT, device=draw.maybe("cpu", 0.1))
 
 
 def _size(draw: Draw) -> Shape:
-    """Often that of the newest tensor, so that later calls can combine the two."""
+    """Draw a shape, often that of the newest tensor so that later calls can combine the two."""
     return tuple(draw.pool[-1].shape) if draw.pool and draw.chance(0.6) else draw.shape()
 
 
@@ -36,7 +37,10 @@ def _length(draw: Draw) -> int:
 
 
 def _fill(draw: Draw, dtype: torch.dtype | None) -> Any:
-    """A number that `dtype` can hold. A fraction is truncated, and None infers the dtype."""
+    """Draw a fill value for `dtype`, or for an inferred dtype if that is None.
+
+    An integer dtype sometimes gets a fraction, which torch truncates.
+    """
     if dtype is None:
         dtype = draw.dtype(_INFERRED, evenly=True)
     elif dtype not in FLOATS and draw.chance(0.2):
@@ -82,7 +86,7 @@ def arange(draw: Draw) -> Drawn:
     options = _options(draw, NUMBERS)
     count = _length(draw)
     if options["dtype"] and options["dtype"].itemsize <= 2:
-        count = min(count, 40)  # so that the last element fits
+        count = min(count, 40)  # The last element must fit in the dtype.
     if draw.chance(0.35):
         return dict(end=count if options["dtype"] else draw.pick(count, count + 0.5), **options)
     unsigned, whole = options["dtype"] == torch.uint8, options["dtype"] in INTEGERS
@@ -90,7 +94,7 @@ def arange(draw: Draw) -> Drawn:
     if draw.chance(0.3):
         return dict(start=start, end=start + count, **options)
     step = draw.pick(2, 1, 3, *() if unsigned else (-1, -2), *() if whole else (0.5, -0.25, 0.3))
-    # The end is on a step or short of one, but never where rounding would decide the length.
+    # The end lies on a step or well short of one, so that rounding never decides the length.
     short = 0.1 if step == 0.3 else draw.pick(0, int(step / 2))
     end = round(start + count * step - (short if count else 0), 2)
     return dict(start=start, end=end, step=step, **options)
@@ -99,7 +103,8 @@ def arange(draw: Draw) -> Drawn:
 def _spaced(draw: Draw, dtypes: Dtypes) -> Drawn:
     options = _options(draw, dtypes)
     ends = (0, 1, 3, 2.5) if options["dtype"] == torch.uint8 else (0, 1, 3, 2.5, -1.0, -2, 0.25)
-    # Truncation would show how a step was rounded, so for integers each step is exact.
+    # For integer dtypes, use counts that make each step exact. Truncation would otherwise expose
+    # how the step was rounded.
     steps = draw.pick(3, 2, 5, 1, 9, 17) if options["dtype"] in INTEGERS else _length(draw)
     return dict(start=draw.pick(*ends), end=draw.pick(4, *ends), steps=steps, **options)
 
@@ -143,7 +148,7 @@ def hamming_window(draw: Draw) -> Drawn:
 
 
 def _data(draw: Draw, dtype: torch.dtype | None) -> Any:
-    """A number, or rows of them."""
+    """Draw a Python number, or nested lists of numbers."""
     shape = _size(draw)
     if math.prod(shape) > 16 or len(shape) > 3:
         shape = (draw.size(),)

@@ -21,7 +21,10 @@ def binary(
     scalars: Literal["none", "right", "both"] = "both",
     right: Bounds = UNBOUNDED,
 ) -> Rule:
-    """Two operands that broadcast. `scalars` says on which side a Python number may stand."""
+    """Return a rule for two operands that broadcast.
+
+    `scalars` says which operands may be Python numbers, and `right` bounds the second operand.
+    """
 
     def rule(draw: Draw) -> Drawn:
         input = draw.tensor(dtypes)
@@ -35,5 +38,5 @@ def binary(
 
 
 def infix(symbol: str, right: str = "other") -> tuple[str, str]:
-    """A Python operator and its augmented assignment."""
+    """Return the templates of a Python operator and its augmented assignment, as `+` and `+=`."""
     return f"{{input}} {symbol} {{{right}}}", f"{{input}} {symbol}= {{{right}}}"

@@ -1,4 +1,4 @@
-"""Reading elements by position, and scattering them to positions."""
+"""Operators that gather or scatter elements by index."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def index_select(draw: Draw) -> Drawn:
 
 
 def _positions(draw: Draw, input: Tensor, dim: int, *, unique: bool = False) -> Tensor:
-    """Positions along `dim`, for all or a corner of the other axes."""
+    """Draw an `index` along `dim` for gather or scatter. Its other axes may be shorter."""
     smaller = draw.chance(0.3)
     shape = [draw.integer(1, size) if smaller else size for size in input.shape]
     shape[dim] = min(draw.size(), input.shape[dim]) if unique else draw.size()
@@ -65,7 +65,7 @@ def take(draw: Draw) -> Drawn:
 
 def _target(draw: Draw, dtypes: Dtypes = ALL) -> tuple[Tensor, int]:
     if draw.profile.large:
-        raise RejectedDrawError("it would take as many indices")
+        raise RejectedDrawError("a large input would need too many indices")
     input = draw.tensor(dtypes, (1, 4), least=1)
     return input, draw.dim(input)
 
@@ -73,8 +73,8 @@ def _target(draw: Draw, dtypes: Dtypes = ALL) -> tuple[Tensor, int]:
 def _scattered(draw: Draw, dtypes: Dtypes = ALL, *, unique: bool = False) -> Drawn:
     input, dim = _target(draw, dtypes)
     index = _positions(draw, input, dim, unique=unique)
-    larger = draw.chance(0.15)
-    source = draw.like(input, [size + larger for size in index.shape])
+    extra = 1 if draw.chance(0.15) else 0
+    source = draw.like(input, [size + extra for size in index.shape])
     return dict(input=input, dim=dim, index=index, src=source)
 
 
@@ -127,7 +127,7 @@ def index_reduce(draw: Draw) -> Drawn:
 
 
 def filler(draw: Draw, input: Tensor) -> Any:
-    """A number to fill with, which may come as a tensor."""
+    """Draw a fill value, as a Python number or a 0-d tensor."""
     return draw.like(input, ()) if draw.chance(0.2) else draw.element(input)
 
 

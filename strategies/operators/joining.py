@@ -1,4 +1,4 @@
-"""Operators that make one tensor of several, or line several up."""
+"""Operators that take several tensors, and join or broadcast them."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,17 +15,18 @@ family = Family(__name__)
 def _with_others(
     draw: Draw, first: Tensor, shape: Callable[[], Sequence[int]], *, mixes: bool = True
 ) -> list[Tensor]:
-    """`first` among up to three more, now and then of other dtypes."""
+    """Return a list of `first` and up to three more tensors, sometimes of other dtypes."""
     mixed = mixes and draw.chance(0.2)
     tensors = [
         draw.like(first, shape(), dtype=draw.dtype(ALL, evenly=True) if mixed else None)
         for _ in range(draw.pick(1, 1, 2, 1, 0, 3))
     ]
-    tensors.insert(draw.integer(0, len(tensors)) * draw.chance(0.3), first)
+    position = draw.integer(0, len(tensors))
+    tensors.insert(position if draw.chance(0.3) else 0, first)
     return tensors
 
 
-def _end_to_end(draw: Draw, first: Tensor, dim: int) -> list[Tensor]:
+def _concatenable(draw: Draw, first: Tensor, dim: int) -> list[Tensor]:
     def shape() -> list[int]:
         sizes = list(first.shape)
         if 0 <= dim < len(sizes) and draw.chance(0.5):
@@ -38,7 +39,7 @@ def _end_to_end(draw: Draw, first: Tensor, dim: int) -> list[Tensor]:
 @family.operator("concat", "concatenate", common=True)
 def cat(draw: Draw) -> Drawn:
     first, dim, _ = along(draw)
-    return dict(tensors=_end_to_end(draw, first, dim % first.ndim), dim=unless_zero(draw, dim))
+    return dict(tensors=_concatenable(draw, first, dim % first.ndim), dim=unless_zero(draw, dim))
 
 
 @family.operator(common=True)
@@ -49,11 +50,15 @@ def stack(draw: Draw) -> Drawn:
 
 
 def _stacked(dim: Callable[[int], int]) -> Rule:
-    """`dim` gives the axis along which tensors of a rank may differ, or -1."""
+    """Return a rule for `hstack` and its relatives.
+
+    `dim` maps a rank to the axis along which the sizes may differ. If it is not an axis of the
+    tensors, they all have the same shape.
+    """
 
     def rule(draw: Draw) -> Drawn:
         first = draw.tensor(ALL, (0, 4))
-        return dict(tensors=_end_to_end(draw, first, dim(first.ndim)))
+        return dict(tensors=_concatenable(draw, first, dim(first.ndim)))
 
     return rule
 

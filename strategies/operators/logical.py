@@ -1,4 +1,4 @@
-"""Logic on truth values and on bits, and the choice by a condition."""
+"""Logical and bitwise operators, and `where`."""
 
 import torch
 
@@ -10,17 +10,17 @@ from strategies.operators.elementwise import binary, infix, unary
 family = Family(__name__)
 
 
-def _truths(draw: Draw) -> Drawn:
+def _logical(draw: Draw) -> Drawn:
     return binary(draw.pick(ALL, BOOL), scalars="none")(draw)
 
 
 family.add("logical_not", unary(), common=True)
-family.add("logical_and", _truths, common=True)
-family.add("logical_or", _truths, common=True)
-family.add("logical_xor", _truths)
+family.add("logical_and", _logical, common=True)
+family.add("logical_or", _logical, common=True)
+family.add("logical_xor", _logical)
 
 
-def _bits(draw: Draw) -> Drawn:
+def _bitwise(draw: Draw) -> Drawn:
     input = draw.tensor(draw.pick(EXACT, EXACT, BOOL))
     if not draw.chance(0.3):
         return dict(input=input, other=draw.operand(input, EXACT))
@@ -29,13 +29,13 @@ def _bits(draw: Draw) -> Drawn:
 
 
 family.add("bitwise_not", unary(EXACT), "~{input}", common=True)
-family.add("bitwise_and", _bits, *infix("&"), common=True)
-family.add("bitwise_or", _bits, *infix("|"), common=True)
-family.add("bitwise_xor", _bits, *infix("^"))
+family.add("bitwise_and", _bitwise, *infix("&"), common=True)
+family.add("bitwise_or", _bitwise, *infix("|"), common=True)
+family.add("bitwise_xor", _bitwise, *infix("^"))
 
 
 def _shift(draw: Draw) -> Drawn:
-    """A shift by a negative count, or by the whole width, is undefined."""
+    """Draw a shift whose count is not negative and is below the bit width, and so is defined."""
     if draw.chance(0.1):
         return dict(input=draw.pick(1, 5, 64), other=draw.tensor(INTEGERS, within=(0, 6)))
     input = draw.tensor(INTEGERS)
@@ -50,7 +50,7 @@ family.add("bitwise_right_shift", _shift, *infix(">>"))
 
 @family.operator(common=True)
 def where(draw: Draw) -> Drawn:
-    """The tensor at hand is the condition if it is bool, and else one of the branches."""
+    """The first tensor drawn is usually the condition if it is bool, and otherwise a branch."""
     tensor = draw.tensor(ALL)
     if tensor.dtype in BOOL and not draw.chance(0.2):
         condition = tensor

@@ -1,4 +1,4 @@
-"""Tables that integers look up."""
+"""Embedding lookups and one-hot encoding."""
 
 from collections.abc import Mapping
 from typing import Any

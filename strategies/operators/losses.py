@@ -1,4 +1,4 @@
-"""Losses."""
+"""Loss functions."""
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +26,7 @@ def _signs(draw: Draw, input: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def _scores(draw: Draw, dtypes: Dtypes = FLOATS, most: int = 4) -> tuple[Tensor, int, Tensor]:
-    """Scores for each class, the number of classes, and the right class for each sample."""
+    """Draw class scores, and return them with the number of classes and the target classes."""
     input = draw.tensor(dtypes, draw.pick((2, 2), (1, most)), least=1)
     samples = list(input.shape)
     classes = samples.pop(min(1, input.ndim - 1))
@@ -52,7 +52,8 @@ def nll_loss(draw: Draw) -> Drawn:
         target=target,
         weight=_class_weights(draw, input, classes),
         ignore_index=ignored,
-        reduction=_reduction(draw) if counted else "sum",  # a mean of nothing is NaN
+        # The mean would be NaN if every target is ignored.
+        reduction=_reduction(draw) if counted else "sum",
     )
 
 

@@ -44,12 +44,12 @@ def bilinear(draw: Draw) -> Drawn:
 
 
 def _width(draw: Draw) -> int:
-    """The columns of a product, at times around the size of a kernel's tile."""
+    """Draw the number of columns of a product, sometimes close to a kernel's tile size."""
     return draw.pick(8, 16, 17, 33) if draw.chance(0.1) else draw.size()
 
 
 def _right(draw: Draw, left: Tensor, rank: int) -> Tensor:
-    """A vector, a matrix or a batch of them, by which `left` can be multiplied."""
+    """Draw a vector, a matrix or a batch of matrices by which `left` can be multiplied."""
     if rank == 1:
         return draw.like(left, left.shape[-1:])
     return draw.like(left, (*left.shape[:-2], left.shape[-1], _width(draw)))
@@ -79,7 +79,7 @@ def matmul(draw: Draw) -> Drawn:
 
 
 def _added(draw: Draw, left: Tensor, shape: tuple[int, ...]) -> Drawn:
-    """The addend of a product of this shape, and the factors of both."""
+    """Draw the `input`, `beta` and `alpha` of an operator like `addmm`, for a product's shape."""
     input = draw.like(left, draw.broadcast(shape))
     return dict(input=input, beta=factor(draw, left.dtype, 0.6), alpha=factor(draw, left.dtype))
 
@@ -157,7 +157,7 @@ def tensordot(draw: Draw) -> Drawn:
     common=True,
 )
 def einsum(draw: Draw) -> Drawn:
-    """One to three operands, with diagonals, an ellipsis and an implicit result at times."""
+    """Draw one to three operands, sometimes with diagonals, an ellipsis or an implicit output."""
     first = draw.tensor(NUMBERS, (1, 4))
     batch = draw.integer(0, first.ndim - 1) if draw.chance(0.25) else None
     dots, leading = ("", ()) if batch is None else ("...", first.shape[:batch])
@@ -172,8 +172,11 @@ def einsum(draw: Draw) -> Drawn:
         sizes[fresh] = draw.size()
         labels = draw.shuffled(list(sizes))[: draw.integer(1, 3)]
         batched = bool(dots) and draw.chance(0.7)
-        terms.append(dots * batched + "".join(labels))
-        shape = (*draw.broadcast(leading) * batched, *(sizes[label] for label in labels))
+        batch_shape = draw.broadcast(leading)
+        term, shape = "".join(labels), tuple(sizes[label] for label in labels)
+        if batched:
+            term, shape = dots + term, batch_shape + shape
+        terms.append(term)
         operands.append(draw.like(first, shape))
     equation = draw.pick(",", ",", ", ").join(terms)
     if not draw.chance(0.15):
@@ -188,7 +191,8 @@ def cross(draw: Draw) -> Drawn:
     dim = draw.integer(-len(shape), len(shape) - 1)
     shape[dim] = 3
     input = draw.tensor(NUMBERS, shape=shape)
-    # Left out, `dim` is the first axis of three for `torch.cross`, and the last for `linalg`.
+    # By default `torch.cross` uses the first axis of size 3, and `torch.linalg.cross` the last
+    # axis. Leave `dim` out only if those are the same.
     implied = input.shape.index(3) == input.ndim - 1 and draw.chance(0.5)
     return dict(input=input, other=draw.like(input), dim=OMIT if implied else dim)
 
@@ -202,7 +206,7 @@ def vecdot(draw: Draw) -> Drawn:
 
 @family.operator("torch.linalg.matrix_power")
 def matrix_power(draw: Draw) -> Drawn:
-    """Not the negative powers, which invert."""
+    """Negative powers are not drawn, because they invert the matrix."""
     size = draw.size()
     input = draw.tensor(NUMBERS, shape=(*[None] * draw.integer(0, 1), size, size))
     return dict(input=input, n=draw.pick(2, 3, 1, 0, 4))
@@ -215,7 +219,8 @@ _COMPUTE_MODES = ("use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 @family.operator(renames={"x1": "input"}, common=True)
 def cdist(draw: Draw) -> Drawn:
     input = draw.tensor(WIDE_FLOATS, (2, 4))
-    rows = draw.pick(draw.size(), draw.size(), draw.size(), 26)  # past 25, it multiplies matrices
+    # With more than 25 rows, `cdist` switches to a matrix multiplication.
+    rows = draw.pick(draw.size(), draw.size(), draw.size(), 26)
     return dict(
         input=input,
         x2=draw.like(input, (*draw.broadcast(input.shape[:-2]), rows, input.shape[-1])),

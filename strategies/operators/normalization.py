@@ -42,7 +42,7 @@ def _has_weights(given: Mapping[str, Any]) -> Drawn:
 
 def _channels(given: Mapping[str, Any]) -> Drawn:
     held = [given[name] for name in _PER_CHANNEL if given.get(name) is not None]
-    # A module that holds nothing for each channel takes any number of them.
+    # A module with no per-channel state accepts any number of channels.
     channels = held[0].shape[0] if held else given.get("num_groups", 1)
     return _has_weights(given) | dict(
         num_features=channels,
@@ -77,7 +77,7 @@ def instance_norm(draw: Draw) -> Drawn:
     varies = math.prod(input.shape[2:]) > 1
     if varies and not draw.chance(0.45):
         return given
-    # Given nothing, a function uses the input's statistics and a module its running ones.
+    # By default the function uses the input's statistics, and a module its running statistics.
     modes: list[Drawn] = [{}, dict(training=True)] if varies else []
     return given | _running(draw, input) | draw.pick(*modes, dict(use_input_stats=False), {})
 

@@ -1,4 +1,4 @@
-"""Pools over sliding and adaptive windows."""
+"""Pooling over sliding and adaptive windows, and unpooling."""
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,7 @@ from strategies.dtypes import FLOATS, NUMBERS, WIDE_FLOATS, Dtypes
 from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family, Rule
-from strategies.operators.windows import arguments, for_each, image, windows, written
+from strategies.operators.windows import arguments, for_each, image, scalar_or_tuple, windows
 
 family = Family(__name__)
 
@@ -17,13 +17,12 @@ family = Family(__name__)
 def _sliding(draw: Draw, axes: int, dtypes: Dtypes, *, dilated: bool, padded: bool = True) -> Drawn:
     input = image(draw, axes, dtypes)
     sizes = input.shape[-axes:]
-    drawn = windows(
-        draw,
-        sizes,
-        dilated=dilated,
-        # A three-dimensional average refuses a kernel that fits only with the padding.
-        padding=lambda kernel: kernel // 2 * (padded and (axes < 3 or kernel <= min(sizes))),
-    )
+
+    def max_padding(kernel: int) -> int:
+        # `avg_pool3d` rejects a kernel that fits only with the padding.
+        return kernel // 2 if padded and (axes < 3 or kernel <= min(sizes)) else 0
+
+    drawn = windows(draw, sizes, dilated=dilated, padding=max_padding)
     return dict(input=input, **arguments(draw, drawn, tiles=True), ceil_mode=draw.flag())
 
 
@@ -61,8 +60,8 @@ def _adaptive(axes: int, *, indices: bool = False) -> Rule:
             sizes[draw.integer(0, axes - 1)] = None
         return dict(
             input=input,
-            output_size=written(draw, sizes),
-            return_indices=draw.maybe(True, 0.25 * indices),
+            output_size=scalar_or_tuple(draw, sizes),
+            return_indices=draw.maybe(True, 0.25 if indices else 0),
         )
 
     return rule
@@ -78,29 +77,32 @@ def _unpool(axes: int) -> Rule:
         kernel, stride, padding = zip(*drawn, strict=True)
         grown = draw.chance(0.3)
         output = torch.Size(
-            (size - 1) * s + k - 2 * p + (grown and s > 1)
+            (size - 1) * s + k - 2 * p + (1 if grown and s > 1 else 0)
             for size, (k, s, p) in zip(sizes, drawn, strict=True)
         )
         return dict(
             input=input,
             indices=draw.indices(input.shape, output.numel(), unique=axes),
-            kernel_size=written(draw, kernel),
-            stride=OMIT if stride == kernel else written(draw, stride),
-            padding=written(draw, padding) if any(padding) else OMIT,
+            kernel_size=scalar_or_tuple(draw, kernel),
+            stride=OMIT if stride == kernel else scalar_or_tuple(draw, stride),
+            padding=scalar_or_tuple(draw, padding) if any(padding) else OMIT,
             output_size=tuple(output) if grown else OMIT,
         )
 
     return rule
 
 
-def _either(name: str) -> Function:
-    """These choose between two functions by `return_indices`, which hides their signature."""
+def _dispatching(name: str) -> Function:
+    """Return the spelling `F.name`, with the signature of its `_with_indices` variant.
+
+    `F.name` dispatches on `return_indices`, and that wrapper hides its real signature.
+    """
     return Function(f"F.{name}", like=getattr(F, f"{name}_with_indices"))
 
 
-family.add("max_pool1d", _max(1, FLOATS), _either("max_pool1d"), nn.MaxPool1d, common=True)
-family.add("max_pool2d", _max(2), _either("max_pool2d"), nn.MaxPool2d, common=True)
-family.add("max_pool3d", _max(3), _either("max_pool3d"), nn.MaxPool3d)
+family.add("max_pool1d", _max(1, FLOATS), _dispatching("max_pool1d"), nn.MaxPool1d, common=True)
+family.add("max_pool2d", _max(2), _dispatching("max_pool2d"), nn.MaxPool2d, common=True)
+family.add("max_pool3d", _max(3), _dispatching("max_pool3d"), nn.MaxPool3d)
 family.add("avg_pool1d", _average(1), nn.AvgPool1d, common=True)
 family.add("avg_pool2d", _average(2), nn.AvgPool2d, common=True)
 family.add("avg_pool3d", _average(3, (*WIDE_FLOATS, torch.int64)), nn.AvgPool3d)
@@ -114,7 +116,7 @@ for _axes, _module in enumerate(
     (nn.AdaptiveMaxPool1d, nn.AdaptiveMaxPool2d, nn.AdaptiveMaxPool3d), 1
 ):
     _name = f"adaptive_max_pool{_axes}d"
-    family.add(_name, _adaptive(_axes, indices=True), _either(_name), _module)
+    family.add(_name, _adaptive(_axes, indices=True), _dispatching(_name), _module)
 family.add("max_unpool1d", _unpool(1), nn.MaxUnpool1d)
 family.add("max_unpool2d", _unpool(2), nn.MaxUnpool2d)
 family.add("max_unpool3d", _unpool(3), nn.MaxUnpool3d)

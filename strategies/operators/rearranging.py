@@ -1,4 +1,4 @@
-"""Operators that copy elements to new places."""
+"""Operators that copy elements to new positions, such as flips, repeats and padding."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -88,7 +88,7 @@ def repeat_interleave(draw: Draw) -> Drawn:
 
 
 def _margins(draw: Draw, sizes: torch.Size, most: int) -> tuple[int, ...]:
-    """Two for each axis, the last axis first; `most` is how far they may exceed its size."""
+    """Draw two padding amounts for each axis, last axis first, each at most `size + most`."""
     margins: list[int] = []
     for size in reversed(sizes):
         pair = [min(draw.pick(1, 0, 2, 1, 3), size + most) for _ in range(2)]

@@ -14,7 +14,7 @@ from strategies.operators.attention import sequence
 
 family = Family(__name__)
 
-_PLAIN, _GRU, _LSTM = 1, 3, 4  # by their number of gates
+_PLAIN, _GRU, _LSTM = 1, 3, 4  # Each kind of cell is identified by its number of gates.
 
 
 def _weights(draw: Draw, input: Tensor, shapes: Mapping[str, tuple[int, ...]]) -> Drawn:
@@ -59,7 +59,8 @@ def _layers(gates: int) -> Rule:
         input, hidden = sequence(draw, draw.pick((3, 3), (2, 3))), draw.size()
         layers, both, batch_first = draw.pick(1, 1, 2), draw.chance(0.35), draw.flag()
         projected = draw.integer(0, hidden - 1) if gates == _LSTM and draw.chance(0.2) else 0
-        outputs, directions = projected or hidden, ("", "_reverse")[: 1 + both]
+        outputs = projected or hidden
+        directions = ("", "_reverse") if both else ("",)
         shapes: dict[str, tuple[int, ...]] = {}
         for layer, direction in product(range(layers), directions):
             inputs = outputs * len(directions) if layer else input.shape[-1]
@@ -95,7 +96,7 @@ def _constructor(
     bidirectional: bool = False,
     proj_size: int = 0,
 ) -> None:
-    """What the layers take, which they declare as `*args, **kwargs`."""
+    """The signature of the layers' constructors, which torch declares as `*args, **kwargs`."""
 
 
 for _name, _gates, _cell_class, _class in (
@@ -103,7 +104,7 @@ for _name, _gates, _cell_class, _class in (
     ("gru", _GRU, nn.GRUCell, nn.GRU),
     ("lstm", _LSTM, nn.LSTMCell, nn.LSTM),
 ):
-    # The functions of these names are the modules' raw kernels.
+    # The torch functions with these names are the modules' low-level kernels.
     family.add(
         f"{_name}_cell",
         _cell(_gates),

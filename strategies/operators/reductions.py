@@ -16,17 +16,18 @@ family = Family(__name__)
 
 
 def _axes(draw: Draw, input: Tensor, *, several: bool, whole: float = 0.25) -> Drawn:
-    """`dim` and `keepdim`, or with probability `whole` neither."""
+    """Draw `dim` and `keepdim`. With probability `whole`, leave both out."""
     if draw.chance(whole):
         return {}
     if several and whole and draw.chance(0.04):
-        return dict(dim=(), keepdim=draw.flag())  # every axis for `sum`, but none for `any`
+        # An empty `dim` means every axis for `sum`, but no axis for `any`.
+        return dict(dim=(), keepdim=draw.flag())
     dim = draw.dims(input) if several and draw.chance(0.45) else draw.dim(input)
     return dict(dim=dim, keepdim=draw.flag())
 
 
 def _reduction(dtypes: Dtypes, *, several: bool = False, least: int = 1) -> Rule:
-    """`least` is 0 if the reduction of nothing is defined."""
+    """Return a rule for a reduction. Pass `least=0` if it is defined on an empty axis."""
 
     def rule(draw: Draw) -> Drawn:
         input = draw.tensor(dtypes, least=least)
@@ -35,16 +36,16 @@ def _reduction(dtypes: Dtypes, *, several: bool = False, least: int = 1) -> Rule
     return rule
 
 
-def _open_ended(rule: Rule) -> Rule:
-    """For a reduction that takes `dim=None`, and so can keep the dimensions of a whole tensor."""
+def _with_dim_none(rule: Rule) -> Rule:
+    """Extend a rule to sometimes pass `dim=None`, which allows `keepdim` over all axes."""
 
-    def opened(draw: Draw) -> Drawn:
+    def extended(draw: Draw) -> Drawn:
         drawn = rule(draw)
         if "dim" in drawn or not draw.chance(0.3):
             return drawn
         return dict(drawn, dim=None, keepdim=draw.pick(True, True, OMIT))
 
-    return opened
+    return extended
 
 
 def _casting(rule: Rule) -> Rule:
@@ -56,15 +57,15 @@ def _casting(rule: Rule) -> Rule:
 
 
 def _listed(name: str) -> str:
-    """People write several dims as a list as often as a tuple."""
+    """Return a template that writes `dim` as a list, which is as common as a tuple."""
     return f"{{input}}.{name}([{{dim:*}}])"
 
 
-_total = _open_ended(_reduction(ALL, several=True, least=0))
+_total = _with_dim_none(_reduction(ALL, several=True, least=0))
 _extreme = _reduction(ALL, several=True)
 
 family.add("sum", _casting(_total), _listed("sum"), common=True)
-family.add("nansum", _casting(_open_ended(_reduction(FLOATS, several=True, least=0))))
+family.add("nansum", _casting(_with_dim_none(_reduction(FLOATS, several=True, least=0))))
 family.add("prod", _casting(_reduction(ALL, least=0)), common=True)
 family.add("all", _total, common=True)
 family.add("any", _total, common=True)
@@ -72,9 +73,9 @@ family.add("max", _reduction(ALL), common=True)
 family.add("min", _reduction(ALL), common=True)
 family.add("amax", _extreme, _listed("amax"), common=True)
 family.add("amin", _extreme, _listed("amin"), common=True)
-family.add("aminmax", _open_ended(_reduction(ALL)), "_aminmax", common=True)
-family.add("argmax", _open_ended(_reduction(NUMBERS)), common=True)
-family.add("argmin", _open_ended(_reduction(NUMBERS)), common=True)
+family.add("aminmax", _with_dim_none(_reduction(ALL)), "_aminmax", common=True)
+family.add("argmax", _with_dim_none(_reduction(NUMBERS)), common=True)
+family.add("argmin", _with_dim_none(_reduction(NUMBERS)), common=True)
 family.add("median", _reduction(NUMBERS))
 family.add("nanmedian", _reduction(NUMBERS))
 family.add("mode", _reduction(ALL))
@@ -82,9 +83,10 @@ family.add("mode", _reduction(ALL))
 
 def _mean(dtypes: Dtypes) -> Rule:
     def rule(draw: Draw) -> Drawn:
-        least = int(draw.profile.palette != "nonfinite")
-        drawn = _open_ended(_reduction(dtypes, several=True, least=least))(draw)
-        share = 0.2 if drawn["input"].is_floating_point() else 1  # integers must be cast
+        least = 0 if draw.profile.palette == "nonfinite" else 1
+        drawn = _with_dim_none(_reduction(dtypes, several=True, least=least))(draw)
+        # An integer input needs a `dtype`.
+        share = 0.2 if drawn["input"].is_floating_point() else 1
         return dict(drawn, dtype=result_dtype(draw, drawn["input"], FLOATS, share))
 
     return rule
@@ -105,9 +107,9 @@ def count_nonzero(draw: Draw) -> Drawn:
     return dict(_reduction(ALL, several=True, least=0)(draw), keepdim=OMIT)
 
 
-def _spread(draw: Draw) -> Drawn:
-    """The correction leaves a degree of freedom, except in programs meant to hold NaN."""
-    drawn = _open_ended(_reduction(FLOATS, several=True))(draw)
+def _variance(draw: Draw) -> Drawn:
+    """Draw a variance whose correction leaves a degree of freedom, unless NaN is wanted."""
+    drawn = _with_dim_none(_reduction(FLOATS, several=True))(draw)
     input, dim = drawn["input"], drawn.get("dim")
     dims = (dim,) if isinstance(dim, int) else dim or range(input.ndim)
     count = math.prod(input.shape[d] for d in dims) if input.ndim else 1
@@ -117,14 +119,14 @@ def _spread(draw: Draw) -> Drawn:
         (1, dict(unbiased=True)),
         *((correction, dict(correction=correction)) for correction in (0, 2, 1, 0.5, -1, 3)),
     ]
-    free = draw.profile.palette == "nonfinite"
-    return drawn | draw.pick(*(said for lost, said in options if lost < count or free))
+    allows_nan = draw.profile.palette == "nonfinite"
+    return drawn | draw.pick(*(given for lost, given in options if lost < count or allows_nan))
 
 
-family.add("var", _spread, _listed("var"), common=True)
-family.add("std", _spread, common=True)
-family.add("var_mean", _spread)
-family.add("std_mean", _spread)
+family.add("var", _variance, _listed("var"), common=True)
+family.add("std", _variance, common=True)
+family.add("var_mean", _variance)
+family.add("std_mean", _variance)
 
 
 def _order(draw: Draw) -> Any:
@@ -132,14 +134,14 @@ def _order(draw: Draw) -> Any:
 
 
 def _wider(draw: Draw, input: Tensor) -> Any:
-    """A norm's `dtype` may not narrow its input."""
+    """Draw a norm's optional `dtype`, which must not be narrower than its input."""
     wider = tuple(d for d in FLOATS if torch.promote_types(d, input.dtype) == d)
     return result_dtype(draw, input, wider, 0.15)
 
 
 @family.operator(common=True)
 def norm(draw: Draw) -> Drawn:
-    drawn = _open_ended(_reduction(FLOATS, several=True))(draw)
+    drawn = _with_dim_none(_reduction(FLOATS, several=True))(draw)
     return dict(drawn, p=draw.maybe(_order(draw), 0.7), dtype=_wider(draw, drawn["input"]))
 
 
@@ -151,7 +153,7 @@ def vector_norm(draw: Draw) -> Drawn:
 
 @family.operator("torch.linalg.matrix_norm", "torch.linalg.norm")
 def matrix_norm(draw: Draw) -> Drawn:
-    """Not the orders that need singular values."""
+    """The orders that need singular values are not drawn."""
     input = draw.tensor(FLOATS, (2, 4), least=1)
     return dict(
         input=input,
@@ -170,7 +172,7 @@ def dist(draw: Draw) -> Drawn:
 
 @family.operator()
 def quantile(draw: Draw) -> Drawn:
-    drawn = _open_ended(_reduction(WIDE_FLOATS))(draw)
+    drawn = _with_dim_none(_reduction(WIDE_FLOATS))(draw)
     q: Any = draw.pick(0.5, 0.25, 0.0, 1.0, 0.875)
     if draw.chance(0.3):
         shape = draw.pick((draw.size(),), ())

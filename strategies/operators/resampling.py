@@ -1,4 +1,4 @@
-"""Operators that resize images or read them at other places."""
+"""Operators that resize, resample or shuffle images."""
 
 import torch
 from torch import nn
@@ -7,7 +7,7 @@ from strategies.dtypes import ALL, FLOATS, WIDE_FLOATS
 from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
-from strategies.operators.windows import for_each, image, written
+from strategies.operators.windows import for_each, image, scalar_or_tuple
 
 family = Family(__name__)
 
@@ -17,22 +17,22 @@ _SCALES = (2, 2.0, 1.5, 0.5, 3, 1.0, 0.7, 1.3, 2.5, 0.34)
 
 @family.operator(nn.Upsample, nn.UpsamplingNearest2d, common=True)
 def interpolate(draw: Draw) -> Drawn:
-    at_hand = draw.focus.ndim - 2 if draw.focus is not None else 0
-    axes = at_hand if at_hand in _SMOOTH else draw.pick(2, 1, 2, 2, 3)
+    focus_axes = draw.focus.ndim - 2 if draw.focus is not None else 0
+    axes = focus_axes if focus_axes in _SMOOTH else draw.pick(2, 1, 2, 2, 3)
     mode = draw.pick(OMIT, "nearest", "nearest-exact", "area", *_SMOOTH[axes] * (4 - axes))
     smooth = mode in _SMOOTH[axes]
-    bytes_too = mode != "area" and (axes == 2 or not smooth)
-    input = image(draw, axes, (*FLOATS, torch.uint8) if bytes_too else FLOATS, batched=True)
+    takes_uint8 = mode != "area" and (axes == 2 or not smooth)
+    input = image(draw, axes, (*FLOATS, torch.uint8) if takes_uint8 else FLOATS, batched=True)
     sizes = input.shape[2:]
     given = dict(input=input, mode=mode, align_corners=draw.flag() if smooth else OMIT)
     if smooth and axes == 2 and input.itemsize != 2:
         given["antialias"] = draw.maybe(True, 0.2)
     if draw.chance(0.5):
         new = for_each(draw, sizes, lambda n: draw.pick(2 * n, 5, 1, 3, n, n + 1, 2, 7, 4))
-        return given | dict(size=written(draw, new))
+        return given | dict(size=scalar_or_tuple(draw, new))
     scales = for_each(draw, sizes, lambda n: draw.pick(*(s for s in _SCALES if s * n >= 1)))
     return given | dict(
-        scale_factor=written(draw, scales),
+        scale_factor=scalar_or_tuple(draw, scales),
         recompute_scale_factor=draw.maybe(draw.pick(True, False), 0.25),
     )
 

@@ -1,4 +1,4 @@
-"""Running totals and differences along one dimension."""
+"""Cumulative operators and differences along one dimension."""
 
 from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
 from strategies.generate.draw import Draw

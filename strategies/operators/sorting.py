@@ -1,4 +1,4 @@
-"""Sorting, selection by rank, and search in what is sorted."""
+"""Sorting, selection by rank, and searching in sorted sequences."""
 
 from torch import Tensor
 
@@ -35,7 +35,7 @@ def _ranked(draw: Draw, least: int) -> Drawn:
 
 @family.operator(common=True)
 def topk(draw: Draw) -> Drawn:
-    """With `sorted=False` the order is anybody's choice, unless there is only one element."""
+    """`sorted=False` leaves the order undefined, so it is drawn only when `k` is at most 1."""
     drawn = _ranked(draw, least=0 if draw.profile.empty else 1)
     return dict(drawn, largest=draw.option(False, True), sorted=draw.maybe(drawn["k"] > 1, 0.3))
 
@@ -46,7 +46,7 @@ def kthvalue(draw: Draw) -> Drawn:
 
 
 def _edges(draw: Draw, input: Tensor, batch: Shape = ()) -> Tensor:
-    """Unsorted values, some of them `input`'s own, where the side that is searched matters."""
+    """Draw unsorted bin edges. One often equals an element of `input`, so the side matters."""
     edges = draw.values((*batch, draw.size() + 1), input.dtype)
     if input.numel() and draw.chance(0.6):
         edges[..., 0] = input[(0,) * input.ndim].nan_to_num()

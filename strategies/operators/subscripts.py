@@ -1,4 +1,4 @@
-"""What goes between the brackets of `x[...]`, for reading and for writing."""
+"""Draws the subscript of `x[...]`, for both reading and writing."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Subscript = tuple[Any, ...]
 
 
 def span(draw: Draw, size: int) -> slice:
-    """A slice of an axis: mostly of some elements, at times empty or reaching past an end."""
+    """Draw a slice of an axis. Sometimes it is empty or extends past an end."""
     step = draw.pick(None, None, 2, None, 3, 2, 1)
     if not size or draw.chance(0.12):
         start, stop = (draw.integer(-size - 2, size + 2) for _ in range(2))
@@ -20,15 +20,17 @@ def span(draw: Draw, size: int) -> slice:
     stop = size - draw.integer(0, size - start - 1)
     return slice(
         start - size if draw.chance(0.2) else start or None,
-        draw.pick(None, None, size, size + 3) if stop == size else stop - size * draw.chance(0.3),
+        draw.pick(None, None, size, size + 3)
+        if stop == size
+        else draw.maybe_negative(stop, size, 0.3),
         step,
     )
 
 
 def subscript(draw: Draw, input: Tensor, *, tensors: float, unique: bool = False) -> Subscript:
-    """Integers, slices, None and `...`, and with probability `tensors` tensors of positions.
+    """Draw integers, slices, None and `...`, and with probability `tensors` index tensors.
 
-    If `unique`, no element is named twice.
+    If `unique` is true, no element is selected twice.
     """
     items: list[Any] = [_basic(draw, size) for size in input.shape]
     if input.ndim and input.numel() and draw.chance(tensors):

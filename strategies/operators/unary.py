@@ -1,6 +1,7 @@
-"""Functions of one element. Most take integers and bools too, and promote them."""
+"""Elementwise functions of one tensor. Most also accept integers and bools, and promote them."""
 
 from strategies.dtypes import ALL, FLOATS, NUMBERS
+from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
 from strategies.generate.values import Bounds
@@ -10,7 +11,7 @@ family = Family(__name__)
 
 _UNIT: Bounds = (-1, 1)
 _INSIDE_UNIT: Bounds = (-0.99, 0.99)
-_SMALL: Bounds = (-11, 11)  # whose exponential even float16 holds
+_SMALL: Bounds = (-11, 11)  # The exponential of these values fits even in float16.
 
 family.add("abs", unary(NUMBERS), "absolute", "abs({input})", common=True)
 family.add("neg", unary(NUMBERS), "negative", "-{input}", common=True)
@@ -63,8 +64,9 @@ family.add("i0", unary(within=_SMALL), "torch.special.i0")
 @family.operator(common=True)
 def round_(draw: Draw) -> Drawn:
     input = draw.tensor(NUMBERS)
-    rounds = input.is_floating_point() and draw.chance(0.3)
-    return dict(input=input, decimals=draw.maybe(draw.pick(1, 0, 2, -1, 3), rounds))
+    has_decimals = input.is_floating_point() and draw.chance(0.3)
+    decimals = draw.pick(1, 0, 2, -1, 3)
+    return dict(input=input, decimals=decimals if has_decimals else OMIT)
 
 
 @family.operator(common=True)

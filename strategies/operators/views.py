@@ -1,4 +1,4 @@
-"""Operators whose result may share the memory of their operand, and those that read its shape."""
+"""Operators whose result may share memory with their operand, and those that read its shape."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -23,19 +23,19 @@ def _view(*spelled: Spelled, **options: Any) -> Callable[[Rule], Rule]:
 
 
 def whole(rank: Ranks = (0, 5)) -> Rule:
-    """The rule of an operator that takes any tensor, and nothing else."""
+    """Return the rule of an operator that takes one tensor of any dtype, and nothing else."""
     return lambda draw: dict(input=draw.tensor(ALL, rank))
 
 
 def along(draw: Draw, least: int = 0) -> tuple[Tensor, int, int]:
-    """A tensor, one of its axes, and the size of that."""
+    """Draw a tensor, and return it with one of its axes and the size of that axis."""
     input = draw.tensor(ALL, (1, 5), least=least)
     dim = draw.dim(input)
     return input, dim, input.shape[dim]
 
 
 def unless_zero(draw: Draw, dim: int) -> int | Omit:
-    """An argument whose default is 0."""
+    """Return `dim`, or sometimes `OMIT` if it has the default value 0."""
     return dim if dim or draw.chance(0.5) else OMIT
 
 
@@ -45,13 +45,17 @@ def _factors(draw: Draw, size: int) -> list[int]:
 
 
 def _inferring(draw: Draw, sizes: list[int]) -> Shape:
+    """Sometimes replace one of the sizes with -1, so that torch infers it."""
     if sizes and all(sizes) and draw.chance(0.4):
         sizes[draw.integer(0, len(sizes) - 1)] = -1
     return tuple(sizes)
 
 
 def _regrouped(draw: Draw, input: Tensor, *, merges: bool = True) -> list[int]:
-    """Another shape for as many elements. One that merges no axes suits any strides."""
+    """Draw another shape with the same number of elements.
+
+    With `merges=False` axes are only split, so the shape is a valid view for any strides.
+    """
     if input.numel() == 1:
         return [1] * draw.integer(0, 3)
     sizes = list(input.shape)
@@ -141,7 +145,7 @@ def movedim(draw: Draw) -> Drawn:
 
 
 def _expanded(draw: Draw) -> tuple[Tensor, list[int], list[int]]:
-    """A tensor, the axes to put before it, and the sizes that its own grow to."""
+    """Draw a tensor, the sizes of new leading axes, and the expanded sizes of its own axes."""
     input = draw.tensor(
         ALL, (0, 4), new=lambda: tuple(1 if draw.chance(0.5) else n for n in draw.shape((0, 4)))
     )
@@ -168,7 +172,7 @@ def narrow(draw: Draw) -> Drawn:
     input, dim, size = along(draw, least=1)
     start = draw.integer(0, size - 1)
     length = draw.integer(0 if draw.profile.empty else 1, size - start)
-    return dict(input=input, dim=dim, start=start - size * draw.chance(0.25), length=length)
+    return dict(input=input, dim=dim, start=draw.maybe_negative(start, size, 0.25), length=length)
 
 
 @_view(common=True)
@@ -261,7 +265,10 @@ def as_strided(draw: Draw) -> Drawn:
 
 
 def _is_compact(tensor: Tensor) -> bool:
-    """Only then does a place in its memory mean the same element to every backend."""
+    """Return whether the tensor is contiguous and covers its whole storage.
+
+    Only then does a position in the storage mean the same element to every backend.
+    """
     return tensor.is_contiguous() and tensor.untyped_storage().nbytes() == tensor.nbytes
 
 
@@ -277,7 +284,8 @@ family.add("identity", whole(), nn.Identity, view=True)
 family.add("ravel", whole(), view=True)
 family.add("mT", whole((2, 5)), "{input}.mT", view=True)
 for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):
-    _function = f"torch.{_name}"  # it takes `*tensors`, so a template has to name the operand
+    # The function takes `*tensors`, so a template must name the operand.
+    _function = f"torch.{_name}"
     family.add(_name, whole((0, 3)), f"{_function}({{input}})", view=True, without=(_function,))
 
 

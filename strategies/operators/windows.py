@@ -1,4 +1,4 @@
-"""Images and the windows that slide over them, for convolutions, pools and resampling."""
+"""Draws images and sliding windows for convolution, pooling and resampling."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ _KERNELS = (2, 3, 1, 3, 2, 3, 4, 5, 7, 6, 8)
 
 
 def image(draw: Draw, axes: int, dtypes: Dtypes = FLOATS, *, batched: bool = False) -> Tensor:
-    """Channels and then `axes` spatial axes, mostly in a batch."""
+    """Draw a tensor with a channel axis and `axes` spatial axes, usually after a batch axis."""
 
     def new() -> Shape:
         batch = [0 if draw.profile.empty else draw.pick(1, 2, 1, 2, 3)]
@@ -27,23 +27,24 @@ def image(draw: Draw, axes: int, dtypes: Dtypes = FLOATS, *, batched: bool = Fal
         channels = draw.pick(2, 1, 3, 4, 2, 4, 6, 1, 3, 16 if math.prod(sides) <= 64 else 2)
         return (*(batch if batched or draw.chance(0.85) else []), channels, *sides)
 
-    return draw.tensor(dtypes, (axes + 1 + batched, axes + 2), least=1, new=new)
+    rank = axes + 2 if batched else (axes + 1, axes + 2)
+    return draw.tensor(dtypes, rank, least=1, new=new)
 
 
 def for_each(draw: Draw, sizes: Sequence[int], choose: Callable[[int], T]) -> list[T]:
-    """A choice for each axis. Often they all share the one that suits the shortest."""
+    """Make a choice for each axis. Often one choice, made for the shortest axis, serves all."""
     if draw.chance(0.45):
         return [choose(size) for size in sizes]
     return [choose(min(sizes))] * len(sizes)
 
 
-def written(draw: Draw, values: Sequence[T]) -> T | tuple[T, ...]:
-    """One value for each axis, or as people write equal ones."""
+def scalar_or_tuple(draw: Draw, values: Sequence[T]) -> T | tuple[T, ...]:
+    """Return the per-axis values as a tuple, or usually as one value if they are all equal."""
     return values[0] if len(set(values)) == 1 and not draw.chance(0.25) else tuple(values)
 
 
 class Window(NamedTuple):
-    """Along one axis."""
+    """The parameters of a sliding window along one axis."""
 
     kernel_size: int
     stride: int
@@ -51,15 +52,17 @@ class Window(NamedTuple):
     dilation: int
 
     @property
-    def reach(self) -> int:
+    def extent(self) -> int:
+        """The number of input elements that the dilated kernel spans."""
         return self.dilation * (self.kernel_size - 1) + 1
 
     def positions(self, size: int) -> int:
-        return (size + 2 * self.padding - self.reach) // self.stride + 1
+        """Return the output size for an input of this size."""
+        return (size + 2 * self.padding - self.extent) // self.stride + 1
 
-    def covered(self, positions: int) -> int:
-        """The least size that has so many positions."""
-        return (positions - 1) * self.stride + self.reach - 2 * self.padding
+    def input_size(self, positions: int) -> int:
+        """Return the smallest input size that gives this output size."""
+        return (positions - 1) * self.stride + self.extent - 2 * self.padding
 
 
 def windows(
@@ -69,7 +72,10 @@ def windows(
     dilated: bool = True,
     padding: Callable[[int], int] = lambda kernel: kernel,
 ) -> list[Window]:
-    """Windows that fit at least once. `padding` gives the most that a kernel size allows."""
+    """Draw a window for each axis that fits at least once.
+
+    `padding` maps a kernel size to the largest padding that it allows.
+    """
 
     def window(size: int) -> Window:
         stride = draw.pick(1, 2, 1, 2, 3)
@@ -83,11 +89,16 @@ def windows(
 
 
 def arguments(draw: Draw, drawn: Sequence[Window], *, tiles: bool = False) -> Drawn:
-    """The windows, less the defaults. If it `tiles`, the default stride is the kernel size."""
+    """Return the windows as call arguments, leaving out the defaults.
+
+    Pass `tiles=True` if the default stride is the kernel size, as it is for pooling.
+    """
     kernel, stride, padding, dilation = zip(*drawn, strict=True)
     return dict(
-        kernel_size=written(draw, kernel),
-        stride=written(draw, stride) if (draw.chance(0.7) if tiles else max(stride) > 1) else OMIT,
-        padding=written(draw, padding) if any(padding) else OMIT,
-        dilation=written(draw, dilation) if max(dilation) > 1 else OMIT,
+        kernel_size=scalar_or_tuple(draw, kernel),
+        stride=scalar_or_tuple(draw, stride)
+        if (draw.chance(0.7) if tiles else max(stride) > 1)
+        else OMIT,
+        padding=scalar_or_tuple(draw, padding) if any(padding) else OMIT,
+        dilation=scalar_or_tuple(draw, dilation) if max(dilation) > 1 else OMIT,
     )

@@ -21,22 +21,25 @@ def _target(draw: Draw, rank: Ranks = (0, 5), dtypes: Dtypes = ALL) -> Tensor:
 
 
 def _source(draw: Draw, target: Tensor, shape: Sequence[int], *, converts: bool = True) -> Tensor:
-    """What to write to a part of `target` that has `shape`: at best something already there."""
+    """Draw the values to write to a part of `target` that has this shape.
+
+    A tensor from the pool is preferred. If `converts` is true, it may have another dtype.
+    """
 
     def broadcasts(tensor: Tensor) -> bool:
         sizes = zip(reversed(tensor.shape), reversed(shape), strict=False)
         return tensor.ndim <= len(shape) and all(size in (1, full) for size, full in sizes)
 
-    # A float that is out of an integer's range has no defined conversion.
+    # Converting a float that is outside an integer dtype's range is undefined.
     dtypes = ALL if target.dtype in FLOATS else tuple(d for d in ALL if d not in FLOATS)
     dtypes = dtypes if converts else (target.dtype,)
-    at_hand = [t for t in draw.pool[-8:] if t.dtype in dtypes and broadcasts(t)]
-    if (disjoint := [t for t in at_hand if not share_elements(target, t)]) and draw.chance(0.75):
+    candidates = [t for t in draw.pool[-8:] if t.dtype in dtypes and broadcasts(t)]
+    if (disjoint := [t for t in candidates if not share_elements(target, t)]) and draw.chance(0.75):
         return draw.pick(*reversed(disjoint))
-    dtype = draw.dtype(dtypes, evenly=True) if draw.chance(0.2 * converts) else target.dtype
+    dtype = draw.dtype(dtypes, evenly=True) if converts and draw.chance(0.2) else target.dtype
     source = draw.fresh(draw.broadcast(shape), dtype)
     if source.numel():
-        draw.pool.append(source)  # so that later calls may overwrite what was copied
+        draw.pool.append(source)  # Later calls may then overwrite what was copied.
     return source
 
 
@@ -55,7 +58,7 @@ def setitem(draw: Draw) -> Drawn:
 
 
 def _copy(self: Tensor, other: Tensor, non_blocking: bool = False) -> None:
-    """What Python takes, which differs from the schema."""
+    """The Python signature of `Tensor.copy_`, which differs from its schema."""
 
 
 @family.operator(Function("Tensor.copy_", like=_copy, renames={"other": "src"}), common=True)
@@ -84,7 +87,7 @@ def fill_diagonal(draw: Draw) -> Drawn:
 
 
 def _masked(draw: Draw) -> Drawn:
-    """A mask at hand, such as a comparison's result, decides the shape of what it masks."""
+    """Draw a tensor and a mask, often using the previous result as the mask if it is bool."""
     mask = draw.focus
     if mask is not None and mask.dtype == torch.bool and draw.chance(0.7):
         return dict(input=draw.tensor(NUMBERS, shape=mask.shape), mask=mask)

@@ -1,4 +1,8 @@
-"""A program as JSON data. Decoding trusts nothing: what it lets through is rendered and run."""
+"""Converts a program to and from JSON data.
+
+Decoding validates every field, because the data is untrusted and the decoded program is rendered as
+source and executed.
+"""
 
 import base64
 import math
@@ -14,10 +18,10 @@ from strategies.errors import InputError
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Shape, Slice
 from strategies.program.storage import Storage
 
-MAX_NODES = 4000  # calls and leaves
-MAX_NESTING = 4  # of tuples in an argument
+MAX_NODES = 4000  # The most calls and leaves in a program, taken together.
+MAX_NESTING = 4  # The deepest nesting of tuples in an argument.
 MAX_RANK = 8
-_MAX_LISTED = 256  # more values than these are compressed
+_MAX_LISTED = 256  # A storage with more values than this is compressed.
 _FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 _NAMED: dict[str, Argument] = {
     "...": Ellipsis,
@@ -60,8 +64,9 @@ def _encode_storage(storage: Storage) -> dict[str, Any]:
     pattern = storage.pattern()
     if len(pattern) > _MAX_LISTED:
         return head | {"zlib": base64.b64encode(zlib.compress(storage.data)).decode()}
-    # As text, since editors and jq round 64-bit integers, and JSON has no NaN.
-    return head | {"values": " ".join(str(value * 1) for value in pattern.tolist())}
+    # The values are text, because editors and jq round 64-bit integers, and JSON has no NaN.
+    number = float if storage.dtype.is_floating_point else int
+    return head | {"values": " ".join(str(number(value)) for value in pattern.tolist())}
 
 
 def _encode_argument(value: Argument) -> Any:
@@ -73,7 +78,8 @@ def _encode_argument(value: Argument) -> Any:
         case tuple():
             return list(map(_encode_argument, value))
         case float() if math.isfinite(value):
-            return {"float": repr(value)}  # a tool that rewrites 2.0 as 2 would change the call
+            # As a JSON number, 2.0 might be rewritten as 2, which would change the call.
+            return {"float": repr(value)}
         case int() if abs(value) > 2**53:
             return {"int": str(value)}
         case int() | str() | None:
@@ -82,7 +88,10 @@ def _encode_argument(value: Argument) -> Any:
 
 
 def decode(data: Any) -> Program:
-    """Raises InputError, KeyError, TypeError or ValueError for data that is no program."""
+    """Return the program that `data` encodes.
+
+    Raises InputError, KeyError, TypeError or ValueError if the data is not a valid program.
+    """
     nodes = len(_as(list, data["leaves"])) + len(_as(list, data["calls"]))
     if max(nodes, len(_as(list, data["storages"]))) > MAX_NODES:
         raise InputError(f"it has over {MAX_NODES} calls and tensors")
@@ -110,14 +119,14 @@ def _decode_storage(id: int, data: Any) -> Storage:
             raise ValueError("the compressed values are damaged")
     count, rest = divmod(len(raw), dtype.itemsize)
     if rest or not min(size, 1) <= count <= size:
-        raise ValueError(f"a storage of {size} elements holds {count}")
+        raise ValueError(f"a storage of {size} elements holds {count} values")
     return Storage(id, dtype, size, raw)
 
 
 def _decode_leaf(id: int, data: Any, storages: list[Storage]) -> Leaf:
     shape, strides, dynamic = (_counts(data[key]) for key in ("shape", "strides", "dynamic"))
     if data["role"] not in get_args(Role):
-        raise ValueError(f"{data['role']!r} is no role")
+        raise ValueError(f"{data['role']!r} is not a valid role")
     if math.prod(max(size, 1) for size in shape) > MAX_BYTES // 8:
         raise InputError(f"its tensors need over {MAX_BYTES >> 20} MiB")
     storage, offset = storages[_count(data["storage"])], _count(data["offset"])
@@ -155,12 +164,12 @@ def _decode_argument(data: Any, depth: int = 0) -> Argument:
             return tuple(_decode_argument(item, depth + 1) for item in data)
         case int() | float() | str() | None:
             return data
-    raise ValueError(f"{str(data)[:40]} is no argument")
+    raise ValueError(f"{str(data)[:40]} is not a valid argument")
 
 
 def _as(kind: type[T], value: object) -> T:
     if type(value) is not kind:
-        raise TypeError(f"{repr(value)[:40]} is no {kind.__name__}")
+        raise TypeError(f"{repr(value)[:40]} is not of type {kind.__name__}")
     return value
 
 

@@ -1,4 +1,4 @@
-"""Part of a program, with the rest replaced by the values that it had computed."""
+"""Extracts some calls of a program, and replaces the others with the values they computed."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -14,7 +14,11 @@ from strategies.program.storage import Storage
 
 
 def excerpt(program: Program, kept: Collection[int]) -> Program:
-    """The calls with these ids. Tensors that shared memory where the cut is still do."""
+    """Return a program of only the calls whose ids are in `kept`.
+
+    The results that they read from other calls become inputs. Tensors that shared memory in the
+    original program still share it.
+    """
     cut = _Cut(program, kept)
     last = max((i for i, call in enumerate(program.calls) if call.id in kept), default=-1)
     calls, results = [], []
@@ -44,7 +48,10 @@ def excerpt(program: Program, kept: Collection[int]) -> Program:
 
 
 class _Cut:
-    """Turns what kept calls read from the others into leaves, as it is when first read."""
+    """Creates a leaf for each tensor that a kept call reads from outside the excerpt.
+
+    The leaf holds the values that the tensor has when it is first read.
+    """
 
     def __init__(self, program: Program, kept: Collection[int]) -> None:
         self.interpreter = Interpreter.loaded(program)
@@ -55,10 +62,12 @@ class _Cut:
         self._overwritten: list[Tensor] = []
 
     def skip(self, call: Call) -> None:
+        """Run a call that is not kept, and remember what it overwrites."""
         self.interpreter.run(call)
         self._overwritten += map(self.interpreter.__getitem__, written(call))
 
     def stand_in(self, ref: Ref) -> Ref:
+        """Return the reference that replaces `ref` in the excerpt."""
         if ref.id not in self._kept and ref not in self.refs:
             tensor, leaf = self.interpreter[ref], self.interpreter.leaves.get(ref.id)
             storage = self._storage(tensor, leaf)

@@ -1,4 +1,4 @@
-"""Arguments and tensors as Python source."""
+"""Renders arguments and tensors as Python source."""
 
 import base64
 import math
@@ -10,7 +10,8 @@ import torch
 from strategies.program.model import Argument, Leaf, Ref, Shape, Slice
 from strategies.program.storage import Storage
 
-MAX_LITERALS = 64  # a longer storage is written as a pattern or as compressed bytes
+MAX_LITERALS = 64  # A longer storage is written as a pattern or as compressed bytes.
+# `torch.tensor` infers these dtypes from its literals.
 _INFERRED = (torch.float32, torch.int64, torch.bool)
 
 Namer = Callable[[Ref], str]
@@ -20,8 +21,10 @@ def argument(value: Argument, name: Namer) -> str:
     match value:
         case Ref():
             return name(value)
+        case tuple() if len(value) == 1:
+            return f"({items(value, name)},)"
         case tuple():
-            return f"({items(value, name)}{',' * (len(value) == 1)})" if value else "()"
+            return f"({items(value, name)})" if value else "()"
         case Slice(start, stop, step):
             bounds = (start, stop) if step is None else (start, stop, step)
             return ":".join("" if bound is None else str(bound) for bound in bounds)
@@ -31,14 +34,17 @@ def argument(value: Argument, name: Namer) -> str:
 
 
 def items(value: Argument, name: Namer) -> str:
-    """A tuple without its parentheses, as in `x.view(2, 3)` and `x[0, 1:]`."""
+    """Render a tuple without its parentheses, as in `x.view(2, 3)` and `x[0, 1:]`."""
     if isinstance(value, tuple) and value:
         return ", ".join(argument(item, name) for item in value)
     return argument(value, name)
 
 
 def tensor(leaf: Leaf, shared: str | None = None) -> str:
-    """`shared` names the variable that holds a storage which other leaves view too."""
+    """Return an expression that builds the leaf's tensor, with its strides and offset.
+
+    If other leaves view the same storage, `shared` names the variable that holds it.
+    """
     if shared is None and leaf.is_compact:
         return storage(leaf.storage, leaf.shape)
     offset = f", {leaf.offset}" if leaf.offset else ""
@@ -47,13 +53,14 @@ def tensor(leaf: Leaf, shared: str | None = None) -> str:
 
 
 def storage(values: Storage, shape: Shape) -> str:
+    """Return an expression that builds a contiguous tensor of this shape from the storage."""
     if not values.size:
         return f"torch.zeros({shape}, dtype={values.dtype})"
     if values.size <= MAX_LITERALS:
-        return _spelled_out(values.tensor(), shape)
+        return _tensor_literal(values.tensor(), shape)
     pattern = values.pattern()
     if len(pattern) <= MAX_LITERALS:
-        text = _spelled_out(pattern, (len(pattern),))
+        text = _tensor_literal(pattern, (len(pattern),))
     else:
         packed = base64.b64encode(zlib.compress(values.data)).decode()
         buffer = f"bytearray(zlib.decompress(base64.b64decode({packed!r})))"
@@ -64,10 +71,10 @@ def storage(values: Storage, shape: Shape) -> str:
     return text if len(shape) == 1 else f"{text}.reshape{shape}"
 
 
-def _spelled_out(flat: torch.Tensor, shape: Shape) -> str:
+def _tensor_literal(flat: torch.Tensor, shape: Shape) -> str:
     floating = flat.dtype.is_floating_point
     texts = [_float(v) for v in _shortest(flat)] if floating else [str(v) for v in flat.tolist()]
-    nested = len(shape) <= 2  # deeper brackets hide the shape
+    nested = len(shape) <= 2  # With more levels of brackets, the shape is hard to read.
     for size in reversed(shape if nested else (len(texts),)):
         texts = [f"[{', '.join(texts[i : i + size])}]" for i in range(0, len(texts), size)]
     dtype = "" if flat.dtype in _INFERRED else f", dtype={flat.dtype}"
@@ -75,7 +82,7 @@ def _spelled_out(flat: torch.Tensor, shape: Shape) -> str:
 
 
 def _shortest(flat: torch.Tensor) -> list[float]:
-    """Numbers of few digits that round to these very values."""
+    """Return short decimal numbers that round to exactly these values in the tensor's dtype."""
     exact: list[float] = flat.tolist()
     shortest = exact.copy()
     pending = [i for i, value in enumerate(exact) if math.isfinite(value)]

@@ -16,7 +16,7 @@ Role = Literal["input", "parameter", "buffer"]
 
 @dataclass(frozen=True)
 class Ref:
-    """A leaf or the result of a call; `path` picks among several results."""
+    """A reference to a leaf or to the result of a call. `path` selects one of several results."""
 
     id: int
     path: tuple[int, ...] = ()
@@ -35,7 +35,7 @@ Argument: TypeAlias = "Constant | Slice | Ref | tuple[Argument, ...]"
 
 @dataclass(frozen=True)
 class Leaf:
-    """A tensor that no call makes. Leaves with one storage alias each other."""
+    """An input, parameter or buffer. Leaves that have the same storage alias each other."""
 
     id: int
     storage: Storage
@@ -44,18 +44,18 @@ class Leaf:
     offset: int = 0
     role: Role = "input"
     requires_grad: bool = False
-    dynamic: tuple[int, ...] = ()  # the dimensions whose size varies between runs
-    format: int | None = None  # a device's storage format
+    dynamic: tuple[int, ...] = ()  # The dimensions whose size varies between runs.
+    format: int | None = None  # A device-specific storage format, such as Ascend's.
 
     @classmethod
     def of(cls, id: int, tensor: torch.Tensor, role: Role = "input") -> "Leaf":
-        """A contiguous leaf with a storage of its own."""
+        """Return a contiguous leaf that holds a copy of the tensor's values."""
         shape = tuple(tensor.shape)
         return cls(id, Storage.of(id, tensor), shape, contiguous_strides(shape), role=role)
 
     @classmethod
     def viewing(cls, id: int, storage: Storage, like: torch.Tensor) -> "Leaf":
-        """A leaf with this tensor's layout."""
+        """Return a view of `storage` with the shape, strides and offset of `like`."""
         return cls(id, storage, tuple(like.shape), like.stride(), int(like.storage_offset()))
 
     @property
@@ -64,11 +64,12 @@ class Leaf:
 
     @property
     def is_compact(self) -> bool:
+        """Whether the leaf is contiguous and covers its whole storage."""
         whole = self.storage.size == torch.Size(self.shape).numel()
         return whole and self.offset == 0 and self.strides == contiguous_strides(self.shape)
 
     def holding(self, tensor: torch.Tensor) -> "Leaf":
-        """This leaf with other values, contiguous and aliasing nothing."""
+        """Return this leaf with the values of `tensor`, in a contiguous storage of its own."""
         plain = Leaf.of(self.id, tensor, self.role)
         gradient = self.requires_grad and tensor.is_floating_point()
         return replace(plain, requires_grad=gradient, dynamic=self.dynamic, format=self.format)
@@ -79,17 +80,22 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Call:
+    """One call of an operator from the catalogue, written in one of its spellings."""
+
     id: int
     op: str
     spelling: str
-    arguments: Mapping[str, Argument]  # by the operator's own names, whatever the spelling's
-    positional: int | None = None  # how many are passed by position; by default, the required
+    arguments: Mapping[str, Argument]  # Keyed by `Parameter.key`, whatever the spelling.
+    # How many arguments are passed by position. None means the required ones.
+    positional: int | None = None
 
     @cached_property
     def operands(self) -> tuple[Ref, ...]:
         return tuple(refs(tuple(self.arguments.values())))
 
     def rewired(self, change: Callable[[Ref], Ref]) -> "Call":
+        """Return this call with `change` applied to each of its references."""
+
         def visit(argument: Argument) -> Argument:
             if isinstance(argument, tuple):
                 return tuple(map(visit, argument))
@@ -103,7 +109,7 @@ class Program:
     leaves: tuple[Leaf, ...]
     calls: tuple[Call, ...]
     outputs: tuple[Ref, ...]
-    tupled: bool = False  # whether a lone output is returned as a tuple of one
+    tupled: bool = False  # Whether a single output is returned as a tuple of one.
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:
@@ -129,15 +135,17 @@ class Program:
         return {leaf.id: leaf for leaf in self.leaves}[id]
 
     def with_call(self, new: Call) -> "Program":
+        """Return this program with `new` in place of the call that has the same id."""
         calls = tuple(new if call.id == new.id else call for call in self.calls)
         return replace(self, calls=calls).without_unused_leaves()
 
     def with_leaves(self, *new: Leaf) -> "Program":
-        """These take the place of the leaves with their ids, or else come last."""
+        """Return this program with these leaves, which replace any that have the same ids."""
         leaves = {leaf.id: leaf for leaf in (*self.leaves, *new)}
         return replace(self, leaves=tuple(leaves.values()))
 
     def rewired(self, change: Callable[[Ref], Ref]) -> "Program":
+        """Return this program with `change` applied to each operand and output."""
         calls = tuple(call.rewired(change) for call in self.calls)
         return replace(self, calls=calls, outputs=tuple(dict.fromkeys(map(change, self.outputs))))
 
@@ -148,6 +156,7 @@ class Program:
 
 
 def atoms(argument: Argument) -> Iterator[Argument]:
+    """Yield the items of an argument, flattening nested tuples."""
     if isinstance(argument, tuple):
         for item in argument:
             yield from atoms(item)

@@ -1,4 +1,4 @@
-"""A program made to compare gradients too, or to run at several sizes."""
+"""Changes a program so that it also computes gradients, or runs at several sizes."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,13 +10,16 @@ from strategies.program.model import Leaf, Program
 
 
 def with_gradients(program: Program) -> Program | None:
-    """None unless eager can differentiate it."""
+    """Return the program with gradients required, or None if eager cannot differentiate it."""
     changed = requiring_gradients(program)
     return changed if changed.has_gradients and try_trace(changed) else None
 
 
 def with_dynamic_shapes(program: Program, random: Random) -> Program | None:
-    """Lets one size vary wherever inputs have it. None unless eager takes the other sizes too."""
+    """Make one size dynamic in the inputs that have it.
+
+    Returns None if no size is found for which eager also accepts the larger inputs.
+    """
     # Compilers specialise on sizes 0 and 1.
     sizes = sorted({size for leaf in program.inputs for size in leaf.shape if size > 1})
     for size in random.sample(sizes, min(len(sizes), 2)):
@@ -27,6 +30,7 @@ def with_dynamic_shapes(program: Program, random: Random) -> Program | None:
 
 
 def requiring_gradients(program: Program) -> Program:
+    """Set `requires_grad` on the floating-point inputs that no call overwrites."""
     overwritten = {ref.id for call in program.calls for ref in written(call)}
     return program.with_leaves(
         *(
@@ -38,7 +42,12 @@ def requiring_gradients(program: Program) -> Program:
 
 
 def varying(program: Program, sizes: Collection[int]) -> Program:
-    def is_alone(leaf: Leaf) -> bool:
+    """Mark as dynamic each input dimension whose size is in `sizes`.
+
+    Inputs that are strided or share their storage stay static.
+    """
+
+    def owns_storage(leaf: Leaf) -> bool:
         return leaf.is_compact and sum(other.storage == leaf.storage for other in inputs) == 1
 
     inputs = program.inputs
@@ -46,7 +55,7 @@ def varying(program: Program, sizes: Collection[int]) -> Program:
         *(
             replace(leaf, dynamic=tuple(d for d, size in enumerate(leaf.shape) if size in sizes))
             for leaf in inputs
-            if is_alone(leaf)
+            if owns_storage(leaf)
         )
     )
 

@@ -1,4 +1,4 @@
-"""Many independent programs side by side in one, so that a backend compiles once."""
+"""Combines independent programs into one, so that a backend compiles them all at once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ def pack(programs: Sequence[Program]) -> Program:
 
 
 def renumbered(programs: Sequence[Program]) -> Iterator[Program]:
-    """The programs as their pack holds them, with no id in common."""
+    """Yield the programs with disjoint ids, as they appear in their pack."""
     start = 0
     for program in programs:
         yield _shifted(program, start)

@@ -1,4 +1,4 @@
-"""A program as the source of a module, with `Model` and `get_inputs()`."""
+"""Renders a program as Python source that defines `Model` and `get_inputs()`."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,8 +8,9 @@ from strategies.catalogue.spelling import Module
 from strategies.program import literals
 from strategies.program.model import Call, Leaf, Program, Ref
 
-EXTRA_SIZES = (0, 1, 4)  # by how much the dynamic sizes grow, run by run
+EXTRA_SIZES = (0, 1, 4)  # How much the dynamic sizes grow in each run.
 
+# Each line is emitted if its key occurs in the rendered code.
 _IMPORTS = {
     "base64.": "import base64",
     "zlib.": "import zlib",
@@ -31,7 +32,10 @@ def source(program: Program) -> str:
 
 
 def names_of(program: Program) -> dict[int, str]:
-    """What the source calls each leaf, each result that is used, and (under `~id`) each module."""
+    """Return the name in the source of each leaf and each used result, by id.
+
+    The module of a call is listed under `~call.id`.
+    """
     inputs = program.inputs
     short = len(inputs) <= 3
     names = {leaf.id: "xyz"[i] if short else f"x{i}" for i, leaf in enumerate(inputs)}
@@ -59,7 +63,8 @@ def _init(program: Program, names: Mapping[int, str]) -> Iterator[str]:
     held = [leaf for leaf in program.leaves if names[leaf.id].startswith("self.w")]
     if not modules and not held:
         return
-    # Autograd forbids some writes, and a user may well run this outside `no_grad`.
+    # Freeze the parameters unless gradients are compared. Autograd forbids some in-place writes,
+    # and a user may run this source outside `no_grad`.
     frozen = not program.has_gradients
     yield "def __init__(self):"
     yield "    super().__init__()"
@@ -83,11 +88,9 @@ def _init(program: Program, names: Mapping[int, str]) -> Iterator[str]:
 
 def _weight(leaf: Leaf, frozen: bool) -> str:
     text = literals.tensor(leaf)
-    return (
-        f"nn.Parameter({text}{', requires_grad=False' * frozen})"
-        if leaf.role == "parameter"
-        else text
-    )
+    if leaf.role != "parameter":
+        return text
+    return f"nn.Parameter({text}, requires_grad=False)" if frozen else f"nn.Parameter({text})"
 
 
 def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:
@@ -117,7 +120,9 @@ def _get_inputs(program: Program, names: Mapping[int, str]) -> Iterator[str]:
         for dim in leaf.dynamic:
             size = leaf.shape[dim]
             text += f".index_select({dim}, torch.arange({size} + extra) % {size})"
-        yield f"    {names[leaf.id]} = {text}{'.requires_grad_()' * leaf.requires_grad}"
+        if leaf.requires_grad:
+            text += ".requires_grad_()"
+        yield f"    {names[leaf.id]} = {text}"
         if leaf.format is not None:
             yield f"    {names[leaf.id]}.storage_format = {leaf.format}"
     yield f"    return [{', '.join(names[leaf.id] for leaf in program.inputs)}]"

@@ -1,4 +1,4 @@
-"""The values behind a leaf."""
+"""The memory that holds the values of a leaf."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ import torch
 
 @dataclass(frozen=True)
 class Storage:
-    """`size` elements. Where `data` holds fewer, they are a pattern that repeats."""
+    """A flat array of `size` elements. If `data` holds fewer, they repeat to fill it."""
 
     id: int
     dtype: torch.dtype
@@ -23,7 +23,7 @@ class Storage:
 
     @classmethod
     def under(cls, id: int, tensor: torch.Tensor) -> "Storage":
-        """All the memory of which the tensor is a view."""
+        """Return a copy of the whole storage that the tensor views."""
         return cls.of(id, torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()))
 
     def pattern(self) -> torch.Tensor:
