@@ -8,11 +8,12 @@ import signal
 import zlib
 from collections.abc import Mapping
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from fuzzer.backends.spec import Value, positive_integer
 from fuzzer.jobs import MAX_CASE_BYTES, Target
 from fuzzer.verdict import Kind
 from strategies.eager.budget import Budget
@@ -22,7 +23,7 @@ from strategies.errors import InputError
 from strategies.program import encoding
 from strategies.program.model import Program
 
-FORMAT = 1
+FORMAT = 2  # adds `threads` and `options`. A case that needs neither is written as format 1.
 _EAGER_SECONDS = 60
 
 
@@ -31,19 +32,31 @@ class Case:
     program: Program
     target: Target
     kind: Kind  # of the failure that it showed
-    environment: Mapping[str, str] = field(default_factory=dict)  # where it did
+    environment: Mapping[str, str] = field(default_factory=dict)  # in which it failed
     rate: float = 1.0  # the share of runs that showed it
+    options: tuple[tuple[str, Value], ...] = ()  # the backend's, as in `Subject.options`
 
     def to_json(self) -> str:
-        head = {"format": FORMAT, **asdict(self.target), "kind": self.kind, "rate": self.rate}
+        target = self.target
+        newer: dict[str, object] = {"threads": target.threads} if target.threads != 1 else {}
+        if self.options:
+            newer["options"] = dict(self.options)
+        fields = ("backend", "timeout", "memory", "rtol", "atol", "expect_kernel")
+        head = {
+            "format": FORMAT if newer else 1,
+            **{name: getattr(target, name) for name in fields},
+            **newer,
+            "kind": self.kind,
+            "rate": self.rate,
+        }
         body = {"environment": dict(self.environment), "program": encoding.encode(self.program)}
         return json.dumps(head | body, allow_nan=False) + "\n"
 
 
 def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = False) -> Case:
-    """Raises InputError for anything but a case within the limits, whose program runs in eager.
+    """Read a case, or raise InputError if it is damaged, too large, or fails in eager.
 
-    A `foreign` one is first tried in a child, since some bad arguments kill eager outright.
+    A `foreign` one is tried in a child process, since some bad arguments crash eager.
     """
     if len(text) > MAX_CASE_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_CASE_BYTES >> 20} MiB for a case.")
@@ -103,9 +116,13 @@ def _decoded(data: dict[str, Any]) -> Case:
     if not timeout or not memory:
         raise ValueError("a limit is zero")
     rtol, atol = (None if data[key] is None else _amount(data[key]) for key in ("rtol", "atol"))
-    target = Target(backend, timeout, memory, rtol, atol, kernel or None)
+    threads = int(positive_integer(data.get("threads", 1)))
+    target = Target(backend, timeout, memory, rtol, atol, kernel or None, threads)
+    options = tuple(sorted(dict(data.get("options", {})).items()))
+    if not all(isinstance(name, str) and isinstance(value, Value) for name, value in options):
+        raise TypeError("an option must be a bool, a number or a string")
     program = encoding.decode(data["program"])
-    return Case(program, target, Kind(data["kind"]), environment, _amount(data["rate"]))
+    return Case(program, target, Kind(data["kind"]), environment, _amount(data["rate"]), options)
 
 
 def _amount(value: Any) -> float:

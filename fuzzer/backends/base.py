@@ -1,8 +1,11 @@
-"""What a backend is: one self-contained function, and what the judge must know about it."""
+"""What a backend is: one self-contained function, and what the oracle must know about it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
+
+from fuzzer.backends.spec import Value
 
 Run = Callable[..., Any]
 """`run(model, inputs, **settings) -> outputs`. Reproducers print it as it stands.
@@ -12,6 +15,8 @@ that moves the inputs puts the moved tensors into the `inputs` list, where write
 then looked for.
 """
 
+Speedup = Callable[[], AbstractContextManager[object]]
+
 
 class UnavailableError(Exception):
     """The backend cannot run here. The message gives the cause and what to install."""
@@ -19,17 +24,28 @@ class UnavailableError(Exception):
 
 @dataclass(frozen=True)
 class Traits:
-    """What a backend owes and offers. Plain data, sent from the sandbox to its worker."""
+    """What a backend must preserve beyond the values of the outputs, and what it offers."""
 
-    writes_back: bool = False  # owes the writes to inputs and buffers
-    keeps_structure: bool = False  # owes tuples and Python numbers, not just flat tensors
+    writes_back: bool = False  # must preserve writes to inputs and buffers
+    keeps_structure: bool = False  # must return tuples and Python numbers, not just flat tensors
     keeps_aliasing: bool = False  # must preserve which outputs and inputs share memory
-    trains: bool = False  # owes gradients
+    trains: bool = False  # must give gradients
     is_eager: bool = False  # runs one ATen operator at a time, as a device does
     formats: tuple[int, ...] = ()  # storage formats that an input can be cast to
     # Documented limits: by the dtype whose wrong results they explain, the reason in words.
     limits: Mapping[str, str] = field(default_factory=dict)
     confirmed_on: str | None = None  # the backend that confirms its findings and takes the blame
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting that a campaign may draw for a run."""
+
+    name: str
+    values: tuple[Value, ...]  # the default first
+    cost: float = 1  # roughly, of a run with another value, where one with the default costs 1
+    # Whether the first run with another value builds something slow that later runs reuse.
+    needs_set_up: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,10 +60,14 @@ class Stage:
     run: Run | None = None
     # Whether this is PyTorch's own stage, which every backend that has one of this name shares.
     is_shared: bool = False
+    # Like the backend's `run_dynamic`. A stage that lacks it refuses to run with dynamic shapes.
+    run_dynamic: Run | None = None
 
 
 @dataclass(frozen=True)
 class Backend:
+    """A backend with one choice of settings and options."""
+
     name: str  # canonical, with its settings
     run: Run
     settings: Mapping[str, Any] = field(default_factory=dict)  # keywords of `run`
@@ -56,12 +76,28 @@ class Backend:
     # symbolic size wherever the sets differ.
     run_dynamic: Run | None = None
     stages: tuple[Stage, ...] = ()  # in order
+    options: tuple[Option, ...] = ()  # those that apply with these settings
+    threads: int | None = None  # torch's thread count during a run, if an option sets it
     # `lowered(model, inputs)` names the translator's own operators that a model becomes.
     lowered: Callable[..., Iterable[str]] | None = None
     refuses: Callable[[BaseException], bool] = lambda error: isinstance(error, NotImplementedError)
-    # Whether a process that has run it may fork; false with thread pools or a device context.
+    speedups: tuple[Speedup, ...] = ()  # for the search only
+    # `start()` runs once in a process, which may fork afterwards. It imports and registers what
+    # runs need, and returns the modules under test that the manifest cannot name.
+    start: Callable[[], tuple[str, ...]] = tuple
+    # `probe()` checks that the hardware and tools are there, and returns facts about them. It may
+    # open a device, so it never runs in a process that will fork.
+    probe: Callable[[], Mapping[str, str]] = dict
+    # Whether a process that has run it may fork. Thread pools and device contexts forbid that.
     forks: bool = False
-    # Whether a process may go on after it has raised; false for a device.
+    # Whether it runs Dynamo, which opens a context on any accelerator that it finds.
+    uses_dynamo: bool = False
+    # Whether a process may go on after it has raised. A device may be left in a broken state.
     survives_errors: bool = True
     # The modules under test, by import name. They give its version and its build's fingerprint.
     modules: tuple[str, ...] = ()
+
+
+def static(run_dynamic: Run) -> Run:
+    """Return `run(model, inputs)` for a function that takes several sets of inputs."""
+    return lambda model, inputs: run_dynamic(model, [inputs])[0]

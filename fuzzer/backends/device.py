@@ -1,22 +1,31 @@
 """Any torch device, in eager mode. `npu`, `xpu` and `mps` have never run on hardware."""
 
-import os
-from functools import cache, partial
-from typing import Any
+from __future__ import annotations
 
-import torch
-from torch import Tensor, nn
-from torch._lazy import ts_backend
-from torch.utils._pytree import tree_leaves, tree_map_only
+import os
+import re
+import subprocess
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.base import Backend, Run, Stage, Traits, UnavailableError
 from fuzzer.backends.loader import load_module, modules_of
+from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.backends.spec import Value, located
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 # Ascend's storage formats, with the ranks that each can hold.
 FORMATS = {0: range(5), 2: range(9), 3: range(5), 4: range(5), 29: range(2, 9), 30: range(5, 6)}
+# Without these, errors surface in a later call, and a missing kernel silently runs on the CPU.
+NPU_ENVIRONMENT = {"ASCEND_LAUNCH_BLOCKING": "1", "TORCH_NPU_FALLBACK_CPU_DISABLE": "1"}
+LIMITS = {"npu": {"float64": "torch_npu stores and computes float64 as float32, by design."}}
+VARIABLES = ("PYTORCH_", "CUBLAS_", "CUDNN_", "TORCH_CUDNN_", "NVIDIA_TF32_", "ASCEND_", "ACL_")
 
-# Those that hold under a compiler too.
+# These refusals hold under a compiler too.
 LACKS = (Refusal("OutOfMemoryError"), Refusal("RuntimeError", text=r"not implemented for '\w+'"))
 REFUSALS = (
     *LACKS,
@@ -24,8 +33,8 @@ REFUSALS = (
     Refusal("RuntimeError", text=r"(?i)not (yet |currently )?(implemented|supported)|unsupported"),
     Refusal("RuntimeError", text=r"(?i)(does not|doesn't|only) support"),
     Refusal("RuntimeError", text="CPU fallback is disabled"),
-    Refusal("RuntimeError", text="NNPack"),  # which is for the CPU alone
-    # Made under `torch.device(...)`, an argument that must stay on the CPU lands on the device.
+    Refusal("RuntimeError", text="NNPack"),  # it runs only on the CPU
+    # Under `torch.device(...)`, an argument that must stay on the CPU is made on the device.
     Refusal("RuntimeError", text=r"to be on cpu|should be a 1D CPU int64 tensor"),
     Refusal("TypeError", text="MPS framework doesn't support|MPS backend but it does not have"),
 )
@@ -36,9 +45,12 @@ INSTALL = {
     "xpu": "It needs an Intel GPU, its driver, and an XPU build of torch.",
     "mps": "It needs a Mac with Apple silicon.",
 }
+UNKNOWN = "If a module registers it, add ,plugin=MODULE or ,plugin=FILE.py."
 
 
 def run(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+    import torch
+
     move(model, inputs, device)
     with torch.device(device):
         outputs = model(*inputs)
@@ -46,12 +58,14 @@ def run(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
     return outputs
 
 
-def run_cuda(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+def run_precisely(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
     full_precision(device)
     return run(model, inputs, device)
 
 
 def run_lazy(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+    import torch
+
     start_lazy()
     move(model, inputs, device)
     with torch.device(device):
@@ -61,14 +75,18 @@ def run_lazy(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
 
 
 def run_npu(model: nn.Module, inputs: list[Tensor], device: str, plugin: str = "torch_npu") -> Any:
-    os.environ.update(ASCEND_LAUNCH_BLOCKING="1", TORCH_NPU_FALLBACK_CPU_DISABLE="1")
+    os.environ.update(NPU_ENVIRONMENT)
+    import torch
+
     load_module(plugin)
     npu = torch.get_device_module(device)
     npu.conv.allow_hf32 = npu.matmul.allow_hf32 = False
+    if hasattr(npu, "config"):
+        npu.config.allow_internal_format = True  # or a format cast does nothing on newer chips
     formats = [getattr(x, "storage_format", -1) for x in inputs]
     move(model, inputs, device)
     for i, (x, code) in enumerate(zip(inputs, formats, strict=True)):
-        # A cast makes a new storage, which would cut a view from its base.
+        # A cast makes a new storage, which would separate a view from its base.
         if code in FORMATS and x.dim() in FORMATS[code] and x._base is None:
             inputs[i] = torch.ops.npu.npu_format_cast(x.detach(), code)
             inputs[i].requires_grad_(x.requires_grad)
@@ -86,6 +104,9 @@ def run_plugin(model: nn.Module, inputs: list[Tensor], device: str, plugin: str)
 
 def move(model: nn.Module, inputs: list[Tensor], device: str) -> None:
     """Move each storage and rebuild its views, since `.to(device)` would compact them."""
+    import torch
+    from torch.utils._pytree import tree_leaves, tree_map_only
+
     owners = [x.untyped_storage() for x in set(filter(torch.is_tensor, tree_leaves(inputs)))]
 
     @cache
@@ -97,11 +118,11 @@ def move(model: nn.Module, inputs: list[Tensor], device: str) -> None:
         storage = x.untyped_storage()
         if owners.count(storage) == 1 and x.is_contiguous() and x.nbytes == storage.nbytes():
             y = x.detach().to(device).requires_grad_(x.requires_grad)
-            return y if x.is_leaf else y.clone()  # only a leaf forbids a write
+            return y if x.is_leaf else y.clone()  # autograd forbids writing to a leaf
         y = base(storage, x.dtype).as_strided(x.shape, x.stride(), x.storage_offset())
         return y.requires_grad_(x.requires_grad)
 
-    inputs[:] = tree_map_only(Tensor, moved, inputs)
+    inputs[:] = tree_map_only(torch.Tensor, moved, inputs)
     for state in map(vars, model.to(device).modules()):
         state.update({name: x.to(device) for name, x in state.items() if torch.is_tensor(x)})
     if device.partition(":")[2] not in ("", "0"):
@@ -109,42 +130,77 @@ def move(model: nn.Module, inputs: list[Tensor], device: str) -> None:
 
 
 def full_precision(device: str) -> None:
+    import torch
+
     if device.startswith("cuda"):
         matmul = torch.backends.cuda.matmul
         matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         matmul.allow_fp16_reduced_precision_reduction = False
         matmul.allow_bf16_reduced_precision_reduction = False
+    if device.startswith("npu"):
+        npu = torch.get_device_module(device)
+        npu.conv.allow_hf32 = npu.matmul.allow_hf32 = False
 
 
 def start_lazy() -> None:
+    import torch._lazy.ts_backend
+
     if not torch._C._dispatch_has_backend_fallback(torch.DispatchKey.Lazy):
-        ts_backend.init()
+        torch._lazy.ts_backend.init()
 
 
-def backend(device: str, /, *, plugin: str | None = None) -> Backend:
-    kind = device.partition(":")[0]
-    modules = start(device, plugin)
-    formats = tuple(FORMATS) if kind == "npu" else ()
-    runs: dict[str, Run] = {"cuda": run_cuda, "lazy": run_lazy, "npu": run_npu}
+def manifest(device: str) -> Manifest:
+    return Manifest(
+        partial(configure, device),
+        settings=(Setting("plugin", read=located),),
+        environment=NPU_ENVIRONMENT if kind_of(device) == "npu" else {},
+        variables=VARIABLES,
+    )
+
+
+def configure(device: str, /, plugin: str | None = None) -> Backend:
+    kind = kind_of(device)
+    runs: dict[str, Run] = {"cuda": run_precisely, "lazy": run_lazy, "npu": run_npu}
     return Backend(
         device,
         runs.get(kind, run) if kind == "npu" or not plugin else run_plugin,
         {"device": device} | ({"plugin": plugin} if plugin else {}),
-        Traits(writes_back=True, keeps_structure=True, trains=True, is_eager=True, formats=formats),
-        # A few of PyTorch's functions lose an argument under any `torch.device(...)`.
-        stages=(Stage("torch.device", run=partial(run, device="cpu")), Stage("device")),
+        Traits(
+            writes_back=True,
+            keeps_structure=True,
+            keeps_aliasing=kind != "lazy",  # lazy tensors have no storages to compare
+            trains=True,
+            is_eager=True,
+            formats=tuple(FORMATS) if kind == "npu" else (),
+            limits=LIMITS.get(kind, {}),
+        ),
+        stages=(Stage("device"),),
         refuses=Refusals(REFUSALS),
+        start=partial(start, device, plugin),
+        probe=partial(probe, device),
         survives_errors=False,
-        modules=modules,
     )
 
 
+def kind_of(device: str) -> str:
+    return device.partition(":")[0]
+
+
+def read(value: Value) -> str:
+    """Return the canonical spelling of a device that a user has typed."""
+    device = str(value).lower()
+    if not re.fullmatch(r"[a-z_]\w*(:\d+)?", device):
+        raise InputError(f"{device!r} is no device. Write it as cuda or cuda:1.")
+    return device
+
+
 def start(device: str, plugin: str | None = None) -> tuple[str, ...]:
-    """Make the device ready, or say why it is not here. Returns the modules that provide it."""
-    kind, _, index = device.partition(":")
-    advice = INSTALL.get(kind, "If a module registers it, add ,plugin=MODULE or ,plugin=FILE.py.")
+    """Register the device without opening it, and return the modules that provide it."""
+    import torch
+
+    kind = kind_of(device)
     if kind == "npu":
-        os.environ.update(ASCEND_LAUNCH_BLOCKING="1", TORCH_NPU_FALLBACK_CPU_DISABLE="1")
+        os.environ.update(NPU_ENVIRONMENT)
         plugin = plugin or "torch_npu"
     if kind == "lazy":
         start_lazy()
@@ -153,26 +209,50 @@ def start(device: str, plugin: str | None = None) -> tuple[str, ...]:
     try:
         modules = modules_of(plugin) if plugin else ()
         driver = torch.get_device_module(kind)
-        count = driver.device_count() if driver.is_available() else 0
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UnavailableError(f"Cannot start {kind}: {cause}. {advice}") from error
-    if not count:
-        raise UnavailableError(f"torch {torch.__version__} finds no {kind} device. {advice}")
-    if int(index or 0) >= count:
-        raise UnavailableError(f"There is no {device}: the last is {kind}:{count - 1}.")
+        raise _cannot_start(kind, error) from error
     if kind not in ("cpu", "cuda"):
         forbid_fallback(kind)
     provider = getattr(driver, "__name__", type(driver).__module__).partition(".")[0]
     return tuple(dict.fromkeys(name for name in [*modules, provider] if name != "torch"))
 
 
-@cache
-def forbid_fallback(kind: str) -> torch.library.Library:
-    """Make a refusal of PyTorch's CPU fallback, which alone fetches its arguments by `_to_cpu`.
+def probe(device: str) -> dict[str, str]:
+    """Return the device's model and driver, or raise UnavailableError if it is not here."""
+    import torch
 
-    The registration lasts as long as the library that is returned, and so cached.
+    kind, _, index = device.partition(":")
+    if kind == "lazy":
+        return {}
+    driver = torch.get_device_module(kind)
+    try:
+        count = driver.device_count() if driver.is_available() else 0
+    except Exception as error:
+        raise _cannot_start(kind, error) from error
+    if not count:
+        advice = INSTALL.get(kind, UNKNOWN)
+        raise UnavailableError(f"torch {torch.__version__} finds no {kind} device. {advice}")
+    if int(index or 0) >= count:
+        raise UnavailableError(f"There is no {device}: the last is {kind}:{count - 1}.")
+    if not hasattr(driver, "get_device_name"):
+        return {}
+    facts = {"device": str(driver.get_device_name(torch.device(device)))}
+    if kind == "cuda":
+        facts["cuda"] = str(torch.version.cuda or f"ROCm {torch.version.hip}")
+        facts["cudnn"] = str(torch.backends.cudnn.version())
+        facts["driver"] = _nvidia_driver()
+    if kind == "xpu":
+        facts["driver"] = torch.xpu.get_device_properties(device).driver_version
+    return facts
+
+
+@cache
+def forbid_fallback(kind: str) -> object:
+    """Turn PyTorch's CPU fallback into a refusal. Only that fallback calls `_to_cpu`.
+
+    The registration lasts as long as the library that is returned, which is why it is cached.
     """
+    import torch
 
     def refuse(tensors: list[Tensor]) -> list[Tensor]:
         raise NotImplementedError(f"{kind} has no kernel for it, and would fall back to the CPU")
@@ -180,3 +260,16 @@ def forbid_fallback(kind: str) -> torch.library.Library:
     library = torch.library.Library("aten", "IMPL")
     library.impl("_to_cpu", refuse, torch._C._dispatch_key_for_device(kind))
     return library
+
+
+def _cannot_start(kind: str, error: Exception) -> UnavailableError:
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return UnavailableError(f"Cannot start {kind}: {cause}. {INSTALL.get(kind, UNKNOWN)}")
+
+
+def _nvidia_driver() -> str:
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    try:
+        return subprocess.check_output(query, text=True, timeout=20).partition("\n")[0]
+    except (OSError, subprocess.SubprocessError):
+        return "unknown"

@@ -1,30 +1,37 @@
-"""What a backend ran on: versions, hardware, and a fingerprint of the build."""
+"""What a backend ran on: versions, hardware, environment variables, and a hash of the build."""
 
 import hashlib
 import os
 import platform
 import re
-import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 
 from fuzzer.backends.base import Backend
+from fuzzer.backends.loader import OURS
 from fuzzer.jobs import BuildInfo
 
-CODE = re.compile(r"\.(py|h|pyd|dll|dylib|so(\.\d+)*)$")
-SAMPLE = 1 << 14
+LIBRARY = re.compile(r"\.(pyd|dll|dylib|so(\.\d+)*)$")
+# Compilers also read headers and templates from their packages.
+SOURCE_SUFFIXES = (".py", ".h", ".hpp", ".cuh", ".cpp", ".cu", ".jinja")
+# The operating system's libraries are left out, so that a build is the same on two machines.
+SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
+SAMPLE = 1 << 14  # bytes from each end of a library
 
 
-def build_info(backend: Backend) -> BuildInfo:
+def build_info(backend: Backend, loaded: Collection[Path] = ()) -> BuildInfo:
+    """Describe a backend's build. `loaded` holds the files that starting it brought in."""
     modules = [name for name in dict.fromkeys([*backend.modules, "torch"]) if root(name)]
     versions = {name: found for name in modules if (found := version(name))}
-    build = fingerprint(modules)
+    build = fingerprint([path for name in modules if (path := root(name))], loaded)
     name, number = next(iter(versions.items()))
     environment = {
         **versions,
@@ -32,14 +39,35 @@ def build_info(backend: Backend) -> BuildInfo:
         "python": platform.python_version(),
         "platform": platform.platform(),
         "cpu": f"{cpu_model()} ({torch.backends.cpu.get_cpu_capability()})",
-        **device_facts(str(backend.settings.get("device", "cpu"))),
+        **backend.probe(),
     }
     filed_under = backend.traits.confirmed_on or backend.name
     return BuildInfo(filed_under, f"{name} {number} (build {build})", environment)
 
 
+def loaded_files() -> set[Path]:
+    """Return the third-party Python files and shared libraries that this process has loaded."""
+    ignored = {*sys.stdlib_module_names, *OURS, "__main__"}
+    files = {
+        file
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] not in ignored
+        and isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+    }
+    if sys.platform == "linux":
+        mapped = (region.path for region in psutil.Process().memory_maps())
+        files |= {
+            path
+            for path in mapped
+            if LIBRARY.search(path)
+            and not path.startswith((*SYSTEM_FOLDERS, f"{tempfile.gettempdir()}/"))
+            and "/lib-dynload/" not in path
+        }
+    return {Path(file) for file in files}
+
+
 def root(module: str) -> Path | None:
-    """The folder of the package that holds a module, or the file of one that stands alone."""
+    """Return the folder of the package that holds a module, or the file of a lone module."""
     top = module.partition(".")[0]
     if file := getattr(sys.modules.get(top), "__file__", None):
         path = Path(file)
@@ -60,58 +88,33 @@ def version(module: str) -> str | None:
         return None
 
 
-def fingerprint(modules: list[str]) -> str:
-    """Changes with the code, and is the same for one build on two machines."""
-    digest = hashlib.sha256()
-    for place in filter(None, map(root, modules)):
-        if place.is_file():
-            digest.update(place.read_bytes())
-        for path in code_files(place):
-            digest.update(contents(path))
-    return digest.hexdigest()[:10]
+def fingerprint(roots: Iterable[Path], loaded: Iterable[Path]) -> str:
+    """Return a hash of the code in some packages and files, wherever they are installed."""
+    files = {file for place in roots for file in code_files(place)}
+    files |= {str(path) for path in loaded if path.is_file()}
+    return hashlib.sha256(b"".join(sorted(set(map(digest, files))))).hexdigest()[:10]
 
 
-def code_files(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = sorted(set(folders) - {"__pycache__", "include"})
-        yield from (Path(parent, name) for name in sorted(files) if CODE.search(name))
+def code_files(place: Path) -> Iterator[str]:
+    if place.is_file():
+        yield str(place)
+    for parent, _, names in os.walk(place, followlinks=True):
+        code = (name for name in names if name.endswith(SOURCE_SUFFIXES) or LIBRARY.search(name))
+        yield from (f"{parent}/{name}" for name in code)
 
 
-def contents(path: Path) -> bytes:
-    """All of a source file. Of a library, its size and its ends, where the linker's build id is."""
-    with path.open("rb") as file:
-        if path.suffix in (".py", ".h"):
-            return file.read()
+def digest(path: str) -> bytes:
+    """Hash all of a source file. Of a library, hash its size and its ends, with the build id."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (this runs 12,000 times)
+        if path.endswith(SOURCE_SUFFIXES):
+            return hashlib.sha256(file.readall()).digest()
         head = file.read(SAMPLE)
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - SAMPLE))
-        return b"%d%b%b" % (size, head, file.read())
+        return hashlib.sha256(b"%d%b%b" % (size, head, file.readall())).digest()
 
 
 def cpu_model() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     return model[1] if model else platform.processor() or platform.machine()
-
-
-def device_facts(device: str) -> dict[str, str]:
-    kind = device.partition(":")[0]
-    driver = getattr(torch, kind, None)
-    if driver is None or not hasattr(driver, "get_device_name") or not driver.is_available():
-        return {}
-    facts = {"device": str(driver.get_device_name(torch.device(device)))}
-    if kind == "cuda":
-        facts["cuda"] = str(torch.version.cuda or f"ROCm {torch.version.hip}")
-        facts["cudnn"] = str(torch.backends.cudnn.version())
-        facts["driver"] = nvidia_driver()
-    if kind == "xpu":
-        facts["driver"] = torch.xpu.get_device_properties(device).driver_version
-    return facts
-
-
-def nvidia_driver() -> str:
-    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-    try:
-        return subprocess.check_output(query, text=True, timeout=20).partition("\n")[0]
-    except (OSError, subprocess.SubprocessError):
-        return "unknown"

@@ -12,7 +12,7 @@ OURS = ("fuzzer", "strategies", "service", "torchdissent")
 
 @cache
 def load_module(place: str) -> ModuleType:
-    """Import a module by its name or its path. What lies beside it can be imported too."""
+    """Import a module by its name or its path. The modules beside it become importable too."""
     path = Path(place)
     sys.path.append(str(path.parent.absolute()))
     if path.suffix != ".py":
@@ -27,7 +27,7 @@ def load_module(place: str) -> ModuleType:
 
 
 def modules_of(place: str) -> tuple[str, ...]:
-    """What makes the build of the user's code: its module, and those imported from beside it."""
+    """Return the user's module and the modules that it has imported from its folder."""
     name = load_module(place).__name__
     if not place.endswith(".py"):
         return (name,)

@@ -1,4 +1,4 @@
-"""How a backend says "I do not take this", as opposed to going wrong."""
+"""Tells the exceptions with which a backend declines a program from those that are bugs."""
 
 import re
 import traceback
@@ -9,7 +9,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Refusal:
-    """An exception's type, with the place that raises it or, from C++, its wording."""
+    """An exception's type, with the place that raises it or, for native code, its message."""
 
     type: str  # the name of its class, or of a base
     site: str = ""  # searched in the "path:function" of each frame that it has passed through
@@ -44,10 +44,11 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or getattr(error, "inner_exception", None)
 
 
-# Of everything that captures a graph with fake tensors: Dynamo, torch.export and the ONNX exporter.
+# The refusals of graph capture with fake tensors: Dynamo, torch.export and the ONNX exporter.
 CAPTURE = (
     Refusal("Unsupported"),
     Refusal("UserError"),
+    Refusal("NotImplementedError", text="^torch.compile compiled nothing"),
     Refusal("GuardOnDataDependentSymNode"),
     Refusal("ConstraintViolationError"),
     Refusal("DataDependentOutputException"),
@@ -55,7 +56,7 @@ CAPTURE = (
     Refusal("UnsupportedOperatorException"),
     Refusal("UnsupportedFakeTensorException"),
     Refusal("RuntimeError", text="Mismatched Tensor types in NNPack"),  # it has no fake kernel
-    # AOTAutograd, on some writes to inputs that alias or need a gradient.
+    # AOTAutograd declines some writes to inputs that alias or need a gradient.
     Refusal(
         "Exception", "torch/_functorch/", "does not yet handle|currently (banned|not supported)"
     ),

@@ -1,41 +1,31 @@
-"""From the text given to `-b` to a backend. Only `load` imports torch or runs a user's code."""
+"""Turns the text given to `-b` into a backend. Only `load` imports torch or runs a user's code."""
 
-import ast
+import os
+import pkgutil
 import re
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
+from fuzzer.backends import builtin
 from fuzzer.backends.base import Backend, UnavailableError
-from fuzzer.backends.spec import Spec, Value, parse, spell
+from fuzzer.backends.manifest import TELEMETRY_OFF, Manifest, Setting
+from fuzzer.backends.spec import Spec, Value, is_dotted, located, parse, spell
 from strategies.errors import InputError, unknown_name
 
-TVM = {"tvm": "apache-tvm"}
-ONNX = {"onnxruntime": "onnxruntime", "onnx": "onnx"}
-
-# Each is the function `backend(**settings)` in the file of its name. With it go the modules that
-# it needs beside torch, and the package that holds each.
-BUILT_IN: dict[str, dict[str, str]] = {
-    "tvm-fx": TVM,
-    "tvm-export": TVM,
-    "tvm-roundtrip": TVM,
-    "tvm-msc": TVM,
-    "onnx": ONNX | {"onnxscript": "onnxscript"},
-    "onnx-legacy": ONNX,
-    "openvino": {"openvino": "openvino"},
-    "inductor": {},
-    "aot-eager": {},
-    "export": {},
-    "torchscript": {},
-    "onednn-off": {},
-    "channels-last": {},
-    "nnpack": {},
-}
+# `dissent backends` keeps the order of release 0.1.0. Newer backends follow by name.
+_RELEASED = (
+    "tvm-fx tvm-export tvm-roundtrip tvm-msc onnx onnx-legacy openvino inductor aot-eager export"
+    " torchscript onednn-off channels-last nnpack"
+)
+_FOUND = [module.name.replace("_", "-") for module in pkgutil.iter_modules(builtin.__path__)]
+BUILT_IN = tuple(dict.fromkeys([*_RELEASED.split(), *sorted(_FOUND)]))
 MAIN = ("tvm-fx", "tvm-export", "onnx", "openvino", "inductor")
 DEVICES = ("cuda", "npu", "xpu", "mps", "lazy")
 ENTRY_POINTS = "torchdissent.backends"
@@ -48,53 +38,72 @@ def names() -> list[str]:
 
 
 def canonical(text: str) -> str:
-    """The one spelling of a backend, under which its failures are filed."""
+    """Return the one spelling of a backend, under which its failures are filed."""
     return str(resolve(text))
 
 
+def pinned(text: str) -> frozenset[str]:
+    """Return the names of the settings in the text, even those that `canonical` leaves out."""
+    return frozenset(parse(text).settings)
+
+
 def is_users(text: str) -> bool:
-    """Whether loading it would run code from a path or a module that the text names."""
+    """Return whether loading it could run code from a path or a module that the text names."""
     spec = parse(text)
-    return "plugin" in spec.settings or (":" in spec.name and not is_device(spec))
+    # A text among Inductor's options may be the path of a compiler, or a pass to import.
+    configures = any("." in key and isinstance(value, str) for key, value in spec.settings.items())
+    return configures or "plugin" in spec.settings or (":" in spec.name and not is_device(spec))
 
 
 def defaults() -> list[str]:
     return [name for name in MAIN if not missing(name)] + accelerators()
 
 
-def load(text: str) -> Backend:
+def manifest(text: str) -> Manifest:
     spec = resolve(text)
     if spec.name in BUILT_IN:
-        if absent := missing(spec.name):
-            raise UnavailableError(f"{absent[0]} is not installed: pip install {' '.join(absent)}")
-        backend = build(spec.name, **spec.settings)
-        backend = replace(backend, modules=(*BUILT_IN[spec.name], *backend.modules))
-    elif is_device(spec):
-        backend = build("device", spec.name, **spec.settings)
-    elif ":" in spec.name:
-        backend = build("user", spec.name, **spec.settings)
-    else:
-        point = entry_points(group=ENTRY_POINTS)[spec.name]
-        backend = build("user", f"{point.module}:{point.attr}", **spec.settings)
+        return _built_in(spec.name)
+    if is_device(spec):
+        return _device(spec.name)
+    function = spec.name
+    if ":" not in function:
+        point = entry_points(group=ENTRY_POINTS)[function]
+        function = f"{point.module}:{point.attr}"
+    variables = {prefix for name in BUILT_IN for prefix in _built_in(name).variables}
+    return Manifest(partial(_configure_users, function), variables=tuple(sorted(variables)))
+
+
+def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
+    """Make a backend ready to run in this process. A process that will fork must not `probe`."""
+    spec, found = resolve(text), manifest(text)
+    if spec.name in BUILT_IN and (absent := missing(spec.name)):
+        raise UnavailableError(f"{absent[0]} is not installed: pip install {' '.join(absent)}")
+    os.environ.update(TELEMETRY_OFF)
+    os.environ.update({k: v.format(threads=threads) for k, v in found.environment.items()})
+    backend = configure(text)
+    modules = (*found.packages, *backend.modules, *backend.start())
+    if probe:
+        backend.probe()
+    return replace(backend, modules=modules)
+
+
+def configure(text: str, drawn: Mapping[str, Value] | None = None) -> Backend:
+    """Return the backend with the options drawn for a run. It is not yet ready to run."""
+    spec, found = resolve(text), manifest(text)
+    backend = found.configure(**spec.settings)
+    if drawn:
+        # A case file may hold anything, so only what a campaign could have drawn is accepted.
+        choices = {option.name: Setting(option.name, option.values) for option in backend.options}
+        backend = found.configure(**_checked(Spec(spec.name, drawn), choices) | dict(spec.settings))
     return replace(backend, name=str(spec))
-
-
-def build(name: str, /, *arguments: str, **settings: Value) -> Backend:
-    module = import_module(f"{__package__}.{module_of(name)}")
-    backend: Backend = module.backend(*arguments, **settings)
-    return backend
-
-
-def module_of(name: str) -> str:
-    return name.replace("tvm-", "tvm.").replace("-", "_")
 
 
 def resolve(text: str) -> Spec:
     spec = parse(text)
     if (name := spec.name.lower().replace("_", "-")) in BUILT_IN:
-        return Spec(name, checked(name, spec))
+        return Spec(name, _checked(spec, _accepted(_built_in(name))))
     if is_device(spec):
-        return Spec(spec.name.lower(), checked("device", spec))
+        return Spec(spec.name.lower(), _checked(spec, _accepted(_device(name))))
     if ":" in spec.name:
         place, _, function = (part.strip() for part in spec.name.rpartition(":"))
         if not is_dotted(function):
@@ -118,81 +127,62 @@ def is_device(spec: Spec) -> bool:
     return name in DEVICES or (name.isidentifier() and "plugin" in spec.settings)
 
 
-def is_dotted(name: str) -> bool:
-    return all(part.isidentifier() for part in name.split("."))
-
-
-def located(place: str) -> str:
-    """A module's name as it is, or a file's absolute path."""
-    if is_dotted(place) and not place.endswith(".py"):
-        return place
-    try:
-        path = Path(place).expanduser().resolve()
-        if path.suffix == ".py" and path.is_file():
-            return str(path)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise InputError(f"Cannot look for {place!r}: {error}") from error
-    raise InputError(f"There is no Python file at {str(path)!r}.")
-
-
-def checked(name: str, spec: Spec) -> dict[str, Value]:
-    """The settings that differ from their defaults."""
-    accepted = signature(name)
-    settings = {}
-    for key, value in spec.settings.items():
-        if key not in accepted:
-            takes = f"{spec.name} takes {', '.join(accepted) or 'none'}."
-            raise unknown_name("setting", key, accepted, takes)
-        default, choices = accepted[key]
-        if key == "plugin":
-            value = located(str(value))
-        elif key == "device":
-            value = str(value).lower()
-            if not re.fullmatch(r"[a-z_]\w*(:\d+)?", value):
-                raise InputError(f"{value!r} is no device. Write it as cuda or cuda:1.")
-        elif choices and spell(value) not in choices:
-            raise InputError(f"{key} is {' or '.join(choices)}, not {spell(value)!r}.")
-        if value != default:
-            settings[key] = value
-    return settings
-
-
-@cache
-def signature(name: str) -> dict[str, tuple[object, list[str]]]:
-    """Each setting's default and choices. Read from the source, as an import would bring torch."""
-    source = Path(__file__).parent.joinpath(f"{module_of(name).replace('.', '/')}.py").read_bytes()
-    (arguments,) = (
-        node.args
-        for node in ast.parse(source).body
-        if isinstance(node, ast.FunctionDef) and node.name == "backend"
-    )
-    parameters = [*arguments.args, *arguments.kwonlyargs]
-    values = [ast.literal_eval(v) for v in (*arguments.defaults, *arguments.kw_defaults) if v]
-    return {
-        parameter.arg: (default, ["true", "false"] if type(default) is bool else texts(parameter))
-        for parameter, default in zip(parameters, values, strict=True)
-    }
-
-
-def texts(parameter: ast.arg) -> list[str]:
-    """The strings in an annotation such as `Literal["script", "trace"]`."""
-    constants = (node.value for node in ast.walk(parameter) if isinstance(node, ast.Constant))
-    return [value for value in constants if isinstance(value, str)]
-
-
 def missing(name: str) -> list[str]:
-    return [package for module, package in BUILT_IN[name].items() if not find_spec(module)]
+    """Return the packages that a built-in backend needs and that are not installed."""
+    packages = _built_in(name).packages.items()
+    return list(dict.fromkeys(package for module, package in packages if not find_spec(module)))
 
 
 def accelerators() -> list[str]:
-    """Asked of a child, so that the caller holds neither torch nor a device context."""
+    """Return the accelerators that torch finds. A child is asked, so no device is opened here."""
     torch = find_spec("torch")
     if torch and torch.origin and sys.platform != "darwin":
         libraries = {path.stem for path in Path(torch.origin).with_name("lib").iterdir()}
         has_device = libraries & {"libtorch_cuda", "libtorch_hip", "libtorch_xpu", "torch_cuda"}
         if not has_device and not entry_points(group="torch.backends"):
-            return []  # a CPU build, which spares the seconds that importing torch takes
+            return []  # a CPU build, so the seconds that importing torch takes are saved
     ask = "import torch; print('found', torch.accelerator.current_accelerator(True) or '')"
     answer = subprocess.run([sys.executable, "-P", "-c", ask], capture_output=True, text=True)
     found = re.findall(r"^found (\w+)", answer.stdout, re.MULTILINE)
     return [name if name in DEVICES else f"{name}:0" for name in found]
+
+
+def _built_in(name: str) -> Manifest:
+    found: Manifest = import_module(f"{builtin.__name__}.{name.replace('-', '_')}").MANIFEST
+    return found
+
+
+def _device(name: str) -> Manifest:
+    found: Manifest = import_module(f"{__package__}.device").manifest(name)
+    return found
+
+
+def _configure_users(function: str, /, **settings: Value) -> Backend:
+    backend: Backend = import_module(f"{__package__}.user").configure(function, **settings)
+    return backend
+
+
+def _accepted(found: Manifest) -> dict[str, Setting]:
+    options = (Setting(option.name, option.values) for option in found.options)
+    return {setting.name: setting for setting in (*options, *found.settings)}
+
+
+def _checked(spec: Spec, accepted: Mapping[str, Setting]) -> dict[str, Value]:
+    """Return the settings that differ from their defaults, in their canonical spelling."""
+    settings = {}
+    for key, value in spec.settings.items():
+        head, dot, _ = key.partition(".")
+        if not (setting := accepted.get(head + dot)):
+            listed = (f"{name}NAME" if name.endswith(".") else name for name in accepted)
+            takes = f"{spec.name} takes {', '.join(listed) or 'none'}."
+            raise unknown_name("setting", key, accepted, takes)
+        choices = [spell(choice) for choice in setting.values]
+        if spell(value) in choices:
+            value = setting.values[choices.index(spell(value))]
+        elif setting.read:
+            value = setting.read(value)
+        else:
+            raise InputError(f"{key} is {' or '.join(choices)}, not {spell(value)!r}.")
+        if [spell(value)] != choices[:1]:
+            settings[key] = value
+    return settings

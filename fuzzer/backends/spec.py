@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from strategies.errors import InputError
 
 Value = bool | int | float | str
 
-# A path may hold commas, so only one that comes before `word=` starts a setting.
-SEPARATOR = re.compile(r",(?=\s*[\w-]+\s*=)")
+# A path may hold commas, so only a comma before `word=` or `options.dotted.name=` starts a setting.
+SEPARATOR = re.compile(r",(?=\s*(?:[\w-]+|options\.[\w.-]+)\s*=)")
 
 
 @dataclass(frozen=True)
@@ -48,3 +49,27 @@ def read(text: str) -> Value:
 
 def spell(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def positive_integer(value: Value) -> Value:
+    if type(value) is not int or not 0 < value <= 1024:
+        raise InputError(f"{spell(value)!r} is not a whole number from 1 to 1024.")
+    return value
+
+
+def located(place: Value) -> str:
+    """Return a module's name as it is, or a file's absolute path."""
+    place = str(place)
+    if is_dotted(place) and not place.endswith(".py"):
+        return place
+    try:
+        path = Path(place).expanduser().resolve()
+        if path.suffix == ".py" and path.is_file():
+            return str(path)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"Cannot look for {place!r}: {error}") from error
+    raise InputError(f"There is no Python file at {str(path)!r}.")
+
+
+def is_dotted(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))

@@ -1,22 +1,29 @@
 """The user's own `function(model, inputs) -> outputs`.
 
-It owes the values of the outputs and nothing more, unless a setting says so. A reproducer calls it
-where it lies, and so passes once it is mended.
+It must preserve only the values of the outputs, unless a setting asks for more. A reproducer
+imports the function from where it lies, and so passes once the bug is fixed.
 """
 
 import inspect
+import pkgutil
 import traceback
+from collections.abc import Mapping
+from importlib.util import find_spec
 from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 
-from fuzzer.backends.base import Backend, Run, Traits, UnavailableError
-from fuzzer.backends.loader import load_module, modules_of
+from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, UnavailableError
+from fuzzer.backends.loader import OURS, load_module, modules_of
 from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.backends.spec import Value
+from fuzzer.run.tracing import package_path
 from strategies.errors import InputError, unknown_name
 
-TRAITS = ("writes_back", "keeps_structure", "trains")
+TRAITS = ("writes_back", "keeps_structure", "keeps_aliasing", "trains")
 
 
 def run(model: nn.Module, inputs: list[Tensor], *, function: str, **settings: Any) -> Any:
@@ -29,10 +36,10 @@ def run_dynamic(model: nn.Module, sets: list[list[Tensor]], *, function: str, **
     return attrgetter(f"{name}_dynamic")(load_module(place))(model, sets, **rest)
 
 
-def backend(function: str, /, **settings: Any) -> Backend:
+def configure(function: str, /, **settings: Any) -> Backend:
     place, _, name = function.rpartition(":")
-    owed = {trait: settings.pop(trait, False) for trait in TRAITS}
-    for trait, value in owed.items():
+    traits = {trait: settings.pop(trait, False) for trait in TRAITS}
+    for trait, value in traits.items():
         if not isinstance(value, bool):
             raise InputError(f"{trait} is true or false, not {value!r}.")
     try:
@@ -40,10 +47,12 @@ def backend(function: str, /, **settings: Any) -> Backend:
     except (Exception, SystemExit) as error:
         cause = traceback.format_exception_only(error)[-1].strip()
         raise UnavailableError(f"Importing {place} failed: {cause}") from error
-    static = find(module, name)
+    static = _find(module, name)
     if static is None:
         functions = [key for key, _ in inspect.getmembers(module, inspect.isfunction)]
         raise unknown_name("function", name, functions, f"{place} does not define it.")
+    options = _options(static, name)
+    settings = {option.name: option.values[0] for option in options} | settings
     try:
         inspect.signature(static).bind("model", "inputs", **settings)
     except TypeError as error:
@@ -52,16 +61,64 @@ def backend(function: str, /, **settings: Any) -> Backend:
         function,
         run,
         {"function": function, **settings},
-        Traits(**owed),
-        run_dynamic if find(module, f"{name}_dynamic") else None,
-        refuses=Refusals((Refusal("NotImplementedError"),)),  # also as torch.compile wraps it
-        modules=modules_of(place),
+        Traits(**traits),
+        run_dynamic if _find(module, f"{name}_dynamic") else None,
+        stages=(Stage("", _sources(module)),),  # the one stage has no name to show
+        options=options,
+        refuses=Refusals((Refusal("NotImplementedError"),)),  # also when torch.compile wraps it
+        start=lambda: modules_of(place),
     )
 
 
-def find(module: object, name: str) -> Run | None:
+def _find(module: object, name: str) -> Run | None:
     try:
         function = attrgetter(name)(module)
     except AttributeError:
         return None
     return function if callable(function) else None
+
+
+def _options(function: Run, name: str) -> tuple[Option, ...]:
+    """Return the options that a function declares, as in `run.options = {"level": [0, 1, 2]}`."""
+    declared = getattr(function, "options", {}) if inspect.isfunction(function) else {}
+    if not isinstance(declared, Mapping) or not all(map(_is_option, declared.items())):
+        raise InputError(
+            f"{name}.options must map each keyword to a list of bools, numbers or strings, with"
+            ' the default first, as in {"level": [0, 1, 2]}.'
+        )
+    return tuple(Option(key, tuple(values)) for key, values in declared.items())
+
+
+def _is_option(item: tuple[Any, Any]) -> bool:
+    key, values = item
+    is_free = isinstance(key, str) and key.isidentifier() and key not in (*TRAITS, "function")
+    is_list = isinstance(values, list | tuple | range) and len(values) > 0
+    return is_free and is_list and all(isinstance(value, Value) for value in values)
+
+
+def _sources(module: ModuleType) -> tuple[str, ...]:
+    """Return the package that holds a module, or else its file and the modules beside it."""
+    if module.__package__:
+        return (f"{module.__package__.partition('.')[0]}/",)
+    if not module.__file__:
+        return ()
+    folder = Path(module.__file__).parent
+    if folder.name in ("site-packages", "dist-packages"):  # its neighbours are other projects
+        return (package_path(module.__file__),)
+    files = [(found.name, found.ispkg) for found in pkgutil.iter_modules([str(folder)])]
+    folders = [(path.name, True) for path in sorted(folder.glob("*/"))]
+    beside = (
+        f"{name}/" if is_package else f"{name}.py"
+        for name, is_package in files + folders
+        if _is_imported_from(folder, name)
+    )
+    return tuple(dict.fromkeys([package_path(module.__file__), *beside]))
+
+
+def _is_imported_from(folder: Path, name: str) -> bool:
+    """Return whether `import name` finds this folder's module, and not another of that name."""
+    if not name.isidentifier() or name.startswith("__") or name in OURS:
+        return False
+    spec = find_spec(name)
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return any(Path(place).parent == folder for place in places)

@@ -4,7 +4,7 @@ from functools import cache
 
 from hypothesis import currently_in_test_context, reject
 
-from fuzzer.backends import registry, user
+from fuzzer.backends import dynamo, registry, user
 from fuzzer.backends.base import Backend, Run
 from fuzzer.jobs import Target
 from fuzzer.oracle.reference import Reference
@@ -24,7 +24,9 @@ def assert_agrees(
     backend = _load(given) if isinstance(given, str) else Backend(repr(given), given)
     reference, cause = Reference(subject, rtol, atol), None
     try:
-        verdict = reference.judge(observe(subject, backend), backend.traits)
+        with dynamo.empty_graph_cache():
+            observed = observe(subject, backend)
+        verdict = reference.judge(observed, backend.traits)
     except BackendError as error:
         cause = error.__cause__ or error
         if backend.refuses(cause) or reference.excuses():
@@ -38,7 +40,7 @@ def assert_agrees(
 
 
 def _by_name(function: Run) -> Backend | None:
-    """As a script would reach it; it cannot reach a lambda or a closure."""
+    """Return the function as a backend that a script can import, or None for a local function."""
     name, code = getattr(function, "__qualname__", "<"), getattr(function, "__code__", None)
     if "<" in name or code is None:
         return None

@@ -1,4 +1,4 @@
-"""Which kernels ran, by the profiler, which sees C++ labels that no dispatch mode does."""
+"""Records which kernels ran. The profiler sees C++ labels, which a dispatch mode does not."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from torch import profiler
 
 @contextmanager
 def recording() -> Iterator[list[str]]:
-    """Yields a list that on exit holds each operator, label and device kernel once, in order."""
+    """Yield a list that on exit holds each operator, label and device kernel once, in order."""
     names: list[str] = []
     with profiler.profile() as profile:
         yield names

@@ -1,18 +1,19 @@
-"""A backend on the runner: it runs subjects in a sandbox, and judges them against eager."""
+"""Runs subjects on a backend in a sandbox, and judges them against eager."""
 
 import math
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Self
 
 from fuzzer.backends import registry
-from fuzzer.backends.base import Stage, Traits
+from fuzzer.backends.base import Option, Stage, Traits
 from fuzzer.jobs import BuildInfo, Target
 from fuzzer.run.tracing import Execution
-from fuzzer.sandbox import tasks
+from fuzzer.sandbox import debugger, tasks, variables
 from fuzzer.sandbox.errors import Fault, Stopped
+from fuzzer.sandbox.tasks import Attempt, Options, Request
 from fuzzer.sandbox.warm import WarmSandbox
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
@@ -21,25 +22,36 @@ if TYPE_CHECKING:
     from fuzzer.oracle.reference import Reference
     from fuzzer.reproducer.adapter import Adapter
 
-__all__ = ["Fault", "Runner", "Stopped"]
+__all__ = ["Fault", "Runner", "Stopped", "default_threads"]
+
+_NATIVE_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
+
+
+@cache
+def default_threads() -> int:
+    """Return the number of threads that torch uses by default. This imports torch."""
+    import torch
+
+    return torch.get_num_threads()
 
 
 class Runner:
     """Starts its sandbox in the background, so make it before importing torch.
 
-    Any use may raise `UnavailableError`, `Fault`, or `Stopped` once `stop()` is true. None of
-    them spoils the runner for later use.
+    Any use may raise `UnavailableError`, `Fault`, or `Stopped` once `stop()` is true. The runner
+    can still be used after each of them.
     """
 
     def __init__(self, target: Target, stop: Callable[[], bool] = lambda: False) -> None:
         self.target = target
-        self.runs = 0
         self.seconds = 0.0  # inside the backend
-        self._name = registry.canonical(target.backend)
-        self._sandbox = WarmSandbox(replace(target, backend=self._name), stop)
+        self._canonical = replace(target, backend=registry.canonical(target.backend))
+        self._pinned = registry.pinned(target.backend)
+        self._sandbox = WarmSandbox(self._canonical, stop)
         self._slowest = 0.0  # of the runs that ended
         self._mean = {True: 0.0, False: 0.0}  # seconds of the latest runs, by whether they returned
         self._last: tuple[Subject, Reference] | None = None
+        self._stages: dict[Options, tuple[Stage, ...]] = {}
 
     def __enter__(self) -> Self:
         try:
@@ -53,6 +65,11 @@ class Runner:
         self.close()
 
     @property
+    def runs(self) -> int:
+        """How often the backend or one of its stages has run a subject, for whatever purpose."""
+        return self._sandbox.runs
+
+    @property
     def build(self) -> BuildInfo:
         return self._sandbox.description.build
 
@@ -62,6 +79,7 @@ class Runner:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
+        """The stages with the default options."""
         return self._sandbox.description.stages
 
     @property
@@ -69,13 +87,24 @@ class Runner:
         return self._sandbox.description.dynamic
 
     @property
+    def options(self) -> tuple[Option, ...]:
+        """The options that may be drawn: all that the target's backend text does not pin."""
+        declared = self._sandbox.description.options
+        return tuple(each for each in declared if each.name not in self._pinned and each.values[1:])
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """The variables that a script must be started with in order to run as the sandbox does."""
+        return {**self._sandbox.variables, **variables.heap_check()}
+
+    @property
     def patience(self) -> float:
-        """Seconds after which a run has very likely hung, going by how this backend has been."""
+        """Seconds after which a run has very likely hung, judging by this backend's runs so far."""
         return min(self.target.timeout, max(2 * self._sandbox.start_seconds, 10 * self._slowest))
 
     @property
     def waste(self) -> float:
-        """What a run that raises costs, beside one that returns. Most raise before they compile."""
+        """The cost of a run that raises, as a share of the cost of one that returns."""
         returned, raised = self._mean[True], self._mean[False]
         return raised / returned if raised and returned else 1
 
@@ -91,13 +120,24 @@ class Runner:
         timeout: float | None = None,
         quick: bool = False,
         stage: str | None = None,
+        shipped: bool | None = None,
     ) -> Verdict:
-        """With `fresh`, in a process that has run no other subject. `quick` is the oracle's."""
-        expected = self.target.expect_kernel
+        """Run a subject with its options, and compare the results with eager's.
+
+        A `fresh` run is made in a process that has run no other subject. A `shipped` run uses none
+        of our speed-ups. That is the default, except for the runs of a search, which give their own
+        `timeout`, and for a run that stops after a `stage`. `quick` is passed to the oracle.
+        """
+        if shipped is None:
+            shipped = timeout is None and stage is None
+        # An earlier stage does not run the backend's kernels.
+        is_whole = not stage or stage in [s.name for s in self.stages_of(subject)[-1:]]
+        expected = self.target.expect_kernel if is_whole else None
         reference = self.reference(subject)
-        attempt = self._attempt(subject, fresh, timeout, stage, record=expected is not None)
+        request = self._request(subject, shipped=shipped, stage=stage, record=bool(expected))
+        attempt = self._attempt(request, fresh, timeout)
         verdict = self._verdict(reference, attempt, quick)
-        if verdict.outcome is not Outcome.PASS or expected is None:
+        if verdict.outcome is not Outcome.PASS or not expected:
             return verdict
         if any(expected in kernel for kernel in attempt.kernels):
             return verdict
@@ -108,50 +148,61 @@ class Runner:
     def confirm(
         self, subject: Subject, runs: int = 8, first: Verdict | None = None
     ) -> tuple[Verdict, float]:
-        """A verdict from fresh runs, a failure if there is one, and the share that failed.
+        """Return a verdict from fresh runs of the backend as shipped, and the share that failed.
 
-        `first` is a fresh run already made. Only a failure that comes and goes takes all the runs.
+        The verdict is a failure if any run failed. `first` is such a run that was already made.
+        Two failures in the first two runs end it early. A crash takes one more run, under gdb.
         """
-        verdicts = [first or self.judge(subject, fresh=True)]
+        verdicts = [first or self.judge(subject, fresh=True, shipped=True)]
         while True:
             failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
             if len(verdicts) >= runs or len(failures) == len(verdicts) == 2:
-                return (failures or verdicts)[0], len(failures) / len(verdicts)
-            verdicts.append(self.judge(subject, fresh=True))
+                verdict = self._with_native_frames(subject, (failures or verdicts)[0])
+                return verdict, len(failures) / len(verdicts)
+            verdicts.append(self.judge(subject, fresh=True, shipped=True))
 
     def trace(
-        self, subject: Subject, stage: str | None, sources: tuple[str, ...]
+        self, subject: Subject, stage: str | None, sources: tuple[str, ...], shipped: bool = False
     ) -> tuple[Verdict, Execution]:
         """Judge a subject, and record the backend's code that runs in the files of `sources`."""
-        attempt = self._attempt(subject, stage=stage, sources=sources)
-        return self._verdict(self.reference(subject), attempt), attempt.execution
+        reference = self.reference(subject)
+        request = self._request(subject, shipped=shipped, stage=stage, sources=sources)
+        attempt = self._attempt(request)
+        return self._verdict(reference, attempt), attempt.execution
+
+    def stages_of(self, subject: Subject) -> tuple[Stage, ...]:
+        """Return the stages with a subject's options, some of which add or replace a stage."""
+        options = self._request(subject).subject.options
+        if options and options not in self._stages:
+            task = partial(tasks.stages, self._canonical, options)
+            self._stages[options] = self._sandbox.ask(task)
+        return self._stages[options] if options else self.stages
 
     def stage_at_fault(self, subject: Subject) -> str | None:
-        """The first stage that is wrong on a failing subject, or None if that cannot be told."""
-        for stage in self.stages[:-1]:
+        """Return the first stage that is wrong on a failing subject, or None if that is unknown."""
+        stages = self.stages_of(subject)
+        for stage in stages[:-1]:
             outcome = self.judge(subject, stage=stage.name).outcome
             if outcome is not Outcome.PASS:
                 return stage.name if outcome is Outcome.FAIL else None
-        # The stages ran with static shapes, so they may yet be wrong with dynamic ones.
-        is_dynamic = self.dynamic and len(self.reference(subject).expected.outlines) > 1
-        return self.stages[-1].name if self.stages and not is_dynamic else None
+        return (stages[-1].name or None) if stages else None
 
     def kernels(self, subject: Subject) -> tuple[str, ...]:
-        return self._attempt(subject, record=True).kernels
+        return self._attempt(self._request(subject, record=True)).kernels
 
     def lowered(self, subject: Subject) -> tuple[str, ...]:
-        """The translator's own operators that the subject becomes, if it says."""
+        """Return the translator's own operators that the subject becomes, if it can name them."""
         if not self._sandbox.description.lowers:
             return ()
-        task = partial(tasks.lowered, self._name, subject)
-        return self._sandbox.attempt(task, self.target.timeout, fresh=False).kernels
+        request = self._request(subject)
+        return self._sandbox.attempt(tasks.lowered, request, self.target.timeout, False).kernels
 
     def script(self, subject: Subject, verdict: Verdict, title: str, rate: float = 1.0) -> str:
         from fuzzer.reproducer.script import standalone
 
         return standalone(
             self.reference(subject),
-            self._adapter,
+            self.adapter(subject),
             verdict,
             title=title,
             timeout=self.target.timeout,
@@ -160,13 +211,23 @@ class Runner:
             tries=1 if rate == 1 else math.ceil(8 / rate),
         )
 
+    def adapter(self, subject: Subject) -> "Adapter":
+        """Return the backend as a script prints it, with the subject's options and the threads."""
+        options = self._request(subject).subject.options
+        adapter, threads = self._sandbox.ask(partial(tasks.adapter, self._canonical, options))
+        setting = f"\ntorch.set_num_threads({threads})\n"
+        dynamic = adapter.dynamic_source and adapter.dynamic_source + setting
+        return replace(adapter, source=adapter.source + setting, dynamic_source=dynamic)
+
     def reference(self, subject: Subject) -> "Reference":
-        """What eager gives. The last one is kept."""
+        """Return what eager gives. The last one is kept."""
         import torch
 
         from fuzzer.oracle.reference import Reference
 
+        subject = replace(subject, options=())  # they are the backend's alone
         if self._last is None or self._last[0] != subject:
+            default_threads()  # remembers the count before it is changed
             torch.set_num_threads(1)
             self._last = subject, Reference(subject, self.target.rtol, self.target.atol)
         return self._last[1]
@@ -174,33 +235,44 @@ class Runner:
     def close(self) -> None:
         self._sandbox.close()
 
-    @cached_property
-    def _adapter(self) -> "Adapter":
-        return self._sandbox.ask(partial(tasks.adapter, self._name))
-
-    def _attempt(
+    def _request(
         self,
         subject: Subject,
-        fresh: bool = False,
-        timeout: float | None = None,
+        *,
+        shipped: bool = False,
         stage: str | None = None,
         record: bool = False,
         sources: tuple[str, ...] = (),
-    ) -> tasks.Attempt:
-        task = partial(tasks.attempt, self._name, subject, stage, record, sources)
-        attempt = self._sandbox.attempt(task, timeout or self.target.timeout, fresh)
-        self.runs += 1
+    ) -> Request:
+        drawn = tuple(option for option in subject.options if option[0] not in self._pinned)
+        subject = replace(subject, options=drawn)
+        return Request(
+            self._canonical, subject, shipped=shipped, stage=stage, record=record, sources=sources
+        )
+
+    def _attempt(
+        self, request: Request, fresh: bool = False, timeout: float | None = None
+    ) -> Attempt:
+        seconds = timeout or self.target.timeout
+        attempt = self._sandbox.attempt(tasks.attempt, request, seconds, fresh)
         self.seconds += attempt.seconds
-        if getattr(attempt.result, "kind", None) is not Kind.TIMEOUT:
+        if getattr(attempt.result, "kind", None) is not Kind.TIMEOUT and not request.debug:
             self._slowest = max(self._slowest, attempt.seconds)
             returned = not isinstance(attempt.result, Verdict)
             self._mean[returned] = 0.95 * (self._mean[returned] or attempt.seconds)
             self._mean[returned] += 0.05 * attempt.seconds
         return attempt
 
-    def _verdict(
-        self, reference: "Reference", attempt: tasks.Attempt, quick: bool = False
-    ) -> Verdict:
+    def _with_native_frames(self, subject: Subject, verdict: Verdict) -> Verdict:
+        if verdict.site not in _NATIVE_CRASHES or not debugger.is_installed():
+            return verdict
+        request = replace(self._request(subject, shipped=True), debug=True)
+        again = self._attempt(request, fresh=True).result
+        if isinstance(again, Verdict) and again.site == verdict.site:
+            return replace(verdict, frames=again.frames)
+        return verdict
+
+    def _verdict(self, reference: "Reference", attempt: Attempt, quick: bool = False) -> Verdict:
         result, traits = attempt.result, self.traits
         try:
             if not isinstance(result, Verdict):

@@ -1,4 +1,4 @@
-"""Which backends load here. They share one sandbox and run no canary, so that this is quick."""
+"""Finds which backends load here. To be quick, they share one sandbox and run no canary."""
 
 from contextlib import closing
 from functools import partial
@@ -11,12 +11,12 @@ from fuzzer.sandbox.processes import Limits, Sandbox
 
 
 def obstacles() -> dict[str, str | None]:
-    """For each backend's name, why it cannot run, or None."""
+    """Return, for each backend's name, why it cannot run, or None."""
     found = {}
     with closing(Sandbox(stop=lambda: False)) as sandbox:
         for name in registry.names():
             if name not in registry.BUILT_IN:
-                sandbox.retire()  # devices and plugins can shut each other out of a process
+                sandbox.retire()  # devices and plugins may not be able to share a process
             try:
                 task = partial(tasks.obstacle, name)
                 found[name] = sandbox.call(task, Limits(Target.timeout, Target.memory))

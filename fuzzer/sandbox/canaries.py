@@ -2,7 +2,7 @@
 
 from fuzzer.subject import Subject
 
-# Long enough to be vectorised, so that a compiler sets up all that later cases need.
+# The inputs are long enough to be vectorised, so that a compiler sets up all that later runs need.
 _SOURCE = """\
 import torch
 

@@ -2,6 +2,8 @@
 
 from fuzzer.verdict import Kind, Outcome, Verdict
 
+STACK_KEPT = 20  # lines in a log, the deepest frame first
+
 
 class Stopped(Exception):
     """The caller asked to stop."""
@@ -14,6 +16,8 @@ class Fault(Exception):
 class Died(Exception):
     """The process crashed, or was killed for passing a limit."""
 
-    def __init__(self, kind: Kind, site: str, explanation: str, log: str = "") -> None:
+    def __init__(self, kind: Kind, site: str, explanation: str, dump: str = "") -> None:
         super().__init__(explanation)
+        self.dump = dump  # the stacks that gdb and the fault handler wrote
+        log = "".join(dump.splitlines(keepends=True)[:STACK_KEPT])
         self.verdict = Verdict(Outcome.FAIL, kind, explanation, site=site, log=log)

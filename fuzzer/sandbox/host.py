@@ -18,11 +18,12 @@ from pathlib import Path
 from typing import Any
 
 from fuzzer.backends.base import UnavailableError
+from fuzzer.sandbox import variables
 from fuzzer.sandbox.errors import Fault
 from strategies.errors import InputError
 
-LAST_WORDS = signal.SIGUSR1  # makes a process write where it is, and die
-STACK_FILE = "stack.txt"  # apart from the output, whose end a deep stack would push out
+DUMP_SIGNAL = signal.SIGUSR1  # makes a process write its stack and die
+STACK_FILE = "stack.txt"  # separate from the output, which a deep stack would crowd out
 
 
 def send(connection: Connection, message: object) -> None:
@@ -47,12 +48,13 @@ def main(control: Connection, scratch: Path) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     stack = os.open(scratch / STACK_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     faulthandler.enable(stack)
-    signal.signal(LAST_WORDS, signal.SIG_DFL)
-    faulthandler.register(LAST_WORDS, stack, chain=True)
+    signal.signal(DUMP_SIGNAL, signal.SIG_DFL)
+    faulthandler.register(DUMP_SIGNAL, stack, chain=True)
+    variables.stop_checking_children()
+    gc.set_threshold(50_000)  # compilers make many objects, and the default collects too often
     import torch
 
     torch.set_num_threads(1)
-    gc.set_threshold(50_000)  # compilers make many objects, and the default collects too often
     for task in _tasks(control):
         if task is not None:
             _answer(control, task)

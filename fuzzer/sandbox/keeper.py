@@ -25,7 +25,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def members(keeper: int) -> set[int]:
-    """The live processes of a sandbox, except its keeper."""
+    """Return the live processes of a sandbox, except its keeper."""
     pids = set()
     with suppress(psutil.Error):
         pids = {child.pid for child in psutil.Process(keeper).children(recursive=True)}
@@ -45,17 +45,18 @@ def is_alive(pid: int) -> bool:
 
 
 def kill_members(keeper: int, spare: Collection[int] = ()) -> None:
-    # Repeated, as they may fork meanwhile; bounded, as one stuck in a driver cannot be killed.
+    # This repeats because they may fork meanwhile. It gives up because a process that is stuck
+    # in a driver cannot be killed.
     deadline = time.monotonic() + 3
-    while (doomed := members(keeper).difference(spare)) and time.monotonic() < deadline:
-        for pid in doomed:
+    while (pids := members(keeper).difference(spare)) and time.monotonic() < deadline:
+        for pid in pids:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.002)
 
 
 def main(control: Connection, scratch: Path) -> int:
-    """Returns the host's exit status, as a shell gives it."""
+    """Return the host's exit status, as a shell gives it."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":  # adopt the children that start a session of their own
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

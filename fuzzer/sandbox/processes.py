@@ -15,29 +15,19 @@ from typing import TypeVar, cast
 
 import psutil
 
-from fuzzer.sandbox import keeper
+from fuzzer.sandbox import keeper, variables
+from fuzzer.sandbox.debugger import BACKTRACE_FILE
 from fuzzer.sandbox.errors import Died, Stopped
-from fuzzer.sandbox.host import LAST_WORDS, STACK_FILE, send
+from fuzzer.sandbox.host import DUMP_SIGNAL, STACK_FILE, send
 from fuzzer.sandbox.scratch import Scratch
 from fuzzer.verdict import Kind
 
 T = TypeVar("T")
 
 OUTPUT_KEPT = 4000  # bytes
-STACK_KEPT = 20  # lines, the deepest frame first
 SCRATCH_LIMIT = 2 << 30  # bytes of files that one executor may write
-_POLL = 0.05  # seconds between looks at the clock, the memory and `stop`
-_SURVEY = 0.5  # seconds between the dearer looks for children and files
-_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "TVM_NUM_THREADS": "1",
-    "TORCHINDUCTOR_COMPILE_THREADS": "1",
-    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or asking whether there is a GPU forbids a fork
-    "ORT_DISABLE_TELEMETRY": "1",
-    "OPENVINO_TELEMETRY_OPTOUT": "1",
-}
+_POLL = 0.05  # seconds between checks of the clock, the memory and `stop`
+_SURVEY = 0.5  # seconds between the slower searches for children and files
 
 
 @dataclass(frozen=True)
@@ -69,7 +59,7 @@ class Sandbox:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ENVIRONMENT | self.scratch.environment,
+                env=variables.for_sandbox() | self.scratch.environment,
                 start_new_session=True,
             )
         assert self._keeper.stdout
@@ -91,13 +81,13 @@ class Sandbox:
 
     @property
     def has_executor(self) -> bool:
-        # Between tasks, either connection stirs only when the executor has ended.
+        # Between tasks, either connection becomes readable only when the executor has ended.
         return self._executor is not None and not wait([self._executor, self._control], 0)
 
     def call_host(self, task: Callable[[], T], limits: Limits) -> T:
         """Run a task in the host, so that every later executor inherits its effects."""
         self.retire()
-        if self._control.closed:  # only now was the host found to be gone
+        if self._control.closed:  # `retire` has found that the host is gone
             raise self._crash()
         try:
             value = self._call(self._control, task, limits)
@@ -131,7 +121,7 @@ class Sandbox:
         return Usage(memory, self._files, len(self._watched))
 
     def output(self) -> str:
-        """The end of what was printed since the last call of this."""
+        """Return the end of what was printed since this was last called."""
         self._drain()
         tail, self._tail = self._tail, b""
         return tail.decode(errors="replace")
@@ -141,7 +131,7 @@ class Sandbox:
         if self._executor is None:
             return
         keeper.kill_members(self._keeper.pid, spare=self._hosts)
-        self._stack()  # drops that of a crash while idle
+        self._stack()  # discards the stack of a crash between tasks
         self._reap()
 
     def close(self) -> None:
@@ -171,9 +161,9 @@ class Sandbox:
         self._executor, self._watched = ours, {self._executor_pid}
 
     def _call(self, connection: Connection, task: Callable[[], T], limits: Limits) -> T:
-        self.output()  # drops that of earlier tasks
+        self.output()  # discards the output of earlier tasks
         deadline = time.monotonic() + limits.seconds
-        with suppress(OSError):  # found out below
+        with suppress(OSError):  # a dead process is noticed below
             send(connection, task)
         while True:
             if self._stop():
@@ -206,17 +196,17 @@ class Sandbox:
             return
         for pid in [self._executor_pid] if self._executor else keeper.members(self._keeper.pid):
             with suppress(OSError):
-                os.kill(pid, LAST_WORDS)
+                os.kill(pid, DUMP_SIGNAL)
         self._control.poll(0.5)
-        raise Died(*cause, log=self._stack())
+        raise Died(*cause, dump=self._stack())
 
     def _crash(self) -> Died:
-        """Why the executor, or else the host, has ended."""
-        code, log = None, ""
+        """Return why the executor, or else the host, has ended."""
+        code, dump = None, ""
         if self._executor is not None:
             self._control.poll(1)  # its connection closes just before it ends
             keeper.kill_members(self._keeper.pid, spare=self._hosts)
-            log = self._stack()
+            dump = self._stack()
             code = self._reap()
         if code is None:
             with suppress(subprocess.TimeoutExpired):
@@ -225,12 +215,12 @@ class Sandbox:
             code = self._keeper.returncode or 0
             code = 128 - code if code > 128 else code
         if code >= 0:
-            return Died(Kind.CRASH, f"exit({code})", f"exited with status {code}", log)
+            return Died(Kind.CRASH, f"exit({code})", f"exited with status {code}", dump)
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        return Died(Kind.CRASH, name, f"died of {name} ({signal.strsignal(-code)})", log)
+        return Died(Kind.CRASH, name, f"died of {name} ({signal.strsignal(-code)})", dump)
 
     def _reap(self) -> int | None:
-        """The exit code of the executor, which has been killed. None if the host is gone too."""
+        """Return the exit code of the killed executor, or None if the host is gone too."""
         assert self._executor
         self._executor.close()
         self._executor, self._watched, self._files = None, set(), 0
@@ -247,11 +237,13 @@ class Sandbox:
             self._tail = (self._tail + (self._output.read(1 << 20) or b""))[-OUTPUT_KEPT:]
 
     def _stack(self) -> str:
-        """Where Python was when the process died."""
+        """Return the Python stack of the process that died, and its native stack if gdb ran."""
         try:
             with (self.scratch.path / STACK_FILE).open("r+", errors="replace") as file:
-                lines = file.read().partition("\nExtension modules")[0].splitlines(keepends=True)
+                stack = file.read().partition("\nExtension modules")[0]
                 file.truncate(0)
         except OSError:  # the keeper has cleaned up
             return ""
-        return "".join(lines[:STACK_KEPT])
+        with suppress(FileNotFoundError):
+            stack += (self.scratch.path / BACKTRACE_FILE).read_text(errors="replace")
+        return stack

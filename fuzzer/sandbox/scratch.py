@@ -9,16 +9,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_SNAPSHOTS_KEPT = 3
-_SMALLEST_SNAPSHOT = 1 << 20  # less is as quick to make again
+_SNAPSHOTS_KEPT = 8
+_SMALLEST_SNAPSHOT = 1 << 20  # a smaller set-up is quick to make again
 _LARGEST_SNAPSHOT = 1 << 30
 
 
 class Scratch:
     def __init__(self) -> None:
-        # Only named here. The keeper makes it, so it never exists with nobody to remove it.
+        # The keeper creates the folder, so it never exists without a process that will remove it.
         self.path = Path(tempfile.gettempdir(), f"dissent-{secrets.token_hex(6)}")
         self._kept: dict[str, int] = {}
+        self._restored: set[str] = set()
 
     @property
     def environment(self) -> dict[str, str]:
@@ -29,11 +30,11 @@ class Scratch:
         }
 
     def keep(self) -> None:
-        """What is here now is the backend's set-up, which no sweep removes."""
+        """Mark the present files as the backend's set-up, which no sweep removes."""
         self._kept = dict(self._entries())
 
     def growth(self) -> int:
-        """Bytes written since `keep`."""
+        """Return the bytes written since `keep`."""
         return sum(size for _, size in self._entries()) - sum(self._kept.values())
 
     def sweep(self) -> None:
@@ -53,20 +54,21 @@ class Scratch:
         except OSError:
             self.sweep()
         self.keep()
+        self._restored = set(self._kept)
 
     def save(self, build: str) -> None:
-        """Keep the set-up, such as Inductor's precompiled header, for later sandboxes of the user.
+        """Store the set-up made since `restore`, such as a precompiled header, for later sandboxes.
 
         Call it after the canary and before any subject, so that it holds no kernel of a case.
         """
         snapshot = _snapshot(build)
-        size = sum(self._kept.values())
+        size = sum(size for path, size in self._kept.items() if path not in self._restored)
         if snapshot.exists() or not _SMALLEST_SNAPSHOT <= size <= _LARGEST_SNAPSHOT:
             return
         # A snapshot comes and goes by renaming, so other sandboxes see all of it or nothing.
         draft = snapshot.with_name(self.path.name)
         with suppress(OSError):
-            shutil.copytree(self.path, draft)
+            shutil.copytree(self.path, draft, copy_function=self._copy_if_new)
             os.utime(draft)
             draft.rename(snapshot)
             by_age = sorted(snapshot.parent.iterdir(), key=lambda path: path.stat().st_mtime)
@@ -74,8 +76,12 @@ class Scratch:
                 shutil.rmtree(old.rename(draft))
         shutil.rmtree(draft, ignore_errors=True)
 
+    def _copy_if_new(self, source: str, destination: str) -> None:
+        if source not in self._restored:
+            shutil.copy2(source, destination)
+
     def _entries(self) -> Iterator[tuple[str, int]]:
-        """Each path with its size, a folder after what it holds."""
+        """Yield each path with its size, and a folder after what it holds."""
         for folder, folders, files in os.walk(self.path, topdown=False):
             for name in files + folders:
                 with suppress(OSError):

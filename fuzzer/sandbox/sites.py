@@ -20,8 +20,17 @@ from fuzzer.verdict import Frame
 _NATIVE_FILE = r"\.(?:c|cc|cpp|cu|cuh|h|hpp|mm)"
 _NATIVE_PLACE = re.compile(rf"([\w-]+{_NATIVE_FILE})\"?:\d+")
 _DIAGNOSTIC = re.compile(r"\d: (?:fatal )?error: .*")
-# What raises or dispatches on behalf of its caller.
-_GO_BETWEENS = ("torch/__init__.py", "torch/_dynamo/exc.py", "torch/_ops.py", "function.pxi")
+_CONVERTER_ERROR = re.compile(r"(?s)Exception happened during conversion .*?\n(.*?)(\n-- |\n\n|$)")
+# These files raise or dispatch on behalf of their callers, so they say nothing about a bug.
+_FORWARDERS = (
+    "torch/__init__.py",
+    "torch/_dynamo/exc.py",
+    "torch/_ops.py",
+    "function.pxi",
+    "tvm/_ffi/base.py",
+    "tvm/_ffi/_ctypes/packed_func.py",
+    "packed_func.pxi",
+)
 _SUBJECT = re.compile(r"subject_[0-9a-f]{8}$")
 _DTYPE = re.compile(r"(?i)bool(ean)?|byte|char|short|int|long|half|float|double")
 _MAX_FRAMES = 24
@@ -30,7 +39,7 @@ _LINE = 300  # characters
 
 
 def explanation(error: BaseException) -> str:
-    """One line: the type and the message of the root cause."""
+    """Return the type and the message of the root cause, on one line."""
     root = _root_cause(error)
     line = " ".join(f"{type(root).__name__}: {_gist(str(root))}".split()).rstrip(": ")
     return line if len(line) <= _LINE else f"{line[: _LINE // 2]}…{line[-_LINE // 2 :]}"
@@ -88,15 +97,15 @@ def _deepest_first(error: BaseException) -> Iterator[TracebackType]:
 def _is_meaningful(entry: TracebackType) -> bool:
     path = entry.tb_frame.f_code.co_filename
     package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
-    # A compiler loads what it generates by hand; an environment may lie in that folder too.
+    # Generated code is loaded without a spec. Installed code may lie in the same folder.
     is_imported = entry.tb_frame.f_globals.get("__spec__") is not None
     is_scratch = path.startswith(f"{tempfile.gettempdir()}/") and not is_imported
     is_generated = path.startswith("<") or is_scratch or _SUBJECT.match(package)
-    return not (is_generated or package in sys.stdlib_module_names or path.endswith(_GO_BETWEENS))
+    return not (is_generated or package in sys.stdlib_module_names or path.endswith(_FORWARDERS))
 
 
 def _file(entry: TracebackType) -> str:
-    """The path from the top of its package."""
+    """Return the path from the top of its package."""
     path = Path(entry.tb_frame.f_code.co_filename)
     package = entry.tb_frame.f_globals.get("__package__") if path.suffix == ".py" else None
     return "/".join([*package.split("."), path.name]) if package else path.name
@@ -110,10 +119,13 @@ def _raises_itself(entry: TracebackType) -> bool:
 
 
 def _gist(message: str) -> str:
-    """The part that names the cause: a compiler's first error, a traceback's end, or the start.
+    """Return what names the cause: a compiler's first error, a traceback's end, or the start.
 
-    OpenVINO starts with a line for each layer that passed the exception on.
+    OpenVINO starts with a line for each layer that passed the exception on, and reports the errors
+    of its converters in a list.
     """
+    if converter := _CONVERTER_ERROR.search(message):
+        return converter[1]
     if diagnostic := _DIAGNOSTIC.search(message):
         return diagnostic[0][3:]
     if re.search(r"Traceback.*most recent call last", message):  # TorchScript quotes one
@@ -123,7 +135,7 @@ def _gist(message: str) -> str:
 
 
 def _stem(message: str) -> str:
-    """The native file that a message names, and its words without the values between them."""
+    """Return the native file that a message names, and its words without the values."""
     text = _gist(message)
     files = _NATIVE_PLACE.findall(text)[-1:]
     text = re.sub(r"\(([A-Z]\w+)\)", r" \1 ", text)  # onnxruntime's name for the operator

@@ -1,20 +1,25 @@
-"""What is done inside a sandbox. The worker imports this to name a task, so torch comes late."""
+"""What is done inside a sandbox. The worker imports this too, so torch is imported late."""
 
+import gc
+import pickle
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from fuzzer.backends import registry
-from fuzzer.backends.base import Backend, Run, Stage, Traits, UnavailableError
+from fuzzer.backends import dynamo, registry, speedups
+from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, UnavailableError
+from fuzzer.backends.spec import Value
 from fuzzer.jobs import BuildInfo, Target
-from fuzzer.run.tracing import Execution, tracing
-from fuzzer.sandbox import sites
+from fuzzer.run.tracing import Execution, Function, package_path, tracing
+from fuzzer.sandbox import debugger, sites
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.errors import InputError
@@ -25,10 +30,12 @@ if TYPE_CHECKING:
 
 TRACEBACK_KEPT = 8000  # characters
 
+Options = tuple[tuple[str, Value], ...]
+
 
 @dataclass(frozen=True)
 class Loading:
-    forks: bool  # the host may also run the backend
+    forks: bool  # a process that has run the backend may fork
     started_threads: bool  # which a fork would not inherit
 
 
@@ -37,14 +44,32 @@ class Description:
     build: BuildInfo
     traits: Traits
     dynamic: bool
-    stages: tuple[Stage, ...]  # without their `run`, which stays in the sandbox
+    stages: tuple[Stage, ...]  # without their functions, which stay in the sandbox
+    options: tuple[Option, ...]
     survives_errors: bool
     lowers: bool
+    forks: bool  # the host may run the backend, on this machine
+    has_speedups: bool
+    search_path: tuple[str, ...]  # `sys.path`, once the backend is loaded
+
+
+@dataclass(frozen=True)
+class Request:
+    """One run of a subject on a backend."""
+
+    target: Target
+    subject: Subject
+    shipped: bool = False  # without our speed-ups
+    in_host: bool = False  # with one thread, since OpenMP's pool would not survive a fork
+    stage: str | None = None  # stop after this stage
+    record: bool = False  # record the kernels that run
+    sources: tuple[str, ...] = ()  # trace the Python code in these files
+    debug: bool = False  # run under a debugger, for the native stack of a crash
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run of a subject: what it gave, or a verdict if it gave nothing."""
+    """What one run gave: an observation, or a verdict if it gave nothing."""
 
     result: "Observation | Verdict"
     seconds: float  # inside the backend
@@ -58,85 +83,143 @@ def preload() -> None:
         import_module(f"fuzzer.{module}")
 
 
-def load(name: str) -> Loading:
+def load(target: Target) -> Loading:
     preload()
-    threads = psutil.Process().num_threads()
-    return Loading(_backend(name).forks, psutil.Process().num_threads() > threads)
+    threads = thread_count()
+    return Loading(_loaded(target.backend, target.threads)[0].forks, thread_count() > threads)
+
+
+def thread_count() -> int:
+    return psutil.Process().num_threads()
 
 
 def imported() -> list[str]:
-    """The modules of this process, each before those that it imported."""
+    """Return the modules of this process, each before those that it imported."""
     return list(reversed(sys.modules))
 
 
 def catch_up(modules: list[str]) -> bool:
-    """Import what an executor imported on first use, and say whether this process may still fork.
+    """Import what an executor imported on first use, and return whether this process may fork.
 
-    Only within packages that are already here: a backend may set up a new one before its import.
+    New packages are left out, since a backend may have to set one up before it is imported.
     """
-    packages, threads = set(sys.modules), psutil.Process().num_threads()
+    packages, threads = set(sys.modules), thread_count()
     for module in modules:
         if module.partition(".")[0] in packages:
-            with suppress(Exception):  # some are made on the fly, and cannot be imported
+            with suppress(Exception):  # some modules are generated, and cannot be imported
                 import_module(module)
-    return psutil.Process().num_threads() <= threads
+    return thread_count() <= threads
 
 
 def obstacle(name: str) -> str | None:
+    """Return why a backend cannot run here, or None if it can."""
     try:
-        _backend(name)
+        with _loading(name):
+            registry.load(name)
     except (UnavailableError, InputError) as error:
         return str(error)
     return None
 
 
-def describe(name: str) -> Description:
+def describe(target: Target) -> Description:
+    """Describe the backend. This may open a device, so it never runs in the host."""
+    import torch
+
     from fuzzer.backends.environment import build_info
 
-    backend = _backend(name)
+    backend, files = _loaded(target.backend, target.threads)
+    with _loading(target.backend):
+        build = build_info(backend, files)
     return Description(
-        build_info(backend),
+        build,
         backend.traits,
         backend.run_dynamic is not None,
-        tuple(replace(stage, run=None) for stage in backend.stages),
+        stages(target, ()),
+        backend.options,
         backend.survives_errors,
         backend.lowered is not None,
+        backend.forks and not (backend.uses_dynamo and torch.accelerator.is_available()),
+        bool(backend.speedups),
+        tuple(sys.path),
     )
 
 
-def adapter(name: str) -> "Adapter":
+def stages(target: Target, options: Options) -> tuple[Stage, ...]:
+    backend = _configured(target, options)
+    return tuple(replace(stage, run=None, run_dynamic=None) for stage in backend.stages)
+
+
+def adapter(target: Target, options: Options) -> tuple["Adapter", int]:
+    """Return the backend as a script prints it, and the number of threads that it runs with."""
     from fuzzer.reproducer.adapter import describe
 
-    return describe(_backend(name))
+    backend = _configured(target, options)
+    return describe(backend), backend.threads or target.threads
 
 
-def attempt(
-    name: str,
-    subject: Subject,
-    stage: str | None = None,
-    record: bool = False,
-    sources: tuple[str, ...] = (),
-) -> Attempt:
+def attempt(request: Request) -> Attempt:
+    """Run a subject, and free all that the run allocated before returning.
+
+    glibc notices a write past the end of a block when the block is freed. The process must die
+    then, and not during a later run, which would be blamed for it.
+    """
+    if request.debug:
+        debugger.attach()
+    detached = pickle.dumps(_attempt(request), pickle.HIGHEST_PROTOCOL)
+    gc.collect()
+    found: Attempt = pickle.loads(detached)
+    return found
+
+
+def lowered(request: Request) -> Attempt:
+    """Return the translator's own operators as the kernels. There are none if it raises."""
+    from fuzzer.run.observation import BackendError, Observation, observe
+
+    backend, names = _configured(request.target, request.subject.options), set[str]()
+
+    def lower(*arguments: Any) -> tuple[()]:
+        names.update(backend.lowered(*arguments) if backend.lowered else ())
+        return ()
+
+    with suppress(BackendError), _conditions(backend, request):
+        observe(request.subject, Backend(backend.name, lower))
+    return Attempt(Observation({}, ()), 0, tuple(sorted(names)))
+
+
+def canary(request: Request) -> Verdict:
+    """Run and judge a subject here, so that the worker need not have imported torch yet."""
+    from fuzzer.oracle.reference import Reference
+
+    target = request.target
+    if dynamo.off_switch():
+        request = replace(request, sources=("torch/__init__.py",))
+    found = _attempt(request)
+    if Function("torch/__init__.py", "compile") in found.execution:
+        dynamo.probe()  # a user's backend that calls torch.compile has compiled nothing
+    if isinstance(found.result, Verdict):
+        return found.result
+    reference = Reference(request.subject, target.rtol, target.atol)
+    return reference.judge(found.result, _configured(target, ()).traits)
+
+
+def _attempt(request: Request) -> Attempt:
     from fuzzer.run.kernels import recording
     from fuzzer.run.observation import BackendError, observe
 
-    backend = _backend(name)
-    if stopping := next((each.run for each in backend.stages if each.name == stage), None):
-        backend = replace(backend, run=stopping, run_dynamic=None, settings={})
+    subject = request.subject
+    backend = _stopping_at(_configured(request.target, subject.options), request.stage)
+    # The user's model may lie beside their backend, but is no part of it.
+    sources = tuple(path for path in request.sources if path != package_path(subject.path or ""))
     execution: Execution = {}
     seconds = 0.0
     kernels: list[str] = []
 
     def measured(run: Run) -> Run:
         def call(*arguments: Any, **settings: Any) -> Any:
-            nonlocal seconds, kernels, execution
+            nonlocal seconds, kernels
             started = time.perf_counter()
             try:
-                with ExitStack() as observers:
-                    if record:
-                        kernels = observers.enter_context(recording())
-                    if sources:
-                        execution = observers.enter_context(tracing(sources))
+                with recording() if request.record else nullcontext(kernels) as kernels:
                     return run(*arguments, **settings)
             finally:
                 seconds += time.perf_counter() - started
@@ -144,44 +227,76 @@ def attempt(
         return call
 
     dynamic = measured(backend.run_dynamic) if backend.run_dynamic else None
+    timed = replace(backend, run=measured(backend.run), run_dynamic=dynamic)
+
+    @contextmanager
+    def traced(_: object) -> Iterator[None]:
+        """Trace the backward pass too, since a compiler may compile it only when it runs."""
+        nonlocal execution
+        with tracing(sources) as execution:
+            yield
+
     result: Observation | Verdict
     try:
-        result = observe(subject, replace(backend, run=measured(backend.run), run_dynamic=dynamic))
+        with _conditions(backend, request):
+            result = observe(subject, timed, traced if sources else None)
     except BackendError as wrapper:
         result = _raised(wrapper.__cause__ or wrapper, wrapper.log, backend)
     return Attempt(result, seconds, tuple(kernels), execution)
 
 
-def lowered(name: str, subject: Subject) -> Attempt:
-    """The translator's own operators, as the kernels. There are none if it raises."""
-    from fuzzer.run.observation import BackendError, Observation, observe
+@contextmanager
+def _conditions(backend: Backend, request: Request) -> Iterator[None]:
+    """Set the conditions of one run: the threads, an empty graph cache and the speed-ups."""
+    import torch
 
-    backend, names = _backend(name), set[str]()
-
-    def lower(*arguments: Any) -> tuple[()]:
-        names.update(backend.lowered(*arguments) if backend.lowered else ())
-        return ()
-
-    with suppress(BackendError):
-        observe(subject, Backend(name, lower))
-    return Attempt(Observation({}, ()), 0, tuple(sorted(names)))
+    patches = () if request.shipped else backend.speedups
+    threads = 1 if request.in_host else backend.threads or request.target.threads
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+    with dynamo.empty_graph_cache(), speedups.applied(patches):
+        yield
 
 
-def canary(target: Target, subject: Subject) -> Verdict:
-    """Judged on the spot, so that the worker need not have imported torch yet."""
-    from fuzzer.oracle.reference import Reference
+def _stopping_at(backend: Backend, name: str | None) -> Backend:
+    if not name or name in [last.name for last in backend.stages[-1:]]:
+        return backend
+    stage = next((each for each in backend.stages if each.name == name), Stage(name))
 
-    result = attempt(target.backend, subject).result
-    if isinstance(result, Verdict):
-        return result
-    reference = Reference(subject, target.rtol, target.atol)
-    return reference.judge(result, _backend(target.backend).traits)
+    def refuse(*_: object) -> None:
+        how = "dynamic shapes" if stage.run else "these options"
+        raise NotImplementedError(f"the stage {name} cannot run with {how}")
+
+    return replace(
+        backend,
+        run=stage.run or refuse,
+        run_dynamic=(stage.run_dynamic or refuse) if backend.run_dynamic else None,
+        settings={},
+        refuses=lambda error: isinstance(error, NotImplementedError) or backend.refuses(error),
+    )
 
 
 @cache
-def _backend(name: str) -> Backend:
+def _loaded(name: str, threads: int) -> tuple[Backend, set[Path]]:
+    """Return the backend, and the files that loading it has brought into this process."""
+    from fuzzer.backends.environment import loaded_files
+
+    before = loaded_files()
+    with _loading(name):
+        backend = registry.load(name, threads=threads, probe=False)
+    return backend, loaded_files() - before
+
+
+@cache
+def _configured(target: Target, options: Options) -> Backend:
+    backend, _ = _loaded(target.backend, target.threads)
+    return registry.configure(target.backend, dict(options)) if options else backend
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
     try:
-        return registry.load(name)
+        yield
     except (UnavailableError, InputError):
         raise
     except Exception as error:

@@ -1,5 +1,6 @@
-"""One backend kept ready to run: loaded, past its canary, and started again whatever befalls it."""
+"""Keeps one backend ready to run: loaded, past its canary, and restarted whenever it dies."""
 
+import re
 import shutil
 import time
 from collections.abc import Callable
@@ -7,28 +8,32 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from fuzzer.backends import registry
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Target
-from fuzzer.sandbox import tasks
+from fuzzer.sandbox import stacks, tasks, variables
 from fuzzer.sandbox.canaries import CANARIES
 from fuzzer.sandbox.errors import Died
 from fuzzer.sandbox.processes import Limits, Sandbox, Usage
-from fuzzer.sandbox.tasks import Attempt, Description
+from fuzzer.sandbox.tasks import Attempt, Description, Options, Request
 from fuzzer.verdict import Kind, Outcome, Verdict
 
 T = TypeVar("T")
 
 SETUP_SECONDS = 240.0  # for loading, and for a canary, unless the target allows more
 GROWTH = Usage(memory=512 << 20, files=256 << 20, processes=32)  # at which an executor is replaced
-_QUICKEST_START = 2.5  # seconds; a host that was started early may seem to take none
+_QUICKEST_START = 2.5  # seconds; a host that was started early may seem to take no time
 _DISK_FULL = 16 << 20  # free bytes
-# Deaths that need not be the subject's doing: a kill from outside, or what earlier runs used up.
+_DEBUGGER = Limits(seconds=60, memory=2 << 30)  # added for a run under gdb
+# These deaths need not be the subject's fault: a kill from outside, or what earlier runs left.
 _SENT = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 _USED_UP = {"memory", "disk"}
+_CORRUPT_HEAP = "corrupted the heap, as a write out of bounds does"
+_GLIBC_ERROR = re.compile(r"^((free|malloc|realloc|munmap_chunk)\w*(\(\))?: |.*corrupt).*", re.M)
 
 
 class _Killed(UnavailableError):
-    """The sandbox was sent a signal as it got ready, which need not be the backend's doing."""
+    """The sandbox was sent a signal while it started, which need not be the backend's fault."""
 
 
 class WarmSandbox:
@@ -41,9 +46,12 @@ class WarmSandbox:
         self._canaries = list(CANARIES)  # the last one to pass comes first
         self._host_is_warm = False  # if not, each executor warms up on a canary
         self._late_imports: list[str] = []  # of the first executor, which the host has yet to make
-        self._runs = 0  # of this executor
+        self._set_up_for: set[Options] = set()
+        self._executor_runs = 0
         self._idle_memory = 0
+        self.runs = 0  # of subjects, with those that were repeated
         self.start_seconds = SETUP_SECONDS  # that the last start took
+        self.variables = variables.changing(registry.manifest(target.backend))
 
     @property
     def description(self) -> Description:
@@ -52,12 +60,15 @@ class WarmSandbox:
         assert self._description
         return self._description
 
-    def attempt(self, task: Callable[[], Attempt], seconds: float, fresh: bool) -> Attempt:
+    def attempt(
+        self, task: Callable[[Request], Attempt], request: Request, seconds: float, fresh: bool
+    ) -> Attempt:
         """Run a subject. A death that may have another cause counts only if it happens again."""
-        attempt = self._attempt(task, seconds, fresh)
-        site = attempt.result.site if isinstance(attempt.result, Verdict) else None
-        if site in _SENT or (site in _USED_UP and self._runs > 1):
-            return self._attempt(task, seconds, fresh=True)
+        attempt = self._attempt(task, request, seconds, fresh)
+        if isinstance(verdict := attempt.result, Verdict):
+            may_be_inherited = verdict.site in _USED_UP or _CORRUPT_HEAP in verdict.explanation
+            if verdict.site in _SENT or (may_be_inherited and self._executor_runs > 1):
+                return self._attempt(task, request, seconds, fresh=True)
         return attempt
 
     def ask(self, task: Callable[[], T]) -> T:
@@ -71,25 +82,51 @@ class WarmSandbox:
     def close(self) -> None:
         self._sandbox.close()
 
-    def _attempt(self, task: Callable[[], Attempt], seconds: float, fresh: bool) -> Attempt:
+    def _attempt(
+        self, task: Callable[[Request], Attempt], request: Request, seconds: float, fresh: bool
+    ) -> Attempt:
+        self._set_up_options(request.subject.options)
         self._ready(fresh)
-        self._runs += 1
+        self._executor_runs += 1
+        self.runs += 1
+        limits = Limits(seconds, self._target.memory)
+        if request.debug:
+            limits = Limits(limits.seconds + _DEBUGGER.seconds, limits.memory + _DEBUGGER.memory)
         started = time.monotonic()
         try:
-            attempt = self._sandbox.call(task, Limits(seconds, self._target.memory))
+            attempt = self._sandbox.call(partial(task, request), limits)
         except Died as death:
-            attempt = Attempt(death.verdict, time.monotonic() - started)
-        verdict = attempt.result
-        if isinstance(verdict, Verdict) and verdict.outcome is Outcome.FAIL:
+            skipped = (f"{self._sandbox.scratch.path}/", request.subject.path or "<")
+            frames = stacks.frames(death.dump, self.description.search_path, skipped)
+            attempt = Attempt(replace(death.verdict, frames=frames), time.monotonic() - started)
+        if isinstance(attempt.result, Verdict) and attempt.result.outcome is Outcome.FAIL:
             self._require_disk_space()
-            if output := self._sandbox.output():
-                log = f"{verdict.log}\nThe end of the backend's output:\n{output}".lstrip()
-                attempt = replace(attempt, result=replace(verdict, log=log))
+            attempt = replace(attempt, result=_with_output(attempt.result, self._sandbox.output()))
             if not self.description.survives_errors:
                 self._sandbox.retire()
-        if self._has_grown():
+        if request.debug or self._has_grown():
             self._sandbox.retire()
         return attempt
+
+    def _set_up_options(self, options: Options) -> None:
+        """Run a canary with options that build something slow, and keep what it builds."""
+        slow = {option.name for option in self.description.options if option.needs_set_up}
+        options = tuple((name, value) for name, value in options if name in slow)
+        if not options or options in self._set_up_for:
+            return
+        self._ready(fresh=True)
+        scratch = self._sandbox.scratch
+        key = f"{self._target.backend} {options} {self.description.build}"
+        scratch.restore(key)
+        subject = replace(CANARIES[self._canaries[0]], options=options)
+        try:
+            self._sandbox.call(partial(tasks.canary, Request(self._target, subject)), self._setup)
+        except Died:
+            pass  # the subject will die likewise, and is then reported
+        else:
+            scratch.keep()
+            scratch.save(key)
+        self._set_up_for.add(options)
 
     def _has_grown(self) -> bool:
         usage = self._sandbox.usage()
@@ -110,7 +147,7 @@ class WarmSandbox:
         try:
             if self._description is None or not self._sandbox.alive:
                 self._start()
-            elif canary or not self._sandbox.has_executor or (fresh and self._runs):
+            elif canary or not self._sandbox.has_executor or (fresh and self._executor_runs):
                 self._retire()
                 if self._late_imports and not self._catch_up():
                     self._start(warm_host=False)
@@ -120,7 +157,7 @@ class WarmSandbox:
             self._start()
 
     def _catch_up(self) -> bool:
-        """Spare later executors the imports of the first. False if that has spoiled the host."""
+        """Make the first executor's imports in the host. Return whether it can still fork."""
         modules, self._late_imports = self._late_imports, []
         try:
             return self._sandbox.call_host(partial(tasks.catch_up, modules), self._setup)
@@ -129,41 +166,57 @@ class WarmSandbox:
 
     def _retire(self) -> None:
         self._sandbox.retire()
-        self._runs = 0
+        self._executor_runs = 0
 
     def _start(self, warm_host: bool = True) -> None:
         started = time.monotonic()
         if self._description is not None or not self._sandbox.alive:
             self._replace_sandbox()
-        self._description, self._late_imports = None, []
-        name = self._target.backend
-        loading = self._set_up(self._sandbox.call_host, partial(tasks.load, name))
-        if loading.started_threads and not loading.forks:
-            self._replace_sandbox()  # each executor must load the backend for itself
-            self._set_up(self._sandbox.call_host, tasks.preload)
-        description = self._set_up(self._sandbox.call, partial(tasks.describe, name))
-        self._retire()
-        build = f"{name} {description.build}"
-        self._sandbox.scratch.restore(build)
-        self._host_is_warm = loading.forks and warm_host
-        if self._host_is_warm:
-            try:
-                self._sandbox.call_host(self._canary_task(self._canaries[0]), self._setup)
-            except Died:
-                self._start(warm_host=False)
-                return
+        self._description, self._late_imports, self._set_up_for = None, [], set()
+        description = self._load()
+        key = f"{self._target.backend} {description.build}"
+        self._sandbox.scratch.restore(key)
+        self._host_is_warm = description.forks and warm_host
+        if self._host_is_warm and not self._warm_up_host(description):
+            self._replace_sandbox()
+            self._start(warm_host=False)
+            return
         self._pass_canary()
-        if warm_host and not loading.forks:
+        if warm_host and not description.forks:
             self._late_imports = self._set_up(self._sandbox.call, tasks.imported)
         self._idle_memory = self._sandbox.usage().memory
         if self._idle_memory > self._target.memory:
             raise UnavailableError(
-                f"{name} holds {self._idle_memory >> 20} MiB when idle. Raise --memory."
+                f"{self._target.backend} holds {self._idle_memory >> 20} MiB when idle."
+                " Raise --memory."
             )
         self._sandbox.scratch.keep()
-        self._sandbox.scratch.save(build)
+        self._sandbox.scratch.save(key)
         self._description = description
         self.start_seconds = max(time.monotonic() - started, _QUICKEST_START)
+
+    def _load(self) -> Description:
+        loading = self._set_up(self._sandbox.call_host, partial(tasks.load, self._target))
+        if loading.started_threads and not loading.forks:
+            self._replace_sandbox()  # each executor must load the backend for itself
+            self._set_up(self._sandbox.call_host, tasks.preload)
+        description = self._set_up(self._sandbox.call, partial(tasks.describe, self._target))
+        self._retire()
+        recorded = {**description.build.environment, "variables": variables.spelled(self.variables)}
+        return replace(description, build=replace(description.build, environment=recorded))
+
+    def _warm_up_host(self, description: Description) -> bool:
+        """Run a canary in the host, for all executors to inherit. Return whether it can fork."""
+        request = Request(self._target, CANARIES[self._canaries[0]], in_host=True)
+        call = partial(self._sandbox.call_host, limits=self._setup)
+        try:
+            threads = call(tasks.thread_count)
+            call(partial(tasks.canary, request))
+            if description.has_speedups:
+                call(partial(tasks.canary, replace(request, shipped=True)))
+            return self._target.threads == 1 or call(tasks.thread_count) <= threads
+        except Died:
+            return False
 
     def _replace_sandbox(self) -> None:
         self._sandbox.close()
@@ -176,24 +229,22 @@ class WarmSandbox:
             cause = f"Loading {self._target.backend}, it {death}."
             raise self._unavailable(cause, last=death.verdict) from death
 
-    def _canary_task(self, expression: str) -> Callable[[], Verdict]:
-        return partial(tasks.canary, self._target, CANARIES[expression])
-
     def _pass_canary(self) -> None:
-        """A backend that declines every canary cleanly is narrow, and not broken."""
+        """Raise UnavailableError if no canary passes and one fails. Refusing them all is fine."""
         failures: dict[str, Verdict] = {}
         for expression in self._canaries:
+            task = partial(tasks.canary, Request(self._target, CANARIES[expression]))
             try:
-                verdict = self._sandbox.call(self._canary_task(expression), self._setup)
+                verdict = self._sandbox.call(task, self._setup)
             except Died as death:
                 verdict = death.verdict
             if verdict.outcome is Outcome.PASS:
-                self._canaries.sort(key=expression.__ne__)
+                self._canaries.sort(key=lambda other: other != expression)
                 return
             if verdict.outcome is Outcome.FAIL:
                 failures[expression] = verdict
             if verdict.kind is Kind.ERROR:
-                self._retire()  # a device may be of no use after an error
+                self._retire()  # a device may be unusable after an error
             hangs = sum(failure.kind is Kind.TIMEOUT for failure in failures.values())
             if hangs > 1 or not self._sandbox.alive:
                 break
@@ -209,3 +260,13 @@ class WarmSandbox:
         self._sandbox.close()
         self._require_disk_space()
         return _Killed(cause) if last.site in _SENT else UnavailableError(cause)
+
+
+def _with_output(verdict: Verdict, output: str) -> Verdict:
+    """Add what the backend printed to a failure's log, and explain an abort by glibc."""
+    if not output:
+        return verdict
+    log = f"{verdict.log}\nThe end of the backend's output:\n{output}".lstrip()
+    if verdict.site == "SIGABRT" and _GLIBC_ERROR.match(output.strip().rpartition("\n")[2]):
+        return replace(verdict, log=log, explanation=f"{_CORRUPT_HEAP}, and {verdict.explanation}")
+    return replace(verdict, log=log)

@@ -64,7 +64,7 @@ def retest(
 
 
 def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, list[int]]:
-    """The ids of the failures to run, by the backend to run them on."""
+    """Return the ids of the failures to run, by the backend to run them on."""
     from fuzzer.backends.registry import is_users
     from service.store import ledger, queries
 
@@ -85,7 +85,7 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
 
 
 def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "Verdict", bool]]:
-    """Retest and store each. Those that cannot be run are reported, and left as they are."""
+    """Retest each failure and store the result. One that cannot run is reported and unchanged."""
     from service.cli.session import editing, reading
     from service.daemon import retest
     from service.daemon.worker import HaltError, LocalWorker, LostError

@@ -10,6 +10,7 @@ ND, FRACTAL_NZ = 2, 29
 
 driver = simulator.register("npu")
 driver.conv, driver.matmul = SimpleNamespace(allow_hf32=True), SimpleNamespace(allow_hf32=True)
+driver.config = SimpleNamespace(allow_internal_format=False)  # as on an Ascend 910B
 
 library = torch.library.Library("npu", "DEF")
 library.define("npu_format_cast(Tensor self, int acl_format) -> Tensor")
@@ -24,6 +25,7 @@ def get_npu_format(x):
 @torch.library.impl(library, "npu_format_cast", "PrivateUse1")
 def npu_format_cast(x, code):
     """Bug: FRACTAL_NZ loses the last column of a tile that is not full."""
+    code = code if driver.config.allow_internal_format else ND
     host = simulator.host_view(x).clone()
     if code == FRACTAL_NZ and host.shape[-1] % 16:
         host[..., -1] = 0

@@ -59,6 +59,17 @@ def test_a_file_saved_again_is_the_same_case(resave):
     assert source(read_case(resave(text_of(program))).program) == source(program)
 
 
+@pytest.mark.parametrize(
+    ("threads", "options", "format"), [(1, (), 1), (4, (), 2), (1, (("freezing", True),), 2)]
+)
+def test_only_a_case_that_needs_it_has_the_newer_format(threads, options, format):
+    text = Case(one_call(), replace(TARGET, threads=threads), Kind.VALUE, options=options).to_json()
+    case = read_case(text)
+    assert (case.target.threads, case.options) == (threads, options)
+    assert json.loads(text)["format"] == format
+    assert format == 2 or not json.loads(text).keys() & {"threads", "options"}
+
+
 PYTHON_ALONE = {
     "op": "mul",
     "spelling": "{input} * {other}",
@@ -78,8 +89,10 @@ def call_of(data):
         ("[]", "not a case file"),
         ("[" * 200_000, "nested too deeply"),
         (" " * (MAX_CASE_BYTES + 1), "over the limit of 16 MiB"),
-        (changed(lambda d: d.update(format=2)), "newer release"),
+        (changed(lambda d: d.update(format=3)), "newer release"),
         (changed(lambda d: d.pop("program")), "'program' is missing"),
+        (changed(lambda d: d.update(threads=10**6)), "from 1 to"),
+        (changed(lambda d: d.update(options={"freezing": []})), "an option must be"),
         (changed(lambda d: d.update(timeout=-1)), "no limit"),
         (changed(lambda d: call_of(d).update(op="load")), "unknown to this release"),
         (changed(lambda d: call_of(d).update(spelling="torch.load")), "unknown to this release"),

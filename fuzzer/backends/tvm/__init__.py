@@ -1,1 +1,1 @@
-"""The backends that go through TVM's PyTorch importers."""
+"""What the backends that go through TVM's PyTorch importers share."""

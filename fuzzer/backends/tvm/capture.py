@@ -1,27 +1,28 @@
-"""Refuse a program whose meaning is lost before TVM sees it, so that TVM is not blamed.
+"""Refuses a program whose meaning is lost before TVM sees it, so that TVM is not blamed.
 
-TVM gets a captured graph and a compact copy of each input. The copies forget their strides, which
-decide whether a reshape is a view. fx forgets that `+=` writes, and folds what it takes for a
-constant. A dynamic export may hold for some sizes only.
+TVM gets a captured graph and a compact copy of each input. The copies lose their strides, which
+decide whether a reshape is a view. fx does not record that `+=` writes, and folds calls that have
+only constant arguments. A dynamic export may hold for some sizes only.
 """
+
+from __future__ import annotations
 
 from copy import deepcopy
 from functools import wraps
-from typing import Any
-
-import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.base import Run
-from fuzzer.backends.export import export_dynamic
+from fuzzer.backends.builtin.export import export_dynamic
 
-# Another layout sums in another order. A lost write is far larger than that.
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+# Another layout sums in another order. The error from a lost write is far larger than that.
 LAYOUT_TOLERANCE = 1e-2
 
 
 def guarded(run: Run, importer: str, *, dynamic: bool = False) -> Run:
-    """`run`, behind a check that only ever refuses. Reproducers print `run` alone."""
+    """Return `run`, made to refuse what cannot be captured. Reproducers print `run` alone."""
 
     @wraps(run)
     def guard(model: nn.Module, inputs: list[Any], **settings: object) -> object:
@@ -32,6 +33,8 @@ def guarded(run: Run, importer: str, *, dynamic: bool = False) -> Run:
 
 
 def require_capturable(model: nn.Module, input_sets: list[list[Any]], importer: str) -> None:
+    import torch
+
     if not all(torch.is_tensor(x) for inputs in input_sets for x in inputs):
         raise NotImplementedError("The TVM backends take only tensors as inputs")
     try:
@@ -42,6 +45,8 @@ def require_capturable(model: nn.Module, input_sets: list[list[Any]], importer: 
 
 
 def compare_capture(model: nn.Module, input_sets: list[list[Tensor]], importer: str) -> None:
+    import torch
+
     dynamic = len(input_sets) > 1
     plain = all(x.is_contiguous() and not x.storage_offset() for xs in input_sets for x in xs)
     if plain and importer == "export" and not dynamic:
@@ -55,7 +60,7 @@ def compare_capture(model: nn.Module, input_sets: list[list[Tensor]], importer: 
             captured = export_dynamic(captured, compact_sets).module()
     tolerance = 0 if plain else LAYOUT_TOLERANCE
     for inputs, copies in zip(input_sets, compact_sets, strict=True):
-        # Each input is copied apart, since the oracle already excuses writes between inputs.
+        # Each input is copied separately, since the oracle already excuses writes between inputs.
         torch.testing.assert_close(
             results(captured, copies),
             results(model, [deepcopy(x.detach()) for x in inputs]),
@@ -67,9 +72,13 @@ def compare_capture(model: nn.Module, input_sets: list[list[Tensor]], importer: 
 
 
 def results(model: nn.Module, inputs: list[Tensor]) -> list[object]:
+    import torch
+
     with torch.random.fork_rng(devices=[]):
-        return list(tree_leaves(deepcopy(model)(*inputs)))
+        return list(torch.utils._pytree.tree_leaves(deepcopy(model)(*inputs)))
 
 
 def compact(x: Tensor) -> Tensor:
+    import torch
+
     return x.detach().clone(memory_format=torch.contiguous_format)

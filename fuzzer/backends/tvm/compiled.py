@@ -1,64 +1,40 @@
-"""What `tvm-fx` and `tvm-export` share: the stages, the refusals and the Relax VM."""
+"""What `tvm-fx` and `tvm-export` share: the options, the stages, and the run on the Relax VM."""
 
-import os
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from fuzzer.backends.base import Backend, Run, Stage
+from fuzzer.backends import speedups
+from fuzzer.backends.base import Backend, Option, Run, Stage, static
+from fuzzer.backends.builtin import export
+from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm.capture import compact, guarded
 from fuzzer.backends.tvm.refusals import refuses
-from fuzzer.backends.tvm.relax.generator import translate
-from fuzzer.backends.tvm.relax.importers import to_relax
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+PACKAGES = {"tvm": "apache-tvm"}
+ENVIRONMENT = {"TVM_NUM_THREADS": "{threads}"}
+VARIABLES = ("TVM_",)
+WEIGHTS = Setting("weights", ("embedded", "parameters"))
+OPTIONS = (Option("pipeline", ("default", "fusing")), Option("target", ("generic", "native")))
 
 
-def compiled(importer: str, weights: str, run: Run, run_dynamic: Run) -> Backend:
-    os.environ["TVM_NUM_THREADS"] = "1"  # no pool of threads, so the process can fork
-    keep_params = weights == "parameters"
-    return Backend(
-        name=f"tvm-{importer}",
-        run=guarded(run, importer),
-        run_dynamic=guarded(run_dynamic, importer, dynamic=True),
-        settings={"keep_params": True} if keep_params else {},
-        stages=(
-            Stage(
-                "importer",
-                ("tvm/relax/frontend/torch/",),
-                partial(run_imported, importer=importer, keep_params=keep_params),
-            ),
-            Stage("compiler", ("tvm/relax/transform/legalize_ops/", "tvm/topi/")),
-        ),
-        lowered=partial(lowered, importer=importer),
-        refuses=refuses,
-        forks=True,
-    )
-
-
-def run_imported(
-    model: torch.nn.Module, inputs: list[torch.Tensor], importer: str, keep_params: bool
-) -> object:
-    """What the imported graph means, by our generator. NotImplementedError says "unknown"."""
-    inputs = [compact(x) for x in inputs]
-    generated = translate(to_relax(model, inputs, importer, keep_params)).build()
-    try:
-        return generated(*inputs)
-    except Exception as error:
-        raise NotImplementedError(f"torch cannot run the generated source: {error}") from error
-
-
-def lowered(model: torch.nn.Module, inputs: list[torch.Tensor], importer: str) -> set[str]:
-    blocks = to_relax(model, [compact(x) for x in inputs], importer)["main"].body.blocks
-    called = (getattr(binding.value, "op", None) for block in blocks for binding in block.bindings)
-    return {op.name for op in called if op is not None} - {"relax.astype"}
-
-
-def run_on_each(module: object, input_sets: list[list[torch.Tensor]]) -> list[object]:
+def run_on_each(
+    module: Any, input_sets: list[list[Tensor]], pipeline: str = "", target: str = ""
+) -> list[object]:
     import tvm.relax.frontend
 
     module, params = tvm.relax.frontend.detach_params(module)
-    main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    # TVM's own copies: for an empty tensor, its kernels reject the strides that torch gives.
+    cpu = tvm.target.Target.from_device("cpu") if target == "native" else tvm.target.Target("llvm")
+    passes = tvm.relax.get_default_pipeline(cpu) if pipeline == "fusing" else "default"
+    built = tvm.compile(module, cpu, relax_pipeline=passes)
+    main = tvm.relax.VirtualMachine(built, tvm.cpu())["main"]
+    # The inputs are copied, because TVM's kernels reject the strides of torch's empty tensors.
     sets = [
         [tvm.runtime.from_dlpack(compact(x)).copyto(tvm.cpu()) for x in xs] for xs in input_sets
     ]
@@ -66,5 +42,86 @@ def run_on_each(module: object, input_sets: list[list[torch.Tensor]]) -> list[ob
 
 
 def unpack(y: Any) -> object:
+    import torch
+
     y = torch.utils.dlpack.from_dlpack(y) if hasattr(y, "__dlpack__") else y
     return [*map(unpack, y)] if type(y).__name__ == "Array" else y
+
+
+def run_exported(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
+    return export.run_decomposed(model, [[compact(x) for x in xs] for xs in input_sets])
+
+
+def run_imported(
+    model: nn.Module, input_sets: list[list[Tensor]], to_relax: Callable[..., Any]
+) -> list[object]:
+    """Run the imported graph as torch source from our generator. A refusal means "unknown"."""
+    from fuzzer.backends.tvm.relax.generator import translate
+
+    module, outputs = to_relax(model, input_sets), []
+    for inputs in input_sets:
+        generated = translate(specialised(module, inputs)).build()
+        try:
+            outputs.append(generated(*map(compact, inputs)))
+        except Exception as error:
+            raise NotImplementedError(f"torch cannot run the generated source: {error}") from error
+    return outputs
+
+
+def specialised(module: Any, inputs: list[Tensor]) -> Any:
+    """Return the module with these inputs' sizes for its symbols, which the generator lacks."""
+    from tvm import relax, tirx
+
+    sizes = {
+        dim: size
+        for parameter, x in zip(module["main"].params, inputs, strict=False)
+        for dim, size in zip(parameter.ty.shape.values, x.shape, strict=True)
+        if isinstance(dim, tirx.Var)
+    }
+    try:
+        return relax.transform.BindSymbolicVars(sizes)(module) if sizes else module
+    except Exception as error:
+        raise NotImplementedError(f"Relax cannot bind the graph's sizes: {error}") from error
+
+
+def lowered(model: nn.Module, inputs: list[Tensor], to_relax: Callable[..., Any]) -> set[str]:
+    blocks = to_relax(model, [inputs])["main"].body.blocks
+    called = (getattr(binding.value, "op", None) for block in blocks for binding in block.bindings)
+    return {op.name for op in called if op is not None} - {"relax.astype"}
+
+
+def start() -> tuple[str, ...]:
+    """Import TVM before the sandbox forks, so that no executor has to."""
+    import_module("fuzzer.backends.tvm.relax.importers")
+    import_module("fuzzer.backends.tvm.relax.generator")
+    return ("tvm_ffi",)
+
+
+def manifest(
+    importer: str, to_relax: Callable[..., Any], run: Run, run_tuned: Run, run_dynamic: Run
+) -> Manifest:
+    """`run` is the shortest to print, and `run_tuned` takes the options."""
+
+    def configure(weights: str = "embedded", **options: str) -> Backend:
+        keep_params = {"keep_params": True} if weights == "parameters" else {}
+        imported = partial(run_imported, to_relax=partial(to_relax, **keep_params))
+        stages = (
+            Stage("importer", ("tvm/relax/frontend/torch/",), static(imported), False, imported),
+            Stage("compiler", ("tvm/relax/transform/legalize_ops/", "tvm/topi/")),
+        )
+        is_exported = importer == "export"
+        return Backend(
+            f"tvm-{importer}",
+            guarded(run_tuned if options else run, importer),
+            {**keep_params, **options},
+            run_dynamic=guarded(run_dynamic, importer, dynamic=True),
+            stages=(export.stage(run_exported), *stages) if is_exported else stages,
+            options=OPTIONS,
+            lowered=partial(lowered, to_relax=to_relax),
+            refuses=refuses,
+            speedups=speedups.TVM + speedups.EXPORT if is_exported else speedups.TVM,
+            start=start,
+            forks=True,
+        )
+
+    return Manifest(configure, PACKAGES, OPTIONS, (WEIGHTS,), ENVIRONMENT, VARIABLES)

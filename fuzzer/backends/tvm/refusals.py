@@ -1,4 +1,4 @@
-"""Which exceptions are a clean "no" from TVM, or from the tracer in front of it."""
+"""The exceptions with which TVM, or the tracer in front of it, declines a program."""
 
 import re
 from pathlib import PurePath
@@ -6,7 +6,7 @@ from traceback import walk_tb
 
 from fuzzer.backends.refusals import Refusal, Refusals
 
-# Whatever is raised below these calls, PyTorch raised before TVM saw a graph.
+# An exception from inside these calls was raised by PyTorch, before TVM saw a graph.
 CAPTURES = re.compile(
     r"/torch/(fx/_symbolic_trace.py:symbolic_trace|export/\w+.py:(export|run_decompositions))$"
 )
@@ -21,12 +21,13 @@ LISTED = Refusals(
         Refusal("NotImplementedError"),
         Refusal("AssertionError", site=IMPORTER, text=DECLINES),
         Refusal("ValueError", site=IMPORTER, text=DECLINES),
-        # Not Python's own "unsupported operand", which is a slip in the importer.
+        # This leaves out Python's own "unsupported operand", which is a bug in the importer.
         Refusal("TypeError", site=IMPORTER, text="^Unsupported"),
         Refusal("ValueError", site="/topi/image/resize.py:", text="Unknown resize method"),
         Refusal("InternalError", site=r"/sort\.cc:", text="^Unsupported (in|out)put dtype"),
         Refusal("InternalError", site=r"/op\.cc:", text=r"^Data type \S+ not supported"),
         Refusal("InternalError", text=r"only supports? .* for now"),
+        Refusal("InternalError", text=r"Unsupported torch op\("),  # MSC's code generator
         Refusal("AssertionError", site=IMPORTER + "_interpolate$"),  # antialias, recomputed scales
         Refusal("AssertionError", site=IMPORTER + "from_fx$", text="^Provided inputs"),  # defaults
         Refusal("ValueError", site=IMPORTER + "_scaled_dot_product_attention$"),  # other ranks

@@ -1,4 +1,4 @@
-"""What every backend owes. Each runs from the text that a reproducer would print."""
+"""What every backend must preserve. Each runs from the text that a reproducer would print."""
 
 import os
 from dataclasses import replace
@@ -8,6 +8,7 @@ import torch
 
 from fuzzer.backends import registry
 from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.speedups import applied
 from fuzzer.oracle.reference import Reference
 from fuzzer.reproducer.adapter import describe
 from fuzzer.run.observation import BackendError, observe
@@ -98,12 +99,21 @@ def printed(backend):
 
 
 def assert_passes(subject, backend):
-    verdict = Reference(subject).judge(observe(subject, backend), backend.traits)
+    with applied(backend.speedups):
+        observed = observe(subject, backend)
+    verdict = Reference(subject).judge(observed, backend.traits)
     assert verdict.outcome is Outcome.PASS, verdict.explanation
 
 
 def test_takes_awkward_inputs_and_outputs(backend):
     assert_passes(AWKWARD, printed(backend))
+
+
+def test_takes_a_dict_as_its_last_input_or_refuses(backend):
+    try:
+        assert_passes(subject("batch", "return -batch['x']", "{'x': base}"), backend)
+    except BackendError as error:
+        assert backend.name != "onnx" and backend.refuses(error.__cause__), error.log
 
 
 @pytest.mark.parametrize("name", ["EMPTY", "NO_INPUTS", "WIDE", "MUTATES"])
@@ -122,8 +132,10 @@ def test_gives_what_its_traits_promise(backend):
         assert_passes(GRADIENTS, backend)
     if backend.run_dynamic:
         assert_passes(DYNAMIC, printed(backend))
-    for run in (stage.run for stage in backend.stages[:-1]):
-        assert_passes(SQUARE, replace(backend, run=run, settings={}))
+    for stage in backend.stages[:-1]:
+        stopping = replace(backend, run=stage.run, run_dynamic=stage.run_dynamic, settings={})
+        assert bool(stage.run_dynamic) == bool(backend.run_dynamic)
+        assert_passes(DYNAMIC if backend.run_dynamic else SQUARE, stopping)
     if backend.lowered:
         (tanh,) = backend.lowered(torch.nn.Tanh(), [torch.ones(2)])
         assert tanh.lower().endswith("tanh")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from fuzzer.backends import inductor
+from fuzzer.backends.builtin import inductor
 from fuzzer.backends.device import move
 from fuzzer.jobs import Target
 from fuzzer.run.runner import Runner
@@ -85,6 +85,7 @@ def test_the_profilers_labels_are_among_the_kernels(sound):
 
 def test_the_environment_names_the_device(faulty, sound):
     assert faulty.build.environment["device"] == "simulated on the CPU"
+    assert "float64" in faulty.traits.limits and not sound.traits.limits
     assert 29 in faulty.traits.formats and not sound.traits.formats
 
 
@@ -111,5 +112,5 @@ def test_a_compiler_runs_under_the_device_too():
             return x.add_(torch.ones(2))
 
     inputs = [torch.zeros(2, 2)[:, 0]]
-    assert inductor.run_on(Model(), inputs, "cpu", "aot_eager").tolist() == [1, 1]
+    assert inductor.run_on(Model(), inputs, "cpu", backend="aot_eager").tolist() == [1, 1]
     assert inputs[0].tolist() == [1, 1]

@@ -1,9 +1,17 @@
+import _ctypes
 import shutil
+from contextlib import closing
+from functools import partial
+from pathlib import Path
 
+import pytest
 import torch
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.backends.environment import build_info
+from fuzzer.backends.environment import build_info, fingerprint
+from fuzzer.jobs import Target
+from fuzzer.sandbox import tasks
+from fuzzer.sandbox.processes import Limits, Sandbox
 
 
 def test_a_rebuild_under_one_version_string_is_a_new_version(tmp_path, monkeypatch):
@@ -29,3 +37,30 @@ def test_names_who_is_blamed_and_what_it_ran_on():
     )
     assert found.filed_under == "other" and found.version.startswith("numpy ")
     assert found.environment["torch"] == torch.__version__ and found.environment["cpu"]
+
+
+@pytest.mark.parametrize("name", ["include/kernel.h", "templates/gemm.py.jinja"])
+def test_headers_and_templates_are_part_of_a_build(tmp_path, name):
+    path = tmp_path / name
+    path.parent.mkdir()
+    path.write_text("one")
+    first = fingerprint([tmp_path], [])
+    path.write_text("two")
+    assert fingerprint([tmp_path], []) != first
+
+
+def test_a_library_loaded_from_outside_the_package_is_part_of_a_build(tmp_path):
+    library = Path(shutil.copy(_ctypes.__file__, tmp_path / "libvendor.so"))
+    (tmp_path / "backend.py").write_text(
+        f"import ctypes\nctypes.CDLL({str(library)!r})\ndef run(model, xs): return model(*xs)"
+    )
+
+    def version():
+        with closing(Sandbox(lambda: False)) as sandbox:
+            task = partial(tasks.describe, Target(f"{tmp_path}/backend.py:run"))
+            return sandbox.call(task, Limits(240, 4 << 30)).build.version
+
+    first = version()
+    with library.open("ab") as file:
+        file.write(b"rebuilt")
+    assert version() != first

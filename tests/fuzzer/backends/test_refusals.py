@@ -3,10 +3,12 @@
 import pytest
 import torch
 
-from fuzzer.backends import device, inductor, registry
+from fuzzer.backends import device, registry
 from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.builtin import inductor
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.run.observation import BackendError, observe
+from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 
 BRANCH = "return x + 1 if x.sum() > 0 else x"
@@ -53,6 +55,8 @@ def get_inputs():
         ("openvino", "return torch.special.bessel_j0(x)"),
         ("openvino", "return x, x.dim()"),
         ("openvino", STATEFUL),
+        ("openvino", "return torch.le(x, x, out=x.bool())"),
+        ("openvino", "return torch.nn.functional.avg_pool2d(x[None], 2, divisor_override=3)"),
         ("torchscript", "return (lambda: x)()"),
         ("torchscript", "return x.topk(1, largest=None)"),
         ("torchscript,mode=trace", "return x, x.dim()"),
@@ -69,12 +73,30 @@ def test_an_invalid_graph_is_a_bug():
     assert "INVALID_GRAPH" in str(error) and not backend.refuses(error)
 
 
+def test_an_exception_inside_an_openvino_converter_is_a_bug():
+    if not pytest.importorskip("openvino").__version__.startswith("2026.5"):
+        pytest.skip("expects bugs of OpenVINO 2026.5")
+    found = set()
+    for body in ("return torch.all(x, None, keepdim=True)", "return x.long().isnan()"):
+        backend, error = raised("openvino", body)
+        assert type(error).__name__ == "OpConversionFailure" and not backend.refuses(error)
+        found.add(sites.site(error))
+    assert len(found) == 2
+    assert sites.explanation(error).endswith("must be a floating point number.")
+
+
+def test_a_model_that_turns_the_compiler_off_is_refused():
+    with torch.compiler.set_stance("force_eager"):
+        backend, error = raised("aot-eager", "return x + 1")
+    assert backend.refuses(error) and "compiled nothing" in str(error)
+
+
 def test_a_compiler_that_raises_has_a_bug():
     def compiler(graph, inputs):
         raise TypeError("unsupported operand")
 
     with pytest.raises(Exception, match="unsupported operand") as caught:
-        inductor.run_on(torch.nn.Sequential(torch.nn.ReLU()), [torch.ones(1)], "cpu", compiler)
+        inductor.run(torch.nn.Sequential(torch.nn.ReLU()), [torch.ones(1)], backend=compiler)
     assert not Refusals(inductor.REFUSALS + device.LACKS)(caught.value)
 
 

@@ -31,6 +31,15 @@ def test_the_onnx_optimiser(monkeypatch):
     assert first_wrong("onnx") == "optimiser"
 
 
+@pytest.mark.parametrize(("name", "package"), [("onnx", "onnxscript"), ("tvm-export", "tvm")])
+def test_pytorchs_export_comes_before_the_translator(monkeypatch, name, package):
+    pytest.importorskip(package)
+    export = torch.export.export
+    monkeypatch.setattr(torch.export, "export", lambda _, args: export(torch.nn.Tanh(), args))
+    assert first_wrong(name) == "export"
+    assert registry.load(name).stages[0].is_shared
+
+
 def test_an_invalid_graph_is_the_exporters():
     pytest.importorskip("onnxruntime")
     with pytest.raises(Exception, match=r"unsupported type: tensor\(int64\)"):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
-from fuzzer.backends.base import Traits, UnavailableError
+from fuzzer.backends.base import Option, Traits, UnavailableError
 from fuzzer.backends.environment import build_info
 from fuzzer.reproducer.adapter import describe
 from strategies.errors import InputError
@@ -45,10 +45,10 @@ def call(backend):
     return backend.run(torch.nn.Identity(), [torch.ones(())], **backend.settings)
 
 
-def test_owes_only_values_unless_it_says_so(file):
+def test_must_preserve_only_values_unless_it_says_so(file):
     assert registry.load(f"{file}:run").traits == Traits()
-    backend = registry.load(f"{file}:run,writes_back=true,trains=true,scale=3")
-    assert backend.traits == Traits(writes_back=True, trains=True)
+    backend = registry.load(f"{file}:run,writes_back=true,keeps_aliasing=true,scale=3")
+    assert backend.traits == Traits(writes_back=True, keeps_aliasing=True)
     assert call(backend) == 4
 
 
@@ -62,7 +62,7 @@ def test_the_manuals_example_runs_and_declines(file):
     assert backend.refuses(caught.value)
 
 
-def test_a_twin_gives_dynamic_shapes(file):
+def test_a_second_function_gives_dynamic_shapes(file):
     assert registry.load(f"{file}:static").run_dynamic is None
     backend = registry.load(f"{file}:run,scale=2")
     assert backend.run_dynamic(abs, [[-1], [-2]], **backend.settings) == [3, 5]
@@ -118,8 +118,40 @@ def test_the_version_follows_the_file_and_what_it_imports_from_beside_it(file):
 
 def test_its_printed_source_runs_the_file_as_it_is_now(file):
     adapter = describe(registry.load(f"{file}:run"))
-    file.with_name("mended.py").write_text("OFFSET = 10")
-    file.write_text("from mended import OFFSET\n" + SOURCE.replace('"int" = 1', "int = OFFSET"))
+    file.with_name("fixed.py").write_text("OFFSET = 10")
+    file.write_text("from fixed import OFFSET\n" + SOURCE.replace('"int" = 1', "int = OFFSET"))
     script = f"{adapter.source}\nprint({adapter.function}(abs, [-1], **{adapter.settings!r}))"
     assert "fuzzer" not in adapter.source
     assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "11\n"
+
+
+def test_it_can_declare_options(file):
+    file.write_text(SOURCE + "run.options = {'scale': [2, 3]}")
+    assert registry.load(f"{file}:run").options == (Option("scale", (2, 3)),)
+    assert call(registry.configure(f"{file}:run")) == 3
+    assert call(registry.configure(f"{file}:run", {"scale": 3})) == 4
+    assert call(registry.configure(f"{file}:run,scale=5", {"scale": 3})) == 6
+
+
+@pytest.mark.parametrize(
+    "options", ["['scale']", "{'scale': 2}", "{'scale': [None]}", "{'x': [1]}"]
+)
+def test_badly_declared_options_are_explained(file, options):
+    file.write_text(f"{SOURCE}run.options = {options}")
+    with pytest.raises(InputError, match=r"must map each keyword|Cannot call run"):
+        registry.load(f"{file}:run")
+
+
+def test_its_sources_are_its_file_and_what_it_can_import_from_beside_it(file):
+    for path in ("my_passes.py", "my_library/add.py", "json.py", "not a module.py"):
+        (file.parent / path).parent.mkdir(exist_ok=True)
+        (file.parent / path).touch()
+    (stage,) = registry.load(f"{file}:run").stages
+    assert (stage.name, stage.sources) == ("", ("my backend.py", "my_passes.py", "my_library/"))
+
+
+def test_the_sources_of_a_module_in_a_package_are_that_package(file, monkeypatch):
+    (file.parent / "my_vendor" / "glue").mkdir(parents=True)
+    file.rename(file.parent / "my_vendor" / "glue" / "entry.py")
+    monkeypatch.syspath_prepend(file.parent)
+    assert registry.load("my_vendor.glue.entry:run").stages[0].sources == ("my_vendor/",)

@@ -1,12 +1,13 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
-from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.base import Option, UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.oracle.reference import EagerError
-from fuzzer.run.runner import Fault, Runner
+from fuzzer.run.runner import Fault, Runner, default_threads
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from strategies.errors import InputError
@@ -146,7 +147,7 @@ def test_a_failure_that_needs_earlier_runs_is_not_confirmed(runner):
     assert (verdict.outcome, rate) == (Outcome.PASS, 0)
 
 
-def test_the_script_fails_as_the_bench_does(runner, tmp_path):
+def test_the_script_fails_as_the_runner_does(runner, tmp_path):
     wrong = subject("x.cos()")
     (tmp_path / "repro.py").write_text(runner.script(wrong, runner.judge(wrong), "cos"))
     done = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True)
@@ -222,3 +223,72 @@ def test_the_first_wrong_stage_is_named():
         assert runner.judge(wrong).kind is Kind.VALUE
         assert runner.stage_at_fault(wrong) == "dynamo"
         assert runner.stage_at_fault(subject("x + 1")) == "aot"
+
+        # These are wrong only where a size is symbolic.
+        static = subject("x + (not has_static_value(x.size(0)))").source
+        static += "from torch.fx.experimental.symbolic_shapes import has_static_value\n"
+        varying = static + "EXTRA_SIZES = (0, 2)\nget_inputs = lambda n: [torch.ones(3 + n)]\n"
+        assert runner.judge(Subject(static)).outcome is Outcome.PASS
+        assert runner.stage_at_fault(Subject(varying)) == "dynamo"
+        assert runner.stage_at_fault(Subject(static, options=(("dynamic", True),))) == "dynamo"
+        assert runner.judge(Subject(static), stage="importer").outcome is Outcome.UNSUPPORTED
+
+
+TUNABLE = """
+import torch
+
+def run(model, inputs, level, fast):
+    y = model(*inputs)
+    return y + (level == 2) + (torch.get_num_threads() == 3 and y.numel() == 1)
+
+run.options = {"level": [0, 1, 2], "fast": [False, True]}
+"""
+
+
+@pytest.fixture(scope="module")
+def tunable(tmp_path_factory):
+    name = backend(tmp_path_factory.mktemp("tunable"), TUNABLE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TVM_LOG_DEBUG", "a b")
+        patch.setenv("TORCHINDUCTOR_REDIS_URL", "redis://user:password@localhost")
+        runner = Runner(Target(f"{name},fast=false", threads=3))
+    with runner:
+        yield runner
+
+
+def exit_code(script, folder):
+    (folder / "repro.py").write_text(script)
+    return subprocess.run([sys.executable, "repro.py"], cwd=folder, capture_output=True).returncode
+
+
+def test_an_option_holds_for_one_run_and_reaches_the_script(tunable, tmp_path):
+    assert tunable.options == (Option("level", (0, 1, 2)),)
+    wrong = replace(subject("x + 1"), options=(("level", 2),))
+    verdict = tunable.judge(wrong)
+    assert verdict.kind is Kind.VALUE
+    assert tunable.judge(subject("x + 1")).outcome is Outcome.PASS
+    assert exit_code(tunable.script(wrong, verdict, "level"), tmp_path) == 1
+    with pytest.raises(InputError, match="level is 0 or 1 or 2"):
+        tunable.judge(replace(wrong, options=(("level", 9),)))
+
+
+def test_the_threads_reach_every_executor_and_the_script(tunable, tmp_path):
+    wrong = subject("x.repeat(100_000).sum()[None] * 0")  # large enough for OpenMP's pool
+    verdict, rate = tunable.confirm(wrong)
+    assert (verdict.kind, rate) == (Kind.VALUE, 1)
+    assert exit_code(tunable.script(wrong, verdict, "threads"), tmp_path) == 1
+    assert default_threads() == 1  # as OMP_NUM_THREADS asks
+
+
+def test_variables_that_change_a_backend_are_recorded_without_secrets(tunable):
+    recorded = tunable.build.environment["variables"]
+    assert "TVM_LOG_DEBUG='a b'" in recorded and "password" not in recorded
+    assert tunable.environment["TVM_LOG_DEBUG"] == "a b"
+
+
+def test_a_users_compiler_that_is_switched_off_is_unavailable(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
+    source = "import torch\ndef run(model, inputs): return torch.compile(model)(*inputs)"
+    target = Target(backend(tmp_path, source))
+    with pytest.raises(UnavailableError, match="TORCHDYNAMO_DISABLE"), Runner(target):
+        pass

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from fuzzer.backends.base import UnavailableError
-from fuzzer.sandbox import processes, warm
+from fuzzer.sandbox import debugger, processes, warm
 from fuzzer.sandbox.errors import Died
 from fuzzer.sandbox.processes import Limits, Sandbox
-from fuzzer.verdict import Kind, Outcome
+from fuzzer.verdict import Frame, Kind, Outcome
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +51,45 @@ def test_a_hang_that_holds_the_interpreter_is_a_timeout(runner, doing):
     verdict = runner.judge(doing("ctypes.PyDLL(None).sleep(1000)"), timeout=1.5)
     assert (verdict.kind, verdict.explanation) == (Kind.TIMEOUT, "did not finish in 1.5 s")
     assert "in misbehave" in verdict.log
+
+
+def test_a_crash_and_a_hang_have_the_backends_python_frames(runner, doing):
+    crash = runner.judge(doing("os.abort()"))
+    hang = runner.judge(doing("time.sleep(1000)"), timeout=0.5)
+    assert crash.frames == hang.frames == (Frame("obedient.py", 7, "run"),)
+
+
+@pytest.mark.skipif(not debugger.is_installed() and "CI" not in os.environ, reason="needs gdb")
+def test_a_confirmed_crash_starts_with_its_native_frames(runner, doing):
+    crash = doing("torch.div(torch.tensor(-(2**63)), torch.tensor(-1), rounding_mode='trunc')")
+    runs = runner.runs
+    verdict, _ = runner.confirm(crash, runs=1)
+    assert (verdict.site, runner.runs) == ("SIGFPE", runs + 2)
+    assert verdict.frames[0].file == "torch/lib/libtorch_cpu.so"
+    assert any("div_trunc_kernel" in frame.function for frame in verdict.frames)
+    assert verdict.frames[-1] == Frame("obedient.py", 7, "run")
+
+
+def test_a_crash_is_confirmed_without_a_debugger(runner, doing, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert runner.confirm(doing("os.abort()"))[0].frames == (Frame("obedient.py", 7, "run"),)
+
+
+OVERRUN = "y = torch.ones(5); ctypes.memset(y.data_ptr() + 20, 0, 4)"
+
+
+@pytest.mark.parametrize("holder", ["", "; self.cycle = [self, y]"], ids=["local", "cycle"])
+def test_a_write_out_of_bounds_kills_the_run_that_wrote(runner, doing, holder):
+    verdict = runner.judge(doing(OVERRUN + holder))
+    assert verdict.kind is Kind.CRASH and "write out of bounds" in verdict.explanation
+    assert "MALLOC_CHECK_" in runner.environment
+
+
+def test_a_heap_that_an_earlier_run_corrupted_is_not_blamed_on_a_later_one(runner, doing):
+    runner.judge(doing(f"{OVERRUN}; hoard.append(y)"), fresh=True)
+    runs = runner.runs
+    assert runner.judge(doing("hoard.clear()")).outcome is Outcome.PASS
+    assert runner.runs == runs + 2
 
 
 def test_a_crash_is_noticed_while_a_child_holds_the_connection(runner, doing):

@@ -59,7 +59,8 @@ def test_one_sandbox_cannot_spoil_the_set_up_of_another(new):
     assert (restored(new, "1").path / "headers" / "prefix.gch").read_bytes() == HEADER
 
 
-def test_only_the_builds_used_last_are_kept(new, tmp_path):
+def test_only_the_builds_used_last_are_kept(new, tmp_path, monkeypatch):
+    monkeypatch.setattr("fuzzer.sandbox.scratch._SNAPSHOTS_KEPT", 3)
     for build in "1234":
         for snapshot in tmp_path.glob("cache/*/*/*"):
             os.utime(snapshot, (0, snapshot.stat().st_mtime - 10))
@@ -72,3 +73,12 @@ def test_a_cache_that_cannot_be_written_does_no_harm(new, tmp_path):
     (tmp_path / "cache").write_text("a file")
     assert files(new("1")) == ["headers", "headers/prefix.gch"]
     assert files(restored(new, "1")) == []
+
+
+def test_a_later_set_up_is_saved_without_the_earlier_one(new):
+    scratch = new("1")
+    scratch.restore("1 with an option")
+    (scratch.path / "option.gch").write_bytes(HEADER)
+    scratch.keep()
+    scratch.save("1 with an option")
+    assert files(restored(new, "1 with an option")) == ["headers", "option.gch"]

@@ -57,7 +57,7 @@ def test_a_worker_that_ends_leaves_nothing(tmp_path, eventually, await_end, numb
     assert not any(temporary.iterdir())
 
 
-def test_stop_ends_a_run_and_the_bench_can_go_on(obedient, doing, tmp_path):
+def test_stop_ends_a_run_and_the_runner_can_go_on(obedient, doing, tmp_path):
     mark = tmp_path / "running"
     with Runner(Target(obedient), stop=mark.exists) as runner:
         with pytest.raises(Stopped):

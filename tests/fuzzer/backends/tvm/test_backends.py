@@ -7,11 +7,12 @@ import pytest
 import tvm
 
 from fuzzer.backends.base import UnavailableError
-from fuzzer.backends.registry import load
+from fuzzer.backends.registry import configure, load
 from fuzzer.backends.tvm.relax.operators import OPERATORS
 from fuzzer.oracle.reference import Reference
 from fuzzer.reproducer.adapter import describe
 from fuzzer.run.observation import BackendError, observe
+from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 
 on_tvm_0_27 = pytest.mark.skipif(
@@ -56,7 +57,8 @@ def judge(case, backend):
 
 
 def importer_stage(backend):
-    return replace(backend, run=backend.stages[0].run, settings={})
+    stage = backend.stages[-2]
+    return replace(backend, run=stage.run, run_dynamic=stage.run_dynamic, settings={})
 
 
 MANY = [f"x{i}" for i in range(150)]
@@ -110,9 +112,10 @@ def test_sizes_as_outputs(outputs, name):
 @pytest.mark.parametrize("name", [*IMPORTERS, "tvm-fx,weights=parameters"])
 def test_dynamic_shapes_compile_once(name, monkeypatch):
     builds, compile_ = [], tvm.compile
-    monkeypatch.setattr(tvm, "compile", lambda *args: builds.append(args) or compile_(*args))
+    monkeypatch.setattr(tvm, "compile", lambda *a, **k: builds.append(a) or compile_(*a, **k))
     case = subject("return self.linear(x + y).sum(0), -z", "x, y, z", "x, -x, x.t()", (0, 1, 4))
     assert judge(case, load(name)) == "pass"
+    assert judge(case, importer_stage(load(name))) == "pass"
     assert len(builds) == 1
 
 
@@ -171,7 +174,7 @@ def test_what_is_lost_before_tvm_sees_it_is_refused(case):
         ("tvm-export", "return x // 2", "error"),
     ],
 )
-def test_a_clean_no_is_a_refusal_and_a_tripped_check_is_an_error(name, body, expected):
+def test_a_stated_limit_is_a_refusal_and_a_tripped_check_is_an_error(name, body, expected):
     assert judge(subject(body), load(name)) == expected
 
 
@@ -185,7 +188,9 @@ def test_a_clean_no_is_a_refusal_and_a_tripped_check_is_an_error(name, body, exp
         ("tvm-fx", "return F.pixel_shuffle(x.repeat(4, 1, 1), 2)", "error", "pass"),
     ],
 )
-def test_the_importer_stage_tells_whose_fault_it_is(name, body, compiled, imported):
+def test_the_importer_stage_separates_the_importer_from_the_compiler(
+    name, body, compiled, imported
+):
     backend = load(name)
     assert judge(subject(body), backend) == compiled
     assert judge(subject(body), importer_stage(backend)) == imported
@@ -222,3 +227,24 @@ def test_the_printed_function_stands_alone(name):
 def test_msc_says_why_it_is_unavailable(name):
     with pytest.raises(UnavailableError, match=r"has no MSC: .*USE_MSC"):
         load(name)
+
+
+def test_msc_refuses_an_operator_that_it_cannot_write():
+    """The message was recorded on TVM 0.19.0."""
+    message = "Check failed: (it != ops_map->end()) is false: Unsupported torch op(full_like)"
+    assert configure("tvm-msc").refuses(tvm.error.InternalError(message))
+    assert not configure("tvm-msc").refuses(tvm.error.InternalError("Check failed: (i < n)"))
+
+
+def test_a_native_error_of_an_old_tvm_has_a_site_of_its_own():
+    """TVM 0.19.0 raises every native error from one Python function."""
+    source = "def raise_last_ffi_error(message): raise RuntimeError(message)"
+    exec(compile(source, "/opt/python/tvm/_ffi/base.py", "exec"), old := {"__spec__": True})
+
+    def site(message):
+        with pytest.raises(RuntimeError) as caught:
+            old["raise_last_ffi_error"](message)
+        return sites.site(caught.value)
+
+    first, second = site("Check failed: axis out of range"), site("Cannot find the weight")
+    assert first != second and "raise_last_ffi_error" not in first

@@ -1,20 +1,34 @@
 """PyTorch's own CPU kernels, where the reference takes oneDNN's."""
 
-from typing import Any
+from __future__ import annotations
 
-import torch
-from torch import Tensor, nn
+from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.base import Backend, Traits, UnavailableError
+from fuzzer.backends.manifest import Manifest
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
 def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         return model(*inputs)
 
 
-def backend() -> Backend:
+def probe() -> dict[str, str]:
+    import torch
+
     if not torch.backends.mkldnn.is_available():
         raise UnavailableError("This torch is built without oneDNN. Its x86 wheels have it.")
+    return {}
+
+
+def configure() -> Backend:
     traits = Traits(writes_back=True, keeps_structure=True)
-    return Backend("onednn-off", run, traits=traits, forks=True)
+    return Backend("onednn-off", run, traits=traits, probe=probe, forks=True)
+
+
+MANIFEST = Manifest(configure)

@@ -1,14 +1,17 @@
 """TVM through torch.fx: trace, import with `from_fx`, build for LLVM, run on the Relax VM."""
 
-from typing import Literal
+from __future__ import annotations
 
-import torch
+from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend
-from fuzzer.backends.tvm.compiled import compiled, run_on_each, unpack
+from fuzzer.backends.tvm.compiled import manifest, run_on_each, unpack
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
-def run(model: torch.nn.Module, inputs: list[torch.Tensor], keep_params: bool = False) -> object:
+def run(model: nn.Module, inputs: list[Tensor], keep_params: bool = False) -> object:
+    import torch
     import tvm.relax.frontend.torch
 
     traced, types = torch.fx.symbolic_trace(model), [(x.shape, str(x.dtype)[6:]) for x in inputs]
@@ -19,9 +22,25 @@ def run(model: torch.nn.Module, inputs: list[torch.Tensor], keep_params: bool = 
     return unpack(main(*xs, *params.get("main", [])))
 
 
+def run_tuned(
+    model: nn.Module, inputs: list[Tensor], keep_params: bool = False, **options: str
+) -> object:
+    import torch
+    from tvm.relax.frontend.torch import from_fx
+
+    types = [(x.shape, str(x.dtype)[6:]) for x in inputs]
+    module = from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)
+    return run_on_each(module, [inputs], **options)[0]
+
+
 def run_dynamic(
-    model: torch.nn.Module, input_sets: list[list[torch.Tensor]], keep_params: bool = False
+    model: nn.Module, input_sets: list[list[Tensor]], keep_params: bool = False, **options: str
 ) -> list[object]:
+    return run_on_each(to_relax(model, input_sets, keep_params), input_sets, **options)
+
+
+def to_relax(model: nn.Module, input_sets: list[list[Tensor]], keep_params: bool = False) -> Any:
+    import torch
     from tvm import tirx
     from tvm.relax.frontend.torch import from_fx
 
@@ -31,9 +50,7 @@ def run_dynamic(
     symbols = {sizes: tirx.Var(f"n{i}", "int64") for i, sizes in enumerate(varying)}
     shapes = [[symbols.get(sizes, sizes[0]) for sizes in shape] for shape in dims]
     types = [(shape, str(x.dtype)[6:]) for shape, x in zip(shapes, input_sets[0], strict=True)]
-    module = from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)
-    return run_on_each(module, input_sets)
+    return from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)
 
 
-def backend(weights: Literal["embedded", "parameters"] = "embedded") -> Backend:
-    return compiled("fx", weights, run, run_dynamic)
+MANIFEST = manifest("fx", to_relax, run, run_tuned, run_dynamic)

@@ -1,0 +1,30 @@
+"""`torch.compile` up to AOTAutograd: functionalised graphs, run by eager kernels."""
+
+from typing import Any
+
+from fuzzer.backends import dynamo, speedups
+from fuzzer.backends.base import Backend
+from fuzzer.backends.manifest import Manifest
+from fuzzer.backends.refusals import CAPTURE, Refusals
+
+OPTIONS = (dynamo.DYNAMIC,)
+
+
+def configure(**settings: Any) -> Backend:
+    return Backend(
+        "aot-eager",
+        dynamo.compiling(dynamo.run),
+        {"backend": "aot_eager", **settings},
+        dynamo.TRAITS,
+        dynamo.compiling(dynamo.run_dynamic),
+        stages=(dynamo.stages(**settings)[0], dynamo.STAGES["aot_eager"]),
+        options=OPTIONS,
+        refuses=Refusals(CAPTURE),
+        speedups=speedups.DYNAMO,
+        probe=dynamo.probe,
+        forks=True,
+        uses_dynamo=True,
+    )
+
+
+MANIFEST = Manifest(configure, options=OPTIONS, variables=dynamo.VARIABLES)

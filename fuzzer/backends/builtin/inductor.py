@@ -1,0 +1,181 @@
+"""`torch.compile` with Inductor, on the CPU or on a device."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends import device as devices
+from fuzzer.backends import dynamo, speedups
+from fuzzer.backends.base import Backend, Option, Stage, UnavailableError
+from fuzzer.backends.device import full_precision, move
+from fuzzer.backends.dynamo import compiling, run, run_dynamic
+from fuzzer.backends.manifest import THREADS, Manifest, Setting
+from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
+from fuzzer.backends.spec import Value, positive_integer
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+REFUSALS = (*CAPTURE, Refusal("MissingOperatorWithoutDecomp"))
+VARIABLES = (*dynamo.VARIABLES, "TRITON_", "CXX", "INDUCTOR_")
+
+OPTIONS = (
+    dynamo.DYNAMIC,
+    Option("freezing", (False, True)),
+    Option("max_autotune", (False, True), cost=3),
+    Option("cpp_wrapper", (False, True), cost=4, needs_set_up=True),
+)
+CPU_OPTIONS = (
+    THREADS,
+    # The width of a vector in bits. Any width that the CPU lacks, such as 1, gives scalar code.
+    Option("simdlen", ("native", 256, 1), needs_set_up=True),
+    Option("warm_cache", (False, True), cost=3),
+)
+CUDA_OPTIONS = (Option("cudagraphs", (False, True), cost=2),)
+# The names of options in `torch._inductor.config`, where they differ from ours.
+CONFIG_NAMES = {"simdlen": "cpp.simdlen", "cudagraphs": "triton.cudagraphs"}
+MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+def run_cached(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
+    """Compile a copy of the model first, so that the second compile is served from the caches."""
+    run(deepcopy(model), copied(inputs), **settings)
+    return run(model, inputs, **settings)
+
+
+def run_dynamic_cached(model: nn.Module, input_sets: list[list[Tensor]], **settings: Any) -> Any:
+    run_dynamic(deepcopy(model), copied(input_sets), **settings)
+    return run_dynamic(model, input_sets, **settings)
+
+
+def copied(inputs: list[Any]) -> Any:
+    from torch.utils._pytree import tree_leaves
+
+    # `deepcopy` keeps strides and aliases, but takes only the leaves of an autograd graph.
+    inner = [x for x in tree_leaves(inputs) if getattr(x, "grad_fn", None)]
+    return deepcopy(inputs, {id(x): x.detach().requires_grad_().clone() for x in inner})
+
+
+def run_on(model: nn.Module, inputs: list[Tensor], device: str, **settings: Any) -> Any:
+    import torch
+
+    full_precision(device)
+    move(model, inputs, device)
+    with torch.device(device):
+        outputs = run(model, inputs, **settings)
+    torch.get_device_module(device).synchronize()
+    return outputs
+
+
+def run_dynamic_on(
+    model: nn.Module, input_sets: list[list[Tensor]], device: str, **settings: Any
+) -> list[Any]:
+    import torch
+
+    full_precision(device)
+    for inputs in input_sets:
+        move(model, inputs, device)
+    with torch.device(device):
+        outputs = run_dynamic(model, input_sets, **settings)
+    torch.get_device_module(device).synchronize()
+    return outputs
+
+
+def configure(
+    device: str = "cpu", threads: int | None = None, warm_cache: bool = False, **rest: Any
+) -> Backend:
+    settings = compile_settings(**rest)
+    shared: dict[str, Any] = {"dynamic": True} if "dynamic" in settings else {}
+    backend = Backend(
+        "inductor",
+        compiling(run_cached if warm_cache else run),
+        settings,
+        dynamo.TRAITS,
+        compiling(run_dynamic_cached if warm_cache else run_dynamic),
+        stages=(*dynamo.stages(**shared), dynamo.INDUCTOR),
+        options=OPTIONS + CPU_OPTIONS,
+        threads=threads,
+        refuses=Refusals(REFUSALS),
+        speedups=() if warm_cache else speedups.INDUCTOR_CPU,
+        probe=lambda: probe(settings) | {"c++": cpp_compiler()},
+        forks=True,
+        uses_dynamo=True,
+    )
+    if device == "cpu":
+        return backend
+    if warm_cache:
+        raise InputError("warm_cache is an option for the CPU only.")
+    kind = devices.kind_of(device)
+    eager = partial(devices.run_precisely, device=device)
+    return replace(
+        backend,
+        run=compiling(run_on),
+        run_dynamic=compiling(run_dynamic_on),
+        settings={"device": device, **settings},
+        traits=replace(dynamo.TRAITS, limits=devices.LIMITS.get(kind, {})),
+        # A kernel that is wrong in eager mode on the device is not the compiler's fault.
+        stages=(
+            Stage("device", run=eager, run_dynamic=lambda m, sets: [eager(m, xs) for xs in sets]),
+            *dynamo.stages(run_on, run_dynamic_on, device=device, **shared),
+            dynamo.INDUCTOR,
+        ),
+        options=OPTIONS + CUDA_OPTIONS if kind == "cuda" else OPTIONS,
+        refuses=Refusals(REFUSALS + devices.LACKS),
+        speedups=speedups.INDUCTOR,
+        start=lambda: ("torch", *devices.start(device), "triton"),
+        probe=lambda: devices.probe(device) | probe(settings),
+        forks=False,
+        survives_errors=False,
+    )
+
+
+def compile_settings(dynamic: bool = False, mode: str = "", **rest: Value) -> dict[str, Any]:
+    """Return the keywords of `torch.compile` for our settings and options."""
+    options = {CONFIG_NAMES.get(key, key.removeprefix("options.")): rest[key] for key in rest}
+    if mode and options:  # torch.compile takes only one of the two
+        from torch._inductor import list_mode_options
+
+        mode, options = "", list_mode_options(mode) | options
+    settings = {"dynamic": dynamic, "mode": mode, "options": options}
+    return {name: value for name, value in settings.items() if value}
+
+
+def probe(settings: dict[str, Any]) -> dict[str, str]:
+    import torch
+
+    try:
+        torch.compile(lambda: None, **{k: v for k, v in settings.items() if k != "device"})
+    except RuntimeError as error:
+        cause = str(error).partition(", known options are")[0]
+        raise InputError(f"torch.compile rejects the settings: {cause}.") from error
+    return dynamo.probe()
+
+
+def cpp_compiler() -> str:
+    """Return the name and version of the C++ compiler that Inductor will call."""
+    from torch._inductor import cpp_builder
+
+    try:
+        compiler = cpp_builder.get_cpp_compiler()
+    except RuntimeError as error:
+        raise UnavailableError("Inductor needs a C++ compiler: install g++, or set CXX.") from error
+    about = cpp_builder.get_compiler_version_info(compiler).split("_")
+    return next((line.strip() for line in about if " version " in line), compiler)
+
+
+MANIFEST = Manifest(
+    configure,
+    options=OPTIONS + CPU_OPTIONS + CUDA_OPTIONS,
+    settings=(
+        Setting("device", ("cpu",), devices.read),
+        Setting("threads", (1,), positive_integer),
+        Setting("simdlen", ("native",), positive_integer),
+        Setting("mode", MODES),
+        Setting("options.", read=lambda value: value),
+    ),
+    variables=(*VARIABLES, *devices.VARIABLES),
+)

@@ -1,0 +1,54 @@
+"""NNPACK's convolution in place of the ordinary one, wherever it applies."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends.base import Backend, Traits, UnavailableError
+from fuzzer.backends.manifest import Manifest
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Nnpack(TorchDispatchMode):
+        def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if op is torch.ops.aten.convolution.default and applies(*args):
+                x, weight, bias, stride, padding = args[:5]
+                return torch._nnpack_spatial_convolution(x, weight, bias, padding, stride)
+            return op(*args, **kwargs or {})
+
+    with Nnpack():  # type: ignore[no-untyped-call]
+        return model(*inputs)
+
+
+def applies(x: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, *rest: Any) -> bool:
+    import torch
+
+    dilation, transposed, _, groups = rest
+    if x.dim() != 4 or x.dtype != torch.float32 or transposed or {*dilation, groups} != {1}:
+        return False
+    fits = all(pad < size <= 16 for pad, size in zip(padding * 2, weight.shape[2:], strict=False))
+    # By design its result is contiguous, and its transforms spread a NaN over a whole tile.
+    plain = all(t.numel() and t.is_contiguous() and t.isfinite().all() for t in (x, weight))
+    return fits and plain and torch._nnpack_available()
+
+
+def probe() -> dict[str, str]:
+    import torch
+
+    if not torch._nnpack_available():
+        raise UnavailableError("NNPACK needs a torch built with it, and a CPU with AVX2 or NEON.")
+    return {}
+
+
+def configure() -> Backend:
+    traits = Traits(writes_back=True, keeps_structure=True)
+    return Backend("nnpack", run, traits=traits, probe=probe, forks=True)
+
+
+MANIFEST = Manifest(configure)

@@ -1,0 +1,199 @@
+"""`torch.onnx.export`, run by ONNX Runtime."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends import speedups
+from fuzzer.backends.base import Backend, Option, Stage, UnavailableError, static
+from fuzzer.backends.builtin import export
+from fuzzer.backends.builtin.export import export_dynamic
+from fuzzer.backends.manifest import THREADS, Manifest, Setting
+from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.backends.spec import Value, positive_integer, spell
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+RUNTIME = (
+    Refusal("NotImplemented", site="onnxruntime/"),  # no kernel for the dtype
+    Refusal("RuntimeException", site="onnxruntime/", text="does not support \\w+ yet"),
+    Refusal("RuntimeException", site="onnxruntime/", text="data type is not supported"),
+    # Most operators of the exporters' opset have no bfloat16. Other invalid graphs are bugs.
+    Refusal("InvalidGraph", site="onnxruntime/", text=r"Type 'tensor\(bfloat16\)' of input"),
+)
+REFUSALS = (
+    *export.REFUSALS,
+    *RUNTIME,
+    Refusal("DispatchError"),
+    Refusal("AssertionError", site="onnxscript/", text=r"(?i)only .* supported|not supported"),
+)
+LEVELS = {
+    "all": "ORT_ENABLE_ALL",
+    "disabled": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+}
+RUNTIME_OPTIONS = (Option("level", tuple(LEVELS)), THREADS)
+OPTIONS = (
+    # The exporter has converters for opset 18 and later, and ONNX Script converts up to 25.
+    Option("opset", ("default", 18, 19, 21, 22, 23, 24, 25)),
+    Option("optimize", (True, False)),
+    *RUNTIME_OPTIONS,
+)
+CONVERTERS = (
+    "onnxscript/function_libs/torch_lib/ops/",
+    "torch/onnx/_internal/exporter/_torchlib/ops/",
+)
+REWRITES = ("onnxscript/rewriter/rules/", "onnxscript/optimizer/")
+_GLUE = {"Constant", "Identity", "Cast", "CastLike", "Squeeze", "Unsqueeze"}
+
+
+def run(model: nn.Module, inputs: list[Tensor], runtime: Any = None, **options: Any) -> Any:
+    import torch
+
+    # The exporter takes a last argument that is a dict for the keyword arguments.
+    program: Any = torch.onnx.export(model, (*inputs, {}), dynamo=True, verbose=False, **options)
+    program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
+    return program(*tensors(inputs))
+
+
+def run_dynamic(
+    model: nn.Module, input_sets: list[list[Tensor]], runtime: Any = None, **options: Any
+) -> list[Any]:
+    import torch
+
+    exported = export_dynamic(model, input_sets)
+    program: Any = torch.onnx.export(exported, dynamo=True, verbose=False, **options)
+    program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
+    for inputs in deepcopy(input_sets):
+        exported.module()(*inputs)  # raises on sizes outside its guards, which ONNX leaves out
+    return [program(*tensors(inputs)) for inputs in input_sets]
+
+
+def tensors(inputs: list[Any]) -> list[Tensor]:
+    import torch
+
+    return [x.contiguous() for x in torch.utils._pytree.tree_leaves(inputs) if torch.is_tensor(x)]
+
+
+def session(graph: bytes, level: str = "ORT_ENABLE_ALL", provider: str = "CPU") -> Any:
+    import onnxruntime as ort
+    import torch
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+    return ort.InferenceSession(graph, options, providers=[f"{provider}ExecutionProvider"])
+
+
+def run_decomposed(model: nn.Module, input_sets: list[list[Tensor]], opset: int) -> list[Any]:
+    """Run in eager what the exporter converts. It decomposes only what it has no converter for."""
+    from torch.onnx._internal.exporter import _fx_passes, _registration
+
+    registry = _registration.ONNXRegistry.from_torchlib(opset_version=opset)
+    program = _fx_passes.decompose_with_registry(export.exported(model, input_sets), registry)
+    module = program.module()
+    return [module(*inputs) for inputs in input_sets]
+
+
+def run_reference(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> list[Any]:
+    """Run the graph on ONNX's reference evaluator, so that a wrong result is the graph's fault."""
+    import torch
+    from onnx.checker import check_model
+
+    source = export_dynamic(model, input_sets) if len(input_sets) > 1 else model
+    program: Any = torch.onnx.export(source, (*input_sets[0], {}), verbose=False, **options)
+    check_model(program.model_proto, full_check=True)  # the evaluator checks no types
+    return [program.call_reference(*tensors(inputs)) for inputs in input_sets]
+
+
+def lowered(model: nn.Module, inputs: list[Tensor], **options: Any) -> set[str]:
+    import torch
+
+    program: Any = torch.onnx.export(model, (*inputs, {}), verbose=False, **options)
+    return {node.op_type for node in program.model.graph.all_nodes()} - _GLUE
+
+
+def configure(
+    opset: int | None = None, optimize: bool = True, threads: int | None = None, **runtime: str
+) -> Backend:
+    options: dict[str, Any] = {"opset_version": opset} if opset else {}
+    if not optimize:
+        options["optimize"] = False
+    converted = partial(run_reference, optimize=False, opset_version=opset)
+    optimised = partial(run_reference, opset_version=opset)
+    stages = [
+        export.stage(partial(run_decomposed, opset=max(opset or 20, 18))),
+        Stage("exporter", CONVERTERS, static(converted), run_dynamic=converted),
+    ]
+    if optimize:
+        stages.append(Stage("optimiser", REWRITES, static(optimised), run_dynamic=optimised))
+    return Backend(
+        "onnx",
+        run,
+        options | runtime_settings(**runtime),
+        run_dynamic=run_dynamic,
+        stages=(*stages, Stage("runtime")),
+        options=OPTIONS,
+        threads=threads,
+        lowered=partial(lowered, **options),
+        refuses=Refusals(REFUSALS),
+        speedups=speedups.ONNX,
+        probe=partial(probe, runtime.get("provider")),
+        forks="provider" not in runtime,  # a CPU session with one thread has no pool
+    )
+
+
+def runtime_settings(**runtime: str) -> dict[str, Any]:
+    """Return the keyword of `run` that holds the keywords of `session`, if there are any."""
+    if "level" in runtime:
+        runtime["level"] = LEVELS[runtime["level"]]
+    return {"runtime": runtime} if runtime else {}
+
+
+def probe(provider: str | None) -> dict[str, str]:
+    """Check that a provider loads, since the runtime otherwise falls back to the CPU."""
+    if provider is None:
+        return {}
+    import onnx.parser
+    import onnxruntime
+
+    text = '<ir_version: 8, opset_import: ["" : 18]> g (float[1] x) => (float[1] y) { y = Neg(x) }'
+    graph = onnx.parser.parse_model(text).SerializeToString()
+    listed = [
+        name.removesuffix("ExecutionProvider") for name in onnxruntime.get_available_providers()
+    ]
+    if provider not in listed:
+        raise UnavailableError(f"ONNX Runtime has no {provider} provider. It has {listed}.")
+    if f"{provider}ExecutionProvider" not in session(graph, provider=provider).get_providers():
+        raise UnavailableError(f"ONNX Runtime cannot load its {provider} provider.")
+    return {}
+
+
+def read_provider(value: Value) -> str:
+    name = spell(value).removesuffix("ExecutionProvider")
+    if not name.isalnum():
+        raise InputError(f"{name!r} is no execution provider. Write it as CUDA or Tensorrt.")
+    return name.upper() if name.lower() in ("cpu", "cuda") else name
+
+
+RUNTIME_SETTINGS = (
+    Setting("threads", (1,), positive_integer),
+    Setting("provider", ("CPU",), read_provider),
+)
+MANIFEST = Manifest(
+    configure,
+    packages={
+        "onnxruntime": "onnxruntime",
+        "onnx": "onnx",
+        "onnxscript": "onnxscript",
+        "onnx_ir": "onnxscript",
+    },
+    options=OPTIONS,
+    settings=(Setting("opset", ("default",), positive_integer), *RUNTIME_SETTINGS),
+    variables=("ORT_", "TORCHLIB_", "TORCH_ONNX_"),
+)

@@ -1,0 +1,84 @@
+"""The TorchScript-based ONNX exporter, run by ONNX Runtime."""
+
+from __future__ import annotations
+
+import io
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends import speedups
+from fuzzer.backends.base import Backend, Stage
+from fuzzer.backends.builtin import onnx
+from fuzzer.backends.builtin.onnx import session
+from fuzzer.backends.builtin.torchscript import TRACED
+from fuzzer.backends.manifest import Manifest
+from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.backends.tracer import UNTRACEABLE, stateless
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+REFUSALS = (
+    *onnx.RUNTIME,
+    *UNTRACEABLE,
+    Refusal("OnnxExporterError"),
+    Refusal("RuntimeError", text="^embedding_bag with padding_idx$"),  # its one untyped refusal
+)
+CONVERTERS = ("torch/onnx/_internal/torchscript_exporter/symbolic_",)
+
+
+def run(model: nn.Module, inputs: list[Tensor], runtime: Any = None) -> list[Tensor]:
+    from onnxruntime import OrtValue
+    from torch.utils.dlpack import from_dlpack
+
+    loaded = session(exported(model, inputs), **runtime or {})
+    feed = {f"input{i}": x.detach().contiguous() for i, x in enumerate(inputs)}
+    used = {x.name: OrtValue.from_dlpack(feed[x.name]) for x in loaded.get_inputs()}
+    return [from_dlpack(y).clone() for y in loaded.run_with_ort_values(None, used)]
+
+
+def exported(model: nn.Module, inputs: list[Tensor]) -> bytes:
+    import torch
+
+    file: Any = io.BytesIO()
+    copies = tuple(x.detach().clone() for x in inputs)
+    names, mode = [f"input{i}" for i in range(len(inputs))], torch.onnx.TrainingMode.PRESERVE
+    torch.onnx.export(model, copies, file, input_names=names, training=mode, dynamo=False)
+    return bytes(file.getvalue())
+
+
+def run_reference(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+    from onnx.checker import check_model
+    from onnx.reference import ReferenceEvaluator
+
+    graph = exported(model, inputs)
+    check_model(graph, full_check=True)
+    if any(x.dtype == torch.bfloat16 for x in inputs):
+        raise NotImplementedError("NumPy has no bfloat16")
+    feed = {f"input{i}": x.detach().numpy() for i, x in enumerate(inputs)}
+    return ReferenceEvaluator(graph).run(None, feed)
+
+
+def configure(threads: int | None = None, **runtime: str) -> Backend:
+    return Backend(
+        "onnx-legacy",
+        stateless(run),
+        onnx.runtime_settings(**runtime),
+        stages=(TRACED, Stage("exporter", CONVERTERS, run_reference), Stage("runtime")),
+        options=onnx.RUNTIME_OPTIONS,
+        threads=threads,
+        refuses=Refusals(REFUSALS),
+        speedups=speedups.TRACER,
+        probe=partial(onnx.probe, runtime.get("provider")),
+        forks="provider" not in runtime,
+    )
+
+
+MANIFEST = Manifest(
+    configure,
+    packages={"onnxruntime": "onnxruntime", "onnx": "onnx"},
+    options=onnx.RUNTIME_OPTIONS,
+    settings=onnx.RUNTIME_SETTINGS,
+    variables=("ORT_", "PYTORCH_JIT"),
+)

@@ -1,0 +1,139 @@
+"""OpenVINO's PyTorch frontend on a traced or exported module, run by one of its plugins."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends import speedups
+from fuzzer.backends.base import Backend, Option, Stage, Traits, UnavailableError
+from fuzzer.backends.builtin import export
+from fuzzer.backends.builtin.torchscript import TRACED
+from fuzzer.backends.manifest import Manifest, Setting
+from fuzzer.backends.refusals import Refusal, Refusals
+from fuzzer.backends.spec import Value, spell
+from fuzzer.backends.tracer import UNTRACEABLE, stateless
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+LIMITS = {
+    "int64": "OpenVINO documents that its CPU plugin runs int64 as int32.",
+    "float64": "OpenVINO documents that its CPU plugin has no float64 inference.",
+}
+REFUSALS = (
+    *UNTRACEABLE,
+    *export.REFUSALS,
+    # This exception also wraps whatever goes wrong inside a converter, which is a bug.
+    Refusal("OpConversionFailure", text="No conversion rule found"),
+    Refusal("OpConversionFailure", text="Got more inputs than expected"),  # no rule for `out=`
+    Refusal("OpConversionFailure", text=r"(?i)not support|n't support|unsupported|only .*support"),
+    Refusal("RuntimeError", site="openvino/", text="Unsupported operation of type|doesn't support"),
+)
+OPTIONS = (Option("dynamic", (False, True)), Option("source", ("traced", "exported"), cost=4))
+_GLUE = {"Parameter", "Result", "Constant", "Convert", "ConvertLike", "ShapeOf", "Unsqueeze"}
+
+
+def run(model: nn.Module, inputs: list[Tensor], dynamic: bool = False, **plugin: str) -> Any:
+    return infer(from_traced(model, inputs, dynamic), inputs, **plugin)
+
+
+def run_exported(
+    model: nn.Module, inputs: list[Tensor], dynamic: bool = False, **plugin: str
+) -> Any:
+    return infer(from_exported(model, inputs, dynamic), inputs, **plugin)
+
+
+def from_traced(model: nn.Module, inputs: list[Tensor], dynamic: bool) -> Any:
+    import openvino as ov
+    import torch
+
+    copies = tuple(x.detach().clone() for x in inputs)
+    # It is traced here, because OpenVINO would first call `model.eval()`.
+    traced = torch.jit.trace(model, copies, check_trace=False, strict=False)
+    shapes = [ov.PartialShape([-1 if dynamic else size for size in x.shape]) for x in inputs]
+    return ov.convert_model(traced, example_input=copies, input=shapes)
+
+
+def from_exported(model: nn.Module, inputs: list[Tensor], dynamic: bool) -> Any:
+    import openvino as ov
+    import torch
+
+    exported = torch.export.export(model, tuple(x.detach().clone() for x in inputs))
+    shapes = [ov.PartialShape([-1 if dynamic else size for size in x.shape]) for x in inputs]
+    return ov.convert_model(exported, input=shapes)
+
+
+def infer(converted: Any, inputs: list[Tensor], device: str = "CPU", precision: str = "f32") -> Any:
+    import openvino as ov
+    import torch
+
+    options: dict[str, Any] = {"INFERENCE_PRECISION_HINT": precision}
+    if device == "CPU":
+        options["INFERENCE_NUM_THREADS"] = torch.get_num_threads()
+    request = ov.compile_model(converted, device, options).create_infer_request()
+    for x, slot in zip(inputs, request.input_tensors, strict=True):
+        slot.shape = list(x.shape)
+        torch.from_numpy(slot.data).view(x.dtype).copy_(x.detach())
+    request.infer()
+    outputs = [(torch.tensor(y.data), y.element_type) for y in request.output_tensors]
+    return [y.view(torch.bfloat16) if dtype == ov.Type.bf16 else y for y, dtype in outputs]
+
+
+def lowered(model: nn.Module, inputs: list[Tensor], source: str, dynamic: bool) -> set[str]:
+    converted = (from_traced if source == "traced" else from_exported)(model, inputs, dynamic)
+    return {node.get_type_name() for node in converted.get_ops()} - _GLUE
+
+
+def configure(source: str = "traced", **settings: Any) -> Backend:
+    device = settings.get("device", "CPU")
+    is_traced = source == "traced"
+    return Backend(
+        "openvino",
+        stateless(run if is_traced else run_exported),
+        settings,
+        Traits(limits=LIMITS),
+        stages=(TRACED if is_traced else export.stage(), Stage("openvino")),
+        options=OPTIONS,
+        lowered=partial(lowered, source=source, dynamic="dynamic" in settings),
+        refuses=Refusals(REFUSALS),
+        speedups=speedups.OPENVINO if is_traced else speedups.OPENVINO + speedups.EXPORT,
+        start=start,
+        probe=partial(probe, device),
+        survives_errors=device == "CPU",
+    )
+
+
+def start() -> tuple[str, ...]:
+    import_module("openvino")  # once, before the sandbox forks its executors
+    return ()
+
+
+def probe(device: str) -> dict[str, str]:
+    if device == "CPU":
+        return {}
+    core = import_module("openvino").Core()
+    if not any(device in (found, found.partition(".")[0]) for found in core.available_devices):
+        raise UnavailableError(f"OpenVINO finds no {device}. It finds {core.available_devices}.")
+    return {"device": str(core.get_property(device, "FULL_DEVICE_NAME"))}
+
+
+def read_device(value: Value) -> str:
+    if not re.fullmatch(r"[A-Z]+(\.\d+)?", device := spell(value).upper()):
+        raise InputError(f"{device!r} is no OpenVINO device. Write it as GPU or GPU.1.")
+    return device
+
+
+MANIFEST = Manifest(
+    configure,
+    packages={"openvino": "openvino"},
+    options=OPTIONS,
+    settings=(
+        Setting("device", ("CPU",), read_device),
+        Setting("precision", ("f32", "f16", "bf16")),
+    ),
+    variables=("OV_", "OPENVINO_"),
+)

@@ -1,0 +1,56 @@
+"""TVM through torch.export: import with `from_exported_program`, build for LLVM, run on the VM."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends.builtin.export import export_dynamic, exported
+from fuzzer.backends.tvm.capture import compact
+from fuzzer.backends.tvm.compiled import manifest, run_on_each
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+def run(model: nn.Module, inputs: list[Tensor], keep_params: bool = False) -> object:
+    import torch
+    import tvm.relax.frontend.torch
+
+    ep = torch.export.export(model, tuple(x.data.contiguous().clone() for x in inputs))
+    module = tvm.relax.frontend.torch.from_exported_program(ep, keep_params_as_input=keep_params)
+    module, params = tvm.relax.frontend.detach_params(module)
+    main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
+    xs = [tvm.runtime.from_dlpack(x.data.contiguous().clone()).copyto(tvm.cpu()) for x in inputs]
+    ys = main(*xs, *params.get("main", []))
+    return [torch.utils.dlpack.from_dlpack(y) if hasattr(y, "__dlpack__") else y for y in ys]
+
+
+def run_tuned(
+    model: nn.Module, inputs: list[Tensor], keep_params: bool = False, **options: str
+) -> object:
+    import torch
+    from tvm.relax.frontend.torch import from_exported_program
+
+    program = torch.export.export(model, tuple(map(compact, inputs)))
+    module = from_exported_program(program, keep_params_as_input=keep_params)
+    return run_on_each(module, [inputs], **options)[0]
+
+
+def run_dynamic(
+    model: nn.Module, input_sets: list[list[Tensor]], keep_params: bool = False, **options: str
+) -> list[object]:
+    from tvm.relax.frontend.torch import from_exported_program
+
+    program = export_dynamic(model, [[compact(x) for x in inputs] for inputs in input_sets])
+    module = from_exported_program(program, keep_params_as_input=keep_params)
+    return run_on_each(module, input_sets, **options)
+
+
+def to_relax(model: nn.Module, input_sets: list[list[Tensor]], keep_params: bool = False) -> Any:
+    from tvm.relax.frontend.torch import from_exported_program
+
+    program = exported(model, [[compact(x) for x in inputs] for inputs in input_sets])
+    return from_exported_program(program, keep_params_as_input=keep_params)
+
+
+MANIFEST = manifest("export", to_relax, run, run_tuned, run_dynamic)
