@@ -24,7 +24,8 @@ from sqlalchemy.orm import Session
 from service.store.database import connect
 from service.store.models import Campaign, Failure, Queued, Trigger
 
-# A third of all ATen operators are wrong, so a failure is always on its way to the store.
+# This backend gets a third of all ATen operators wrong, so the daemon is always about to store a
+# failure when it is killed.
 BACKEND = """
 import zlib
 import torch
@@ -92,7 +93,9 @@ def main() -> int:
     if not stored:
         problems.append("no failure was ever stored, so none could be lost")
     print(f"{engine.dialect.name}: kills {dict(victims)}; {len(failures(engine))} failures")
-    print("\n".join(problems) or "No failure lost, no orphan, the store intact.")
+    print(
+        "\n".join(problems) or "No failure was lost, no process was left, and the store is intact."
+    )
     return int(bool(problems))
 
 
@@ -114,7 +117,7 @@ def role_of(process: psutil.Process) -> str:
 
 def kill(victim: psutil.Process) -> list[str]:
     try:
-        victim.suspend()  # so that it starts no child between the count and the kill
+        victim.suspend()  # It must not start another child after its children are listed.
         descendants = victim.children(recursive=True)
         victim.kill()
     except psutil.NoSuchProcess:

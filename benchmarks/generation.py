@@ -1,4 +1,4 @@
-"""How good the drawn programs are: python benchmarks/generation.py [COUNT]"""
+"""Measures the validity and variety of drawn programs: python benchmarks/generation.py [COUNT]"""
 
 import sys
 import warnings
@@ -22,15 +22,16 @@ def run(program: Program) -> list[torch.Tensor]:
     return [output for output in outputs if isinstance(output, torch.Tensor)]
 
 
-def is_dull(tensor: torch.Tensor) -> bool:
-    """Empty, or with one value throughout. A single element counts as constant."""
+def is_constant(tensor: torch.Tensor) -> bool:
+    """Return whether the tensor has at most one distinct value, as an empty tensor does."""
     return tensor.double().nan_to_num().unique().numel() <= 1
 
 
 def main(count: int) -> None:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    # A program does not record whether it was meant to hold NaN; the draw that made it knows.
+    # A program does not record whether it was meant to contain NaN, so ask the builder that made
+    # it.
     palettes = []
     finish = Builder.program
     Builder.program = lambda self: palettes.append(self.draw.profile.palette) or finish(self)
@@ -47,7 +48,7 @@ def main(count: int) -> None:
         except Exception:
             continue
         seen["ran"] += 1
-        seen["dull"] += all(map(is_dull, outputs))
+        seen["constant"] += all(map(is_constant, outputs))
         if palettes[-1] != "nonfinite":
             seen["meant finite"] += 1
             seen["finite"] += all(output.isfinite().all() for output in outputs)
@@ -56,7 +57,7 @@ def main(count: int) -> None:
     print(f"run in eager              {seen['ran'] / count:7.2%}")
     print(f"finite, if meant to be    {seen['finite'] / seen['meant finite']:7.2%}")
     print(f"repeated operator list    {seen['repeats'] / count:7.2%}")
-    print(f"only constant or empty    {seen['dull'] / count:7.2%}")
+    print(f"only constant or empty    {seen['constant'] / count:7.2%}")
     print(f"operators that appear     {len(used)} of {len(catalogue())}")
     print(f"the rarest                {used.most_common()[:-4:-1]}")
 

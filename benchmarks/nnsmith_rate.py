@@ -1,4 +1,4 @@
-"""NNSmith's side of speed.py, run by the Python of its own environment. Prints one number."""
+"""Prints NNSmith's throughput. speed.py runs this script in NNSmith's own environment."""
 
 import itertools
 import resource
@@ -16,9 +16,10 @@ from nnsmith.cli.fuzz import FuzzingLoop
 from omegaconf import OmegaConf
 
 work, seconds = sys.argv[1], float(sys.argv[2])
-resource.setrlimit(resource.RLIMIT_AS, (12 << 30, 12 << 30))  # one of its models asked for 44 GB
+# One of NNSmith's models once asked for 44 GB.
+resource.setrlimit(resource.RLIMIT_AS, (12 << 30, 12 << 30))
 torch.set_num_threads(1)
-# Its release predates today's ONNX packages.
+# NNSmith 0.1.0 was written for older ONNX packages.
 torch.onnx.export = partial(torch.onnx.export, dynamo=False)
 onnx._serialize = lambda model: model.SerializeToString()
 
@@ -37,6 +38,7 @@ with tempfile.TemporaryDirectory() as folder:
                 loop.validate_and_report(case)
             done += 1 if work == "generate" else config.mgen.max_nodes
         if (spent := time.process_time() - start) > seconds:
-            break  # not counting this test, since one in hundreds takes half a minute
+            # The last test is not counted, because one in several hundred takes half a minute.
+            break
         rate = done / spent
 print(rate)

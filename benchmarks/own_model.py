@@ -1,8 +1,8 @@
-"""How long `dissent check --shrink` takes to find a real bug that is buried in a whole network.
+"""Times `dissent check --shrink` on whole networks that each contain one real bug.
 
     python benchmarks/own_model.py [NAME...]
 
-Each must shrink to at most three operators, in the right submodule, within five minutes.
+Each network must shrink to at most three operators, in the right submodule, within five minutes.
 """
 
 import json
@@ -22,7 +22,7 @@ import torch.nn.functional as F
 from torch import nn
 """
 
-# ResNet-18, with one late shortcut that pools as ResNet-D does, but with a divisor of its own.
+# ResNet-18. One late shortcut pools as in ResNet-D, but with `divisor_override`.
 RESNET = """
 class Block(nn.Module):
     def __init__(self, before, width, pools=False):
@@ -34,7 +34,7 @@ class Block(nn.Module):
         self.conv2 = nn.Conv2d(width, width, 3, 1, 1, bias=False)
         self.bn2 = nn.BatchNorm2d(width)
         self.downsample = None if stride == 1 else nn.Sequential(
-            *[nn.AvgPool2d(2, divisor_override=3)] * pools,
+            *([nn.AvgPool2d(2, divisor_override=3)] if pools else []),
             nn.Conv2d(before, width, 1, 1 if pools else 2, bias=False),
             nn.BatchNorm2d(width),
         )
@@ -70,7 +70,7 @@ def get_inputs():
     return [torch.randn(1, 3, 224, 224)]
 """
 
-# An encoder of six layers, five of them torch's own. The other scales a residual with add's alpha.
+# A six-layer encoder. Five layers are torch's own, and one scales a residual with `alpha`.
 ENCODER = """
 class Model(nn.Module):
     def __init__(self):

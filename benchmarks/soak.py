@@ -3,7 +3,7 @@
     python benchmarks/soak.py --minutes 30                # the default backends
     python benchmarks/soak.py --minutes 20 -b inductor    # other options go to `dissent fuzz`
 
-Backends take turns and differ tenfold in speed, so a second table follows each by itself.
+Backends take turns and differ tenfold in speed, so a second table reports each separately.
 """
 
 import argparse
@@ -28,19 +28,19 @@ from service.store.database import connect
 from service.store.models import Build, Campaign, Covered
 from strategies.coverage import ANY
 
-SAMPLE = 5  # seconds
+SAMPLE = 5  # The seconds between samples.
 SPANS = 6
 
 
 @dataclass(frozen=True)
 class Sample:
     minute: float
-    daemon: int  # bytes
-    workers: int  # bytes, with their sandboxes
+    daemon: int  # Memory and file sizes are in bytes.
+    workers: int  # This includes their sandboxes.
     scratch: int
     database: int
     operators: int
-    calls: dict[str, int]  # tallied in each backend's coverage, which is saved twice a minute
+    calls: dict[str, int]  # The calls in each backend's coverage, which is saved twice a minute.
 
 
 def main() -> int:
@@ -92,7 +92,7 @@ def sample(minute: float, daemon: psutil.Process, folder: Path, engine: Engine) 
 
 
 def memory(process: psutil.Process) -> int:
-    """The proportional set size, which counts a page that processes share only once."""
+    """Return the proportional set size, which counts a shared page only once across processes."""
     try:
         return int(process.memory_full_info().pss)
     except psutil.Error:

@@ -1,4 +1,4 @@
-"""Throughput beside NNSmith, per CPU second. Run it on an idle machine.
+"""Measures throughput per CPU second, and compares it with NNSmith's. Run it on an idle machine.
 
 python -m venv /tmp/nnsmith
 /tmp/nnsmith/bin/pip install torch==2.13.0 numpy onnx onnxruntime
@@ -34,28 +34,28 @@ from strategies.program.render import source
 DISSENT = str(Path(sys.executable).with_name("dissent"))
 
 
-def family() -> Iterable[psutil.Process]:
+def process_tree() -> Iterable[psutil.Process]:
     return [psutil.Process(), *psutil.Process().children(recursive=True)]
 
 
 def cpu_seconds() -> float:
-    """Of this process, its sandbox, and the compilers that they have waited for."""
+    """Return the CPU time of this process, its sandbox, and their finished compilers."""
     total = 0.0
-    for process in family():
+    for process in process_tree():
         with suppress(psutil.Error):
             total += sum(process.cpu_times()[:4])
     return total
 
 
 def memory() -> int:
-    return sum(process.memory_full_info().pss for process in family())
+    return sum(process.memory_full_info().pss for process in process_tree())
 
 
 def nnsmith(options: argparse.Namespace, work: str) -> float:
     script = Path(__file__).with_name("nnsmith_rate.py")
     command = [options.nnsmith, script, work, str(options.seconds)]
     quiet = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
-    for _ in range(3):  # the probe that fills its operator cache sometimes crashes
+    for _ in range(3):  # The probe that fills NNSmith's operator cache sometimes crashes.
         run = subprocess.run(command, capture_output=True, text=True, env=quiet)
         if run.returncode == 0:
             return float(run.stdout.split()[-1])
@@ -63,7 +63,7 @@ def nnsmith(options: argparse.Namespace, work: str) -> float:
 
 
 def draw_rate(nodes: int, seconds: float) -> float:
-    """Each call runs in eager as it is drawn."""
+    """Return the programs drawn per CPU second. Drawing includes running each call in eager."""
     start = time.process_time()
     for count, _ in enumerate(stream(programs(nodes=nodes), seed=1), 1):
         if (spent := time.process_time() - start) > seconds:
@@ -72,7 +72,7 @@ def draw_rate(nodes: int, seconds: float) -> float:
 
 
 def warm_rate(backend: str, options: argparse.Namespace) -> tuple[float, float, int]:
-    """Operators a CPU second, the share of time in the backend, and memory, after a warm-up."""
+    """Warm up, and return operators per CPU second, the backend's share of time, and memory."""
     coverage: Coverage = {}
 
     def fuzz(seed: int, seconds: float) -> Result:

@@ -1,4 +1,4 @@
-"""Fetching a case from a server, given any address at which it shows the failure."""
+"""Downloads a case file from a server, given any URL of the failure."""
 
 import asyncio
 import os
@@ -17,13 +17,14 @@ _FAILURE = re.compile(
 
 
 def fetch_case(url: str) -> bytes:
-    """The case behind a failure's page, its API detail, or the address of any case file."""
+    """Download a case, given the URL of a failure's page, its API detail, or any case file."""
     address = _parse(url)
     if match := _FAILURE.fullmatch(address.path):
         address = address.copy_with(path=f"{match['root']}/api/v1/failures/{match['id']}/case.json")
     shown = address.copy_with(userinfo=b"", query=None, fragment=None)
     try:
-        # httpx limits each read; only cancellation bounds a server that answers drop by drop.
+        # The timeout of httpx applies to each read, so it would not stop a server that sends its
+        # response very slowly. Cancelling the whole download does.
         return asyncio.run(asyncio.wait_for(_download(address), SECONDS))
     except TimeoutError:
         raise InputError(f"Cannot fetch {shown}: it took over {SECONDS:g} seconds.") from None
@@ -42,11 +43,11 @@ async def _download(address: httpx.URL) -> bytes:
                 return await _read(response)
             await response.aclose()
             request = client.build_request("GET", _parse(str(response.next_request.url)))
-    raise InputError("it redirects without end.")
+    raise InputError("it redirects too many times.")
 
 
 def _authorize(request: httpx.Request) -> None:
-    """The token goes to the origin in DISSENT_URL, and nowhere else."""
+    """Add the token to a request, but only if it goes to the origin in DISSENT_URL."""
     token, home = (os.environ.get(name, "").strip() for name in ("DISSENT_TOKEN", "DISSENT_URL"))
     if token and home and _origin(request.url) == _origin(_parse(home)):
         if not (token.isascii() and token.isprintable()):
@@ -65,7 +66,7 @@ async def _read(response: httpx.Response) -> bytes:
     if response.headers.get("Content-Type", "").startswith("text/html"):
         raise InputError("it is a web page. Give the address of one failure, or of a case file.")
     body = bytearray()
-    async for chunk in response.aiter_raw():  # never inflated, so the limit holds
+    async for chunk in response.aiter_raw():  # The body is not decompressed, so the limit holds.
         body += chunk
         if len(body) > MAX_CASE_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_CASE_BYTES >> 20} MiB.")

@@ -1,4 +1,4 @@
-"""`python -m torchdissent` is `dissent`."""
+"""Makes `python -m torchdissent` run the `dissent` command."""
 
 from service.cli.app import main
 

@@ -18,18 +18,19 @@ __all__ = ["Program", "assert_agrees", "programs", "tensors"]
 
 @dataclass(frozen=True)
 class Program:
-    """A module with its weights and inputs."""
+    """A generated module, with its weights and inputs."""
 
-    source: str  # defines `Model` and `get_inputs()`, and needs only torch
-    ops: tuple[str, ...]  # the operator of each call
+    source: str  # It defines `Model` and `get_inputs()`, and needs only torch.
+    ops: tuple[str, ...]  # The operator of each call, in order.
 
     def model(self) -> torch.nn.Module:
+        """Return a new instance of the module."""
         with loaded(Subject(self.source)) as module:
             model: torch.nn.Module = module.Model()
         return model
 
     def inputs(self) -> list[torch.Tensor]:
-        """New tensors each time, since the model may write to them."""
+        """Return the inputs. They are new tensors each time, since the model may write to them."""
         with loaded(Subject(self.source)) as module:
             return list(module.get_inputs())
 
@@ -42,10 +43,10 @@ def programs(
     dtypes: str | Iterable[str | torch.dtype] | None = None,
     nodes: int | tuple[int, int] = (1, 6),
 ) -> st.SearchStrategy[Program]:
-    """Programs that run in eager mode.
+    """Return a Hypothesis strategy for programs that run in eager mode.
 
-    `ops` and `dtypes` keep to those named; indices and masks keep the dtypes that they need.
-    `nodes` is the number of calls, or the least and the most.
+    `ops` and `dtypes` restrict the operators and dtypes, although indices and masks always have the
+    dtypes that they need. `nodes` is the number of calls, or its minimum and maximum.
     """
     drawn = generator.programs(ops, dtypes, nodes)
     return drawn.map(lambda p: Program(source(p), tuple(call.op for call in p.calls)))
@@ -58,10 +59,11 @@ def assert_agrees(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> None:
-    """Fail, with a script that shows the difference, unless the backend agrees with eager.
+    """Assert that the backend gives the same results as eager mode on the CPU.
 
-    `backend` is what `-b` takes, or a `function(model, inputs)`. It runs in this process. Under
-    `@given`, a program that it refuses is discarded.
+    The error includes a standalone script that shows the difference. `backend` is a name that `-b`
+    accepts, or a `function(model, inputs)`, and it runs in this process. Under `@given`, a program
+    that the backend refuses is discarded.
     """
     __tracebackhide__ = True
     assertion.assert_agrees(Subject(program.source), backend, rtol, atol)

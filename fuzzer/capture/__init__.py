@@ -1,1 +1,1 @@
-"""A user's own model, turned into a program."""
+"""Captures a user's own model as a program, so that it can be shrunk."""

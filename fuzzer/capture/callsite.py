@@ -1,4 +1,7 @@
-"""How a running call is written. Torch reports `x + y` and `x.add(y)` alike; bytecode does not."""
+"""Reads the caller's bytecode to find out how the running call is written.
+
+Torch reports `x + y` and `x.add(y)` in the same way, but a backend may treat them differently.
+"""
 
 import dis
 import inspect
@@ -9,8 +12,8 @@ from types import CodeType
 
 import torch
 
-# The files whose frames lie between a call and the code that is told of it.
-_RELAYS = {
+# The frames of these files lie between the model's code and the recorder, and are skipped.
+_SKIPPED_FILES = {
     *(inspect.getfile(part) for part in (torch.overrides, torch.Tensor, torch.nn.Module)),
     *map(str, Path(__file__).parent.glob("*.py")),
 }
@@ -18,15 +21,16 @@ _RELAYS = {
 
 @dataclass(frozen=True)
 class Site:
-    symbol: str | None = None  # of a binary operator, such as "+="
-    is_operator: bool = False  # of any kind: binary, unary or a comparison
-    leading: object = None  # the literal on the operator's left
-    is_discarded: bool = False  # the call is a statement
+    symbol: str | None = None  # The symbol of a binary operator, such as "+=".
+    is_operator: bool = False  # Whether the call is a binary, unary or comparison operator.
+    leading: object = None  # The literal on the left of the operator, as in `2 - x`.
+    is_discarded: bool = False  # Whether the call is a statement whose result is unused.
 
 
 def site(called: object) -> Site:
+    """Describe the instruction that is calling the function `called`."""
     frame, own = inspect.currentframe(), getattr(called, "__code__", None)
-    while frame and (frame.f_code.co_filename in _RELAYS or frame.f_code is own):
+    while frame and (frame.f_code.co_filename in _SKIPPED_FILES or frame.f_code is own):
         frame = frame.f_back
     return _site(frame.f_code, frame.f_lasti) if frame else Site()
 

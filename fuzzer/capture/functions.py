@@ -1,4 +1,4 @@
-"""A call of a function, a method or an operator, in the catalogue's terms and as it was spelled."""
+"""Converts an observed call of a function, method or Python operator into a `Call`."""
 
 import inspect
 import re
@@ -17,7 +17,8 @@ from strategies.catalogue.signature import Signature
 from strategies.catalogue.spelling import Arguments, Function, Template, positional_range, resolve
 from strategies.program.model import Argument, Call, Ref
 
-_CALLED = re.compile(r"(\{input\}|torch)\.(\w+)\((.*)\)")  # a template that calls something
+# Matches a template that calls a function or a method.
+_CALLED = re.compile(r"(\{input\}|torch)\.(\w+)\((.*)\)")
 _OPERATORS = {
     "lt": "<",
     "le": "<=",
@@ -29,8 +30,8 @@ _OPERATORS = {
     "positive": "+",
     "invert": "~",
 }
-_ALIASES = {"axis": "dim", "keepdims": "keepdim"}  # NumPy's keywords, which torch takes too
-# What tells overloads apart that take equally many arguments.
+_ALIASES = {"axis": "dim", "keepdims": "keepdim"}  # Torch accepts these NumPy keywords too.
+# These types distinguish overloads that take the same number of arguments.
 _USUAL_TYPES: Mapping[str, tuple[type, ...]] = {
     "dim": (int, tuple),
     "size": (tuple,),
@@ -44,11 +45,15 @@ _USUAL_TYPES: Mapping[str, tuple[type, ...]] = {
 def function_call(
     tape: Tape, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], site: Site
 ) -> Call:
-    """Raises UncapturedError where the catalogue has no such call."""
+    """Return the `Call` that is spelled as the model spelled it.
+
+    Raises UncapturedError if the catalogue has no such call.
+    """
     if call := _operator_call(tape, function, args, site):
         return call
     if (name := getattr(function, "__name__", "")).endswith("_with_indices"):
-        function = resolve(f"F.{name.removesuffix('_with_indices')}")  # which hands over to it
+        # The model called a wrapper, such as `F.max_pool2d`, which dispatched to this function.
+        function = resolve(f"F.{name.removesuffix('_with_indices')}")
     if function not in _spellings():
         raise UncapturedError("it is outside the catalogue")
     given = tuple(map(tape.argument, args))
@@ -64,13 +69,14 @@ def function_call(
         )
     ]
     if not calls:
-        raise UncapturedError("the catalogue has it, but not with these arguments")
-    return min(calls, key=_strangeness)
+        raise UncapturedError("no spelling in the catalogue takes these arguments")
+    return min(calls, key=_mismatch)
 
 
 def bound(
     signature: Signature, given: Sequence[Argument], named: Arguments
 ) -> dict[str, Argument] | None:
+    """Bind positional and keyword arguments to the signature's keys. Return None on a mismatch."""
     slots = [p.key for p in signature if not p.keyword_only]
     keys = {p.keyword: p.key for p in signature}
     keys |= {alias: keys[keyword] for alias, keyword in _ALIASES.items() if keyword in keys}
@@ -86,9 +92,10 @@ def without_defaults(signature: Signature, arguments: Arguments) -> dict[str, Ar
 
 
 def _operator_call(tape: Tape, function: Any, args: Sequence[Any], site: Site) -> Call | None:
+    """Return the `Call` for an operator, subscript or property, or None for anything else."""
     name = getattr(function, "__name__", "")
     if name in ("__getitem__", "__setitem__"):
-        text = "{input}[{index:*}]" + " = {value}" * (name == "__setitem__")
+        text = "{input}[{index:*}] = {value}" if name == "__setitem__" else "{input}[{index:*}]"
         args = (args[0], args[1] if isinstance(args[1], tuple) else (args[1],), *args[2:])
     elif name == "__get__":
         text = "{input}." + function.__self__.__name__
@@ -109,11 +116,12 @@ def _operator_call(tape: Tape, function: Any, args: Sequence[Any], site: Site) -
 def _as_function(
     op: str, spelling: Function, given: tuple[Argument, ...], named: Arguments
 ) -> Iterator[Call]:
+    """Yield each way to read the arguments as a call of this function or method."""
     named = {**spelling.implied, **named}
     forms = [given]
-    receiver, rest = given[: spelling.is_method], given[spelling.is_method :]
+    receiver, rest = (given[:1], given[1:]) if spelling.is_method else ((), given)
     if len(rest) > 1 and all(type(size) is int for size in rest):
-        forms.append((*receiver, rest))  # as in torch.zeros(2, 3, dtype=...)
+        forms.append((*receiver, rest))  # Sizes may be separate, as in `torch.zeros(2, 3)`.
     for form in forms:
         for signature in spelling.signatures:
             arguments = bound(signature, form, named)
@@ -121,7 +129,9 @@ def _as_function(
                 continue
             call = Call(0, op, spelling.name, arguments)
             if inspect.isfunction(resolve(spelling.name)):
-                # It passes all its arguments on in its own way, to a tracer as it does to us.
+                # A function written in Python forwards all its arguments in a fixed form, so how
+                # the model passed them is hidden both from the recorder and from a backend's
+                # tracer.
                 yield replace(call, arguments=without_defaults(signature, arguments))
             else:
                 usual, _ = positional_range(spelling.signature(arguments) or (), arguments)
@@ -131,6 +141,7 @@ def _as_function(
 def _as_template(
     op: str, template: Template, given: tuple[Argument, ...], named: Arguments, lists: bool
 ) -> Iterator[Call]:
+    """Yield the call if the arguments fit this template. `lists` says whether any was a list."""
     signature, text = template.signatures[0], template.name
     if ("[" in text) != lists:
         return
@@ -146,13 +157,14 @@ def _as_template(
         yield Call(0, op, text, arguments)
 
 
-def _strangeness(call: Call) -> tuple[int, bool, int]:
-    """Of the ways to read a call, the least strange is the one that torch took."""
+def _mismatch(call: Call) -> tuple[int, bool, int]:
+    """Rank one reading of a call. The lowest is taken to be the overload that torch chose."""
     misfits = sum(
         value is not None and type(value) not in _USUAL_TYPES.get(key, (type(value),))
         for key, value in call.arguments.items()
     )
-    # `torch.max` spells two operators. With two tensors it is `maximum`, whose own name fits too.
+    # `torch.max` is a spelling of both `max` and `maximum`. With two tensors, more spellings of
+    # `maximum` accept the arguments, so that operator wins.
     fitting = len(catalogue()[call.op].fitting(call.arguments))
     return misfits, "{" not in call.spelling, -fitting
 
@@ -169,7 +181,7 @@ def _templates() -> dict[str, tuple[str, Template]]:
 
 @cache
 def _spellings() -> dict[Any, list[tuple[str, Function | Template]]]:
-    """By the function that they call."""
+    """Map each torch function to the spellings that call it, with their operators."""
     found: dict[Any, list[tuple[str, Function | Template]]] = defaultdict(list)
     for text, entry in _templates().items():
         if called := _CALLED.fullmatch(text):

@@ -1,4 +1,7 @@
-"""Runs the model's own submodules alone, to name the one at fault where its capture passes."""
+"""Finds the submodule at fault by running a model's submodules one at a time.
+
+This is the fallback for a model whose captured program does not fail.
+"""
 
 import sys
 import warnings
@@ -16,7 +19,8 @@ from fuzzer.oracle.reference import EagerError
 from fuzzer.run.observation import build, global_state_kept
 from fuzzer.subject import Subject, loaded
 
-# Follows the model's source. The whole model has run by the time its names are taken over.
+# This is appended to the model's source. It runs the whole model to record the submodule's
+# arguments, and then redefines `Model` and `get_inputs` so that only the submodule runs.
 _ALONE = """
 import torch as _torch
 from {here} import entries as _entries
@@ -44,11 +48,11 @@ class Entry:
 
     module: nn.Module
     caller: str
-    arguments: dict[int | str, Any]  # by position or keyword
+    arguments: dict[int | str, Any]  # Keyed by position or by keyword.
 
 
 def deepest_failing(subject: Subject, fails: Callable[[Subject], bool]) -> tuple[str, str] | None:
-    """The path and the class of the deepest submodule that fails on the inputs that it gets."""
+    """Return the path and class name of the deepest submodule that fails on its real inputs."""
     with global_state_kept(), loaded(subject) as module:
         found = entries(module.__name__)
 
@@ -67,7 +71,7 @@ def deepest_failing(subject: Subject, fails: Callable[[Subject], bool]) -> tuple
 
 
 def entries(name: str) -> dict[str, Entry]:
-    """Run the model of the loaded subject that has this module name."""
+    """Run the model in the loaded module `name`, and return the first call of each submodule."""
     model, (inputs, *_) = build(sys.modules[name])
     trains = any(tensor.requires_grad for tensor in tensors_in(inputs))
     found: dict[str, Entry] = {}
@@ -99,6 +103,7 @@ def entries(name: str) -> dict[str, Entry]:
 
 
 def _alone(subject: Subject, path: str, entry: Entry) -> Subject:
+    """Return a subject that runs only the submodule at `path`."""
     tensors = [key for key, value in entry.arguments.items() if isinstance(value, Tensor)]
     names = {key: f"x{i}" for i, key in enumerate(tensors)}
     texts = {key: names.get(key, f"_given[{key!r}]") for key in entry.arguments}

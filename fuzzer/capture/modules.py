@@ -1,4 +1,7 @@
-"""A call of a module that the catalogue spells, its constructor read back from its attributes."""
+"""Converts an observed call of an `nn.Module` into a `Call`.
+
+The arguments of its constructor are recovered from the module's attributes.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -13,8 +16,11 @@ from strategies.catalogue.spelling import Module
 from strategies.program.model import Argument, Call
 
 
-def is_spelled(module: nn.Module) -> bool:
-    """A subclass or a patched `forward` may do anything, and so is followed inside instead."""
+def is_in_catalogue(module: nn.Module) -> bool:
+    """Return whether the module can be recorded as a single call.
+
+    A subclass or a patched `forward` may do anything, so the calls inside it are recorded instead.
+    """
     return type(module) in _spellings() and "forward" not in vars(module)
 
 
@@ -25,7 +31,7 @@ def module_call(
     named = {key: tape.argument(value) for key, value in kwargs.items()}
     passed = bound(spelling.forward, tuple(map(tape.argument, args)), named)
     if passed is None:
-        raise UncapturedError("the catalogue has it, but not with these arguments")
+        raise UncapturedError("no spelling in the catalogue takes these arguments")
     state = {
         name.replace(".", "__"): tape.ref(tensor)
         for name, tensor in (*module.named_parameters(), *module.named_buffers())
@@ -52,7 +58,10 @@ def module_call(
 
 
 def _settings(tape: Tape, module: nn.Module, spelling: Module) -> dict[str, Argument]:
-    """Weights are not among `vars`, so a `bias` that is one is not taken for the flag."""
+    """Return the constructor arguments that differ from their defaults.
+
+    Parameters are not in `vars(module)`, so a `bias` tensor is not mistaken for the `bias` flag.
+    """
     held = {p.key: vars(module).get(p.keyword) for p in spelling.constructor}
     given = {key: tape.argument(value) for key, value in held.items() if value is not None}
     return without_defaults(spelling.constructor, given)

@@ -1,7 +1,7 @@
-"""Captures a model as a program, by watching one eager run of it.
+"""Captures a model as a program, by observing one eager run of it.
 
-A tracer would lose the spelling, or refuse the model. What the catalogue lacks is left out, and
-its results become inputs, so the rest is captured all the same.
+A tracer would lose the way in which each call is spelled, and might refuse the model. A call that
+the catalogue lacks is left out and its results become inputs, so the rest is still captured.
 """
 
 import inspect
@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode, resolve_name
 
 from fuzzer.capture.callsite import site
 from fuzzer.capture.functions import function_call
-from fuzzer.capture.modules import is_spelled, module_call
+from fuzzer.capture.modules import is_in_catalogue, module_call
 from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
 from fuzzer.run.observation import build, global_state_kept
 from fuzzer.subject import Subject, loaded
@@ -34,17 +34,17 @@ class Gap:
     """A call that the program leaves out."""
 
     operator: str
-    submodule: str  # its path, as `get_submodule` takes it; empty for the model itself
+    submodule: str  # A path for `get_submodule`, which is empty for the model itself.
     reason: str
 
 
 @dataclass(frozen=True)
 class Capture:
-    program: Program  # at the sizes of the first inputs
-    submodules: Mapping[int, str]  # by call
-    classes: Mapping[str, str]  # by submodule
+    program: Program  # It has the sizes of the first set of inputs.
+    submodules: Mapping[int, str]  # The path of the submodule that made each call, by call id.
+    classes: Mapping[str, str]  # The class name of each submodule, by path.
     gaps: tuple[Gap, ...]
-    varying: frozenset[int]  # the sizes that differ in the model's other inputs
+    varying: frozenset[int]  # The sizes that change in the model's other sets of inputs.
 
 
 def capture(subject: Subject) -> Capture:
@@ -75,14 +75,17 @@ class _Recorder(TorchFunctionMode):
         self.tape = Tape()
         self.submodules: dict[int, str] = {}
         self.gaps: dict[Gap, None] = {}
-        self._paths = [""]  # of the modules that are running
-        self._entered: list[Any] = []  # the functions that are being followed inside
+        self._paths = [""]  # The stack of running modules.
+        # The stack of functions whose inner calls are being recorded.
+        self._entered: list[Any] = []
         self._is_muted = False
         for path, part in model.named_modules():
             if isinstance(part, torch.jit.ScriptModule):
                 self.gaps[Gap("TorchScript", path, "it does not run as Python")] = None
             else:
-                part.forward = partial(self._forward, path, part, part.forward, is_spelled(part))
+                part.forward = partial(
+                    self._forward, path, part, part.forward, is_in_catalogue(part)
+                )
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -90,7 +93,7 @@ class _Recorder(TorchFunctionMode):
             return func(*args, **kwargs)
         where = site(func)
         try:
-            call = self.tape.rehearse(function_call(self.tape, func, args, kwargs, where))
+            call = self.tape.execute(function_call(self.tape, func, args, kwargs, where))
         except UncapturedError as error:
             if self._may_enter(func):
                 return self._enter(func, args, kwargs)
@@ -99,7 +102,8 @@ class _Recorder(TorchFunctionMode):
             self._leave_out(self._name(func), (args, kwargs), changed, error)
             return result
         result = func(*args, **kwargs)
-        # Sizes and other Python values go into the calls that use them as constants.
+        # A call that returns only Python values, such as a size, is not recorded. Its result
+        # appears as a constant in the calls that use it.
         if tensors_in(result) or call.op == "setitem":
             self._keep(self._name(func), call, (args, kwargs), result, where.is_discarded)
         return result
@@ -109,16 +113,16 @@ class _Recorder(TorchFunctionMode):
         path: str,
         module: nn.Module,
         forward: Callable[..., Any],
-        spelled: bool,
+        is_single_call: bool,
         /,
         *args: Any,
         **kwargs: Any,
     ) -> Any:
         self._paths.append(path)
         try:
-            if spelled and not self._is_muted:
+            if is_single_call and not self._is_muted:
                 with self._muted(), suppress(UncapturedError):
-                    call = self.tape.rehearse(module_call(self.tape, module, args, kwargs))
+                    call = self.tape.execute(module_call(self.tape, module, args, kwargs))
                     result = forward(*args, **kwargs)
                     self._keep(call.spelling, call, (args, kwargs), result, site(None).is_discarded)
                     return result
@@ -143,7 +147,11 @@ class _Recorder(TorchFunctionMode):
         return is_composite and func not in self._entered
 
     def _enter(self, func: FunctionType, args: Any, kwargs: Any) -> Any:
-        """Record the calls that it makes. Run as it is, it would only hand itself back to us."""
+        """Run a Python function of torch's, and record the calls that it makes.
+
+        Such a function starts by checking `has_torch_function`, which would send it straight back
+        to this mode. A copy of it therefore runs, with those checks disabled.
+        """
         scope = func.__globals__ | dict.fromkeys(_GUARDS, lambda *operands: False)
         body = FunctionType(func.__code__, scope, None, func.__defaults__, func.__closure__)
         body.__kwdefaults__ = func.__kwdefaults__
@@ -155,7 +163,7 @@ class _Recorder(TorchFunctionMode):
             self._entered.pop()
 
     def _name(self, func: Any) -> str:
-        """Of what the model itself called."""
+        """Return the name of the outermost running function, which the model itself called."""
         called = [*self._entered, func][0]
         name = str(resolve_name(called) or getattr(called, "__name__", called))
         return name.replace("torch.nn.functional.", "F.").removesuffix(".__get__")

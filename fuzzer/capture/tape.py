@@ -1,4 +1,4 @@
-"""A program in the making, run in step with the model so that each call is checked against it."""
+"""The program being captured. Each call also runs here, and is checked against the model's."""
 
 from dataclasses import replace
 from itertools import count
@@ -15,13 +15,13 @@ from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice
 from strategies.program.storage import Storage
 
-_MAX_ITEMS = 256  # in a list that is an argument
-# A stand-in for what was left out has a layout of its own, so sums may run in another order.
+_MAX_ITEMS = 256  # The most items in a list argument.
+# An input that replaces a left-out call may have another layout, so sums may run in another order.
 _TOLERANCE = 1e-3
 
 
 class UncapturedError(Exception):
-    """Why a program cannot hold a call."""
+    """A call cannot be represented in a program. The message says why."""
 
 
 class Tape:
@@ -30,11 +30,15 @@ class Tape:
         self._ids = count(1)
         self._calls: list[Call] = []
         self._outputs: list[Ref] = []
-        self._refs: dict[int, tuple[Tensor, Ref]] = {}  # holds the tensor, so its id is not reused
+        # Keyed by `id(tensor)`. The tensor is kept alive, so that its id is not reused.
+        self._refs: dict[int, tuple[Tensor, Ref]] = {}
         self._storages: dict[tuple[int, torch.dtype], Storage] = {}
 
     def program(self, result: Any) -> Program:
-        """The calls so far. It returns what the model did, and what the calls left out read."""
+        """Return the calls so far as a program.
+
+        Its outputs are the model's `result`, and the tensors that left-out calls read.
+        """
         returned = [self._refs[id(value)][1] for value in leaves(result) if id(value) in self._refs]
         outputs = tuple(dict.fromkeys(returned + self._outputs))
         tupled = isinstance(result, tuple | list) and len(outputs) == 1
@@ -42,8 +46,8 @@ class Tape:
         return Program(held, tuple(self._calls), outputs, tupled).without_unused_leaves()
 
     def feed(self, tensor: Tensor) -> None:
-        """Take an input of the model, with its layout and what it aliases."""
-        if _flaw(tensor) or id(tensor) in self._refs:
+        """Add an input of the model, preserving its layout and aliasing."""
+        if _why_unsupported(tensor) or id(tensor) in self._refs:
             return
         key = tensor.untyped_storage().data_ptr(), tensor.dtype
         if key not in self._storages:
@@ -53,10 +57,10 @@ class Tape:
         self._add(tensor, replace(leaf, requires_grad=tensor.requires_grad, format=format))
 
     def ref(self, tensor: Tensor) -> Ref:
-        """A tensor that was never seen before is one of the model's weights."""
+        """Return the reference to a tensor. One that was not seen before becomes a weight."""
         if id(tensor) not in self._refs:
-            if flaw := _flaw(tensor):
-                raise UncapturedError(flaw)
+            if reason := _why_unsupported(tensor):
+                raise UncapturedError(reason)
             is_trained = isinstance(tensor, nn.Parameter) and tensor.is_floating_point()
             role: Role = "parameter" if is_trained else "buffer"
             self._add(tensor, Leaf.of(next(self._ids), tensor, role))
@@ -88,8 +92,8 @@ class Tape:
                 return tuple(map(self.argument, value))
         raise UncapturedError(f"a program cannot hold its argument {repr(value)[:40]}")
 
-    def rehearse(self, call: Call) -> Call:
-        """Run the call here before the model does, and give it an id."""
+    def execute(self, call: Call) -> Call:
+        """Give the call an id and run it on the tape's own tensors, before the model runs it."""
         call = replace(call, id=next(self._ids))
         try:
             self._interpreter.run(call)
@@ -98,13 +102,16 @@ class Tape:
         return call
 
     def keep(self, call: Call, result: Any, *, is_discarded: bool) -> None:
-        """Add a rehearsed call, if it gave the model's `result`. `x += y` has none of its own."""
+        """Append an executed call. Raise UncapturedError if its result is not the model's.
+
+        A statement such as `x += y` has no result in a program, so there is nothing to compare.
+        """
         ours = [(ref, v) for ref, v in self._interpreter.results(call) if isinstance(v, Tensor)]
         pairs = list(zip(ours, tensors_in(result), strict=False))
-        for (_, rehearsed), tensor in pairs:
-            if flaw := _flaw(tensor):
-                raise UncapturedError(flaw)
-            if not _agree(rehearsed, tensor):
+        for (_, executed), tensor in pairs:
+            if reason := _why_unsupported(tensor):
+                raise UncapturedError(reason)
+            if not _agree(executed, tensor):
                 raise UncapturedError("it gives other values each time, or has hidden state")
         self._calls.append(call)
         for (ref, _), tensor in pairs:
@@ -112,11 +119,11 @@ class Tape:
                 self._refs[id(tensor)] = tensor, ref
 
     def leave_out(self, operands: Any, result: Any) -> None:
-        """Cut a call out: what it read becomes an output, and what it gave an input."""
+        """Skip a call. The results that it read become outputs, and its own become inputs."""
         read = (self._refs[id(t)][1] for t in tensors_in(operands) if id(t) in self._refs)
         self._outputs += (ref for ref in read if ref.id not in self._interpreter.leaves)
         for tensor in tensors_in(result):
-            if not _flaw(tensor):
+            if not _why_unsupported(tensor):
                 self._add(tensor, Leaf.of(next(self._ids), tensor))
 
     def _add(self, tensor: Tensor, leaf: Leaf) -> None:
@@ -128,7 +135,7 @@ def tensors_in(value: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
 
 
-def _flaw(tensor: Tensor) -> str | None:
+def _why_unsupported(tensor: Tensor) -> str | None:
     if tensor.dtype not in ALL:
         return f"programs have no {name_of(tensor.dtype)} tensors"
     is_plain = tensor.layout == torch.strided and tensor.is_cpu and not tensor.is_nested

@@ -1,1 +1,1 @@
-"""From TVM's Relax graphs back to torch source."""
+"""Translates TVM's Relax graphs back into torch source."""

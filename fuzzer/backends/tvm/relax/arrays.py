@@ -1,4 +1,7 @@
-"""Relax's array operators that take more than one torch call. Generated source holds them."""
+"""Relax's array operators that need more than one torch call.
+
+These functions are copied into the generated source, so they may use only torch.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -6,7 +9,7 @@ from torch import Tensor
 
 
 def clip(x: Tensor, low: float, high: float) -> Tensor:
-    """The bounds are cast to the dtype of `x`."""
+    """Clamp `x` to bounds that are first cast to its dtype."""
     if x.is_floating_point():
         return x.double().clamp(low, high).to(x.dtype)
     ends = torch.iinfo(x.dtype)
@@ -45,7 +48,7 @@ def prod(x: Tensor, *, axis: tuple[int, ...] | None, shape: tuple[int, ...]) -> 
 
 
 def split(x: Tensor, *, indices_or_sections: int | tuple[int, ...], axis: int) -> object:
-    """Sections have the size of the largest, until the axis runs out."""
+    """Split `x`. Given a count, each section has the rounded-up size until the axis runs out."""
     if isinstance(indices_or_sections, int):
         size = -(-x.shape[axis] // indices_or_sections)
         indices_or_sections = tuple(size * i for i in range(1, indices_or_sections))
@@ -53,7 +56,7 @@ def split(x: Tensor, *, indices_or_sections: int | tuple[int, ...], axis: int) -
 
 
 def strided_slice(x: Tensor, axes: tuple[int, ...], *bounds: tuple[int, ...]) -> Tensor:
-    """The bounds are the begins, the ends and perhaps the strides, which may be negative."""
+    """Slice `x`. `bounds` is the begins, the ends and optionally the (signed) strides."""
     for axis, *limits in zip(axes, *bounds, strict=True):
         kept = range(x.shape[axis])[slice(*limits)]
         x = x.index_select(axis, torch.tensor(kept, dtype=torch.int64))
@@ -61,8 +64,11 @@ def strided_slice(x: Tensor, axes: tuple[int, ...], *bounds: tuple[int, ...]) ->
 
 
 def take(x: Tensor, index: Tensor, *, axis: int | None, shape: tuple[int, ...]) -> Tensor:
-    """A negative index is out of bounds too. What is read there is junk, which may go unused."""
-    if axis is None:  # TVM unravels the index by remainders, so this one wraps around
+    """Select elements by index. A negative index is out of bounds, like one that is too large.
+
+    An out-of-bounds read gives a junk value and not an error, because the graph may never use it.
+    """
+    if axis is None:  # TVM unravels a flat index with remainders, so it wraps around.
         x, axis, index = x.flatten(), 0, index % max(x.numel(), 1)
     size, index = x.shape[axis], index.flatten().long()
     junk = torch.nan if x.is_floating_point() else 113
@@ -73,7 +79,7 @@ def take(x: Tensor, index: Tensor, *, axis: int | None, shape: tuple[int, ...]) 
 def topk(
     x: Tensor, *, k: int, axis: int, ret_type: str, largest: bool, dtype: torch.dtype
 ) -> object:
-    """A `k` below 1 means all. Of equal values, the first comes first."""
+    """Return the top `k` elements, or all of them if `k` is below 1. Ties keep their order."""
     order = x.argsort(dim=axis, descending=largest, stable=True)
     order = order.narrow(axis, 0, k) if k > 0 else order
     values, indices = x.gather(axis, order), order.to(dtype)

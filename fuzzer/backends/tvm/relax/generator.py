@@ -1,4 +1,4 @@
-"""From a Relax module to the source of a torch module, and its weights."""
+"""Generates the source and the weights of a torch module from a Relax module."""
 
 import inspect
 import math
@@ -19,8 +19,8 @@ HEADER = "import torch\nimport torch.nn.functional as F\nfrom torch import Tenso
 
 @dataclass(frozen=True)
 class Translation:
-    source: str  # defines `Model`, and needs only torch
-    weights: Mapping[str, Tensor]  # its state dict
+    source: str  # It defines `Model`, and needs only torch.
+    weights: Mapping[str, Tensor]  # The state dict of that model.
 
     def build(self) -> nn.Module:
         namespace: dict[str, Any] = {}
@@ -31,7 +31,7 @@ class Translation:
 
 
 def translate(module: ir.IRModule) -> Translation:
-    """Raises NotImplementedError for what the table of operators cannot say."""
+    """Translate the module's `main`. Raises NotImplementedError for anything unsupported."""
     return _Writer().function(module["main"])
 
 
@@ -71,7 +71,7 @@ class _Writer:
         return Translation("\n\n\n".join(parts) + "\n", self.weights)
 
     def text(self, value: Any) -> str:
-        """The Python for an expression of the graph, or for an attribute's value."""
+        """Return the Python source for an expression of the graph, or for an attribute's value."""
         match value:
             case ir.Var() | ir.GenericConst() if value in self.names:
                 return self.names[value]
@@ -87,7 +87,7 @@ class _Writer:
                 return f"torch.Size({self.text(value.values)})"
             case ir.Array():
                 items = [self.text(item) for item in value]
-                return f"({', '.join(items)}{',' * (len(items) == 1)})"
+                return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
             case tirx.IntImm() | tirx.FloatImm() | ir.StringImm():
                 return self.text(value.value)
             case DataType():
@@ -98,15 +98,15 @@ class _Writer:
                 return repr(str(value))
             case int() | float() | None:
                 return repr(value)
-        raise NotImplementedError(f"The generator has no torch for a {type(value).__name__}")
+        raise NotImplementedError(f"The generator cannot translate a {type(value).__name__}")
 
     def call(self, call: ir.Call) -> str:
         name = call.op.name.removeprefix("relax.")
         if name not in OPERATORS:
-            raise NotImplementedError(f"The generator has no torch for {call.op.name}")
+            raise NotImplementedError(f"The generator cannot translate {call.op.name}")
         for key, allowed in ASSUMED.items():
             if (value := getattr(call.attrs, key, allowed[0])) not in allowed:
-                raise NotImplementedError(f"The generator has no torch for {name}({key}={value})")
+                raise NotImplementedError(f"The generator cannot translate {name}({key}={value})")
 
         spelling, args = OPERATORS[name], [self.text(arg) for arg in call.args]
         if isinstance(spelling, str):
@@ -121,6 +121,7 @@ class _Writer:
         return f"{spelling.__name__}({', '.join(args + keywords)})"
 
     def field(self, call: ir.Call, key: str) -> str:
+        """Return the source for an attribute of the call, or for its result's shape or dtype."""
         if key not in ("shape", "dtype") or not isinstance(call.ty, relax.TensorType):
             return self.text(getattr(call.attrs, key))
         if not isinstance(call.ty.shape, relax.ShapeExpr) or call.ty.dtype is None:

@@ -9,7 +9,7 @@ from tvm.relax.frontend.torch import from_exported_program, from_fx
 def to_relax(
     model: nn.Module, inputs: list[Tensor], importer: str, keep_params: bool = False
 ) -> ir.IRModule:
-    """The inputs are compact, and no two share a storage."""
+    """Import the model into Relax. The inputs must be compact, and must not share a storage."""
     if importer == "fx":
         types = [(x.shape, str(x.dtype).removeprefix("torch.")) for x in inputs]
         return from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)

@@ -1,4 +1,7 @@
-"""Relax's network layers, channels first. Generated source holds them as they stand."""
+"""Relax's neural network layers, in channels-first layout.
+
+These functions are copied into the generated source, so they may use only torch.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +18,7 @@ def conv(
     groups: int,
     dtype: torch.dtype,
 ) -> Tensor:
-    """`padding` lists the front of each axis, and then the back of each."""
+    """Convolve `x`. `padding` lists the leading padding of every axis, and then the trailing."""
     rank = len(strides)
     x = F.pad(x, [padding[i + side] for i in reversed(range(rank)) for side in (0, rank)])
     convolve = (F.conv1d, F.conv2d, F.conv3d)[rank - 1]
@@ -49,7 +52,7 @@ def max_pool(
     padding: tuple[int, ...],
     shape: tuple[int, ...],
 ) -> Tensor:
-    """One axis at a time. The result's shape says how far `ceil_mode` overhangs."""
+    """Pool one axis at a time. The result's `shape` accounts for `ceil_mode`."""
     lowest = -torch.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
     for i, (size, stride, gap) in enumerate(zip(pool_size, strides, dilation, strict=True)):
         span = (size - 1) * gap + 1
@@ -68,7 +71,7 @@ def avg_pool(
     count_include_pad: bool,
     shape: tuple[int, ...],
 ) -> Tensor:
-    """One axis at a time. The overhang of `ceil_mode` never counts towards the divisor."""
+    """Pool one axis at a time. The extra padding of `ceil_mode` never counts in the divisor."""
     y = x.double()
     for i, (size, stride, gap) in enumerate(zip(pool_size, strides, dilation, strict=True)):
         span, sides = (size - 1) * gap + 1, padding[i :: len(strides)]
@@ -85,7 +88,7 @@ def avg_pool(
 
 
 def pad(x: Tensor, *, pad_width: tuple[int, ...], pad_value: float, pad_mode: str) -> Tensor:
-    """`pad_width` has a pair for every axis, and any axis can be padded in any mode."""
+    """Pad `x`. `pad_width` has a pair for every axis, and every mode works on every axis."""
     pairs = list(zip(pad_width[::2], pad_width[1::2], strict=True))
     if pad_mode == "constant":
         return F.pad(x, [n for pair in reversed(pairs) for n in pair], value=pad_value)
@@ -110,7 +113,7 @@ def resize(
     rounding_method: str,
     cubic_alpha: float,
 ) -> Tensor:
-    """One axis at a time. Positions are float32, and a tap outside the image takes its edge."""
+    """Resize one axis at a time. Positions are float32, and samples are clamped to the edge."""
     mode, y = coordinate_transformation_mode, x.double()
     for axis, new in enumerate(size, start=2):
         old, steps = x.shape[axis], torch.arange(new, dtype=torch.float32)
@@ -147,7 +150,7 @@ def batch_norm(
     momentum: float,
     training: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives the new running statistics too. Unlike torch's, that variance is the biased one."""
+    """Return the output and the new running statistics. Unlike torch's, the variance is biased."""
     y, used = x.movedim(axis, -1).double(), (variance, mean)
     if training:
         used = torch.var_mean(y.reshape(-1, y.shape[-1]), 0, correction=0)
@@ -176,7 +179,7 @@ def group_norm(
     axes: tuple[int, ...],
     epsilon: float,
 ) -> Tensor:
-    """The statistics are over each group's channels and over `axes`."""
+    """Normalise over each group's channels and over `axes`."""
     y: Tensor = x.double()[..., None].transpose(channel_axis % x.ndim, -1)
     y = y.unflatten(-1, (num_groups, -1))
     over = [*(axis % x.ndim for axis in axes), -1]
@@ -208,7 +211,7 @@ def attention(
     scale: float | None,
     causal_mask: str | None,
 ) -> Tensor:
-    """The axes are batch, position, head and feature."""
+    """Compute attention on tensors whose axes are batch, position, head and feature."""
     scores = torch.einsum("bqhd,bkhd->bhqk", query.double(), key.double())
     scores = scores * (query.shape[-1] ** -0.5 if scale is None else scale)
     if bias is not None:

@@ -1,11 +1,13 @@
-"""Each Relax operator, as torch.
+"""The torch equivalent of each Relax operator.
 
-A string is a template over the call's arguments (`{0}`), its attributes by name, and the `shape`
-and `dtype` of its result. A function gets the arguments, and those of the rest that it names as
-keywords; the generated source holds it as it stands.
+An entry is a template or a function. A template's fields are the call's arguments (`{0}`), its
+attributes by name, and the `shape` and `dtype` of its result. A function receives the arguments by
+position, and any of the other fields that it declares as keyword-only parameters. Its source is
+copied into the generated module.
 
-Relax never promotes, so every result has the dtype that the graph declares. An entry says what an
-operator means, not how TVM's kernel rounds or treats NaN: such faults are the compiler's.
+Relax has no type promotion, so every result has the dtype that the graph declares. An entry
+implements what the operator means, and does not imitate how TVM's kernel rounds or handles NaN. A
+difference of that kind is a bug in the compiler, not in the importer.
 """
 
 from collections.abc import Callable
@@ -145,7 +147,7 @@ OPERATORS: dict[str, Spelling] = {
 
 _CHANNELS_FIRST = ("NCW", "NCHW", "NCDHW")
 
-# The only values of these attributes for which the entries above are right.
+# The entries above are correct only for these values of these attributes.
 ASSUMED: dict[str, tuple[object, ...]] = {
     "causal_mask": (None, "TopLeft"),
     "coordinate_transformation_mode": ("align_corners", "asymmetric", "half_pixel"),
