@@ -1,5 +1,6 @@
 """`dissent replay`."""
 
+import os
 import shlex
 import sys
 from collections.abc import Mapping
@@ -14,7 +15,8 @@ from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import MAX_CASE_BYTES
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import OptionalBackendName, parse_duration, parse_size
-from service.cli.verdicts import CANNOT_JUDGE, exit_code, inert, print_verdict, verdict_json
+from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_verdict, verdict_json
+from service.escaping import inert
 from strategies.errors import InputError
 
 Where = Annotated[
@@ -68,7 +70,8 @@ def replay(
             verdict, rate = runner.confirm(subject, runs=1 if case.rate == 1 else 8)
             changes = _changes(case.environment, runner.build.environment)
     except (UnavailableError, Fault) as error:
-        err.print(f"error: {'a fault in torchdissent: ' * (type(error) is Fault)}{error}")
+        prefix = "a fault in torchdissent: " if type(error) is Fault else ""
+        err.print(f"error: {prefix}{error}")
         if json:
             print_json(
                 {"backend": target.backend, "verdict": None, "kind": None, "error": str(error)}
@@ -111,7 +114,8 @@ def _fetch(where: str, db: str) -> tuple[str | bytes, str]:
     if where.endswith(".py"):
         raise InputError(f"{where} is a script: run it with python, or give it to `dissent check`.")
     try:
-        with Path(where).expanduser().open("rb") as file:
+        # Path.expanduser would raise an error for a name such as `~case.json`.
+        with Path(os.path.expanduser(where)).open("rb") as file:  # noqa: PTH111
             return file.read(MAX_CASE_BYTES + 1), ""
     except OSError as error:
         raise InputError(

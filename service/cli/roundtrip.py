@@ -12,7 +12,8 @@ from typer import Argument, Exit, Option
 
 from service.cli.check import read_subject
 from service.cli.options import err
-from service.cli.verdicts import CANNOT_JUDGE, inert
+from service.cli.verdicts import CANNOT_JUDGE
+from service.escaping import inert
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def _translate(subject: "Subject", importer: str) -> "Translation":
             return translate(to_relax(model, [compact(x) for x in inputs], importer))
         except Exception as error:
             if not refuses(error):
-                traceback.print_exc()
+                err.print(traceback.format_exc(), end="")
                 raise Exit(1) from error
             err.print(inert(f"unsupported: {str(error) or repr(error)}".splitlines()[0]))
             raise Exit(CANNOT_JUDGE) from error

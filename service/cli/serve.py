@@ -18,7 +18,7 @@ def serve(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Serve the page and the HTTP API."""
-    from service.store.database import NoDatabaseError, connect, shown
+    from service.store.database import NoDatabaseError, connect, is_copy, shown
     from service.web.server import serving
 
     try:
@@ -26,6 +26,8 @@ def serve(
     except NoDatabaseError:
         engine = connect(db)
         err.print(f"There was no database at {shown(engine.url)}, so this one is new and empty.")
+    if is_copy(engine):
+        err.print("The database is read-only, so this serves a copy. Restart to see later changes.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving(engine, host, port) as url:
         err.print(f"Serving {shown(engine.url)} at {url} (Ctrl-C stops it)")

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sqlalchemy import Engine
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from service.store.database import cause, connect, shown, writing
+from service.store.database import connect, problem_with, shown, writing
 from strategies.errors import InputError
 
 
@@ -28,7 +27,9 @@ def _opened(db: str) -> Iterator[Engine]:
     engine = connect(db, create=False)
     try:
         yield engine
-    except DBAPIError as error:
-        raise InputError(f"Cannot use the database {shown(engine.url)}: {cause(error)}") from None
+    except Exception as error:
+        if problem := problem_with(engine, error):
+            raise InputError(f"Cannot use the database {shown(engine.url)}: {problem}") from None
+        raise
     finally:
         engine.dispose()

@@ -7,6 +7,7 @@ from rich.table import Table
 
 from fuzzer.verdict import Difference, Outcome, Verdict
 from service.cli.options import out
+from service.escaping import inert as inert
 
 CANNOT_JUDGE = 125  # the exit status at which `git bisect run` skips a commit
 _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red"}
@@ -54,8 +55,3 @@ def _side_by_side(difference: Difference) -> Table:
         mark, style = ("wrong", "red") if element.wrong else ("", None)
         table.add_row(*cells, mark, style=style)
     return table
-
-
-def inert(text: str) -> str:
-    """Return the text with its control characters escaped, so that a terminal only shows them."""
-    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)

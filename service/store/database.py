@@ -3,10 +3,14 @@
 import json
 import os
 import re
+import shutil
 import sqlite3
+import tempfile
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
+from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
@@ -16,7 +20,9 @@ from service.store.models import Base
 from strategies.errors import InputError
 
 REVISIONS = ("0001", "0002", "0003")  # oldest first; listed because Alembic is slow to import
+_TABLES_OF_EVERY_REVISION = {"campaigns", "failures", "evidence", "triggers", "suspects", "builds"}
 PATIENCE = 5  # seconds to wait for a lock or a server
+_CANNOT_WRITE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 _WRITE_LOCK_KEY = int.from_bytes(b"dissent")  # the key of PostgreSQL's advisory lock
 
 
@@ -25,15 +31,25 @@ class NoDatabaseError(InputError):
 
 
 def connect(db: str, *, create: bool = True) -> Engine:
-    """Open a SQLite file or a URL, and bring it to this release's schema."""
+    """Open a SQLite file or a URL, and bring it to this release's schema.
+
+    Without `create`, a SQLite file must exist, and may be read-only.
+    """
     url = _url(db)
     if not create and url.drivername == "sqlite" and not os.path.exists(shown(url)):  # noqa: PTH110
         raise NoDatabaseError(f"No database at {db}. Run `dissent fuzz`, or name one with --db.")
     engine = _engine(url)
     try:
-        _migrate(engine)
+        try:
+            _migrate(engine)
+        except DBAPIError as error:
+            if create or _sqlite_code(error) not in _CANNOT_WRITE:
+                raise
+            return _read_only_copy(url)
     except DBAPIError as error:
         raise InputError(f"Cannot use the database {shown(url)}: {cause(error)}") from None
+    except (OSError, UnicodeError, sqlite3.Error) as error:
+        raise InputError(f"Cannot use the database {shown(url)}: {error}") from None
     finally:
         engine.dispose()  # leaves nothing open on a database that was refused
     return engine
@@ -61,6 +77,30 @@ def cause(error: DBAPIError) -> str:
     return str(error.orig).strip().partition("\n")[0]
 
 
+def problem_with(engine: Engine, error: Exception) -> str | None:
+    """Return what is wrong with the database, if it is the cause of an error in using it.
+
+    SQLite keeps no checksums, so a damaged page may give no error of its own. It then shows as a
+    missing row, or as a value that does not parse.
+    """
+    if isinstance(error, DBAPIError):
+        return cause(error)
+    if isinstance(error, InputError) or engine.dialect.name != "sqlite":
+        return None
+    advice = "Restore a backup, or salvage it with the sqlite3 command `.recover`."
+    if not _is_intact(engine):
+        return f"it is damaged. {advice}"
+    if isinstance(error, ValueError):
+        reason = str(error).partition("\n")[0][:200]
+        return f"a stored value cannot be read ({reason}), so it is probably damaged. {advice}"
+    return None
+
+
+def is_copy(engine: Engine) -> bool:
+    """Return whether this is a temporary copy of a read-only database, which gets no updates."""
+    return "is_copy" in engine.get_execution_options()
+
+
 def is_full(error: DBAPIError) -> bool:
     """Return whether the error means that the disk is full."""
     if isinstance(error.orig, sqlite3.Error):
@@ -71,6 +111,18 @@ def is_full(error: DBAPIError) -> bool:
             sqlite3.SQLITE_IOERR_SHMSIZE,
         )
     return getattr(error.orig, "sqlstate", None) == "53100"  # disk_full
+
+
+def _sqlite_code(error: DBAPIError) -> int:
+    """Return SQLite's primary result code, or 0 for an error from elsewhere."""
+    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+
+
+def _is_intact(engine: Engine) -> bool:
+    with suppress(DBAPIError, UnicodeError), engine.connect() as connection:
+        checks = ("PRAGMA integrity_check(1)", "PRAGMA foreign_key_check")
+        return [connection.scalar(text(check)) for check in checks] == ["ok", None]
+    return False
 
 
 def _url(db: str) -> URL:
@@ -100,11 +152,38 @@ def _engine(url: URL) -> Engine:
         event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys = ON"))
         return engine
     limits = {"connect_timeout": str(PATIENCE), "tcp_user_timeout": str(PATIENCE * 1000)}
-    url = url.set(query={**limits, **url.query})
+    url = url.set(query={**limits, **url.query, "client_encoding": "utf8"})
     try:
         return create_engine(url, json_serializer=_json, pool_pre_ping=True)
     except ImportError:
         raise InputError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
+
+
+def _read_only_copy(url: URL) -> Engine:
+    """Open a migrated, temporary copy of a SQLite file that cannot be opened where it is.
+
+    An old file must be migrated before it is read, and a file in WAL mode can be read only if
+    SQLite can create an index file beside it.
+    """
+    original, copy = Path(shown(url)).resolve(), Path(tempfile.mkdtemp(), "copy.db")
+    engine = create_engine(url, creator=lambda: sqlite3.connect(copy, check_same_thread=False))
+    weakref.finalize(engine, shutil.rmtree, copy.parent)
+    try:
+        with (
+            closing(sqlite3.connect(f"{original.as_uri()}?mode=ro", uri=True)) as source,
+            closing(sqlite3.connect(copy)) as target,
+        ):
+            source.backup(target)
+    except sqlite3.OperationalError:
+        # There is no index file, so no process is writing, and the files can be copied as they are.
+        for suffix in ("", "-wal", "-journal"):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{original}{suffix}", f"{copy}{suffix}")
+    _migrate(engine)
+    engine.dispose()
+    event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA query_only = ON"))
+    engine.update_execution_options(is_copy=True)
+    return engine
 
 
 def _json(value: object) -> str:
@@ -126,6 +205,8 @@ def _lock(connection: Connection) -> None:
 
 def _migrate(engine: Engine) -> None:
     with engine.connect() as connection:
+        if engine.dialect.name == "postgresql":
+            _require_unicode(connection)
         if _revision(connection) != REVISIONS[-1]:
             from alembic import command
             from alembic.config import Config
@@ -143,12 +224,24 @@ def _migrate(engine: Engine) -> None:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
 
+def _require_unicode(connection: Connection) -> None:
+    # SQL_ASCII, the encoding of the C locale, stores any bytes unchanged, and so can hold UTF-8.
+    encoding = connection.scalar(text("SHOW server_encoding"))
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise InputError(
+            f"{shown(connection.engine.url)} has the encoding {encoding}, which cannot hold all"
+            " text. Create one with: createdb --encoding=UTF8 --locale=C --template=template0 NAME"
+        )
+
+
 def _revision(connection: Connection) -> str | None:
+    """Return the schema's revision, or None for an empty database. Refuse one that is not ours."""
     name = shown(connection.engine.url)
+    foreign = InputError(f"{name} is another program's database. Name a new one with --db.")
     tables = set(inspect(connection).get_table_names())
     if "alembic_version" not in tables:
         if tables and (connection.dialect.name == "sqlite" or tables & set(Base.metadata.tables)):
-            raise InputError(f"{name} is another program's database. Name a new one with --db.")
+            raise foreign
         return None
     revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if revision not in REVISIONS:
@@ -156,4 +249,6 @@ def _revision(connection: Connection) -> str | None:
             f"{name} has schema {revision!r}, from a newer release of torchdissent or from another"
             " program. Upgrade torchdissent, or name another database with --db."
         )
+    if not tables >= _TABLES_OF_EVERY_REVISION:  # other programs number their revisions as we do
+        raise foreign
     return revision
