@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 run: install
 	$(BIN)/dissent fuzz --time 2m
-	$(BIN)/dissent list
+	$(BIN)/dissent list --status open --limit 10
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from fuzzer.backends.spec import parse
 from fuzzer.verdict import Difference, Kind
+from service.escaping import inert_lines
 from service.store.detail import Detail
 
 MAX_SCRIPT_LINES = 100  # the longest reproducer that PyTorch's compiler maintainers accept
@@ -52,6 +53,12 @@ def _paragraphs(failure: Detail, script: str) -> Iterator[str]:
         yield "\n".join(f"- {_code(need)}" for need in failure.trigger)
     if failure.stage:
         yield f"The first stage that fails is {_code(failure.stage)}."
+    if failure.siblings:
+        backends = ", ".join(_code(sibling.backend) for sibling in failure.siblings)
+        yield f"That stage is PyTorch's own, and the same bug shows through {backends}."
+    if failure.locations:
+        yield "The code most likely at fault, the likeliest first:"
+        yield "\n".join(f"- {_code(location)}" for location in failure.locations)
     if failure.rate < 1:
         yield f"It is intermittent: {failure.rate:.0%} of runs in a fresh process failed."
 
@@ -86,6 +93,9 @@ def _before_filing(failure: Detail, script: str) -> Iterator[str]:
     yield "Run the script on the latest build, and search the tracker for the same bug."
     if failure.upstream:
         yield "This failure is already linked to an upstream report."
+    if failure.related:
+        ids = ", ".join(str(other.id) for other in failure.related)
+        yield f"Read the related failures, which one report may cover too: {ids}."
     if not failure.minimized:
         yield "Cut the program down: it did not shrink fully."
     if (lines := len(script.splitlines())) >= MAX_SCRIPT_LINES:
@@ -122,12 +132,13 @@ def _comparison(difference: Difference) -> str:
 
 
 def _code(text: str) -> str:
-    text = " ".join(text.split())
+    text = " ".join(inert_lines(text).split())
     ticks = _ticks(text, least=1)
     return f"{ticks} {text} {ticks}" if "`" in text or not text else f"{ticks}{text}{ticks}"
 
 
 def _fence(text: str, language: str = "text") -> str:
+    text = inert_lines(text)
     ticks = _ticks(text, least=3)
     return f"{ticks}{language}\n{text.rstrip()}\n{ticks}"
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from fuzzer.identity.priority import Priority
 from fuzzer.jobs import Mode, Target
 from service.cli.options import DEFAULT_DB, Db, Json, err, print_json
 from service.cli.target import (
@@ -21,7 +22,9 @@ from service.cli.target import (
     Timeout,
     parse_duration,
 )
-from service.cli.verdicts import CANNOT_JUDGE, inert
+from service.cli.verdicts import CANNOT_JUDGE
+from service.escaping import inert
+from strategies.errors import InputError
 
 if TYPE_CHECKING:
     from service.daemon.campaign import Campaign
@@ -54,6 +57,10 @@ Serve = Annotated[bool, Option("--serve", help="Serve the API and the page meanw
 FailOnNew = Annotated[
     bool, Option("--fail-on-new", help="Exit with 1 if a failure is new or has regressed.")
 ]
+MinPriority = Annotated[
+    Priority | None,
+    Option(case_sensitive=False, help="With --fail-on-new, let failures below this priority pass."),
+]
 
 
 def fuzz(
@@ -75,6 +82,7 @@ def fuzz(
     host: Annotated[str, Option(help="The address for --serve.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="The port for --serve.")] = 8000,
     fail_on_new: FailOnNew = False,
+    min_priority: MinPriority = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -83,6 +91,8 @@ def fuzz(
     By default it fuzzes the installed main translators and any accelerator.
     """
     started = time.monotonic()
+    if min_priority and not fail_on_new:
+        raise InputError("--min-priority says which failures fail the job. Add --fail-on-new.")
     from fuzzer.backends import registry
     from service.cli import progress
     from service.cli.db_option import db_option
@@ -124,10 +134,10 @@ def fuzz(
         print_json(progress.summary_json(campaign))
     elif campaign.progress.total.cases or campaign.progress.new:
         progress.print_summary(campaign, db_option(db, engine))
-    raise Exit(_conclude(campaign, fail_on_new))
+    raise Exit(_conclude(campaign, fail_on_new, min_priority or Priority.LOW))
 
 
-def _conclude(campaign: "Campaign", fail_on_new: bool) -> int:
+def _conclude(campaign: "Campaign", fail_on_new: bool, min_priority: Priority) -> int:
     """Print what went wrong, if anything did, and return the exit status."""
     progress = campaign.progress
     for lane in campaign.scheduler.lanes:
@@ -137,7 +147,7 @@ def _conclude(campaign: "Campaign", fail_on_new: bool) -> int:
         err.print(inert(f"error: {campaign.halt or _why_nothing_was_compared(campaign)}"))
         return CANNOT_JUDGE
     news = [each for each in progress.new + progress.regressed if each.status != "ignored"]
-    return int(fail_on_new and bool(news))
+    return int(fail_on_new and any(each.priority >= min_priority.rank for each in news))
 
 
 def _why_nothing_was_compared(campaign: "Campaign") -> str:

@@ -1,74 +1,77 @@
 """`dissent list`."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 from rich.text import Text
 from typer import Option
 
-from fuzzer.verdict import Kind
-from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from fuzzer.identity.priority import Priority
+from service.cli.filters import (
+    BackendVersion,
+    KindName,
+    OperatorName,
+    PriorityName,
+    StatusName,
+    parse_filter,
+    select_failures,
+)
+from service.cli.options import DEFAULT_DB, Db, Json, out, print_json
 from service.cli.target import OptionalBackendName
-from service.cli.verdicts import inert
-from strategies.errors import unknown_name
+from service.escaping import inert
+from service.store.sort import Sort
 
 if TYPE_CHECKING:
     from service.store.queries import Summary
 
+SortName = Annotated[
+    Sort | None,
+    Option("--sort", case_sensitive=False, help="By default, priority; with --json, newest."),
+]
+Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N.")]
 _STYLES = {"open": "", "regressed": "red"}
 
 
 def list_failures(
     backend: OptionalBackendName = None,
-    kind: Annotated[Kind | None, Option(case_sensitive=False, help="How it fails.")] = None,
-    status: Annotated[
-        str | None, Option(help="open, fixed, regressed or ignored; duplicate shows merged ones.")
-    ] = None,
-    op: Annotated[str | None, Option(help="An operator, in any spelling.")] = None,
+    version: BackendVersion = None,
+    kind: KindName = None,
+    status: StatusName = None,
+    priority: PriorityName = None,
+    op: OperatorName = None,
+    sort: SortName = None,
+    limit: Limit = None,
     db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
-    """List the stored failures, newest first."""
+    """List the stored failures, the most important first."""
     from pydantic_core import to_jsonable_python
 
-    from fuzzer.backends import registry
-    from service.cli.session import reading
-    from service.store import queries
-    from service.store.database import NoDatabaseError
-    from service.store.models import Status
-
-    try:
-        asked = Status(status.strip().lower()) if status else None
-    except ValueError:
-        raise unknown_name(
-            "status", str(status), Status, f"Choose from {', '.join(Status)}."
-        ) from None
-    wanted = queries.Filter(backend=backend, kind=kind, status=asked, op=op)
-    try:
-        with reading(db) as session:
-            found = queries.failures(session, wanted)
-            if backend and queries.backend_name(backend) not in queries.backends(session):
-                registry.canonical(backend)  # a typo is an error, not an empty list
-    except NoDatabaseError as error:
-        found = []
-        err.print(str(error))
-    else:
-        if not found:
-            unfiltered = wanted == queries.Filter()
-            err.print(
-                "No failures yet. Run `dissent fuzz`." if unfiltered else "No failure matches."
-            )
-
+    wanted = parse_filter(backend, version, kind, status, priority, op)
+    found = select_failures(db, wanted, sort or (Sort.NEWEST if json else Sort.PRIORITY))
+    shown = found[:limit]
     if json:
-        print_json(to_jsonable_python(found))
-    elif found:
-        _print_table(found)
+        print_json(to_jsonable_python(shown))
+    elif shown:
+        _print_table(shown)
+        if rest := found[len(shown) :]:
+            out.print(count_of_the_rest(failure.priority for failure in rest))
+
+
+def count_of_the_rest(priorities: Iterable[Priority]) -> str:
+    """Return a line such as `and 12 more: 4 medium, 8 low`."""
+    counts = Counter(priorities)
+    parts = (f"{counts[priority]:,} {priority}" for priority in Priority if counts[priority])
+    return f"and {counts.total():,} more: {', '.join(parts)}"
 
 
 def _print_table(failures: list["Summary"]) -> None:
     """Print a line for each failure. The title is last and never wraps, so that grep works."""
-    rows = [("id", "backend", "kind", "status", "seen", "title")] + [
+    rows = [("id", "priority", "backend", "kind", "status", "seen", "title")] + [
         (
             str(failure.id),
+            failure.priority,
             inert(failure.backend),
             failure.kind,
             failure.status,
@@ -78,7 +81,7 @@ def _print_table(failures: list["Summary"]) -> None:
         for failure in failures
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    line = "{0:>{w[0]}}  {1:{w[1]}}  {2:{w[2]}}  {3:{w[3]}}  {4:>{w[4]}}  {5}"
+    line = "{0:>{w[0]}}  {1:{w[1]}}  {2:{w[2]}}  {3:{w[3]}}  {4:{w[4]}}  {5:>{w[5]}}  {6}"
     styles = ["bold", *(_STYLES.get(failure.status, "dim") for failure in failures)]
     lines = (
         Text(line.format(*row, w=widths), style) for row, style in zip(rows, styles, strict=True)

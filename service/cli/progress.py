@@ -11,16 +11,19 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from fuzzer.identity.priority import Priority
 from fuzzer.verdict import Outcome
+from service.cli.listing import count_of_the_rest
 from service.cli.options import err, out
-from service.cli.verdicts import inert
 from service.daemon.campaign import Campaign
 from service.daemon.progress import Score
 from service.daemon.scheduler import Lane
+from service.escaping import inert
 from service.store.detail import replay_command
+from service.store.models import Failure, Status
 
 _STYLES = {logging.WARNING: "yellow", logging.ERROR: "bold red"}
-_FAILURES_SHOWN = 20
+_FAILURES_SHOWN = 10
 
 
 class _LogHandler(logging.Handler):
@@ -70,23 +73,37 @@ def print_summary(campaign: Campaign, db_option: str) -> None:
     progress = campaign.progress
     out.print(_table(campaign), soft_wrap=False)
     out.print(_totals(campaign))
-    for what, failures in (
-        ("New", progress.new),
-        ("Regressed", progress.regressed),
-        ("Fixed", progress.fixed),
-    ):
-        if failures:
-            out.print(f"\n{what}:", style="bold")
-        for failure in failures[:_FAILURES_SHOWN]:
-            out.print(inert(f"  #{failure.id}  {failure.backend}  {failure.title}"))
-        if len(failures) > _FAILURES_SHOWN:
-            out.print(f"  and {len(failures) - _FAILURES_SHOWN} more")
+    runs = campaign.backend_runs().items()
+    if idle := [backend for backend, run in runs if not (run.cases or run.unavailable)]:
+        advice = "Give the campaign more time, or fewer backends with -b."
+        out.print(inert(f"Did not run: {', '.join(idle)}. {advice}"), style="yellow")
+    _print_failures("New", progress.new)
+    _print_failures("Regressed", progress.regressed)
+    _print_failures("Fixed", progress.fixed)
     out.print()
     if campaign.queued:
         out.print("The next campaign on these backends takes up the suspects that are queued.")
     out.print(f"List the failures:  dissent list{db_option}")
-    if shown := progress.new + progress.regressed:
+    if shown := _by_priority(progress.new + progress.regressed):
         out.print(f"Replay one:         {replay_command(shown[0].id, shown[0].backend)}{db_option}")
+
+
+def _print_failures(heading: str, failures: list[Failure]) -> None:
+    if failures:
+        out.print(f"\n{heading}:", style="bold")
+    ranked = [(each, Priority.from_rank(each.priority)) for each in _by_priority(failures)]
+    for failure, priority in ranked[:_FAILURES_SHOWN]:
+        label = Status.IGNORED if failure.status == Status.IGNORED else priority
+        out.print(inert(f"  #{failure.id:<4} {label:7} {failure.backend}  {failure.title}"))
+    if rest := ranked[_FAILURES_SHOWN:]:
+        out.print(f"  {count_of_the_rest(priority for _, priority in rest)}")
+
+
+def _by_priority(failures: list[Failure]) -> list[Failure]:
+    """Return the failures in the order of `dissent list`, but with the ignored ones last."""
+    return sorted(
+        failures, key=lambda each: (each.status == Status.IGNORED, -each.priority, -each.id)
+    )
 
 
 def summary_json(campaign: Campaign) -> dict[str, object]:
@@ -129,6 +146,7 @@ def _totals(campaign: Campaign) -> str:
         f"{total.cases:,} programs at {total.cases / elapsed:.1f}/s ({verdicts})",
     ]
     if total.compared:
+        parts.append(f"{total.operators:,} calls of {len(total.compared_ops):,} operators compared")
         parts.append(f"new failures: {len(progress.new)}")
     if campaign.queued:
         parts.append(f"suspects queued: {campaign.queued}")
@@ -146,13 +164,13 @@ def _table(campaign: Campaign) -> Table:
     for lane in campaign.scheduler.lanes:
         score = campaign.progress.scores[lane.target.backend]
         counts = (f"{count:,}" for count in (score.cases, *(score.verdicts[o] for o in Outcome)))
-        table.add_row(inert(lane.target.backend), *counts, _state(lane))
+        table.add_row(inert(lane.target.backend), *counts, _state(lane, score))
     return table
 
 
-def _state(lane: Lane) -> str:
+def _state(lane: Lane, score: Score) -> str:
     if lane.workers:
         return "running" if lane.busy else "starting"
     if lane.unavailable:
         return "cannot run"
-    return "" if lane.turns else "no turn yet"
+    return "" if score.cases else "not run"

@@ -1,18 +1,23 @@
 """`dissent show`."""
 
 import sys
+from collections.abc import Iterable
 from enum import StrEnum
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from service.cli.options import DEFAULT_DB, Db, err, out
-from service.cli.verdicts import inert, print_verdict
+from service.cli.options import DEFAULT_DB, Db, Id, err, out
+from service.cli.verdicts import print_verdict
+from service.escaping import inert
 
 if TYPE_CHECKING:
     from service.store.detail import Detail
+    from service.store.queries import Summary
 
 _HISTORY_SHOWN = 10
+_VARIANT_SOURCES_SHOWN = 2
 
 
 class Format(StrEnum):
@@ -23,7 +28,7 @@ class Format(StrEnum):
 
 
 def show(
-    id: Annotated[int, Argument(metavar="ID", help="From `dissent list`.")],
+    id: Id,
     format: Annotated[
         Format,
         Option(case_sensitive=False, help="py: a script. case: a case file. md: a draft report."),
@@ -53,9 +58,13 @@ def show(
     else:
         text = evidence.script if format is Format.PY else evidence.case
     if sys.stdout.isatty():
-        _print_lines(text)
+        out.print(text, end="")
     else:
         sys.stdout.buffer.write(text.encode())  # a file: exact, and UTF-8 in any locale
+
+
+def _backends(failures: Iterable["Summary"]) -> str:
+    return ", ".join(f"{failure.backend} ({failure.id})" for failure in failures)
 
 
 def _print_failure(failure: "Detail") -> None:
@@ -63,12 +72,15 @@ def _print_failure(failure: "Detail") -> None:
     facts = {
         "backend": f"{failure.backend} ({failure.version})",
         "status": failure.status + ("" if failure.minimized else ", not minimized"),
+        "priority": f"{failure.priority}. {failure.priority_reason}",
+        "location": "\n".join(failure.locations),
         "trigger": "\n".join(failure.trigger),
         "stage": failure.stage,
         "kernels": ", ".join(failure.kernels),
         "seen": f"{failure.occurrences:,}×, last at {failure.last_seen:%Y-%m-%d %H:%M} UTC",
         "fails in": f"{failure.rate:.0%} of fresh runs",
-        "also on": ", ".join(f"{other.backend} ({other.id})" for other in failure.linked),
+        "same bug": _backends(failure.siblings),
+        "also on": _backends(each for each in failure.linked if each not in failure.siblings),
         "merged": ", ".join(str(other.id) for other in failure.duplicates),
         "upstream": failure.upstream,
         "note": failure.note,
@@ -77,9 +89,21 @@ def _print_failure(failure: "Detail") -> None:
         for number, line in enumerate((value or "").splitlines()):
             out.print(f"  {'' if number else name:10}{inert(line)}")
     out.print()
-    _print_lines(failure.source.rstrip())
+    out.print(failure.source.rstrip())
     out.print()
     print_verdict(failure.verdict)
+
+    if failure.also_seen_as:
+        out.print("\nAlso seen as", style="bold")
+    for number, variant in enumerate(failure.also_seen_as):
+        out.print(f"  {inert(variant.title)}")
+        if variant.source and number < _VARIANT_SOURCES_SHOWN:
+            out.print(indent(variant.source.rstrip(), "      "), style="dim")
+    if failure.related:
+        out.print("\nRelated", style="bold")
+    for other in failure.related:
+        where = f"  ({other.location})" if other.location else ""
+        out.print(inert(f"  #{other.id}  {other.title}{where}"))
 
     out.print("\nVersions", style="bold")
     for name, version in failure.environment.items():
@@ -88,8 +112,3 @@ def _print_failure(failure: "Detail") -> None:
     for entry in failure.history[-_HISTORY_SHOWN:]:
         what = " ".join(f"{entry.what} {entry.detail}".split())
         out.print(f"  {entry.at:%Y-%m-%d %H:%M}  {inert(what)}")
-
-
-def _print_lines(text: str) -> None:
-    for line in text.splitlines():
-        out.print(inert(line))

@@ -1,18 +1,17 @@
-"""`dissent merge`, `ignore`, `reopen` and `note`. Each changes all its failures or none."""
+"""The triage commands. Each changes all its failures or none."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from service.cli.options import DEFAULT_DB, Db, out
+from fuzzer.identity.priority import Priority
+from service.cli.options import DEFAULT_DB, Db, Id, Ids, out, parse_id
 from strategies.errors import InputError
-
-Ids = Annotated[list[int], Argument(metavar="ID...", help="From `dissent list`.")]
 
 
 def merge(
     ids: Ids,
-    into: Annotated[int, Option(metavar="ID", help="The failure that stays.")],
+    into: Annotated[int, Option(parser=parse_id, metavar="ID", help="The failure that stays.")],
     db: Db = DEFAULT_DB,
 ) -> None:
     """Mark failures as duplicates of another. `dissent reopen` undoes it."""
@@ -60,8 +59,28 @@ def reopen(ids: Ids, db: Db = DEFAULT_DB) -> None:
         out.print(f"Failure {id} is open.")
 
 
+def prioritize(
+    ids: Ids,
+    to: Annotated[
+        Literal["high", "medium", "low", "auto"],
+        Option(case_sensitive=False, help="auto goes back to the computed priority."),
+    ],
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Override the computed priority of failures."""
+    from service.cli.session import editing
+    from service.store import queries, triage
+
+    with editing(db) as session:
+        failures = [queries.failure(session, id) for id in ids]
+        for failure in failures:
+            triage.prioritize(failure, None if to == "auto" else Priority(to))
+    for failure in failures:
+        out.print(f"Failure {failure.id} has {Priority.from_rank(failure.priority)} priority.")
+
+
 def note(
-    id: Annotated[int, Argument(metavar="ID", help="From `dissent list`.")],
+    id: Id,
     words: Annotated[list[str] | None, Argument(metavar="[TEXT]", help='"" clears it.')] = None,
     upstream: Annotated[
         str | None, Option(metavar="URL", help='Its upstream report. "" clears it.')

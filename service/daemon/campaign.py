@@ -65,6 +65,16 @@ class Campaign:
         if self._error:
             raise self._error
 
+    def backend_runs(self) -> dict[str, campaigns.BackendRun]:
+        """Return what each backend has done so far."""
+        runs = {}
+        for lane in self.scheduler.lanes:
+            score = self.progress.scores[lane.target.backend]
+            runs[lane.target.backend] = campaigns.BackendRun(
+                score.cases, score.operators, len(score.compared_ops), lane.unavailable
+            )
+        return runs
+
     def _stop(self, reporter: Thread) -> None:
         """Stop the workers, and wait a limited time for the final results to be saved."""
         with self.scheduler.lock:
@@ -103,13 +113,12 @@ class Campaign:
 
     def _report(self, session: Session, campaign_id: int, *, last: bool = False) -> None:
         """Write the heartbeat and the totals, and mark dead campaigns as interrupted."""
-        total = self.progress.total
-        campaigns.report(
-            session, campaign_id, total.verdicts, total.operators, self.progress.faults
-        )
+        verdicts, faults = self.progress.total.verdicts, self.progress.faults
+        campaigns.report(session, campaign_id, verdicts, self.backend_runs(), faults)
         campaigns.sweep(session)
         self.queued = suspects.count(session, self.backends)
         if last:
+            self.progress.reload_failures(session)
             campaigns.end(session, campaign_id, "interrupted" if self.halt else "finished")
 
     def _add_workers(self, context: worker_loop.CampaignContext) -> None:

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from threading import Lock
 
+from sqlalchemy.orm import Session
+
 from fuzzer.jobs import Result
 from fuzzer.verdict import Outcome
 from service.store.models import Failure, Status
@@ -19,9 +21,10 @@ class Score:
     """The totals of one backend, or of the whole campaign."""
 
     verdicts: Counter[Outcome] = field(default_factory=Counter)
-    operators: int = 0
+    operators: int = 0  # The number of calls that were compared with eager.
     seconds: float = 0.0  # The time spent in jobs.
     backend_seconds: float = 0.0  # The part of that time spent inside the backend.
+    compared_ops: frozenset[str] = frozenset()  # The distinct operators of the compared calls.
 
     @property
     def cases(self) -> int:
@@ -31,19 +34,22 @@ class Score:
     def compared(self) -> int:
         return self.verdicts[Outcome.PASS] + self.verdicts[Outcome.FAIL]
 
-    def plus(self, other: "Score | Result") -> "Score":
+    def plus(self, result: Result) -> "Score":
+        ops = {op for (op, _), tally in result.coverage.items() if tally.passed or tally.failed}
         return Score(
-            self.verdicts + other.verdicts,
-            self.operators + other.operators,
-            self.seconds + other.seconds,
-            self.backend_seconds + other.backend_seconds,
+            self.verdicts + result.verdicts,
+            self.operators + result.operators,
+            self.seconds + result.seconds,
+            self.backend_seconds + result.backend_seconds,
+            self.compared_ops | ops,
         )
 
 
 class Progress:
     """The running totals of a campaign.
 
-    Any thread may read them without a lock, because scores are replaced whole and lists only grow.
+    Any thread may read them without a lock, because scores are replaced whole and lists never
+    shrink.
     """
 
     def __init__(self, backends: list[str]) -> None:
@@ -78,3 +84,10 @@ class Progress:
         (self.new if is_new else self.fixed if is_fixed else self.regressed).append(failure)
         what = "new" if failure.status == Status.OPEN else failure.status
         log.info("#%d %s  %s  %s", failure.id, what, failure.backend, failure.title)
+
+    def reload_failures(self, session: Session) -> None:
+        """Read the announced failures again, as a smaller case or a user may have changed them."""
+        for failures in (self.new, self.regressed, self.fixed):
+            for index, failure in enumerate(failures):
+                failures[index] = session.get_one(Failure, failure.id)
+                session.expunge(failures[index])  # It must stay readable after a rollback.

@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, timedelta
 
 import psutil
@@ -16,10 +17,24 @@ from service.store.models import Campaign, Queued, now
 HEARTBEAT_TIMEOUT = timedelta(minutes=5)
 
 
+@dataclass(frozen=True)
+class BackendRun:
+    """What one backend did in a campaign."""
+
+    cases: int = 0  # programs that were judged
+    calls: int = 0  # whose results were compared with eager
+    distinct_operators: int = 0  # among those calls
+    unavailable: str | None = None  # why the backend cannot run
+
+
 def begin(session: Session, backends: Sequence[str], seed: int) -> int:
     sweep(session)
     campaign = Campaign(
-        host=socket.gethostname(), pid=os.getpid(), backends=list(backends), seed=seed
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        backends=list(backends),
+        seed=seed,
+        by_backend={backend: asdict(BackendRun()) for backend in backends},
     )
     session.add(campaign)
     session.flush()
@@ -27,7 +42,11 @@ def begin(session: Session, backends: Sequence[str], seed: int) -> int:
 
 
 def report(
-    session: Session, campaign_id: int, verdicts: Mapping[Outcome, int], operators: int, faults: int
+    session: Session,
+    campaign_id: int,
+    verdicts: Mapping[Outcome, int],
+    runs: Mapping[str, BackendRun],
+    faults: int,
 ) -> None:
     """Record a heartbeat, with the totals so far."""
     campaign = session.get_one(Campaign, campaign_id)
@@ -35,7 +54,8 @@ def report(
     campaign.updated_at = now()
     campaign.verdicts = {str(outcome): count for outcome, count in verdicts.items()}
     campaign.cases = sum(verdicts.values())
-    campaign.operators = operators
+    campaign.operators = sum(run.calls for run in runs.values())
+    campaign.by_backend = {backend: asdict(run) for backend, run in runs.items()}
     campaign.faults = faults
 
 

@@ -4,15 +4,16 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, case, func, or_, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, case, func, or_, select, true
+from sqlalchemy.orm import Session, aliased, defer
 
-from service.store.campaigns import HEARTBEAT_TIMEOUT
+from service.store.campaigns import HEARTBEAT_TIMEOUT, BackendRun
 from service.store.models import Build, Campaign, Covered, Failure, Queued, Status, Tag, now
-from service.store.queries import latest_build, tally
+from service.store.queries import OPERATOR_FACETS, latest_build, merges, tally
 from strategies.coverage import ANY, DTYPE, Tally
 
 _NOT_MERGED = Failure.status != Status.DUPLICATE
+_CLOSED = (Status.DUPLICATE, Status.FIXED)
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,11 @@ class CampaignSummary:
     started_at: datetime
     updated_at: datetime
     cases: int
-    operators: int
+    operators: int  # calls that were compared
     verdicts: dict[str, int]
     faults: int
     new_failures: int
+    by_backend: dict[str, BackendRun]  # release 0.1.0 did not record these
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ def campaigns(session: Session, *, before: int | None, limit: int) -> list[Campa
             verdicts=campaign.verdicts,
             faults=campaign.faults,
             new_failures=new_failures,
+            by_backend={name: BackendRun(**run) for name, run in campaign.by_backend.items()},
         )
         for campaign, state, new_failures in session.execute(query)
     ]
@@ -96,12 +99,14 @@ def discoveries(session: Session, campaign: CampaignSummary) -> dict[str, list[f
     return seconds
 
 
-def cells(session: Session) -> list[Cell]:
+def cells(session: Session, op: str | None = None) -> list[Cell]:
+    """Return the coverage of all operators, or of one."""
     rows = session.execute(
         select(Build, Covered)
         .join(Covered)
         .where(Build.id == latest_build(Build.backend))
         .where(or_(Covered.fact == ANY, Covered.fact.startswith(DTYPE)))
+        .where(true() if op is None else Covered.op == op)
         .order_by(Build.backend, Covered.op, Covered.fact)
     )
     return [
@@ -112,15 +117,36 @@ def cells(session: Session) -> list[Cell]:
     ]
 
 
-def failures_by_op(session: Session, dtype: str | None) -> Counter[tuple[str, str]]:
-    """How many failures that are not fixed hold each operator, by operator and backend."""
-    query = select(Tag.name, Failure.backend, func.count()).join(Failure)
-    if dtype:
-        typed = select(Tag.failure_id).where(Tag.facet == "dtype", Tag.name == dtype)
-        query = query.where(Failure.id.in_(typed))
-    query = query.where(Tag.facet == "op", _NOT_MERGED, Failure.status != Status.FIXED)
-    query = query.group_by(Tag.name, Failure.backend)
-    return Counter({(op, backend): count for op, backend, count in session.execute(query)})
+def failures_by_op(session: Session) -> Counter[tuple[str, str]]:
+    """Count, by backend and operator, the unfixed failures that a wide search for both finds."""
+    chain, listed = merges(), aliased(Failure)
+    rows = session.execute(
+        select(Failure.backend, Tag.name, func.count(listed.id.distinct()))
+        .join(Tag, Tag.failure_id == Failure.id)
+        .outerjoin(chain, chain.c.id == Failure.id)
+        .join(listed, listed.id == func.coalesce(chain.c.target, Failure.id))
+        .where(Tag.facet.in_(OPERATOR_FACETS), listed.status.not_in(_CLOSED))
+        .group_by(Failure.backend, Tag.name)
+    )
+    return Counter({(backend, op): count for backend, op, count in rows})
+
+
+def failing_dtypes(session: Session) -> set[tuple[str, str, str]]:
+    """Return each backend, operator and dtype that occur together in an unfixed failure's case."""
+    op, dtype = aliased(Tag), aliased(Tag)
+    rows = session.execute(
+        select(Failure.backend, op.name, dtype.name)
+        .join(op, (op.failure_id == Failure.id) & (op.facet == "op"))
+        .join(dtype, (dtype.failure_id == Failure.id) & (dtype.facet == "dtype"))
+        .where(Failure.status.not_in(_CLOSED))
+        .distinct()
+    )
+    return {(backend, op, dtype) for backend, op, dtype in rows}
+
+
+def waiting_suspects(session: Session) -> list[Queued]:
+    """Return the suspects that wait to be shrunk, without their cases. The queue is bounded."""
+    return list(session.scalars(select(Queued).options(defer(Queued.case)).order_by(Queued.id)))
 
 
 def failures_by_status(session: Session) -> dict[tuple[str, str], int]:

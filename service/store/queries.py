@@ -1,40 +1,28 @@
-"""Finds failures by id, or by filters that accept names as people type them."""
+"""Looks up single failures, and the names of the backends and operators in a database."""
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Select, func, or_, select
+from sqlalchemy import CTE, ColumnElement, Select, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased, selectinload
 
 from fuzzer.backends import registry
+from fuzzer.identity.priority import Priority
 from fuzzer.verdict import Kind
 from service.store.models import Build, Covered, Failure, Status, Tag
-from strategies.catalogue import aliases
-from strategies.coverage import Coverage, Tally
+from strategies.coverage import ANY, Coverage, Tally
 from strategies.errors import InputError
 
 IDS = range(1, 2**31)  # PostgreSQL raises an error when an id is compared with anything wider
-_MAX_LISTED_IDS = 500
+# A failure's tags name the operators of its case (`op`), and the operators of the other programs
+# that were counted as the same failure (`seen_op`).
+OPERATOR_FACETS = ("op", "seen_op")
 
 
 class NotFoundError(InputError):
     """No record has this id."""
-
-
-@dataclass(frozen=True)
-class Filter:
-    """The conditions that a listed failure must meet. A field that is None matches everything."""
-
-    backend: str | None = None
-    kind: Kind | None = None
-    status: Status | None = None  # duplicates are listed only when this asks for them
-    op: str | None = None
-    dtype: str | None = None
-    minimized: bool | None = None
-    q: str | None = None  # words, each of which is in the title or the note
-    since: datetime | None = None  # first seen
 
 
 @dataclass(frozen=True)
@@ -46,6 +34,8 @@ class Summary:
     backend: str
     kind: Kind
     status: Status
+    priority: Priority
+    location: str | None  # the backend's function that is most likely at fault
     ops: list[str]
     dtypes: list[str]
     nodes: int
@@ -77,22 +67,13 @@ def failure(session: Session, id: int) -> Failure:
     return merge_chain(session, id)[-1]
 
 
-def failures(
-    session: Session, wanted: Filter, *, before: int | None = None, limit: int | None = None
-) -> list[Summary]:
-    """Newest first. Ids only grow, so paging by `before` neither repeats nor skips a failure."""
-    for text in (wanted.backend, wanted.op, wanted.dtype, wanted.q):
-        require_storable(text or "")
-    query = select(Failure).where(*_conditions(session, wanted))
-    # Ordered by a tag's copy of the id, the database walks that tag's index and stops at the limit.
-    order: InstrumentedAttribute[int] = Failure.id
-    for facet, name in _tags(session, wanted):
-        tag = aliased(Tag)
-        query = query.join(tag).where(tag.facet == facet, tag.name == name)
-        order = tag.failure_id
-    if before is not None:
-        query = query.where(order < before)
-    return summaries(session, query.order_by(order.desc()).limit(limit))
+def merges() -> CTE:
+    """Return a table that pairs each merged failure's `id` with every `target` on its chain."""
+    link = aliased(Failure)
+    is_merged = link.duplicate_of.is_not(None)
+    pairs = select(link.id, link.duplicate_of.label("target")).where(is_merged).cte(recursive=True)
+    onward = select(pairs.c.id, link.duplicate_of).where(link.id == pairs.c.target, is_merged)
+    return pairs.union_all(onward)
 
 
 def summaries(session: Session, query: Select[Failure]) -> list[Summary]:
@@ -106,6 +87,8 @@ def summary(found: Failure) -> Summary:
         backend=found.backend,
         kind=Kind(found.kind),
         status=Status(found.status),
+        priority=Priority.from_rank(found.priority),
+        location=found.location,
         ops=sorted(tag.name for tag in found.tags if tag.facet == "op"),
         dtypes=sorted(tag.name for tag in found.tags if tag.facet == "dtype"),
         nodes=found.nodes,
@@ -138,8 +121,14 @@ def backends(session: Session) -> list[str]:
     return _distinct(session, Failure.backend)
 
 
-def tag_names(session: Session, facet: str) -> list[str]:
-    return _distinct(session, Tag.name, Tag.facet == facet)
+def tag_names(session: Session, *facets: str) -> list[str]:
+    return [name for facet in facets for name in _distinct(session, Tag.name, Tag.facet == facet)]
+
+
+def operators(session: Session) -> list[str]:
+    """Return every operator that the database names. A campaign's coverage names all there are."""
+    covered = select(Covered.op).where(Covered.build_id.in_(select(Build.id)), Covered.fact == ANY)
+    return sorted({*session.scalars(covered.distinct()), *tag_names(session, *OPERATOR_FACETS)})
 
 
 def backend_name(text: str) -> str:
@@ -152,54 +141,6 @@ def backend_name(text: str) -> str:
 def require_storable(text: str) -> None:
     if found := re.search("[\0\ud800-\udfff]", text):
         raise InputError(f"Text cannot hold the character U+{ord(found[0]):04X}.")
-
-
-def _conditions(session: Session, wanted: Filter) -> list[ColumnElement[bool]]:
-    conditions = [
-        Failure.status == wanted.status if wanted.status else Failure.status != Status.DUPLICATE
-    ]
-    if wanted.backend:
-        conditions.append(Failure.backend.in_({wanted.backend, backend_name(wanted.backend)}))
-    if wanted.kind:
-        conditions.append(Failure.kind == wanted.kind)
-    if wanted.minimized is not None:
-        conditions.append(Failure.minimized == wanted.minimized)
-    if wanted.since:
-        conditions.append(_found_since(session, wanted.since))
-    # SQLite's LIKE ignores case by itself, and lower() around it doubles the time of a search.
-    is_sqlite = session.get_bind().dialect.name == "sqlite"
-    holds = [
-        text.contains if is_sqlite else text.icontains for text in (Failure.title, Failure.note)
-    ]
-    for word in (wanted.q or "").split():
-        conditions.append(or_(*(each(word, autoescape=True) for each in holds)))
-    return conditions
-
-
-def _found_since(session: Session, time: datetime) -> ColumnElement[bool]:
-    """Return the condition that a failure was first seen at or after this time.
-
-    If few failures meet it, they are listed by id. Otherwise the database would scan all the older
-    failures in an attempt to fill the page.
-    """
-    try:
-        time = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
-    except OverflowError:
-        raise InputError(f"The time {time.isoformat()} is out of range.") from None
-    is_recent = Failure.first_seen >= time
-    ids = session.scalars(select(Failure.id).where(is_recent).limit(_MAX_LISTED_IDS)).all()
-    return Failure.id.in_(ids) if len(ids) < _MAX_LISTED_IDS else is_recent
-
-
-def _tags(session: Session, wanted: Filter) -> list[tuple[str, str]]:
-    """The facets and stored names that the filter asks for, the most selective last."""
-    tags = []
-    if wanted.dtype:
-        tags.append(("dtype", aliases.dtype(wanted.dtype)))
-    if wanted.op:
-        names = {aliases.fold(name): name for name in tag_names(session, "op")}
-        tags.append(("op", names.get(aliases.fold(wanted.op), wanted.op)))
-    return tags
 
 
 def _distinct(

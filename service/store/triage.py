@@ -4,6 +4,7 @@ import re
 
 from sqlalchemy.orm import Session
 
+from fuzzer.identity.priority import Priority
 from service.store.models import Event, Failure, Status
 from service.store.queries import NotFoundError, merge_chain, require_storable
 from strategies.errors import InputError
@@ -18,7 +19,7 @@ def set_status(session: Session, failure: Failure, status: Status) -> None:
         return
     if status is Status.DUPLICATE:
         raise InputError("A duplicate needs the failure that it repeats: give duplicate_of.")
-    _unmerge(session, failure)
+    _detach(session, failure)
     failure.status = status
     _log(failure, status, "")
 
@@ -37,12 +38,28 @@ def merge(session: Session, duplicate: Failure, into: int) -> None:
     target = chain[-1]
     if duplicate.duplicate_of in (into, target.id):
         return
-    _unmerge(session, duplicate)
+    _detach(session, duplicate)
     duplicate.status, duplicate.duplicate_of = Status.DUPLICATE, target.id
     target.occurrences += duplicate.occurrences
     target.last_seen = max(target.last_seen, duplicate.last_seen)
     _log(duplicate, Status.DUPLICATE, f"of {target.id}")
     _log(target, "merged", f"{duplicate.id}: {duplicate.title}")
+
+
+def unmerge(session: Session, failure: Failure) -> None:
+    """Undo a merge, if there is one, and restore the status that the failure had before it."""
+    if failure.status == Status.DUPLICATE:
+        statuses = set(Status) - {Status.DUPLICATE}
+        earlier = (Status(e.what) for e in reversed(failure.history) if e.what in statuses)
+        set_status(session, failure, next(earlier, Status.OPEN))
+
+
+def prioritize(failure: Failure, priority: Priority | None) -> None:
+    """Override the computed priority or, with None, go back to it."""
+    rank = (priority or Priority(failure.evidence.priority)).rank
+    if (rank, priority is not None) != (failure.priority, failure.priority_is_set):
+        failure.priority, failure.priority_is_set = rank, priority is not None
+        _log(failure, "prioritized", priority or f"{failure.evidence.priority}, as computed")
 
 
 def annotate(failure: Failure, note: str) -> None:
@@ -64,7 +81,7 @@ def link(failure: Failure, url: str) -> None:
         _log(failure, "linked", url)
 
 
-def _unmerge(session: Session, failure: Failure) -> None:
+def _detach(session: Session, failure: Failure) -> None:
     if failure.duplicate_of is None:
         return
     chain = merge_chain(session, failure.duplicate_of)

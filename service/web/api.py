@@ -1,19 +1,28 @@
 """The routes under /api/v1."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse, Response
+from sqlalchemy.orm import Session
 
 from service.report import draft
-from service.store import overview, queries, triage
+from service.store import listing, overview, queries, triage
 from service.store.database import writing
 from service.store.detail import Detail, detail
-from service.store.models import Status
-from service.store.overview import CampaignSummary
-from service.store.queries import Summary
-from service.web.schemas import Matrix, Page, Paging, Problem, Reading, Search, Triage
+from service.store.models import Failure, Status
+from service.web.schemas import (
+    BulkTriage,
+    CampaignPage,
+    CampaignPaging,
+    FailurePage,
+    Failures,
+    Matrix,
+    Problem,
+    Reading,
+    Search,
+    Triage,
+)
 from strategies.errors import InputError
 
 
@@ -36,17 +45,23 @@ router = APIRouter(
             401: "The token is missing or wrong.",
             403: "The request comes from another site, or names another host.",
             422: "A parameter is wrong.",
-            503: "The database is locked or away.",
+            503: "The database is locked, unreachable, read-only or damaged.",
         }
     ),
 )
 _UNKNOWN = _problems({404: "No failure has this id."})
+_TRIAGE_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    **_UNKNOWN,
+    400: {"description": "The body cannot be read.", "model": Problem},
+    413: {"description": "The body is over the limit."},
+}
 
 
 @router.get("/failures")
-def list_failures(session: Reading, search: Annotated[Search, Query()]) -> Page[Summary]:
+def list_failures(session: Reading, search: Annotated[Search, Query()]) -> FailurePage:
     """The failures that meet every filter."""
-    return search.find(session)
+    page = listing.page(session, search.filter(), search.sort, search.cursor, search.limit)
+    return FailurePage(list(map(queries.summary, page.failures)), page.next_cursor, page.total)
 
 
 @router.get("/failures/{id}", responses=_UNKNOWN)
@@ -74,39 +89,48 @@ def get_report(session: Reading, id: int) -> str:
     return draft(detail(session, failure), failure.evidence.script)
 
 
-@router.patch(
-    "/failures/{id}",
-    responses={
-        **_UNKNOWN,
-        400: {"description": "The body cannot be read.", "model": Problem},
-        413: {"description": "The body is over the limit."},
-    },
-)
+@router.patch("/failures/{id}", responses=_TRIAGE_PROBLEMS)
 def triage_failure(request: Request, id: int, change: Triage) -> Detail:
-    """Set a status, a note or an upstream link, or merge. All of it happens, or none."""
-    given = change.model_fields_set
+    """Set a status, a priority, a note or an upstream link, or merge. All happens, or none."""
     with writing(request.app.state.engine) as session:
         failure = queries.stored(session, id)
-        if change.duplicate_of is not None:
-            if change.status not in (None, Status.DUPLICATE):
-                raise InputError(f"A failure cannot be both a duplicate and {change.status}.")
-            triage.merge(session, failure, change.duplicate_of)
-        elif "duplicate_of" in given and failure.status == Status.DUPLICATE:
-            triage.set_status(session, failure, Status.OPEN)
-        if change.status:
-            triage.set_status(session, failure, change.status)
-        if "note" in given:
-            triage.annotate(failure, change.note or "")
-        if "upstream" in given:
-            triage.link(failure, change.upstream or "")
+        _apply(session, failure, change)
         session.flush()
         return detail(session, failure)
 
 
+@router.patch("/failures", responses=_TRIAGE_PROBLEMS)
+def triage_failures(request: Request, change: BulkTriage) -> Failures:
+    """Make the same change to several failures. If it fails for one, none is changed."""
+    with writing(request.app.state.engine) as session:
+        failures = [queries.stored(session, id) for id in dict.fromkeys(change.ids)]
+        for failure in failures:
+            _apply(session, failure, change)
+        return Failures(list(map(queries.summary, failures)))
+
+
+def _apply(session: Session, failure: Failure, change: Triage) -> None:
+    given = change.model_fields_set
+    if change.duplicate_of is not None:
+        if change.status not in (None, Status.DUPLICATE):
+            raise InputError(f"A failure cannot be both a duplicate and {change.status}.")
+        triage.merge(session, failure, change.duplicate_of)
+    elif "duplicate_of" in given:
+        triage.unmerge(session, failure)
+    if change.status:
+        triage.set_status(session, failure, change.status)
+    if "priority" in given:
+        triage.prioritize(failure, change.priority)
+    if "note" in given:
+        triage.annotate(failure, change.note or "")
+    if "upstream" in given:
+        triage.link(failure, change.upstream or "")
+
+
 @router.get("/campaigns")
-def list_campaigns(session: Reading, paging: Annotated[Paging, Query()]) -> Page[CampaignSummary]:
+def list_campaigns(session: Reading, paging: Annotated[CampaignPaging, Query()]) -> CampaignPage:
     """The runs of `dissent fuzz`, live ones included."""
-    return paging.page(partial(overview.campaigns, session))
+    return paging.find(session)
 
 
 @router.get("/coverage")

@@ -1,5 +1,7 @@
 """Builds the application from its routes, its access control and its error handlers."""
 
+import sqlite3
+from collections.abc import Iterator
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
@@ -7,9 +9,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
+from service.store.database import cause
 from service.store.queries import NotFoundError
 from service.web import api, monitoring, pages
 from service.web.guard import Guard
@@ -33,7 +36,7 @@ def create_app(engine: Engine, token: str | None = None) -> FastAPI:
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("service.web", "static")]))
     app.add_middleware(Guard, token=token)
-    for error in (InputError, RequestValidationError, HTTPException, OperationalError):
+    for error in (InputError, RequestValidationError, HTTPException, DatabaseError):
         app.add_exception_handler(error, _error_response)
     return app
 
@@ -43,7 +46,22 @@ def _error_response(request: Request, error: Exception) -> Response:
     headers = error.headers if isinstance(error, HTTPException) else None
     if request.url.path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": why}, status, headers)
+    if isinstance(error, RequestValidationError):
+        why = " ".join(_bad_parameters(error))
     return render(request, "problem.html", status, why=why)
+
+
+def _bad_parameters(error: RequestValidationError) -> Iterator[str]:
+    """Yield a sentence for people about each parameter of a page's address that is invalid."""
+    # A parameter of several types has an error for each. The first is that of its main type.
+    first_errors = {each["loc"][1]: each for each in reversed(error.errors())}
+    for name, each in first_errors.items():
+        yield f"“{each['input']}” is not a valid value for “{name}” in the address."
+        match each.get("ctx"):
+            case {"expected": choices}:
+                yield f"It can be {choices}."
+            case {"error": ValueError() as advice}:
+                yield str(advice)
 
 
 def _explain(error: Exception) -> tuple[int, str]:
@@ -54,7 +72,9 @@ def _explain(error: Exception) -> tuple[int, str]:
             # The input is not echoed: it may hold a NaN or a lone surrogate, which are not JSON.
             causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             return 422, "; ".join(causes)
-        case OperationalError():
-            return 503, "The database is locked or away. Try again."
+        case DatabaseError(orig=sqlite3.Error()) if "locked" not in cause(error):
+            return 503, f"Cannot use the database: {cause(error)}."
+        case DatabaseError():
+            return 503, "The database is locked or unreachable. Try again."
         case _:
             return 404 if isinstance(error, NotFoundError) else 422, str(error)

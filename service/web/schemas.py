@@ -1,22 +1,29 @@
 """The schemas of requests and responses."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Request
-from pydantic import BaseModel, Field, StrictInt, model_validator
+from pydantic import BaseModel, Field, StrictInt, field_validator, model_validator
 from sqlalchemy.orm import Session
 
+from fuzzer.identity.priority import Priority
 from fuzzer.verdict import Kind
-from service.store import queries, triage
+from service.store import overview, triage
+from service.store.filters import Filter
 from service.store.models import Status
 from service.store.overview import CampaignSummary, Cell
 from service.store.queries import Summary
+from service.store.sort import Sort
 
-Item = TypeVar("Item", Summary, CampaignSummary)
+MAX_PAGE = 1000
+
 Name = Annotated[str, Field(max_length=1000)]
+_CURSOR = "The `next_cursor` of the page before."
 
 
 @dataclass(frozen=True)
@@ -27,10 +34,23 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Failures:
+    items: list[Summary]
+
+
+@dataclass(frozen=True)
+class FailurePage(Failures):
+    """`next_cursor` is null on the last page. `total` counts the failures on all pages."""
+
+    next_cursor: str | None
+    total: int
+
+
+@dataclass(frozen=True)
+class CampaignPage:
     """Newest first. `next_cursor` is null on the last page."""
 
-    items: Sequence[Item]
+    items: list[CampaignSummary]
     next_cursor: str | None
 
 
@@ -47,42 +67,63 @@ class Parameters(BaseModel, extra="forbid"):
         return {name: value for name, value in values.items() if value != ""}
 
 
-class Paging(Parameters):
-    limit: int = Field(50, ge=1, le=1000)
-    cursor: str | None = Field(
-        None, pattern=r"^[0-9]{1,9}$", description="The `next_cursor` of the page before."
-    )
+class CampaignPaging(Parameters):
+    limit: int = Field(50, ge=1, le=MAX_PAGE)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,9}$", description=_CURSOR)
 
-    def page(self, fetch: Callable[..., list[Item]]) -> Page[Item]:
+    def find(self, session: Session) -> CampaignPage:
         before = None if self.cursor is None else int(self.cursor)
-        found = fetch(before=before, limit=self.limit + 1)
+        found = overview.campaigns(session, before=before, limit=self.limit + 1)
         items = found[: self.limit]
-        return Page(items, str(items[-1].id) if len(found) > self.limit else None)
+        return CampaignPage(items, str(items[-1].id) if len(found) > self.limit else None)
 
 
-class Search(Paging):
+class Search(Parameters):
     backend: Name | None = None
     kind: Kind | None = None
     status: Status | None = Field(None, description="By default, any but `duplicate`.")
+    priority: Priority | None = None
     op: Name | None = Field(None, description="In any spelling: `conv2d`, `nn.Conv2d`.")
     dtype: Name | None = Field(None, description="In any spelling: `float16`, `torch.half`.")
     minimized: bool | Literal["any"] = True
     q: str | None = Field(None, max_length=200, description="Words in the title or the note.")
     since: datetime | None = Field(None, description="First seen; in UTC unless it has an offset.")
+    sort: Sort = Sort.NEWEST
+    limit: int = Field(50, ge=1, le=MAX_PAGE)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,9}(-[0-9]{1,9}){0,2}$", description=_CURSOR)
 
-    def find(self, session: Session) -> Page[Summary]:
-        asked = {field.name: getattr(self, field.name) for field in fields(queries.Filter)}
-        wanted = queries.Filter(**asked | ({"minimized": None} if self.minimized == "any" else {}))
-        return self.page(lambda **paging: queries.failures(session, wanted, **paging))
+    @field_validator("since", mode="before")
+    @classmethod
+    def _read_time(cls, text: str) -> datetime | str:
+        """Read all of ISO 8601. Pydantic would take `20261227` for a number of seconds."""
+        text = text.strip()
+        if re.fullmatch(r"0|([0-9]{10}|[0-9]{13})(\.[0-9]+)?", text):
+            return text  # a Unix time since 2001, in seconds or milliseconds
+        is_number = re.fullmatch(r"[-+]?[0-9.]+", text)
+        if not is_number or len(text) == len("YYYYMMDD"):
+            with suppress(ValueError):
+                return datetime.fromisoformat(text.upper())
+        raise ValueError("Write a time like 2026-12-27 or 2026-12-27T08:30:00Z.")
+
+    def filter(self) -> Filter:
+        fields = self.model_dump(exclude={"minimized", "sort", "limit", "cursor"})
+        return Filter(**fields, minimized=None if self.minimized == "any" else self.minimized)
 
 
 class Triage(BaseModel, extra="forbid"):
     """What is left out stays as it is. Null clears a note or a link, and undoes a merge."""
 
     status: Status | None = None
+    priority: Priority | None = Field(None, description="Null goes back to the computed one.")
     note: str | None = Field(None, max_length=triage.MAX_NOTE)
     upstream: str | None = Field(None, max_length=triage.MAX_LINK)
     duplicate_of: StrictInt | None = None
+
+
+class BulkTriage(Triage):
+    """The same change to each of several failures."""
+
+    ids: list[StrictInt] = Field(min_length=1, max_length=MAX_PAGE)
 
 
 def _session(request: Request) -> Iterator[Session]:

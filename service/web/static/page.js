@@ -1,43 +1,124 @@
-for (const select of document.querySelectorAll("[data-submit]")) {
-  select.addEventListener("change", () => select.form.requestSubmit());
+const LIVE_REFRESH_MS = 5000;
+
+const results = () => document.querySelector("#results");
+const checkboxes = (suffix = "") => [...document.querySelectorAll(`[name=ids]${suffix}`)];
+
+// A listener on the document also serves the elements that `showResults` brings in later.
+function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest(selector);
+    if (element) handle(element, event);
+  });
 }
 
-// Filters that are not set stay out of the URL.
-document.querySelector("form[action]")?.addEventListener("formdata", ({ formData }) => {
+// The origin is written out because fetch refuses a page address that holds a password.
+const request = (path, options) => fetch(location.origin + path, options);
+
+// Going back must show the current state, and not the page as the browser remembers it.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+addEventListener("popstate", () => location.reload());
+
+// Replaces the results with those for the current address. Focus and scrolling stay as they are.
+let loading;
+async function showResults(mayReplace = () => true) {
+  loading?.abort();
+  loading = new AbortController();
+  const response = await request(location.pathname + location.search, { signal: loading.signal });
+  if (!response.ok || response.redirected) throw new Error("The address has no results.");
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (mayReplace()) results().replaceWith(page.querySelector("#results"));
+}
+
+// While a campaign runs the results update themselves, unless the user is working in them.
+const isIdle = () =>
+  !results().matches(":focus-within") && !checkboxes(":checked").length && getSelection().type !== "Range";
+async function followCampaign() {
+  if (results()?.hasAttribute("data-live") && !document.hidden && isIdle()) {
+    await showResults(isIdle).catch(() => {}); // The server may be back for the next attempt.
+  }
+  setTimeout(followCampaign, LIVE_REFRESH_MS);
+}
+setTimeout(followCampaign, LIVE_REFRESH_MS);
+
+// Filters that are not set stay out of the address.
+on("formdata", ".filters", (_, { formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
-for (const button of document.querySelectorAll("[data-copy]")) {
-  button.addEventListener("click", async () => {
-    const code = button.previousElementSibling;
-    getSelection().selectAllChildren(code);
-    // Browsers offer the clipboard only to HTTPS and loopback.
-    await navigator.clipboard?.writeText(code.textContent);
-    button.textContent = navigator.clipboard ? "Copied" : "Selected";
+on("change", ".filters select", ({ form, name }) => {
+  const query = new URLSearchParams(new FormData(form)).toString();
+  // Stepping through one dropdown with the arrow keys makes a single entry in the history.
+  const method = history.state === name ? "replaceState" : "pushState";
+  history[method](name, "", location.pathname + (query && `?${query}`));
+  showResults().catch((error) => error.name === "AbortError" || location.reload());
+});
+
+on("change", ".bulk [type=checkbox]", (changed) => {
+  const all = document.querySelector("[data-select-all]");
+  if (changed === all) for (const box of checkboxes()) box.checked = all.checked;
+  const count = checkboxes(":checked").length;
+  all.checked = count === checkboxes().length;
+  all.indeterminate = count > 0 && !all.checked;
+  document.querySelector("[data-selected]").textContent = `${count} selected`;
+});
+
+on("click", "[data-copy]", async (button) => {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  // Browsers offer the clipboard only to HTTPS and loopback.
+  await navigator.clipboard?.writeText(code.textContent);
+  button.textContent = navigator.clipboard ? "Copied" : "Selected";
+});
+
+// Returns the API's reply, or throws its explanation.
+async function callApi(path, options) {
+  const response = await request(`/api/v1/failures${path}`, options).catch(() => {
+    throw new Error("The server cannot be reached.");
   });
+  const reply = await response.json();
+  if (!response.ok) throw new Error(reply.detail);
+  return reply;
 }
 
-for (const form of document.querySelectorAll("[data-patch]")) {
-  const loaded = new FormData(form);
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    // Only what was edited is sent, so that a colleague's change to another field stays.
-    const change = {};
-    for (const [name, value] of new FormData(form)) {
-      if (value === loaded.get(name)) continue;
-      change[name] = value ? (name === "duplicate_of" ? Number(value) : value) : null;
-    }
-    const alert = form.querySelector("[role=alert]");
-    try {
-      const response = await fetch(location.origin + form.dataset.patch, {
-        method: "PATCH",
-        headers: { "Content-Type": "application/json" },
-        body: JSON.stringify(change),
-      });
-      if (response.ok) location.reload();
-      else alert.textContent = (await response.json()).detail;
-    } catch {
-      alert.textContent = "Not saved: the server did not take the request.";
-    }
-  });
+// Only what was edited is sent, so that a colleague's change to another field stays.
+function editedFields(form, submitter) {
+  const isEdited = (field) =>
+    field.matches("button") ? field === submitter
+    : field.matches("select") ? !field.selectedOptions[0].defaultSelected
+    : field.value !== field.defaultValue;
+  const fields = [...form.querySelectorAll("[name]:not([type=checkbox])")].filter(isEdited);
+  return Object.fromEntries(fields.map(({ name, value }) => [name, value.trim() || null]));
 }
+
+async function confirmMerge(id, sources) {
+  let target = await callApi(`/${id}`);
+  while (target.duplicate_of) target = await callApi(`/${target.duplicate_of}`);
+  const others = new Set(sources.map((source) => source.dataset.backend));
+  others.delete(target.backend);
+  const warning = others.size
+    ? `\n\nThis merges across backends: from ${[...others].join(", ")} into ${target.backend}.`
+    : "";
+  return confirm(`Merge into failure ${target.id} on ${target.backend}?\n\n${target.title}${warning}`);
+}
+
+on("submit", "[data-patch]", async (form, event) => {
+  event.preventDefault();
+  const change = editedFields(form, event.submitter);
+  const selected = checkboxes(":checked");
+  if (form.matches(".bulk")) change.ids = selected.map((box) => Number(box.value));
+  if (change.ids?.length === 0) return;
+  try {
+    if (change.duplicate_of) {
+      change.duplicate_of = Number(change.duplicate_of.replace("#", ""));
+      if (!(await confirmMerge(change.duplicate_of, change.ids ? selected : [form]))) return;
+    }
+    await callApi(form.dataset.patch, {
+      method: "PATCH",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(change),
+    });
+    location.reload();
+  } catch (error) {
+    form.querySelector("[role=alert]").textContent = `Not saved. ${error.message}`;
+  }
+});

@@ -44,7 +44,7 @@ def listed(dissent, *filters, field="id"):
 def test_list_gives_a_line_to_each_failure_and_marks_what_did_not_shrink(dissent):
     _, third, second, _ = dissent("list").out.splitlines()
     assert third.endswith(r"[bold]x[/nope]\x1b[2J\n:smile:  (not minimized)")
-    assert second.split() == ["2", "onnx", "value", "open", "1", "conv2d:", "wrong", "values"]
+    assert " ".join(second.split()) == "2 medium onnx value open 1 conv2d: wrong values"
     assert listed(dissent, field="minimized") == [False, True, True]
 
 

@@ -3,12 +3,13 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from fuzzer.verdict import Kind, Outcome, Verdict
-from service.store import queries
+from service.store import filters, listing, queries
 from service.store.database import writing
 from service.store.detail import detail, replay_command
+from service.store.filters import Filter
 from service.store.ledger import record
 from service.store.models import Build, Covered, Status
-from service.store.queries import Filter, NotFoundError
+from service.store.queries import NotFoundError
 from strategies.coverage import Tally
 from strategies.errors import InputError
 
@@ -28,7 +29,7 @@ def session(engine, finding):
 
 
 def ids(session, **wanted):
-    return [found.id for found in queries.failures(session, Filter(**wanted))]
+    return [found.id for found in listing.failures(session, Filter(**wanted))]
 
 
 def test_each_filter_narrows_the_list(session):
@@ -72,7 +73,7 @@ def test_search_text_is_no_pattern(session):
 
 @pytest.mark.parametrize("few", [1, 500])
 def test_since_respects_an_offset(session, monkeypatch, few):
-    monkeypatch.setattr(queries, "_MAX_LISTED_IDS", few)
+    monkeypatch.setattr(filters, "_MAX_LISTED_IDS", few)
     for id in (1, 2, 3, 4):
         queries.stored(session, id).first_seen = datetime(2030, 1, 1, hour=id)
     east = timezone(timedelta(hours=5))

@@ -3,8 +3,9 @@ from threading import Barrier
 
 import pytest
 
-from service.store import queries, triage
+from service.store import listing, queries, triage
 from service.store.database import writing
+from service.store.filters import Filter
 from service.store.ledger import record, recur
 from service.store.models import Status
 from strategies.errors import InputError
@@ -35,7 +36,7 @@ def reopen(session, id):
 
 
 def counts(session):
-    return {each.id: each.occurrences for each in queries.failures(session, queries.Filter())}
+    return {each.id: each.occurrences for each in listing.failures(session, Filter())}
 
 
 def test_a_merged_failure_leaves_the_list_and_its_id_still_resolves(session):
@@ -43,7 +44,7 @@ def test_a_merged_failure_leaves_the_list_and_its_id_still_resolves(session):
     merge(session, 1, into=2)
     assert counts(session) == {2: 11, 3: 100}
     assert queries.failure(session, 1).id == 2
-    (duplicate,) = queries.failures(session, queries.Filter(status=Status.DUPLICATE))
+    (duplicate,) = listing.failures(session, Filter(status=Status.DUPLICATE))
     assert (duplicate.id, duplicate.duplicate_of) == (1, 2)
 
 

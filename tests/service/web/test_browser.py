@@ -62,7 +62,7 @@ def test_filter_open_and_triage_a_failure_whose_title_holds_markup(browser, url,
         page.get_by_label("Status").select_option("ignored")
         page.get_by_label("Note").fill(markup)
         page.get_by_role("button", name="Save").click()
-        expect(page.locator(".byline .badge")).to_have_text("ignored")
+        expect(page.locator(".byline .badge").first).to_have_text("ignored")
         saved = client.get("/api/v1/failures/3").json()
         assert (saved["note"], saved["upstream"]) == (markup, "https://example.test/colleague")
 
@@ -76,6 +76,7 @@ def test_merging_behind_a_token(browser, engine, monkeypatch):
     login = dict(username="me", password="secret")
     with serving(engine, port=0) as url, browser.new_context(http_credentials=login) as context:
         page = context.new_page()
+        page.on("dialog", lambda dialog: dialog.accept())
         page.goto(f"{url}/failures/3")
         for target, shown in [("99", "There is no failure 99"), ("2", "Merged into failure 2")]:
             page.get_by_label("Duplicate of").fill(target)

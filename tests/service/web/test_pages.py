@@ -38,7 +38,7 @@ def test_the_next_page_keeps_the_filters(client, filled):
 def test_coverage_links_to_failures_and_shows_what_is_untried(client, filled):
     _, conv2d, sort = client.get("/coverage").text.split('<th scope="row">')
     assert "7 passed, 2 failed, 1 refused" in conv2d
-    assert 'href="/?backend=onnx&amp;op=conv2d">1<' in conv2d
+    assert 'href="/?backend=onnx&amp;op=conv2d&amp;status=unfixed"' in conv2d
     assert "untried" in sort
     assert "3 passed, 0 failed" in client.get("/coverage?dtype=fp32").text
 

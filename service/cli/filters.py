@@ -1,0 +1,75 @@
+"""The options that select stored failures, for every command that works on a list of them."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fuzzer.identity.priority import Priority
+from fuzzer.verdict import Kind
+from service.cli.options import err
+from service.store.sort import Sort
+from strategies.errors import unknown_name
+
+if TYPE_CHECKING:
+    from service.store.filters import Filter
+    from service.store.queries import Summary
+
+BackendVersion = Annotated[
+    str | None,
+    Option("--backend-version", metavar="VERSION", help="The version it last ran on, as in 0.27."),
+]
+KindName = Annotated[Kind | None, Option("--kind", case_sensitive=False, help="How it fails.")]
+StatusName = Annotated[
+    str | None,
+    Option("--status", help="open, fixed, regressed or ignored; duplicate shows merged ones."),
+]
+PriorityName = Annotated[
+    Priority | None, Option("--priority", case_sensitive=False, help="Only this priority.")
+]
+OperatorName = Annotated[str | None, Option("--op", help="An operator, in any spelling.")]
+
+
+def parse_filter(
+    backend: str | None,
+    version: str | None,
+    kind: Kind | None,
+    status: str | None,
+    priority: Priority | None,
+    op: str | None,
+) -> "Filter":
+    from service.store.filters import Filter
+    from service.store.models import Status
+
+    try:
+        parsed = Status(status.strip().lower()) if status else None
+    except ValueError:
+        choices = f"Choose from {', '.join(Status)}."
+        raise unknown_name("status", str(status), Status, choices) from None
+    return Filter(backend, version, kind, parsed, priority=priority, op=op)
+
+
+def select_failures(db: str, wanted: "Filter", sort: Sort = Sort.NEWEST) -> "list[Summary]":
+    """Return the failures that meet a filter. If there are none, say why on standard error."""
+    from fuzzer.backends import registry
+    from service.cli.session import reading
+    from service.store import listing, queries
+    from service.store.database import NoDatabaseError
+    from service.store.operator_names import operator_named
+
+    try:
+        with reading(db) as session:
+            if found := listing.failures(session, wanted, sort):
+                return found
+            backends, operators = queries.backends(session), queries.operators(session)
+    except NoDatabaseError as error:
+        err.print(str(error))
+        return []
+    if wanted.backend and queries.backend_name(wanted.backend) not in backends:
+        registry.canonical(wanted.backend)  # a mistyped backend is an error, not an empty list
+    if not backends:
+        err.print("No failures yet. Run `dissent fuzz`.")
+    elif wanted.op and not operator_named(wanted.op, operators):
+        err.print(f"No failure matches. This database has no operator named {wanted.op!r}.")
+    else:
+        err.print("No failure matches.")
+    return []

@@ -1,0 +1,128 @@
+"""Turns a filter, whose names are as people type them, into SQL conditions on failures."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, and_, or_, select
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from fuzzer.identity.priority import Priority
+from fuzzer.verdict import Kind
+from service.store import queries
+from service.store.models import Failure, Status, Tag, Trigger
+from service.store.operator_names import operator_named
+from strategies.catalogue import aliases
+from strategies.errors import InputError
+
+Condition = ColumnElement[bool]
+
+_MAX_LISTED_IDS = 500
+
+
+@dataclass(frozen=True)
+class Filter:
+    """The conditions that a listed failure must meet. A field that is None matches everything."""
+
+    backend: str | None = None
+    version: str | None = None  # of the backend when the case last ran, or a part such as 0.27
+    kind: Kind | None = None
+    status: Status | None = None  # duplicates are listed only when this asks for them
+    hidden: Status | None = None  # a status to leave out
+    priority: Priority | None = None
+    op: str | None = None
+    dtype: str | None = None
+    minimized: bool | None = None
+    q: str | None = None  # words, each of which is in the title or the note
+    since: datetime | None = None  # first seen
+    # The page's wider search. A failure also matches through the failures that are merged into it
+    # and the other operators that it was seen with. A word of `q` may also be in its location or
+    # its other titles, or be any spelling of an operator or a dtype.
+    wide: bool = False
+
+
+def conditions(session: Session, wanted: Filter) -> list[Condition]:
+    for text in (wanted.backend, wanted.version, wanted.op, wanted.dtype, wanted.q):
+        queries.require_storable(text or "")
+    content = list(_content_conditions(session, wanted))
+    if wanted.wide and content:
+        merges = queries.merges()
+        through = select(merges.c.target).join(Failure, Failure.id == merges.c.id).where(*content)
+        content = [or_(and_(*content), Failure.id.in_(through.correlate(None)))]
+    return [*_record_conditions(session, wanted), *content]
+
+
+def dtype_named(word: str) -> str | None:
+    with suppress(InputError):
+        return aliases.dtype(word)
+    return None
+
+
+def _record_conditions(session: Session, wanted: Filter) -> Iterator[Condition]:
+    """Yield the conditions that only the listed failure itself can meet."""
+    yield Failure.status == wanted.status if wanted.status else Failure.status != Status.DUPLICATE
+    if wanted.hidden:
+        yield Failure.status != wanted.hidden
+    if wanted.priority:
+        yield Failure.priority == wanted.priority.rank
+    if wanted.kind:
+        yield Failure.kind == wanted.kind
+    if wanted.minimized is not None:
+        yield Failure.minimized == wanted.minimized
+    if wanted.since:
+        yield _found_since(session, wanted.since)
+    if wanted.version:
+        # `2.1` is a part of `torch 2.1.0`, but not of `torch 2.13.0` or `torch 1.2.1`.
+        part = re.compile(rf"(?<![\w.]){re.escape(wanted.version.strip())}(?!\w)", re.IGNORECASE)
+        versions = session.scalars(select(Failure.version).distinct())
+        yield Failure.version.in_(list(filter(part.search, versions)))
+
+
+def _content_conditions(session: Session, wanted: Filter) -> Iterator[Condition]:
+    """Yield the conditions that, in a wide search, a merged failure can meet for its target."""
+    if wanted.backend:
+        yield Failure.backend.in_({wanted.backend, queries.backend_name(wanted.backend)})
+    if wanted.dtype:
+        yield _is_tagged(("dtype",), aliases.dtype(wanted.dtype))
+    facets = queries.OPERATOR_FACETS if wanted.wide else ("op",)
+    operators = queries.tag_names(session, *facets) if wanted.op or wanted.wide else []
+    if wanted.op:
+        yield _is_tagged(facets, operator_named(wanted.op, operators) or wanted.op)
+    for word in (wanted.q or "").split():
+        matches = [_contains(session, column, word) for column in (Failure.title, Failure.note)]
+        if wanted.wide:
+            titled = select(Trigger.failure_id).where(_contains(session, Trigger.title, word))
+            matches += [_contains(session, Failure.location, word), Failure.id.in_(titled)]
+            # `half` is the dtype, and `Tensor.half` is the cast.
+            if (dtype := dtype_named(word)) and "tensor." not in word.lower():
+                matches.append(_is_tagged(("dtype",), dtype))
+            elif op := operator_named(word, operators):
+                matches.append(_is_tagged(facets, op))
+        yield or_(*matches)
+
+
+def _is_tagged(facets: tuple[str, ...], name: str) -> Condition:
+    return Failure.id.in_(select(Tag.failure_id).where(Tag.facet.in_(facets), Tag.name == name))
+
+
+def _contains(session: Session, column: InstrumentedAttribute[str | None], word: str) -> Condition:
+    # SQLite's LIKE ignores case by itself, and lower() around it doubles the time of a search.
+    is_sqlite = session.get_bind().dialect.name == "sqlite"
+    return (column.contains if is_sqlite else column.icontains)(word, autoescape=True)
+
+
+def _found_since(session: Session, time: datetime) -> Condition:
+    """Return the condition that a failure was first seen at or after this time.
+
+    If few failures meet it, they are listed by id. Otherwise the database would scan all the older
+    failures in an attempt to fill the page.
+    """
+    try:
+        time = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    except OverflowError:
+        raise InputError(f"The time {time.isoformat()} is out of range.") from None
+    is_recent = Failure.first_seen >= time
+    ids = session.scalars(select(Failure.id).where(is_recent).limit(_MAX_LISTED_IDS)).all()
+    return Failure.id.in_(ids) if len(ids) < _MAX_LISTED_IDS else is_recent
