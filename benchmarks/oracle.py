@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.oracle.aten import Call, Intercepting, storage_of
 from fuzzer.oracle.reference import Reference
+from fuzzer.oracle.replay.interception import Intercepting
 from fuzzer.oracle.values import Value
 from fuzzer.run.observation import BackendError, observe
 from fuzzer.subject import Subject
@@ -26,6 +26,7 @@ from fuzzer.verdict import Outcome
 from strategies.generate.sampling import sample
 from strategies.generate.strategy import programs
 from strategies.program.render import source
+from strategies.semantics.call import AtenCall, storage_of
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 TRAITS = Traits(writes_back=True, keeps_structure=True)
@@ -47,7 +48,7 @@ class Wider(Intercepting):
         layout = tensor.shape, tensor.stride(), tensor.storage_offset()
         return self.shadows[storage].as_strided(*layout)
 
-    def intercept(self, call: Call) -> Any:
+    def intercept(self, call: AtenCall) -> Any:
         if call.operator.is_view:
             return call.run()
         wide = call.without_outs().map(lambda tensor: self.shadow(tensor).clone())
@@ -68,7 +69,7 @@ class Wider(Intercepting):
 class Reordered(Intercepting):
     """Adds the terms of a sum one by one from the last, and those of a product in reverse."""
 
-    def intercept(self, call: Call) -> Any:
+    def intercept(self, call: AtenCall) -> Any:
         given = call.arguments
         if call.name in ("sum", "mean") and given["self"].is_floating_point() and not call.written:
             returned = call.run()
@@ -95,7 +96,7 @@ class Reordered(Intercepting):
                 call = call.having(self=given["self"].flip(list(dims)))
         return call.run()
 
-    def summed(self, call: Call, result: Tensor) -> Tensor:
+    def summed(self, call: AtenCall, result: Tensor) -> Tensor:
         operand = call.arguments["self"].to(result.dtype)
         dims = list(call.arguments.get("dim") or range(operand.dim()))
         terms = operand.movedim(dims, list(range(len(dims)))).reshape(-1, result.numel()).flip(0)

@@ -1,7 +1,12 @@
 """What is judged: source text that defines `Model` and `get_inputs()`."""
 
 import linecache
+import os
+import pkgutil
+import shutil
 import sys
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +16,24 @@ from io import StringIO
 from pathlib import Path
 from types import CodeType, ModuleType
 
+_OURS = ("fuzzer", "strategies", "service", "torchdissent", "__main__")
+
+
+class Snapshot:
+    """A folder for the inputs and weights that all the runs of one subject share.
+
+    It is removed with this object. A pickled or forked copy names the folder but does not own it.
+    """
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="dissent-values-"))
+        weakref.finalize(self, _remove, self.folder, os.getpid())
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -18,6 +41,12 @@ class Subject:
     path: str | None = None  # of a user's file, which may import the files beside it
     # The backend's options that this run sets, as sorted pairs of a name and a value.
     options: tuple[tuple[str, bool | int | float | str], ...] = ()
+    # A user's file may make other values each time that it runs, so it always gets a snapshot.
+    snapshot: Snapshot | None = None
+
+    def __post_init__(self) -> None:
+        if self.path and not self.snapshot:
+            object.__setattr__(self, "snapshot", Snapshot())
 
     @property
     def text(self) -> str:
@@ -43,7 +72,13 @@ def loaded(subject: Subject) -> Iterator[ModuleType]:
         if subject.path:
             cleanup.enter_context(_importing_from(Path(subject.path).resolve().parent))
         exec(_compiled(text, filename), vars(module))
+        vars(module)["__snapshot__"] = subject.snapshot
         yield module
+
+
+def snapshot_of(module: ModuleType) -> Snapshot | None:
+    """The snapshot of a loaded subject. There is none while its source is still running."""
+    return vars(module).get("__snapshot__")
 
 
 @lru_cache(maxsize=2)
@@ -53,7 +88,13 @@ def _compiled(text: str, filename: str) -> CodeType:
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Forget the folder's modules afterwards: the next subject may have others of those names."""
+    """Import the folder's modules in place of the user's others of those names, for a while.
+
+    A backend's file may have imported its own `utils`, and so may the next subject.
+    """
+    offered = {module.name for module in pkgutil.iter_modules([str(folder)])}
+    taken = {name for name in offered if name in sys.modules and _is_another(name, folder)}
+    hidden = {n: sys.modules.pop(n) for n in list(sys.modules) if n.partition(".")[0] in taken}
     before = set(sys.modules)
     sys.path.insert(0, str(folder))
     try:
@@ -64,10 +105,24 @@ def _importing_from(folder: Path) -> Iterator[None]:
         for name in added:
             if name.partition(".")[0] in siblings:
                 del sys.modules[name]
+        sys.modules.update(hidden)
         sys.path.remove(str(folder))
 
 
+def _is_another(name: str, folder: Path) -> bool:
+    """Whether the loaded module of this name is the user's own, and from another folder."""
+    parents = [location.resolve().parent for location in _locations(sys.modules[name])]
+    is_installed = any(parent.name in ("site-packages", "dist-packages") for parent in parents)
+    is_reserved = name in _OURS or name in sys.stdlib_module_names
+    return bool(parents) and folder not in parents and not (is_installed or is_reserved)
+
+
 def _lies_in(folder: Path, module: ModuleType) -> bool:
+    return any(location.parent == folder for location in _locations(module))
+
+
+def _locations(module: ModuleType) -> list[Path]:
+    """The file of a module, or the folders of a package."""
     spec = getattr(module, "__spec__", None)
     locations = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    return any(location and Path(location).parent == folder for location in locations)
+    return [Path(location) for location in locations if location]

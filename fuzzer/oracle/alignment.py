@@ -1,4 +1,4 @@
-"""Pairs each value that a backend owes with the one that it gave."""
+"""Pairs each of eager's values that a backend must preserve with the backend's own."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _LISTED = 8  # outputs in a message
 def paired(
     expected: Observation, actual: Observation, traits: Traits
 ) -> tuple[dict[Place, Value | None], list[Difference]]:
-    """The actual value at each place that is owed, and the runs whose outputs do not pair up."""
+    """The actual value at each compared place, and the runs whose outputs do not pair up."""
     found: dict[Place, Value | None] = {}
     misshapen = []
     for run, outline in enumerate(expected.outlines):
@@ -26,9 +26,10 @@ def paired(
             shapes, outputs = (_listing(wanted), _listing(given)), _aligned(wanted, given)
         if outputs is None:
             misshapen.append(wrong_structure(run, *shapes))
-        found |= {Place("output", key, run): value for key, value in enumerate(outputs or [])}
-    owes = {"input": traits.writes_back, "buffer": traits.writes_back, "gradient": traits.trains}
-    found |= {at: actual.values.get(at) for at in expected.values if owes.get(at.role)}
+        places = (at for at in expected.values if at.role == "output" and at.run == run)
+        found.update(zip(places, outputs or [], strict=False))
+    kept = {"input": traits.writes_back, "buffer": traits.writes_back, "gradient": traits.trains}
+    found |= {at: actual.values.get(at) for at in expected.values if kept.get(at.role)}
     return found, misshapen
 
 
@@ -69,7 +70,7 @@ def _aligned(expected: list[Value], actual: list[Value]) -> list[Value] | None:
 
 
 def _as_tensor(number: Value, expected: Value) -> Value:
-    """A Python number has no dtype to get wrong."""
+    """A Python number in place of a tensor. It has no dtype to get wrong."""
     return Value(expected.dtype, number.array)
 
 

@@ -6,23 +6,10 @@ from fuzzer.oracle.tolerance import Tolerance, distance
 from fuzzer.oracle.values import Array, Value
 from fuzzer.verdict import Difference, Element, Kind, Place
 
-_SHOWN = 32  # elements
+_SHOWN = 8  # elements
 
 
-def name_of(place: Place) -> str:
-    match place.role, place.key:
-        case "gradient", int():
-            name = f"gradient of input {place.key}"
-        case "gradient", _:
-            name = f"gradient of {place.key}"
-        case "output", _:
-            name = f"output {place.key}"
-        case _:
-            name = f"{place.role} {place.key} after the call"
-    return f"{name} in run {place.run + 1}" if place.run else name
-
-
-def wrong_type(place: Place, expected: Value, actual: Value | None) -> Difference | None:
+def wrong_type(place: Place, name: str, expected: Value, actual: Value | None) -> Difference | None:
     """The difference, if it is one that leaves no elements to compare."""
     if actual is None or not (expected.is_tensor and actual.is_tensor):
         kind = Kind.STRUCTURE
@@ -35,7 +22,7 @@ def wrong_type(place: Place, expected: Value, actual: Value | None) -> Differenc
     else:
         return None
     found = actual.type if actual else "nothing"
-    summary = f"{name_of(place)}: expected {expected.type}, got {found}"
+    summary = f"{name}: expected {expected.type}, got {found}"
     return Difference(place, _kind_at(place, kind), summary, expected.type, found)
 
 
@@ -44,36 +31,54 @@ def wrong_structure(run: int, expected: str, actual: str) -> Difference:
     return Difference(Place("output", 0, run), Kind.STRUCTURE, summary, expected, actual)
 
 
-def wrong_elements(
-    place: Place, expected: Value, actual: Value, tolerance: Tolerance, nonfinite: Array
-) -> Difference:
-    """`nonfinite` marks the elements at which the handling of NaN or Inf may be the cause."""
-    wrong = tolerance.wrong(expected.array, actual.array).ravel()
-    allowed = tolerance.allowed(expected.array).ravel()
-    ordinary = wrong & ~nonfinite.ravel()
-    candidates = np.flatnonzero(ordinary if ordinary.any() else wrong)
-    errors = distance(expected.array.ravel()[candidates], actual.array.ravel()[candidates])
-    worst = int(candidates[np.argmax(errors - allowed[candidates])])
+def wrong_aliasing(place: Place, name: str, value: Value, other: str, shares: bool) -> Difference:
+    """`shares` says whether the output at this place should share memory with the other tensor."""
+    found = "does not share" if shares else "shares"
+    summary = (
+        f"{name}: {found} memory with {other}, {'as it does' if shares else 'unlike'} in eager"
+    )
+    return Difference(place, Kind.ALIAS, summary, value.type, value.type)
 
-    def element(position: int) -> Element:
-        return Element(
+
+def wrong_elements(
+    place: Place,
+    name: str,
+    expected: Value,
+    actual: Value,
+    tolerance: Tolerance,
+    *,
+    nonfinite: Array,
+    excused: Array,
+) -> Difference:
+    """The difference in values.
+
+    `nonfinite` marks the elements at which the handling of NaN or Inf may be the cause, and
+    `excused` those that a less accurate formula or another choice in a tie explains.
+    """
+    wrong = np.flatnonzero(tolerance.wrong(expected.array, actual.array))
+    allowed = tolerance.allowed(expected.array).ravel()
+    is_nonfinite, is_excused = nonfinite.ravel()[wrong], excused.ravel()[wrong]
+    excess = distance(expected.array.ravel()[wrong], actual.array.ravel()[wrong]) - allowed[wrong]
+    worst = wrong[np.lexsort((-excess, is_excused, is_nonfinite))[:_SHOWN]]
+    elements = tuple(
+        Element(
             tuple(map(int, np.unravel_index(position, expected.array.shape))),
             str(expected.array.flat[position]),
             str(actual.array.flat[position]),
             f"{allowed[position]:.3g}",
-            bool(wrong[position]),
+            wrong=True,
         )
-
-    shown = element(worst)
+        for position in worst
+    )
+    shown = elements[0]
     summary = (
-        f"{name_of(place)}: {wrong.sum():,} of {wrong.size:,} elements differ; "
+        f"{name}: {len(wrong):,} of {expected.array.size:,} elements differ; "
         f"at {list(shown.index)} expected {shown.expected}, got {shown.actual} "
         f"(allowed error {shown.allowed})"
     )
-    start = max(0, min(worst - _SHOWN // 2, wrong.size - _SHOWN))
-    neighbours = tuple(map(element, range(start, min(start + _SHOWN, wrong.size))))
-    kind = _kind_at(place, Kind.VALUE) if ordinary.any() else Kind.NONFINITE
-    return Difference(place, kind, summary, expected.type, actual.type, neighbours)
+    kind = Kind.NONFINITE if is_nonfinite.all() else _kind_at(place, Kind.VALUE)
+    minor = bool((is_nonfinite | is_excused).all())
+    return Difference(place, kind, summary, expected.type, actual.type, elements, minor)
 
 
 def _kind_at(place: Place, kind: Kind) -> Kind:

@@ -18,7 +18,7 @@ class Precision:
 
 @cache
 def precision(dtype: torch.dtype, rtol: float | None = None) -> Precision:
-    """A user's `rtol` replaces the base. A looser one grows the nudges in step."""
+    """The precision of a dtype. A user's `rtol` replaces the base, and may enlarge the nudges."""
     info = torch.finfo(dtype)
     base, nudge = _WIDE.get(info.bits, (2 * info.eps, 1.5 * info.eps))
     # Hardware computes float16 in float32, where its denormals are ordinary numbers.

@@ -1,18 +1,22 @@
 """What eager makes of a subject, and the judgement of a backend against it."""
 
 import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from fuzzer.backends.base import Traits
+from fuzzer.oracle import summary
+from fuzzer.oracle.aliasing import Aliasing
 from fuzzer.oracle.alignment import paired
-from fuzzer.oracle.differences import wrong_elements, wrong_type
-from fuzzer.oracle.replays import ROUNDS, Replays
-from fuzzer.oracle.tolerance import Spread, Tolerance, tolerance
+from fuzzer.oracle.allowance import ROUNDS, Allowance, Replays
+from fuzzer.oracle.differences import wrong_aliasing, wrong_elements, wrong_type
+from fuzzer.oracle.tolerance import Spread, Tolerance, merged
 from fuzzer.oracle.values import Array, Value
 from fuzzer.run.observation import BackendError, Observation, observe
 from fuzzer.subject import Subject
-from fuzzer.verdict import Difference, Kind, Outcome, Place, Verdict
+from fuzzer.verdict import Difference, Kind, Outcome, OutputSummary, Place, Verdict
 from strategies.errors import InputError
 
 # A verdict takes the first of these kinds that any of its differences has.
@@ -25,6 +29,9 @@ PRECEDENCE = (
     Kind.ALIAS,
     Kind.NONFINITE,
 )
+_VARIES = "eager itself gives different results from run to run: seed or remove what is random"
+_VARIES_SLIGHTLY = "eager itself varies from run to run, within the tolerance"
+_ROUNDING = "rounding, overflow or a tie could make it anything"
 
 
 class EagerError(InputError):
@@ -32,67 +39,108 @@ class EagerError(InputError):
 
 
 class Reference:
+    """Eager's results for a subject.
+
+    A `thorough` reference looks for undefined outputs and for variation in eager even if a backend
+    agrees bit for bit, and never passes a run with an output that went unjudged. That costs one
+    more run or a few, so by default only a user's own file gets it.
+    """
+
     def __init__(
-        self, subject: Subject, rtol: float | None = None, atol: float | None = None
+        self,
+        subject: Subject,
+        rtol: float | None = None,
+        atol: float | None = None,
+        *,
+        thorough: bool | None = None,
     ) -> None:
-        self.subject, self._rtol, self._atol = subject, rtol, atol
+        self.subject = subject
+        self._thorough = subject.path is not None if thorough is None else thorough
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.expected = observe(subject, None)
         except (Exception, SystemExit) as error:
             raise EagerError(_complaint(subject, error)) from error
-        self._replays = Replays(subject, self.expected.values, rtol)
+        self._replays = Replays(subject, self.expected.values, rtol, atol)
+        self.aliasing = Aliasing(subject, self.expected.memory)
+        if self._thorough:
+            try:
+                self._replays.masks.check_eager()
+            except InputError as error:
+                raise EagerError(_complaint(subject, error)) from error
 
     def judge(self, observation: Observation, traits: Traits, *, quick: bool = False) -> Verdict:
         """The verdict on a backend's run, with every place at which it differs.
 
         A `quick` one skips the last round of replays: a pass is final, a failure only likely.
         """
-        suspects, misshapen = paired(self.expected, observation, traits)
-        spread: Spread = {}
+        found, differences = paired(self.expected, observation, traits)
+        expected = self.expected.values
+        unequal = {at: x for at, x in found.items() if not (x and x.is_identical(expected[at]))}
+        suspects = unequal
         for rounds in range(ROUNDS if quick else ROUNDS + 1):
-            spread = self._replays.spread(rounds, writes_back=traits.writes_back)
-            suspects = {at: got for at, got in suspects.items() if self._differs(at, got, spread)}
+            if rounds and self._thorough:
+                self._replays.masks.recheck_eager()
+            allowance = self._replays.allowance(rounds, writes_back=traits.writes_back)
+            suspects = {at: x for at, x in suspects.items() if self._differs(at, x, allowance)}
             if not suspects:
                 break
-        differences = misshapen + [self._difference(*item, spread) for item in suspects.items()]
-        if differences:
-            first = min(differences, key=lambda difference: PRECEDENCE.index(difference.kind))
-            return Verdict(Outcome.FAIL, first.kind, first.summary, tuple(differences))
-        if self._promises_nothing(spread):
-            return Verdict(Outcome.UNDEFINED, explanation="PyTorch promises none of the results")
-        return Verdict(Outcome.PASS)
+        compares_aliasing = traits.keeps_aliasing and not differences
+        differences += (self._difference(at, x, allowance) for at, x in suspects.items())
+        if compares_aliasing:
+            differences += self._wrong_aliasing(observation, suspects)
+        outputs = tuple(self._summaries(found, unequal, allowance))
+        return self._verdict(tuple(differences), outputs)
 
     def excuses(self) -> str | None:
         """Why a backend may raise or crash on this subject without being wrong, if it may."""
         return self._replays.hazard()
 
     def tolerances(self, traits: Traits) -> dict[Place, Tolerance | None]:
-        """The widest tolerance at each place owed; `None` where not even the shape is promised."""
-        spread = self._replays.spread(ROUNDS, writes_back=traits.writes_back)
-        owed, _ = paired(self.expected, self.expected, traits)
-        return {at: self._tolerance(at, spread) for at in self.expected.values if at in owed}
+        """The widest tolerance at each place that is compared. None if the shape is undefined."""
+        allowance = self._replays.allowance(ROUNDS, writes_back=traits.writes_back)
+        found, _ = paired(self.expected, self.expected, traits)
+        return {at: allowance.tolerance(at) for at in self.expected.values if at in found}
 
-    def _tolerance(self, place: Place, spread: Spread) -> Tolerance | None:
-        if place in spread and spread[place] is None:
-            return None
-        return tolerance(self.expected.values[place], spread.get(place), self._rtol, self._atol)
+    def _verdict(
+        self, differences: tuple[Difference, ...], outputs: tuple[OutputSummary, ...]
+    ) -> Verdict:
+        if differences:
+            first = min(differences, key=lambda each: (PRECEDENCE.index(each.kind), each.minor))
+            return Verdict(Outcome.FAIL, first.kind, first.summary, differences, outputs=outputs)
+        unjudged = [output for output in outputs if output.unjudged]
+        if unjudged and (self._thorough or not any(output.compared for output in outputs)):
+            more = f" (and {len(unjudged) - 1} more)" if unjudged[1:] else ""
+            explanation = f"{unjudged[0].name}{more} cannot be judged: {unjudged[0].unjudged}"
+            return Verdict(Outcome.UNDEFINED, explanation=explanation, outputs=outputs)
+        masks = self._replays.masks
+        if masks.varying:  # in a buffer or a gradient, since no output is unjudged
+            name = self.expected.name_of(next(iter(masks.varying)))
+            explanation = f"{name} cannot be judged: {_VARIES}"
+            return Verdict(Outcome.UNDEFINED, explanation=explanation, outputs=outputs)
+        explanation = _VARIES_SLIGHTLY if masks.eager_varies else ""
+        return Verdict(Outcome.PASS, explanation=explanation, outputs=outputs)
 
-    def _differs(self, place: Place, actual: Value | None, spread: Spread) -> bool:
-        expected = self.expected.values[place]
-        if actual and actual.is_identical(expected):
-            return False
-        allowed = self._tolerance(place, spread)
-        if allowed is None or actual is None or wrong_type(place, expected, actual):
+    def _differs(self, place: Place, actual: Value | None, allowance: Allowance) -> bool:
+        expected, allowed = self.expected.values[place], allowance.tolerance(place)
+        if allowed is None or actual is None or wrong_type(place, "", expected, actual):
             return allowed is not None
         return bool(allowed.wrong(expected.array, actual.array).any())
 
-    def _difference(self, place: Place, actual: Value | None, spread: Spread) -> Difference:
-        expected, allowed = self.expected.values[place], self._tolerance(place, spread)
-        if difference := wrong_type(place, expected, actual):
+    def _difference(self, place: Place, actual: Value | None, allowance: Allowance) -> Difference:
+        name, expected = self.expected.name_of(place), self.expected.values[place]
+        if difference := wrong_type(place, name, expected, actual):
             return difference
-        assert actual and allowed
-        return wrong_elements(place, expected, actual, allowed, self._nonfinite(place, actual))
+        strict = allowance.tolerance(place)
+        assert actual and strict
+        nonfinite = self._nonfinite(place, actual)
+        excused = np.zeros_like(nonfinite)
+        if (strict.wrong(expected.array, actual.array) & ~nonfinite).any():
+            lenient = self._replays.lenient(allowance).tolerance(place)
+            excused = ~lenient.wrong(expected.array, actual.array) if lenient else ~excused
+        return wrong_elements(
+            place, name, expected, actual, strict, nonfinite=nonfinite, excused=excused
+        )
 
     def _nonfinite(self, place: Place, actual: Value) -> Array:
         """The elements at which a difference may come from how NaN or Inf is handled."""
@@ -103,13 +151,76 @@ class Reference:
         strayed = following_nan.get(place)
         return np.asarray(found if strayed is None else found | (strayed > 0))
 
-    def _promises_nothing(self, spread: Spread) -> bool:
-        strays = [
-            spread.get(place, np.zeros(()))
-            for place, value in self.expected.values.items()
-            if place.role == "output" and value.array.size
-        ]
-        return bool(strays) and all(s is None or np.isinf(s).all() for s in strays)
+    def _wrong_aliasing(
+        self, observation: Observation, wrong: Mapping[Place, object]
+    ) -> list[Difference]:
+        """One difference for each output that is right in all but the memory that it shares."""
+        expected, found = self.expected, {}
+        if len(observation.outputs(0)) != len(expected.outputs(0)):
+            return []  # numbers have been joined or split, so the positions do not correspond
+        for (place, other), shares in self.aliasing.violations(observation.memory).items():
+            if place not in wrong and place not in found:
+                name, value = expected.name_of(place), expected.values[place]
+                partner = f"input {other.key}" if other.role == "input" else expected.name_of(other)
+                found[place] = wrong_aliasing(place, name, value, partner, shares)
+        return list(found.values())
+
+    def _summaries(
+        self,
+        found: Mapping[Place, Value | None],
+        unequal: Mapping[Place, object],
+        allowance: Allowance,
+    ) -> Iterator[OutputSummary]:
+        masks = self._replays.masks
+        undefined = merged(masks.after(allowance.rounds), masks.varying)
+        if self._thorough:
+            undefined = merged(undefined, masks.complete)
+        for place, expected in self.expected.values.items():
+            if place.role != "output":
+                continue
+            name, actual = self.expected.name_of(place), found.get(place)
+            if not expected.is_tensor and expected.is_opaque:
+                cause = f"an object of type {expected.dtype}, which holds no tensors or numbers"
+                yield summary.uncompared(name, expected, cause)
+            elif actual is None:
+                yield summary.uncompared(name, expected)
+            elif (unequal and place in unequal) or (undefined and place in undefined):
+                yield self._summary(place, actual, allowance, undefined)
+            else:
+                yield summary.identical(name, expected)
+
+    def _summary(
+        self, place: Place, actual: Value, allowance: Allowance, undefined: Spread
+    ) -> OutputSummary:
+        name, expected = self.expected.name_of(place), self.expected.values[place]
+        allowed, mask = allowance.tolerance(place), undefined.get(place, np.zeros(()))
+        if wrong_type(place, name, expected, actual):
+            cause = None if allowed else self._cause(place, allowance, undefined)
+            return summary.uncompared(name, expected, cause)
+        pair = expected.array, actual.array
+        is_compared = np.broadcast_to(mask is not None and np.isfinite(mask), pair[0].shape)
+        is_chosen = np.zeros((), bool)
+        if allowance.rounds:
+            # What agrees with eager was compared, even if the replays would have allowed anything.
+            is_bounded = allowed is not None and np.isfinite(allowed.allowed(expected.array))
+            is_compared = is_compared & (is_bounded | ~self._replays.base(place).exceeded(*pair))
+            if allowed and allowed.choices:
+                is_chosen = allowed.exceeded(*pair) & ~allowed.wrong(*pair)
+        found = summary.compared(name, expected, actual, is_compared, is_chosen)
+        if place in self._replays.masks.varying or (found.elements and not found.compared):
+            return replace(found, unjudged=self._cause(place, allowance, undefined))
+        return found
+
+    def _cause(self, place: Place, allowance: Allowance, undefined: Spread) -> str:
+        """Why an output went unjudged."""
+        masks = self._replays.masks
+        if place in masks.varying:
+            return _VARIES
+        if place in undefined:
+            return masks.cause(place) if self._thorough else " or ".join(masks.survey.causes)
+        if place in allowance.masks:
+            return next(cause for cause, found in masks.of_inference.items() if place in found)
+        return _ROUNDING
 
 
 def _complaint(subject: Subject, error: BaseException) -> str:

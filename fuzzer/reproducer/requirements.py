@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.oracle.differences import name_of
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.tolerance import Tolerance
 from fuzzer.oracle.values import Value, leaves
 from fuzzer.run.observation import global_state_kept, learned_positions, observe
 from fuzzer.subject import loaded
-from fuzzer.verdict import Kind, Place, Verdict
+from fuzzer.verdict import Kind, Verdict
 
 _IDLE = Backend("idle", lambda model, inputs: (), traits=Traits(writes_back=True))
 
@@ -70,7 +69,7 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
     rows = (
         row
         for place, tolerance in tolerances.items()
-        for row in _rows(place, expected.values[place], tolerance)
+        for row in _rows(expected.name_of(place), expected.values[place], tolerance)
         if not (empty_size and place.role == "output" and row.expected.array.shape == (0,))
     )
     return Requirements(
@@ -90,11 +89,11 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
     )
 
 
-def _rows(place: Place, value: Value, tolerance: Tolerance | None) -> Iterator[Row]:
+def _rows(name: str, value: Value, tolerance: Tolerance | None) -> Iterator[Row]:
     if value.dtype == "Size":
         for dim, size in enumerate(value.array):
             slack = np.asarray(tolerance.allowed(value.array)[dim] if tolerance else np.inf)
             number = Value("int", np.asarray(size), is_tensor=False)
-            yield Row(f"{name_of(place)}, size {dim}", number, Tolerance(slack=slack))
+            yield Row(f"{name}, size {dim}", number, Tolerance(slack=slack))
     elif not value.is_text:
-        yield Row(name_of(place), value, tolerance)
+        yield Row(name, value, tolerance)

@@ -4,7 +4,7 @@ import random
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -13,21 +13,25 @@ import torch
 from torch import Tensor, nn
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.oracle.values import Value, leaves, outline, value_of
-from fuzzer.subject import Subject, loaded
+from fuzzer.oracle.memory import Memory, memory_of
+from fuzzer.oracle.values import Value, leaves, names, outline, value_of
+from fuzzer.run.snapshot import share_values
+from fuzzer.subject import Subject, loaded, snapshot_of
 from fuzzer.verdict import Place
 from strategies.errors import InputError
 
 Inputs = list[Any]
 Surroundings = Callable[[list[Tensor]], AbstractContextManager[object]]
 """Given the inputs and weights, the context in which the forward and backward passes run."""
+Inspector = Callable[[Mapping[Place, Any]], None]
+"""Is shown the tensors and other leaves of a finished run, and not just their values."""
 
 _LEADING = (__name__, "fuzzer.sandbox.tasks")
 
 EAGER = Backend(
     "eager",
     lambda model, inputs: model(*inputs),
-    traits=Traits(writes_back=True, keeps_structure=True, trains=True),
+    traits=Traits(writes_back=True, keeps_structure=True, keeps_aliasing=True, trains=True),
 )
 
 
@@ -43,31 +47,51 @@ class BackendError(Exception):
 class Observation:
     values: Mapping[Place, Value]
     outlines: tuple[str, ...]  # how the outputs nest, for each run
+    names: Mapping[Place, str] = field(default_factory=dict)  # of outputs with a key or a field
+    memory: Memory = field(default_factory=Memory)  # empty unless the backend keeps aliasing
 
     def outputs(self, run: int) -> list[Value]:
         return [v for at, v in self.values.items() if at.role == "output" and at.run == run]
 
+    def name_of(self, place: Place) -> str:
+        """What a message calls a place."""
+        if place.role == "output":
+            name = (self.names and self.names.get(place)) or f"output {place.key}"
+        elif place.role == "gradient":
+            name = f"gradient of {'input ' if isinstance(place.key, int) else ''}{place.key}"
+        else:
+            name = f"{place.role} {place.key} after the call"
+        return f"{name} in run {place.run + 1}" if place.run else name
+
 
 def observe(
-    subject: Subject, backend: Backend | None, within: Surroundings | None = None
+    subject: Subject,
+    backend: Backend | None,
+    within: Surroundings | None = None,
+    inspect: Inspector | None = None,
 ) -> Observation:
-    """Run a fresh model on fresh inputs, and read what the backend owes. `None` is eager."""
+    """Run a fresh model on fresh inputs, and read what is to be compared. `None` is eager."""
     backend = backend or EAGER
+    traits = backend.traits
     with global_state_kept(), loaded(subject) as module:
         model, input_sets = build(module)
         # Asked now, since an input that is written to comes to require a gradient of its own.
         learned = learned_positions(input_sets[0])
-        trains = backend.traits.trains and bool(learned)
-        tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()]
+        trains = traits.trains and bool(learned)
+        tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()] if within else []
         # Reading is part of the run, since a device may report its errors only then.
         with _blaming_backend(), torch.set_grad_enabled(trains):
             with within(tensors) if within else nullcontext():
                 results = _run(backend, model, input_sets)
                 found = _gradients(model, input_sets, learned, results) if trains else {}
-            if backend.traits.writes_back:
-                found = _state(model, input_sets) | found
-            values = {at: value_of(leaf) for at, leaf in (_outputs(results) | found).items()}
-        return Observation(values, tuple(map(outline, results)))
+            outputs = _outputs(results)
+            state = _state(model, input_sets) if traits.writes_back or traits.keeps_aliasing else {}
+            found = outputs | (state if traits.writes_back else {}) | found
+            values = {at: value_of(leaf) for at, leaf in found.items()}
+            memory = memory_of(outputs | state) if traits.keeps_aliasing else Memory()
+        if inspect:
+            inspect(found)
+        return Observation(values, tuple(map(outline, results)), _names(results), memory)
 
 
 def build(module: ModuleType) -> tuple[nn.Module, list[Inputs]]:
@@ -86,6 +110,8 @@ def build(module: ModuleType) -> tuple[nn.Module, list[Inputs]]:
         if not isinstance(inputs, list | tuple | Tensor):
             raise InputError(f"get_inputs() must return a list, not {type(inputs).__name__}")
         input_sets.append([inputs] if isinstance(inputs, Tensor) else list(inputs))
+    if snapshot := snapshot_of(module):
+        input_sets = share_values(snapshot.folder, module, model, input_sets)
     return model, input_sets
 
 
@@ -112,6 +138,15 @@ def _outputs(results: list[Any]) -> dict[Place, Any]:
     }
 
 
+def _names(results: list[Any]) -> dict[Place, str]:
+    return {
+        Place("output", position, run): name
+        for run, result in enumerate(results)
+        for position, name in enumerate(names(result))
+        if name
+    }
+
+
 def _state(model: nn.Module, input_sets: list[Inputs]) -> dict[Place, Any]:
     inputs = {
         Place("input", position, run): leaf
@@ -124,7 +159,7 @@ def _state(model: nn.Module, input_sets: list[Inputs]) -> dict[Place, Any]:
 
 
 def learned_positions(inputs: Any) -> tuple[int, ...]:
-    """Of the leaves that require a gradient."""
+    """The positions of the leaves that require a gradient."""
     return tuple(i for i, x in enumerate(leaves(inputs)) if getattr(x, "requires_grad", False))
 
 
@@ -171,7 +206,7 @@ def _blaming_backend() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        frames = error.__traceback__  # less those that only lead to the backend
+        frames = error.__traceback__  # drop those that only lead to the backend
         while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__") in _LEADING:
             frames = frames.tb_next
         raise BackendError("".join(traceback.format_exception(None, error, frames))) from error

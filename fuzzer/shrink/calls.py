@@ -10,13 +10,7 @@ from fuzzer.shrink.shapes import cast
 from strategies.catalogue.declarations import catalogue, signature_of, written
 from strategies.catalogue.signature import REQUIRED
 from strategies.catalogue.spelling import Module
-from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice, atoms, refs
-
-# Eager does not always check these, so it may take values that mean nothing.
-_MEANINGLESS = {
-    **dict.fromkeys(("dilation", "groups", "kernel_size", "stride"), (0, -1)),
-    "momentum": (2, -1),
-}
+from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice, refs
 
 
 def plainer_calls(program: Program) -> Iterator[Edit]:
@@ -40,9 +34,7 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
             yield edit(omitting, call.id, tuple(other for other in optional if other != key))
         for key, value in call.arguments.items():
             yield edit(omitting, call.id, (key,))
-            for new in _smaller(value):
-                if not any(atom in _MEANINGLESS.get(key, ()) for atom in atoms(new)):
-                    yield edit(setting, call.id, key, repr(new), new)
+            yield from (edit(setting, call.id, key, repr(new), new) for new in _smaller(value))
 
 
 def respelled(program: Program, id: int, name: str) -> Program:

@@ -11,13 +11,12 @@ from strategies.catalogue.declarations import catalogue, spelling_of, written
 from strategies.catalogue.spelling import NAMESPACES, Module, Template
 from strategies.program.model import Call, Leaf, Program, Ref, Slice
 from strategies.program.storage import Storage
-
-# PyTorch says not to depend on whether these copy.
-_RESHAPING = ("flatten", "ravel", "reshape", "reshape_as")
+from strategies.semantics.operators import semantics
+from strategies.semantics.record import Sharing
 
 
 class InvalidProgramError(Exception):
-    """Eager refuses the call, or PyTorch promises nothing of it."""
+    """Eager refuses the call, or its behaviour is undefined."""
 
 
 class Interpreter:
@@ -25,7 +24,7 @@ class Interpreter:
         self.leaves: dict[int, Leaf] = {}
         self._storages: dict[Storage, Tensor] = {}
         self._values: dict[int, Any] = {}
-        self._copied: list[Tensor] = []  # by a reshape, and their copies
+        self._copied: list[Tensor] = []  # what a reshape has copied, and the copies
         self._scope = {**NAMESPACES, "v": self._values}
 
     @classmethod
@@ -58,6 +57,7 @@ class Interpreter:
         if spelling.signature(call.arguments) is None:
             raise InvalidProgramError(f"{call.spelling} does not take {', '.join(call.arguments)}")
         try:
+            self._check_preconditions(call)
             self._check_writes(call)
             self._check_subscript(call)
             shapes = {ref: self[ref].shape for ref in written(call)}
@@ -74,7 +74,7 @@ class Interpreter:
             raise InvalidProgramError(f"{call.spelling}: {error}") from error
         if not catalogue()[call.op].view and any(self[r].shape != s for r, s in shapes.items()):
             raise InvalidProgramError("it resizes what it writes to, which is deprecated")
-        if call.op in _RESHAPING:
+        if semantics(call.op).sharing is Sharing.OR_VIEW:
             pair = self[call.operands[0]], self._values[call.id]
             self._copied += () if shares_storage(*pair) else pair
 
@@ -89,7 +89,7 @@ class Interpreter:
             if role == "input" or attribute not in holder._parameters | holder._buffers:
                 raise InvalidProgramError(f"{key} is no state of the module")
             made = getattr(holder, attribute)
-            if made is not None and made.shape != self[ref].shape:  # kernels trust their modules
+            if made is not None and made.shape != self[ref].shape:  # kernels do not check
                 raise InvalidProgramError(f"{key} has another shape than the module gave it")
             setattr(
                 holder,
@@ -100,6 +100,17 @@ class Interpreter:
         if unset:
             raise InvalidProgramError(f"{', '.join(unset)} would be random")
         return module.train(bool(call.arguments.get("training")))
+
+    def _check_preconditions(self, call: Call) -> None:
+        if not (preconditions := semantics(call.op).preconditions):
+            return
+        given = {
+            "self" if key == "input" else key: self[value] if isinstance(value, Ref) else value
+            for key, value in call.arguments.items()
+        }
+        for precondition in preconditions:
+            if problem := precondition(given):
+                raise InvalidProgramError(problem)
 
     def _check_writes(self, call: Call) -> None:
         for ref in written(call):
@@ -122,7 +133,7 @@ class Interpreter:
                     raise InvalidProgramError("it reads what it is writing")
 
     def _check_subscript(self, call: Call) -> None:
-        """Eager takes any tensor for an index where a slice beside it is empty."""
+        """Retry an index with whole slices. Eager does not check it beside an empty slice."""
         index = call.arguments.get("index")
         if isinstance(index, tuple) and {Ref, Slice} <= {*map(type, index)}:
             items = (self[item] if isinstance(item, Ref) else item for item in index)
@@ -134,7 +145,7 @@ class Interpreter:
 
 
 def _follows_strides(call: Call) -> bool:
-    """These run on TensorIterator. Many a hand-written kernel takes its `out` for contiguous."""
+    """Whether it runs on TensorIterator. Many other kernels assume that `out` is contiguous."""
     operator = catalogue()[call.op]
     return operator.is_pointwise or operator.family == "reductions"
 

@@ -9,6 +9,7 @@ TEMPLATE = """
 import torch
 import torch.nn.functional as F
 from math import inf, nan
+from types import SimpleNamespace
 from torch import tensor as T
 
 class Model(torch.nn.Module):
@@ -36,10 +37,11 @@ def reference():
 def judge():
     """The verdict on a backend that computes `instead` where the model says `body`."""
 
-    def verdict(body, inputs, instead, *, rtol=None, atol=None, **traits):
+    def verdict(body, inputs, instead, *, rtol=None, atol=None, thorough=False, **traits):
         inputs = inputs if inputs.startswith("(") else f"[{inputs}]"
         backend = Backend("planted", lambda model, given: model(*given), traits=Traits(**traits))
         observation = observe(subject_of(instead, inputs), backend)
-        return Reference(subject_of(body, inputs), rtol, atol).judge(observation, backend.traits)
+        reference = Reference(subject_of(body, inputs), rtol, atol, thorough=thorough)
+        return reference.judge(observation, backend.traits)
 
     return verdict

@@ -1,8 +1,8 @@
 import pytest
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.oracle import nudging
 from fuzzer.oracle.reference import EagerError, Reference
+from fuzzer.oracle.replay import rounding
 from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
@@ -21,6 +21,7 @@ X = "T([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])"
         ("x + 1", X, "x * nan", "value"),
         ("x.clamp(0, 1)", "T([nan, 2.0])", "T([0.0, 1.0])", "nonfinite"),
         ("x.clamp(0, 1)", "T([nan, 2.0])", "T([0.0, 2.0])", "value"),
+        ("x.sign()", "T([nan, 2.0])", "T([nan, 1.0])", "nonfinite"),
         ("x.relu() >= 0", "T([nan, 2.0])", "T([True, True])", "nonfinite"),
         ("x.addmm(y, y, beta=0)", "T([[nan]]), T([[2.0]])", "x * 0 + y @ y", "nonfinite"),
         ("x, x.shape", X, "x, T([2, 4])", "value"),
@@ -29,7 +30,8 @@ X = "T([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])"
     ],
 )
 def test_the_kind_of_a_failure(judge, body, inputs, instead, kind):
-    assert judge(body, inputs, instead).kind == kind
+    verdict = judge(body, inputs, instead)
+    assert (verdict.kind, verdict.minor) == (kind, kind == "nonfinite")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_a_verdict_names_every_place_and_the_worst_element(judge):
     assert values.summary == (
         "output 0: 2 of 6 elements differ; at [1, 2] expected 6.0, got 12.0 (allowed error 7e-05)"
     )
-    assert [element.wrong for element in values.elements] == [False] * 4 + [True] * 2
+    assert [element.index for element in values.elements] == [(1, 2), (1, 1)]
     assert verdict.explanation == "output 2: expected int64[2, 3], got int32[2, 3]"
 
 
@@ -139,6 +141,6 @@ def test_a_subject_that_cannot_run_gets_one_line(source, complaint):
 
 
 def test_a_fault_in_a_replay_is_raised_and_not_taken_for_a_mask(judge, monkeypatch):
-    monkeypatch.setattr(nudging, "nudge", None)
+    monkeypatch.setattr(rounding, "precision", None)
     with pytest.raises(TypeError, match="not callable"):
         judge("x.exp()", X, "x")

@@ -21,7 +21,6 @@ HONEST = {
     "wider constant": ("torch.full((2,), 0.1).half().float() + x", "T(0.0)", "T([0.1, 0.1])"),
     "wider threshold": ("x > 0.1", "T([0.1, 0.0])", "x.double() > 0.1"),
     "overflowing intermediate": ("x * x / x", "T([300.0, 2.0]).half()", "x"),
-    "overflowing squares": ("x.std()", "T([3e30, 1.0])", "(x - x.mean()).square().sum().sqrt()"),
     "overflowing norm": (
         "F.batch_norm(x, None, None, training=True)",
         "T([[-3e38], [-3e38], [1.0]])",
@@ -56,15 +55,19 @@ HONEST = {
     "flushed denormal": ("x * 1e30", "T([1e-40, 1e-30])", "T([0.0, 1.0])"),
     "flushed constant": ("x == -1e-38", "T([0.0, 1.0])", "x == 0"),
     "remainder at an edge": ("x.fmod(0.1)", "T([1])", "T([0.0])"),
+    "mean whose sum overflows": ("x.mean()", "T([3e38, 3e38, 0.0])", "x.sum() * 3e38"),
+    "sign of zero": ("1 / (x * 0)", "T([-1.0, 1.0])", "T([inf, inf])"),
+}
+
+LESS_ACCURATE = {
+    "overflowing squares": ("x.std()", "T([3e30, 1.0])", "(x - x.mean()).square().sum().sqrt()"),
     "what follows such a remainder": ("x % y % 3", "T([1.0]), T([-0.01])", "x * 0"),
     "remainder by its formula": ("x % y", "T([3e9, 1e30]), T([7.7, 1e-30])", "x - x // y * y"),
-    "mean whose sum overflows": ("x.mean()", "T([3e38, 3e38, 0.0])", "x.sum() * 3e38"),
     "remainder of the largest float": ("x % 2.79", "T([-3.4028235e38])", "x * -2"),
     "mirrored function": ("F.softplus(x)", "T([-75.4, -100.1])", "(x + 1e-5) + F.softplus(-x)"),
     "approximated tail": ("x.sigmoid()", "T([-20.0, -19.0])", "x * 0"),
     "approximated gate": ("F.glu(x)", "T([100.0, -18.0])", "T([0.0])"),
     "rewritten function": ("x.expm1()", "T([1e-9, 1e-6])", "x.exp() - 1"),
-    "sign of zero": ("1 / (x * 0)", "T([-1.0, 1.0])", "T([inf, inf])"),
 }
 
 WRONG = {
@@ -109,7 +112,18 @@ def test_another_rounding_is_no_bug(judge, case):
 
 @pytest.mark.parametrize("case", WRONG)
 def test_a_wrong_value_is_caught(judge, case):
-    assert judge(*WRONG[case]).kind == "value"
+    verdict = judge(*WRONG[case])
+    assert (verdict.kind, verdict.minor) == ("value", False)
+
+
+@pytest.mark.parametrize("case", LESS_ACCURATE)
+def test_a_less_accurate_formula_is_a_minor_failure(judge, case):
+    assert judge(*LESS_ACCURATE[case]).minor
+
+
+def test_rounding_in_one_output_does_not_loosen_another(judge):
+    body, inputs = "y.exp(), x % 7", "T([3e9]), T([1.0])"
+    assert judge(body, inputs, "y.exp(), x % 7 + 1").outcome == "fail"
 
 
 def test_the_base_can_be_loosened_for_a_less_exact_device(judge):

@@ -3,8 +3,6 @@
 import pytest
 
 INT8 = ".to(torch.int8)"
-INDICES = "torch.zeros(3), T([0, 0, 2, 2]), T([1.0, 2.0, 5.0, 5.0])"
-CONTESTED = "T([1.0, 0.0, 5.0])", "T([2.0, 0.0, 10.0])"
 
 CASES = {
     "cast": (f"x{INT8}", "T([300.0, nan, 1.5])", f"T([127, 5, 1]){INT8}", f"T([44, 0, 2]){INT8}"),
@@ -13,22 +11,6 @@ CASES = {
         "T([nan, 9.0]), T([1.0, 2.0])",
         "T([2.0, 3.0])",
         "T([1.0, 2.0])",
-    ),
-    "argmax": ("x.argmax(1)", "T([[3, 3, 3], [1, 2, 0]])", "T([1, 1])", "T([0, 2])"),
-    "argmax over NaN": ("x.argmax(1)", "T([[nan, 1], [1, 2]])", "T([1, 1])", "T([0, 0])"),
-    "near tie": (
-        "x.sigmoid().argmax(1)",
-        "T([[15.0, 17.0, 20.0], [0.0, 1.0, 0.5]])",
-        "T([0, 1])",
-        "T([1, 2])",
-    ),
-    "sort": ("x.sort()[1]", "T([2.0, 2.0, 2.0, 1.0])", "T([3, 2, 0, 1])", "T([0, 1, 2, 3])"),
-    "topk": ("x.topk(2)[1]", "T([9.0, 3.0, 3.0, 3.0])", "T([0, 2])", "T([1, 2])"),
-    "unsorted topk": (
-        "x.topk(2, sorted=False)[0], x",
-        "T([1, 3, 2])",
-        "T([2, 3]), x",
-        "T([3, 2]), -x",
     ),
     "offsets that go back": (
         "F.embedding_bag(T([0]), x, y, mode='sum'), x",
@@ -104,7 +86,6 @@ CASES = {
         "T(nan), x",
         "T(0.0), -x",
     ),
-    "the sign of NaN": ("x.sign()", "T([nan, 2.0])", "T([nan, 1.0])", "T([0.0, nan])"),
     "squares among the denormals": (
         "x.std(1)",
         "T([[4.3e-21, 8.8e-21], [1e-10, 3e-10]])",
@@ -129,22 +110,24 @@ CASES = {
         "T(0).byte(), x",
         "T(0).byte(), -x",
     ),
-    "mode": ("x.mode()[1]", "T([[1, 1, 2]])", "T([0])", "T([0.0])"),
-    "max pool": (
-        "F.max_pool1d(x, 2, return_indices=True)[1]",
-        "T([[1.0, 1.0, 0.0, 2.0]])",
-        "T([[1, 3]])",
-        "T([[0, 2]])",
+    "one sample of a convolution": (
+        "F.conv1d(x, y, padding=1)",
+        "T([[[nan, 1.0]], [[1.0, 2.0]]]), T([[[1.0, 1.0]]])",
+        "T([[[nan, nan, 1.0]], [[1.0, 3.0, 2.0]]])",
+        "T([[[nan, nan, 1.0]], [[1.0, 4.0, 2.0]]])",
     ),
-    "what follows a tie": (
-        "y[x.argmax(1)]",
-        "T([[3, 3], [1, 2]]), T([10.0, 20.0])",
-        "T([20.0, 20.0])",
-        "T([10.0, 10.0])",
+    "a uint8 resize": (
+        "F.interpolate(x, size=(1, 3), mode='bilinear')",
+        "T([[[[10, 101]]]]).byte()",
+        "T([[[[10, 55, 101]]]]).byte()",
+        "T([[[[10, 70, 101]]]]).byte()",
     ),
-    "index_put": ("x[y] = z; x", INDICES, *CONTESTED),
-    "scatter": ("x.scatter(0, y, z)", INDICES, *CONTESTED),
-    "index_copy": ("x.index_copy(0, y, z)", INDICES, *CONTESTED),
+    "a cast that is documented to come before a sum": (
+        "x.sum(dtype=torch.bfloat16)",
+        "T([1001.0, -1000.0])",
+        "x.bfloat16().sum()",
+        "T(64.0).bfloat16()",
+    ),
     "signed overflow": ("x + x", f"T([100, 1]){INT8}", f"T([127, 2]){INT8}", f"T([-56, 3]){INT8}"),
     "shift": ("x << y", "T([1, 1]), T([70, 2])", "T([64, 4])", "T([0, 2])"),
     "overlapping write": (
@@ -172,6 +155,8 @@ CASES = {
 
 DEFINED = {
     "unsigned wrap-around": ("x - 2", "T([1]).byte()", "T([0]).byte()"),
+    "the sign of an exact zero": ("x.signbit()", "T([-0.0])", "T([False])"),
+    "a copied sign of zero": ("y.copysign(x)", "T([-0.0]), T([2.0])", "y"),
     "stable sort": ("x.sort(stable=True)[1]", "T([2, 2])", "T([1, 0])"),
     "tied values": ("x.topk(2)[0]", "T([3.0, 3.0, 1.0])", "T([3.0, 1.0])"),
     "shift through a copy": ("x[1:] = x[:-1].clone(); x", "T([1, 2, 3])", "T([1, 1, 1])"),
@@ -210,6 +195,14 @@ def test_a_write_through_an_aliased_input_is_owed_only_with_writes(judge):
     case = "x.add_(1); y * 2", "(t := torch.ones(3), t[1:])", "t = y * 2; x.add_(1); t"
     assert judge(*case).outcome == "undefined"
     assert judge(*case, writes_back=True).kind == "value"
+
+
+def test_running_statistics_are_demanded_only_with_writes(judge):
+    body = "F.batch_norm(x, y, z, training=True); y"
+    case = body, "T([[1.0], [2.0]]), T([2.0]), T([3.0])", "y"
+    assert "running statistics" in judge(*case).explanation
+    assert judge(*case).outcome == "undefined"
+    assert judge(*case, writes_back=True).outcome == "fail"
 
 
 @pytest.mark.parametrize(

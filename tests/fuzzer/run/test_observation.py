@@ -1,3 +1,5 @@
+import gc
+import importlib
 import linecache
 import pickle
 import random
@@ -101,3 +103,39 @@ def get_inputs():
 """
     places = observe(Subject(source), None).values
     assert [place.key for place in places if place.role == "gradient"] == [1]
+
+
+UNSEEDED = SOURCE.replace("np.random.rand()", "np.random.default_rng().random()").replace(
+    "Linear(2, 2)",
+    "Linear(2, 2)\n        self.linear.bias.data += np.random.default_rng().random()",
+)
+
+
+def test_every_run_of_a_file_gets_the_values_of_the_first():
+    subject = Subject(UNSEEDED.replace("bfloat16", "float32"), "net.py")
+    [first] = observe(subject, None).outputs(0)
+    [second] = observe(pickle.loads(pickle.dumps(subject)), None).outputs(0)
+    [other] = observe(Subject(subject.source, "net.py"), None).outputs(0)
+    assert (first.is_identical(second), first.is_identical(other)) == (True, False)
+
+
+def test_the_shared_values_are_removed_with_the_subject_and_not_with_a_copy():
+    subject = Subject(SOURCE, "net.py")
+    folder = subject.snapshot.folder
+    observe(pickle.loads(pickle.dumps(subject)), None)
+    gc.collect()
+    assert any(folder.iterdir())
+    del subject
+    gc.collect()
+    assert not folder.exists()
+
+
+def test_a_sibling_hides_a_module_of_its_name_from_another_folder(tmp_path, monkeypatch):
+    for folder, width in (("backend", 3), ("model", 4)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "sizes.py").write_text(f"N = {width}")
+    monkeypatch.syspath_prepend(tmp_path / "backend")
+    theirs = importlib.import_module("sizes")
+    source = "from sizes import N\n" + SOURCE.replace("Linear(2, 2)", "Linear(2, N)")
+    assert output(source, path=str(tmp_path / "model/net.py")).array.shape == (4,)
+    assert sys.modules.pop("sizes") is theirs

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import isfinite
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fuzzer.oracle.aten import AtenCall, Intercepting, is_ordinary, storage_of, tensors_in
+from fuzzer.oracle.replay.interception import Intercepting
+from strategies.semantics.call import AtenCall, is_finite, is_ordinary, storage_of, tensors_in
+from strategies.semantics.operators import semantics
 
 STAND_INS = (1e4, -1e4, 0.0)
 
@@ -25,13 +28,15 @@ class WithoutNaN(Intercepting):
             yield
 
     def intercept(self, call: AtenCall) -> Any:
+        numbers = (value for value in call.arguments.values() if isinstance(value, float))
+        self.met_nonfinite |= not all(map(isfinite, numbers))
         returned = call.run()
-        if not call.operator.is_view and "empty" not in call.name:
+        if not call.operator.is_view and not semantics(call.name).uninitialised:
             self._replace(tensors_in([returned]))
         return returned
 
     def _replace(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
-            if is_ordinary(tensor) and tensor.is_floating_point() and not tensor.isfinite().all():
+            if is_ordinary(tensor) and not is_finite(tensor.detach()):
                 self.met_nonfinite = True
                 storage_of(tensor).nan_to_num_(self.stand_in, torch.inf, -torch.inf)

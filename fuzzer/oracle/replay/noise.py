@@ -7,6 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+REPLAYS = 16  # at most, of each kind
 _POOL = 65_521  # a prime, so the pattern lines up with no tensor's rows
 
 
@@ -26,7 +27,8 @@ class Noise:
     def __init__(self, number: int) -> None:
         self.number = number
         self.sign = -1.0 if number % 2 else 1.0
-        # One replay is not nudged, but lands where chance would not: on zero or an equal operand.
+        # One replay is not nudged. It rounds to zero, or to an equal operand, wherever it may,
+        # which a random nudge would almost never do.
         self.snaps = number == 4
         self._random = random.Random(number // 2)
 
@@ -44,6 +46,11 @@ class Noise:
             return self.like(tensor)
         ramp = torch.linspace(0, self.sign, tensor.numel(), dtype=torch.float64)
         return ramp.view(tensor.shape)
+
+    def turn(self, count: Tensor) -> Tensor:
+        """Which of `count` options to take. The replays take each in turn, or an even sample."""
+        sampled = self.number * (count - 1) // (REPLAYS - 1)
+        return sampled.where(count > REPLAYS, self.number % count)
 
     def arbitrary(self, tensor: Tensor) -> Tensor:
         """Stand-ins for elements that may hold anything: first the extremes, then small numbers."""

@@ -1,0 +1,1 @@
+"""What PyTorch promises of each ATen operator. `operators` holds the records."""
