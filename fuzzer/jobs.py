@@ -1,6 +1,6 @@
-"""What the daemon asks of a worker, and what comes back. Plain data, and free of torch.
+"""The jobs that the daemon sends to a worker, and their results. This module imports no torch.
 
-Cases and triggers cross as JSON text, which the service stores without reading.
+Cases and triggers travel as JSON text, which the service stores without reading it.
 """
 
 from collections import Counter
@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from fuzzer.identity.priority import Priority
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Coverage
 
@@ -29,10 +30,10 @@ class Target:
 
 @dataclass(frozen=True)
 class BuildInfo:
-    """What a backend that passed its canary says of itself."""
+    """Describes the installed build of a backend that has passed its canary."""
 
-    # Where its failures are filed: its own name with its settings, or the backend that
-    # confirms its findings.
+    # The name under which its failures are stored. That is its own name with its settings, unless
+    # another backend confirms its findings.
     filed_under: str
     version: str  # with a fingerprint of the build
     environment: Mapping[str, str]  # versions, CPU or device model, driver
@@ -48,26 +49,28 @@ class Known:
 
 @dataclass(frozen=True)
 class Suspect:
-    """A failing case that is not yet shrunk, and so not yet a failure."""
+    """A failing case that has not been shrunk yet, and so is not yet a stored failure."""
 
     case: str
     kind: Kind
     ops: tuple[str, ...]
     nodes: int
-    # Suspects with one hint are probably one bug, so the queue takes other hints first.
+    # Suspects with the same hint are probably one bug, so the queue takes other hints first.
     hint: str
-    runs: int = 0  # backend runs spent on it so far
+    runs: int = 0  # the backend runs spent on it so far
+    priority: int = Priority.MEDIUM.rank  # going by all that its program holds
+    passed: str = "[]"  # a JSON list of the candidates that passed before shrinking was paused
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A shrunk and confirmed case, with all that is ever shown of it."""
+    """A shrunk and confirmed case, with everything that is shown of it."""
 
     backend: str
     version: str
     title: str
     trigger: str
-    identity: str  # findings of one backend with one identity are one failure
+    identity: str  # the digest of its signature: a backend's findings that share one are one bug
     needs: tuple[str, ...]  # the trigger in words, a line for each call
     verdict: Verdict
     case: str
@@ -77,15 +80,39 @@ class Finding:
     ops: tuple[str, ...]
     dtypes: tuple[str, ...]
     nodes: int
-    size: int  # of two minimized cases, the one with the lower size is kept
+    size: int  # Of two minimized cases, the one with the lower size is kept.
     minimized: bool
     rate: float  # the share of runs in a fresh sandbox that failed
     environment: Mapping[str, str]
-    joins: int | None = None  # the known failure that has the same cause
     stage: str | None = None  # the first stage of the backend that is wrong
+    locations: tuple[str, ...] = ()  # each is `file:line function`, the likeliest first
+    priority: Priority = Priority.MEDIUM
+    priority_reason: str = ""
     kernels: tuple[str, ...] = ()
-    documented: str | None = None  # why it is to be ignored: the backend documents this limit
-    runs: int = 0  # backend runs that shrinking took
+    documented: str | None = None  # the backend's documented limit that explains it
+    runs: int = 0  # all the backend runs that it took
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Another trigger of a failure, such as a second operator that shares its converter."""
+
+    failure: int | None  # None stands for the failure of the finding that it comes with
+    trigger: str
+    identity: str
+    title: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Relocation:
+    """Where a stored failure arises on the build that it was retested on."""
+
+    sighting: Sighting
+    stage: str | None
+    locations: tuple[str, ...]
+    priority: Priority
+    priority_reason: str
 
 
 @dataclass(frozen=True)
@@ -130,6 +157,7 @@ class Shrink:
 class Retest:
     target: Target  # names the backend; the limits and the tolerance are the case's own
     case: str
+    triggers: tuple[str, ...] = ()  # If the failure's triggers are given, it is located too.
 
 
 Job = Probe | Fuzz | Shrink | Retest
@@ -140,15 +168,18 @@ class Result:
     """What a job did. A job that is stopped early still returns what it has."""
 
     build: BuildInfo | None = None
-    unavailable: str | None = None  # the backend cannot run: the cause, and what to install
+    unavailable: str | None = None  # why the backend cannot run, and what to install
     verdicts: Counter[Outcome] = field(default_factory=Counter)  # of drawn programs
     operators: int = 0  # calls that ran on the backend and were compared
     coverage: Coverage = field(default_factory=dict)  # to be added to what is stored
     suspects: list[Suspect] = field(default_factory=list)
     recurred: Counter[int] = field(default_factory=Counter)  # known failures met again, by id
     finding: Finding | None = None
+    sightings: list[Sighting] = field(default_factory=list)
     unfinished: Suspect | None = None
+    runs: int = 0  # of the backend, for the suspect of a shrink job
     verdict: Verdict | None = None  # of a retest
-    faults: list[str] = field(default_factory=list)  # our own, as tracebacks
+    relocation: Relocation | None = None
+    faults: list[str] = field(default_factory=list)  # bugs of torchdissent itself, as tracebacks
     seconds: float = 0.0
-    backend_seconds: float = 0.0  # of which inside the backend
+    backend_seconds: float = 0.0  # the part of `seconds` that was spent inside the backend

@@ -9,7 +9,6 @@ from dataclasses import replace
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import BuildInfo, Fuzz, Job, Probe, Result, Retest, Shrink, Target
 from fuzzer.run.runner import Runner, Stopped
-from fuzzer.subject import Subject
 from strategies.errors import InputError
 
 _LONGEST_LIFE = 1800  # seconds, after which a probe starts the backend anew, and so sees a rebuild
@@ -53,7 +52,7 @@ class _Worker:
         runner = self._switch_to(job.target)
         # These import torch, which the sandbox is doing meanwhile.
         from fuzzer.search.job import fuzz
-        from fuzzer.shrink.job import shrink
+        from fuzzer.shrink.job import run_shrink
         from strategies.generate.sampling import ExhaustedError
 
         if not gc.get_freeze_count():
@@ -69,7 +68,7 @@ class _Worker:
             elif isinstance(job, Shrink):
                 name = runner.traits.confirmed_on
                 blamed = self._runner(replace(job.target, backend=name)) if name else None
-                shrink(job, runner, blamed, result)
+                run_shrink(job, runner, blamed, result)
         except ExhaustedError as error:
             raise UnavailableError(str(error)) from error
         finally:
@@ -77,12 +76,12 @@ class _Worker:
 
     def _retest(self, job: Retest, result: Result) -> None:
         from fuzzer.case import read_case
-        from strategies.program.render import source
+        from fuzzer.retest import run_retest
 
         case = read_case(job.case)
         runner = self._switch_to(replace(case.target, backend=job.target.backend))
         result.build = _profile(runner)
-        result.verdict, _ = runner.confirm(Subject(source(case.program)), runs=3)
+        run_retest(job, case.program, runner, result)
 
     def _switch_to(self, target: Target) -> Runner:
         if target not in self._runners:

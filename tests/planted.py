@@ -1,6 +1,7 @@
 """Backends that are eager PyTorch, but for the bugs planted in them."""
 
 import ctypes
+import os
 import time
 
 import torch
@@ -80,7 +81,9 @@ def prod_keeps_narrow_integers(op, given, source, call):
 
 
 def sigmoid_drops_nan(op, given, source, call):
-    return call().nan_to_num() if op == "sigmoid" and "out" not in given else None
+    if op == "sigmoid" and "out" not in given:
+        return call().nan_to_num()
+    return None
 
 
 TEN = [
@@ -108,7 +111,8 @@ def decomposing(model, inputs):
     def glu(op, given, source, call):
         if op == "glu":
             first, second = given["self"].chunk(2, given.get("dim", -1))
-            return first * second.sigmoid().nan_to_num()
+            with Planted([sigmoid_drops_nan]):
+                return first * second.sigmoid()
         return None
 
     with Planted([glu, sigmoid_drops_nan]):
@@ -119,14 +123,58 @@ def widening(model, inputs):
     """Its flip of float16 is float32, which its rot90 does not expect."""
 
     def widen(op, given, source, call):
-        if op not in ("flip", "rot90") or given["self"].dtype != torch.float16:
-            return None
-        if op == "rot90":
-            raise TypeError("expected float16")
-        return call().float()
+        if op == "flip" and given["self"].dtype == torch.float16:
+            return call().float()
+        return None
 
-    with Planted([widen]):
+    def rot90(op, given, source, call):
+        if op == "rot90":
+            with Planted([widen]):
+                if given["self"].flip(0).dtype != given["self"].dtype:
+                    raise TypeError("the dtype has changed")
+
+    with Planted([widen, rot90]):
         return model(*inputs)
+
+
+def lookalike(model, inputs):
+    """Its glu and its sigmoid make the same mistake, each in code of its own."""
+
+    def glu(op, given, source, call):
+        if op == "glu":
+            return call().nan_to_num()
+        return None
+
+    def sigmoid(op, given, source, call):
+        if op == "sigmoid":
+            return call().nan_to_num()
+        return None
+
+    with Planted([glu, sigmoid]):
+        return model(*inputs)
+
+
+def converting(model, inputs):
+    """Like an importer, it has one converter for add and sub, and that forgets alpha."""
+
+    def convert_sum(call):
+        return call(alpha=1)
+
+    def convert_rsub(call):
+        return call(alpha=1)
+
+    def dispatch(op, given, source, call):
+        converter = {"add": convert_sum, "sub": convert_sum, "rsub": convert_rsub}.get(op)
+        return converter(call) if converter and "alpha" in given else None
+
+    with Planted([dispatch]):
+        return model(*inputs)
+
+
+def flaky(model, inputs):
+    """Wrong in every third run, whatever the program."""
+    outputs = model(*inputs)
+    return tree_map(lambda y: (y + 1).to(y.dtype), outputs) if os.urandom(1)[0] < 85 else outputs
 
 
 def sound(model, inputs):

@@ -1,19 +1,27 @@
 """From a model that fails to the submodule at fault and a finding."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from fuzzer.capture.isolation import deepest_failing
-from fuzzer.capture.narrowing import Narrowing, is_cause, submodule_of
 from fuzzer.capture.recorder import Capture, Gap, capture
-from fuzzer.identity.trigger import symptom_of
+from fuzzer.capture.submodules import part_of, submodule_cuts, submodule_of
+from fuzzer.identity.symptom import symptom_of
+from fuzzer.identity.trigger import decode_known
 from fuzzer.jobs import MAX_CASE_BYTES, Finding, Known, Result
+from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
-from fuzzer.search.steering import Steering
 from fuzzer.shrink.job import Shrinking
+from fuzzer.shrink.phases import SHAPES, VALUES
+from fuzzer.shrink.predicate import FailurePredicate
+from fuzzer.shrink.shrinker import Phase, shrink
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome, Verdict
+from strategies.eager.trace import trace, try_trace
 from strategies.program.model import Program
+
+_LIGHT = 1 << 12  # the elements of a program that is as small as a drawn one
 
 
 @dataclass(frozen=True)
@@ -47,11 +55,13 @@ def diagnose(
         cause = str(error).strip().partition("\n")[0]
         return Diagnosis(problem=f"it cannot be captured: {type(error).__name__}: {cause}")
     watch(captured.program, "")
-    if diagnosis := _shrunk(runner, captured, verdict, known, watch):
+    if try_trace(captured.program) and (
+        diagnosis := _shrunk(runner, captured, verdict, known, watch)
+    ):
         return diagnosis
 
     def fails(part: Subject) -> bool:
-        return is_cause(symptom_of(runner.judge(part)), symptom_of(verdict))
+        return _may_cause(runner.judge(part), verdict)
 
     submodule, cls = deepest_failing(subject, fails) or (None, None)
     cause = "what is left out" if captured.gaps else "Python that a program cannot say"
@@ -73,12 +83,12 @@ def _shrunk(
         watch(program, submodule)
 
     program = None
-    for program in Narrowing(runner, captured, verdict).steps():
+    for program in _narrowed(runner, captured, verdict):
         follow(program)
     if program is None:
         return None
     result = Result()
-    Shrinking(runner, Steering({}, known), result, watch=follow).run(program)
+    Shrinking(runner, decode_known(known), result, watch=follow).run(program)
     found = Diagnosis(captured.gaps, submodule, captured.classes.get(submodule))
     if result.recurred:
         return replace(found, known=next(iter(result.recurred)))
@@ -87,3 +97,41 @@ def _shrunk(
     if len(result.finding.case) > MAX_CASE_BYTES:
         return replace(found, problem=f"its case stays over {MAX_CASE_BYTES >> 20} MiB")
     return replace(found, finding=result.finding)
+
+
+def _may_cause(part: Verdict, whole: Verdict) -> bool:
+    """Any wrong result of a part counts, since it may reach the outputs as something else."""
+    return part.is_wrong_result or symptom_of(part) == symptom_of(whole)
+
+
+class _CausePredicate(FailurePredicate):
+    """Holds of any part of a model that may cause its failure. It runs one part at a time."""
+
+    def shows(self, verdict: Verdict) -> bool:
+        if is_cause := _may_cause(verdict, self.verdict):
+            self.verdict = verdict
+        return is_cause
+
+    def batch_size(self, *_: object) -> int:
+        return 1
+
+
+def _narrowed(runner: Runner, captured: Capture, verdict: Verdict) -> Iterator[Program]:
+    """Yield ever smaller programs that fail, down to the size of a drawn one.
+
+    The whole capture is run only if no part of it fails, since its source holds every weight.
+    """
+    packs, sizes = PackRunner(runner), captured.varying if runner.dynamic else frozenset()
+    best = whole = trace(captured.program)
+    causes = _CausePredicate(packs, verdict)
+    for best in shrink(whole, causes, [Phase((partial(submodule_cuts, captured, sizes),))]):
+        yield best.program
+    if best is whole:
+        best = trace(part_of(whole.program, tuple(whole.facts), sizes))
+        if not causes.holds_alone(best):
+            return
+        yield best.program
+    lighter = shrink(best, FailurePredicate(packs, causes.verdict), [SHAPES, VALUES])
+    while best.program.elements > _LIGHT and (smaller := next(lighter, None)):
+        best = smaller
+        yield best.program

@@ -1,234 +1,150 @@
-"""Varies a shrunk program to learn which of its traits the failure needs."""
+"""Infers a trigger, by varying a shrunk program and seeing which variants still fail."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import closing
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 
-import torch
-
-from fuzzer.identity.trigger import (
-    ANY_BINARY,
-    ANY_OPERATOR,
-    ANY_OUT,
-    ANY_VIEW,
-    ANY_WRITE,
-    Need,
-    Trigger,
-)
-from fuzzer.shrink.calls import exchanged, omitting, passing, respelled
-from fuzzer.shrink.crash_guard import CrashGuard
-from fuzzer.shrink.edits import Edit, edit
+from fuzzer.identity import variants
+from fuzzer.identity.groups import groups_of, stand_ins
+from fuzzer.identity.symptom import Symptom
+from fuzzer.identity.trigger import CallPattern, Group, Trigger
+from fuzzer.shrink.edits import Edit
 from fuzzer.shrink.predicate import FailurePredicate
-from fuzzer.shrink.shapes import cast
-from fuzzer.verdict import Outcome
-from strategies.catalogue.declarations import catalogue, written
-from strategies.catalogue.spelling import Module
-from strategies.coverage import DTYPE
-from strategies.dtypes import ALL, BY_NAME, name_of
-from strategies.eager import facts
-from strategies.eager.facts import (
-    Facts,
-    argument_of,
-    is_about_argument,
-    is_about_number,
-    is_notable,
-    whole_facts,
-)
+from fuzzer.verdict import Kind
+from strategies.eager.facts import Fact, Facts, Property, is_notable, value_of
+from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace
-from strategies.program.model import Argument, Call, Leaf, Program, Ref
+from strategies.program.model import Call, Ref
 
-Question = tuple[int, str, str]  # a call, what is varied, and to what
-Answers = dict[str, dict[str, bool]]  # of one call: whether it still fails, by what and to what
-
-_MAX_CALLS = 4  # a longer program has a trigger of its plain facts
-_UNLIKE_FIRST = tuple(dict.fromkeys((torch.float32, torch.int64, torch.float16, *ALL)))
-_OF_A_HANG = {("dtype", "float32"), ("dtype", "int64"), ("fact", facts.KEYWORD)}
-
-# Unrelated members of each class. The failure belongs to the class if it stays with all of them.
-_STAND_INS: Mapping[str, Mapping[str, Mapping[str, Argument]]] = {
-    ANY_OPERATOR: {"torch.add": {"other": 1}, "torch.flip": {"dims": (0,)}, "torch.neg": {}},
-    ANY_WRITE: {
-        "Tensor.add_": {"other": 1},
-        "Tensor.mul_": {"other": 2},
-        "Tensor.fill_": {"value": 7},
-    },
-    ANY_VIEW: {
-        "torch.unsqueeze": {"dim": 0},
-        "torch.transpose": {"dim0": 0, "dim1": -1},
-        "torch.narrow": {"dim": 0, "start": 0, "length": 1},
-    },
-    ANY_OUT: {"torch.add": {"other": 1}, "torch.mul": {"other": 2}, "torch.neg": {}},
-    ANY_BINARY: {"torch.add": {}, "torch.mul": {}, "torch.maximum": {}},
-}
+_MAX_CALLS = 4  # A longer program is not varied. Its trigger holds all its notable facts.
+# Two unlike spellings or dtypes that both fail stand for all the others.
+_SAMPLE = 2
 
 
-def infer(trace: Trace, predicate: FailurePredicate) -> Trigger:
+def infer(failing: Sequence[Trace], predicate: FailurePredicate, symptom: Symptom) -> Trigger:
+    """`failing` holds the programs that the shrinker went through, the final one last."""
+    trace = failing[-1]
     program = trace.program
-    answers: dict[int, Answers] = {call.id: defaultdict(dict) for call in program.calls}
-
-    def ask(variants: dict[Question, Trace]) -> None:
-        verdicts = predicate.verdicts(list(variants.values()), trace, likely=True)
-        for (id, what, to), verdict in zip(variants, verdicts, strict=True):
-            if what in _STAND_INS and predicate.shows(verdict):
-                # A whole class would hide many other bugs, so a pack's word is not enough.
-                verdict = predicate.alone(variants[id, what, to].program)
-            # A refusal, or another failure, says nothing of this one.
-            if predicate.shows(verdict) or verdict.outcome is Outcome.PASS:
-                answers[id][what][to] = predicate.shows(verdict)
-
-    first, rest = _variants(trace, predicate)
-    ask(first)
-    ask({(id, what, to): v for (id, what, to), v in rest.items() if _is_open(what, answers[id])})
-    needs = tuple(_need(call, trace, answers[call.id]) for call in program.calls)
-    # These two come with some calls by necessity, and then the calls are what is needed.
-    implied = {facts.NO_INPUTS, facts.RETURNS_INPUT} if needs else set()
-    return Trigger(predicate.symptom, needs, tuple(sorted(whole_facts(program) - implied)))
-
-
-def _variants(trace: Trace, predicate: FailurePredicate) -> tuple[dict[Question, Trace], ...]:
-    """The few that mostly settle each matter, and the rest."""
-    first: dict[Question, Trace] = {}
-    rest: dict[Question, Trace] = {}
-    program = trace.program
-    changes = {
-        question: change
-        for call in (program.calls if len(program.calls) <= _MAX_CALLS else ())
-        for question, change in _questions(call, trace)
-        if not predicate.hangs or question[1:] in _OF_A_HANG
+    # A fact that any failing program lacked is not needed, whatever happens without it now.
+    common = {
+        id: facts.intersection(*(each.facts.get(id, facts) for each in failing))
+        for id, facts in trace.facts.items()
     }
-    with closing(CrashGuard()) as guard:
-        safe = guard.kept([*changes.items()], partial(_varied, program))
-    for question, change in safe:
-        if (variant := change(program)) and predicate.is_fair(variant):
-            what, asked = question[1], sum(other[:2] == question[:2] for other in first)
-            is_first = what == "fact" or asked < (1 if what in _STAND_INS else 2)
-            (first if is_first else rest)[question] = variant
-    return first, rest
+    if len(program.calls) > _MAX_CALLS:
+        patterns = [CallPattern(call.op, _notable(trace.facts[call.id])) for call in program.calls]
+    else:
+        plainer = variants.plainer(trace)
+        calls = [
+            _variants(call, common[call.id], trace, plainer, predicate) for call in program.calls
+        ]
+        # Most answers come from one pack, which the predicate remembers.
+        predicate.answers([each for call in calls for each in call.first()], trace, likely=True)
+        patterns = [_pattern(call, trace, predicate) for call in calls]
+    facts = program_facts(program)
+    if patterns:  # Some calls cannot be written otherwise, and then it is the call that matters.
+        facts -= {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
+    if all(isinstance(pattern.op, Group) for pattern in patterns) and patterns:
+        symptom = Symptom(symptom.kind)  # Each member of a group raises at a site of its own.
+    return Trigger(symptom, tuple(patterns), tuple(sorted(facts)))
 
 
-def _varied(program: Program, variation: tuple[Question, Edit]) -> Trace | None:
-    return variation[1](program)
+@dataclass
+class _Variants:
+    """The programs in which one call is varied."""
+
+    call: Call
+    spellings: list[Trace]
+    dtypes: list[Trace]
+    lacking: dict[Fact, Trace] = field(default_factory=dict)
+    stand_ins: dict[Group, list[Trace]] = field(default_factory=dict)
+
+    def first(self) -> Iterator[Trace]:
+        """Yield those that are always asked about. The rest depend on the answers."""
+        yield from chain(self.spellings[:_SAMPLE], self.dtypes[:_SAMPLE], self.lacking.values())
+        yield from (members[0] for members in self.stand_ins.values())
 
 
-def _is_open(what: str, answers: Answers) -> bool:
-    """One stand-in that passes rules out its class. Two unlike variants that fail stand for all."""
-    fails = list(answers[what].values())
-    return all(fails) if what in _STAND_INS else fails != [True, True]
+def _variants(
+    call: Call, common: Facts, trace: Trace, plainer: list[Trace], predicate: FailurePredicate
+) -> _Variants:
+    facts = trace.facts[call.id]
+
+    def built(edits: Iterable[Edit]) -> list[Trace]:
+        return [new for new in variants.applied(trace, edits) if not predicate.is_avoided(new)]
+
+    def isolated(edits: Iterable[Edit]) -> list[Trace]:
+        """Leave out variants that lose a notable fact too, since that could be why they pass."""
+        return [new for new in built(edits) if _keeps_notable_facts(trace, new)]
+
+    def lacking(fact: Fact, candidates: list[Trace]) -> Iterator[Trace]:
+        return (new for new in candidates if fact not in new.facts.get(call.id, facts))
+
+    dtypes = isolated(variants.other_dtypes(facts))
+    if predicate.verdict.kind is Kind.TIMEOUT:  # Each variant that hangs costs a wait.
+        return _Variants(call, [], dtypes[:_SAMPLE])
+    found = _Variants(call, built(variants.other_spellings(call, facts)), dtypes)
+    for fact in sorted(common):
+        if is_notable(fact):
+            candidates = plainer
+        elif not _leaf_operands(call, trace):
+            continue  # It follows from the calls before, and is reported with them.
+        else:
+            candidates = isolated(variants.without(fact, call, trace))
+        if variant := next(lacking(fact, candidates), None):
+            found.lacking[fact] = variant
+    for group in groups_of(call, facts, trace.program):
+        if len(members := built(stand_ins(call, group))) >= _SAMPLE:
+            found.stand_ins[group] = members
+    return found
 
 
-def _questions(call: Call, trace: Trace) -> Iterator[tuple[Question, Edit]]:
-    held, operator = trace.facts[call.id], catalogue()[call.op]
-    for spelling in sorted(operator.spellings.values(), key=lambda s: not isinstance(s, Module)):
-        if spelling.name != call.spelling and spelling.writes == (facts.IN_PLACE in held):
-            yield (call.id, "spelling", spelling.name), edit(respelled, call.id, spelling.name)
-    if (dtype := _dtype(held)) and any(leaf.dtype == dtype for leaf in trace.program.leaves):
-        for other in (other for other in _UNLIKE_FIRST if other != dtype):
-            yield (call.id, "dtype", name_of(other)), edit(cast, dtype, other)
-    if facts.KEYWORD in held:
-        yield (call.id, "fact", facts.KEYWORD), edit(passing, call.id, 99)
-    for fact in (fact for fact in held if fact.startswith(facts.RANK)):
-        yield (call.id, "fact", fact), edit(_with_another_axis, call.id)
-    for fact in filter(is_about_number, held):
-        yield (call.id, "fact", fact), edit(exchanged, call.id, argument_of(fact), dtype)
-    for group in _classes(call, trace):
-        for name in _STAND_INS[group]:
-            if name.partition(".")[2].removesuffix("_") != call.op:
-                yield (call.id, group, name), edit(_standing_in, call.id, group, name)
+def _pattern(varied: _Variants, trace: Trace, predicate: FailurePredicate) -> CallPattern:
+    call = varied.call
+
+    def failing(property: Property, others: list[Trace]) -> tuple[str, ...]:
+        """Return the values of a property with which it fails, or none if it never passed."""
+        answers = predicate.answers(others[:_SAMPLE], trace, likely=True)
+        if not all(answers):
+            answers = predicate.answers(others, trace, likely=True)
+        if False not in answers:
+            return ()
+        shown = [trace, *(other for other, fails in zip(others, answers, strict=True) if fails)]
+        return tuple(sorted({value_of(each.facts[call.id], property) or "" for each in shown}))
+
+    needed = {fact for fact in trace.facts[call.id] if _is_needed(fact, varied, trace, predicate)}
+    dtypes = failing(Property.DTYPE, varied.dtypes)
+    for group, members in varied.stand_ins.items():
+        # A group would hide many other bugs, so each stand-in must also fail outside a pack.
+        may_fail = predicate.answers(members[:1], trace) != [False]
+        if may_fail and all(map(predicate.fails_alone, members)):
+            shared = needed.intersection(*(member.facts[call.id] for member in members))
+            return CallPattern(group, tuple(sorted(shared)), (), dtypes)
+    spellings = failing(Property.SPELLING, varied.spellings)
+    return CallPattern(call.op, tuple(sorted(needed)), spellings, dtypes)
 
 
-def _classes(call: Call, trace: Trace) -> Iterator[str]:
-    if "out" in call.arguments:
-        yield ANY_OUT
-        return
-    if not isinstance(call.arguments.get("input"), Ref):
-        return
-    if facts.IN_PLACE in trace.facts[call.id]:
-        yield ANY_WRITE
-        return
-    yield ANY_OPERATOR
-    if catalogue()[call.op].view and len(trace.program.calls) > 1:
-        yield ANY_VIEW
-    if "other" in call.arguments and Need(ANY_BINARY).is_met(call.op, frozenset()):
-        yield ANY_BINARY
+def _is_needed(fact: Fact, varied: _Variants, trace: Trace, predicate: FailurePredicate) -> bool:
+    if fact in varied.lacking:
+        (fails,) = predicate.answers([varied.lacking[fact]], trace)
+        # A refusal, or another failure, says nothing about this one.
+        return is_notable(fact) if fails is None else not fails
+    # The fact could not be removed, so it is kept, to be safe. The exception is a property of
+    # another call's result, which comes with that call.
+    reads_leaves = _leaf_operands(varied.call, trace) == varied.call.operands
+    return is_notable(fact) and (reads_leaves or _is_of_call(fact))
 
 
-def _need(call: Call, trace: Trace, answers: Answers) -> Need:
-    held, varied = trace.facts[call.id], answers["fact"]
-    kept = {fact for fact in held if not fact.startswith((facts.SPELLING, DTYPE))}
-    # These stay only where the call passed without them.
-    doubtful = (f for f in kept if f.startswith((facts.KEYWORD, facts.RANK)) or is_about_number(f))
-    kept -= {fact for fact in doubtful if varied.get(fact, True)}
-    if any(leaf.role != "input" for leaf in trace.program.leaves) and call.spelling[:3] == "nn.":
-        kept.discard(facts.WEIGHT)
-    operands = {ref.id for ref in call.operands}
-    if all(leaf.is_compact for leaf in trace.program.leaves if leaf.id in operands):
-        kept.discard(facts.STRIDED)  # it comes with the view before, which is a need itself
-    dtypes = _failing(answers["dtype"], name_of(_dtype(held) or torch.float32))
-    for group in _STAND_INS:
-        stand_ins = answers[group]
-        if len(stand_ins) >= 2 and all(stand_ins.values()):
-            general = {f for f in kept if not is_about_argument(f) or group == ANY_BINARY}
-            general -= {facts.KEYWORD}
-            if group == ANY_OUT:  # its stand-ins shared nothing else with the call
-                general = {facts.OUT} | (general & {facts.STRIDED, facts.SCALAR, facts.EMPTY})
-            return Need(group, _sorted(general), _sorted(_key(general)), (), dtypes)
-    key = _key(kept) - {f for f in kept if _is_unavoidable(f, held, call, trace.program)}
-    if facts.KEYWORD in kept:
-        # Whichever argument showed it, the fault is in how keywords are read.
-        key = {facts.KEYWORD, *(fact for fact in key if not is_about_argument(fact))}
-        key.discard(facts.NAMED)
-    if facts.POSITIONAL in kept:  # and here in how positions are
-        key = {fact for fact in key if not fact.endswith(facts.AS_DEFAULT)}
-    spellings = _failing(answers["spelling"], call.spelling)
-    return Need(call.op, _sorted(kept), _sorted(key), spellings, dtypes)
+def _leaf_operands(call: Call, trace: Trace) -> tuple[Ref, ...]:
+    return tuple(ref for ref in call.operands if ref.id in trace.interpreter.leaves)
 
 
-def _key(kept: set[str]) -> set[str]:
-    return {fact for fact in kept if is_notable(fact) or is_about_number(fact)}
+def _is_of_call(fact: Fact) -> bool:
+    return bool(fact.argument) or fact.property is Property.IN_PLACE
 
 
-def _is_unavoidable(fact: str, held: Facts, call: Call, program: Program) -> bool:
-    """An argument without which eager refuses the call was never shown to matter."""
-    is_given = is_about_argument(fact) and f".{argument_of(fact)}=…" in held
-    return is_given and edit(omitting, call.id, (argument_of(fact),))(program) is None
+def _keeps_notable_facts(old: Trace, new: Trace) -> bool:
+    return not any(is_notable(fact) for _, fact in variants.lost(old, new))
 
 
-def _failing(answers: dict[str, bool], own: str) -> tuple[str, ...]:
-    """The variants that fail; none, which means any, if no variant passed."""
-    failing = {own, *(variant for variant, fails in answers.items() if fails)}
-    return () if all(answers.values()) else _sorted(failing)
-
-
-def _sorted(items: set[str]) -> tuple[str, ...]:
-    return tuple(sorted(items))
-
-
-def _dtype(held: Facts) -> torch.dtype | None:
-    return next((BY_NAME.get(f.removeprefix(DTYPE)) for f in held if f.startswith(DTYPE)), None)
-
-
-def _with_another_axis(program: Program, id: int) -> Program:
-    """In front of the call's first operand, as a batch would be."""
-    call = program.call(id)
-    leaf = program.leaf(call.operands[0].id)
-    if not leaf.is_compact or leaf.dynamic or any("dim" in key for key in call.arguments):
-        raise KeyError(id)
-    return program.with_leaves(leaf.holding(leaf.tensor()[None]))
-
-
-def _standing_in(program: Program, id: int, group: str, spelling: str) -> Program:
-    old = program.call(id)
-    given = {"input": old.arguments.get("input"), **_STAND_INS[group][spelling]}
-    if group == ANY_BINARY:
-        given["other"] = old.arguments["other"]
-    op = spelling.partition(".")[2].removesuffix("_")
-    if group == ANY_OUT:
-        # The operator may have no `input`, or one of another shape, so both are new.
-        out = program.leaf(written(old)[0].id)
-        source = Leaf.of(program.next_id, torch.full(out.shape, 3, dtype=out.dtype))
-        call = Call(id, op, spelling, {**given, "input": Ref(source.id), "out": Ref(out.id)})
-        return replace(program.with_leaves(source), outputs=(Ref(out.id),)).with_call(call)
-    whole = program.rewired(lambda ref: Ref(id) if ref.id == id else ref)
-    return whole.with_call(Call(id, op, spelling, given))
+def _notable(facts: Facts) -> tuple[Fact, ...]:
+    return tuple(sorted(filter(is_notable, facts)))

@@ -1,108 +1,129 @@
-"""A trigger in words."""
+"""Turns a trigger into a failure's title, and into the list of what the failure needs."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from fuzzer.identity.trigger import ANY_WRITE, Need, Trigger
+from fuzzer.identity.trigger import CallPattern, Group, Trigger
+from fuzzer.identity.wording import describe
 from fuzzer.verdict import Kind, Verdict
-from strategies.dtypes import BY_NAME, EXACT, INTEGERS, name_of
-from strategies.eager import facts
-from strategies.eager.facts import argument_of, is_about_argument, is_about_number
+from strategies.catalogue.declarations import catalogue
+from strategies.dtypes import BY_NAME, INTEGERS, name_of
+from strategies.eager.facts import Fact, Property
 
-_WRONG = {
+_MAX_CALLS = 4  # that a title names
+_SYMPTOMS = {
     Kind.VALUE: "wrong values",
     Kind.NONFINITE: "wrong NaN or Inf",
-    Kind.DTYPE: "wrong dtype",
-    Kind.SHAPE: "wrong shape",
-    Kind.STRUCTURE: "wrong structure",
     Kind.MUTATION: "wrong inputs or buffers afterwards",
     Kind.ALIAS: "wrong aliasing",
     Kind.TIMEOUT: "timeout",
 }
-_OPERANDS = {
-    facts.SCALAR: "a 0-d tensor",
-    facts.EMPTY: "an empty tensor",
-    facts.STRIDED: "a strided tensor",
-    facts.ALIASED: "aliased operands",
-}
-_MANNERS = (facts.IN_PLACE, facts.KEYWORD, facts.POSITIONAL, facts.NAMED)
+_MANNERS = (
+    Property.IN_PLACE,
+    Property.BY_KEYWORD,
+    Property.BY_POSITION,
+    Property.REQUIRED_BY_KEYWORD,
+)
+# If the second holds, a title that also gave the first would say the same thing twice.
+_IMPLIED = {Property.BY_KEYWORD: Property.REQUIRED_BY_KEYWORD}
 
 
 def title(trigger: Trigger, verdict: Verdict) -> str:
-    """As in `avg_pool2d(divisor_override=…): wrong values`."""
-    calls = [_call(need) for need in trigger.needs]
-    if len(calls) > 4:
+    """Return a title such as `avg_pool2d(divisor_override=…): wrong values`."""
+    calls = [_call(call) for call in trigger.calls]
+    if len(calls) > _MAX_CALLS:
         calls[2:-1] = [f"{len(calls) - 3} more"]
-    forms = [fact for fact in trigger.whole if fact not in (facts.BACKWARD, facts.DYNAMIC)]
-    subject = ", ".join(filter(None, (" → ".join(calls), *forms))) or "any program"
-    backward = " in backward" * (facts.BACKWARD in trigger.whole)
-    dynamic = " with dynamic shapes" * (facts.DYNAMIC in trigger.whole)
-    return f"{subject}: {_symptom(verdict)}{backward}{dynamic}"
+    subject, symptom = " → ".join(calls) or "any program", _symptom(verdict)
+    conditions = []
+    for fact in trigger.facts:
+        if fact.property is Property.BACKWARD and _is_in_backward(verdict):
+            symptom += " in backward"
+        elif fact.property is Property.DYNAMIC:
+            symptom += f" with {describe(fact)}"
+        elif fact.property is Property.INTERMITTENT:
+            symptom += f" ({describe(fact)})"
+        else:
+            conditions.append(describe(fact))
+    if conditions:
+        subject += f" with {' and '.join(conditions)}"
+    return f"{subject}: {symptom}"
 
 
 def needs(trigger: Trigger) -> Iterator[str]:
-    """All that it needs: a line for each call, and one for each fact of the whole."""
-    for need in trigger.needs:
-        parts = _arguments(need.facts) + [f for f in need.facts if not is_about_argument(f)]
-        parts += [f"written as {' or '.join(map(spelled, need.spellings))}"] * bool(need.spellings)
-        if len(need.dtypes) > len(BY_NAME) // 2:
-            parts.append(f"not in {' or '.join(d for d in BY_NAME if d not in need.dtypes)}")
-        elif need.dtypes:
-            parts.append(f"in {' or '.join(need.dtypes)}")
-        yield f"{need.op}: {'; '.join(parts)}" if parts else need.op
-    yield from trigger.whole
+    """Yield everything that a failure needs: a line for each call and for each program fact."""
+    for call in trigger.calls:
+        parts = list(map(describe, _without_implied(call.facts)))
+        if call.spellings:
+            parts.append(f"written as {' or '.join(map(spelled, call.spellings))}")
+        if len(call.dtypes) > len(BY_NAME) // 2:
+            parts.append(f"not in {' or '.join(d for d in BY_NAME if d not in call.dtypes)}")
+        elif call.dtypes:
+            parts.append(f"in {' or '.join(call.dtypes)}")
+        yield f"{call.op}: {'; '.join(parts)}" if parts else str(call.op)
+    yield from map(describe, trigger.facts)
 
 
-def _call(need: Need) -> str:
-    named = need.spellings and all(spelling.startswith("nn.") for spelling in need.spellings)
-    shown = [fact for fact in need.facts if fact in need.key or _is_telling(fact)]
-    if len(_arguments(shown)) > 3:  # a recurrent layer cannot be called without a dozen
-        shown = [fact for fact in shown if fact in need.key or not is_about_argument(fact)]
-    listed = ", ".join(_arguments(shown))
-    text = (need.spellings[0] if named else need.op) + (f"({listed})" if listed else "")
-    manners = [fact for fact in _MANNERS if fact in shown]
-    if facts.NAMED in manners:
-        manners = [fact for fact in manners if fact != facts.KEYWORD]
-    if need.op == ANY_WRITE:
-        manners = [fact for fact in manners if fact != facts.IN_PLACE]
-    rest = [fact for fact in shown if not is_about_argument(fact) and fact not in _MANNERS]
-    operands = [*_dtypes(need.dtypes), *(_OPERANDS.get(fact, fact) for fact in rest)]
-    return " ".join([text, *manners, *[f"on {', '.join(operands)}"] * bool(operands)])
+def spelled(spelling: str) -> str:
+    """Return a spelling as a person reads it: `input + other` for `{input} + {other}`."""
+    return re.sub(r"\{(\w+)(:\*)?\}", r"\1", spelling)
 
 
-def _is_telling(fact: str) -> bool:
-    return (
-        is_about_number(fact)
-        or facts.is_notable(fact)
-        or fact.startswith((facts.LONG, facts.WEIGHT, facts.RANK))
-    )
+def _call(call: CallPattern) -> str:
+    facts = _without_implied(call.facts)
+    if call.op is Group.WRITE:
+        facts = [fact for fact in facts if fact.property is not Property.IN_PLACE]
+    arguments = [describe(fact) for fact in facts if fact.argument]
+    manners = [describe(fact) for fact in facts if fact.property in _MANNERS]
+    operands = [describe(f) for f in facts if not f.argument and f.property not in _MANNERS]
+    operands = [*_dtypes(call.dtypes), *operands]
+    words = [f"{_name(call)}({', '.join(arguments)})" if arguments else _name(call), *manners]
+    if operands:
+        words.append(f"on {', '.join(operands)}")
+    return " ".join(words)
 
 
-def _arguments(held: Iterable[str]) -> list[str]:
-    """Less `dim=…` where `dim<0` says more."""
-    said = [fact[1:] for fact in held if is_about_argument(fact)]
-    names = Counter(argument_of(f".{text}") for text in said)
-    return [text for text in said if not (text.endswith("=…") and names[text[:-2]] > 1)]
+def _name(call: CallPattern) -> str:
+    """Return the operator's name, or a spelling if only some of its spellings fail."""
+    if isinstance(call.op, Group) or not call.spellings:
+        return str(call.op)
+    first = next(name for name in catalogue()[call.op].spellings if name in call.spellings)
+    return f"`{spelled(first)}`" if "{" in first else first
+
+
+def _without_implied(facts: Iterable[Fact]) -> list[Fact]:
+    """Drop what another fact already says, such as `dim=…` beside `dim<0`."""
+    facts = list(facts)
+    properties = {fact.property for fact in facts}
+    detailed = {fact.argument for fact in facts if fact.property is not Property.GIVEN}
+    return [
+        fact
+        for fact in facts
+        if _IMPLIED.get(fact.property) not in properties
+        and not (fact.property is Property.GIVEN and fact.argument in detailed)
+    ]
 
 
 def _dtypes(dtypes: tuple[str, ...]) -> list[str]:
     if not dtypes or "float32" in dtypes:
         return []
-    if len(dtypes) > 2 and set(dtypes) <= set(map(name_of, EXACT)):
-        wide = "int64" in dtypes or len(set(dtypes) & set(map(name_of, INTEGERS))) > 3
-        return ["integers" if wide else "narrow integers"]
-    return [" or ".join(dtypes) if len(dtypes) <= 3 else "dtypes other than float32"]
+    if len(dtypes) >= len(BY_NAME) - 2:
+        return ["dtypes other than float32"]
+    integers = [name for name in map(name_of, INTEGERS) if name in dtypes]
+    if len(integers) > 2:
+        integers = ["integers" if {"int64", "int32"} & set(integers) else "narrow integers"]
+    others = [name for name in dtypes if BY_NAME[name] not in INTEGERS]
+    return [" or ".join([*integers, *others])]
 
 
-def spelled(spelling: str) -> str:
-    return re.sub(r"\{(\w+)(:\*)?\}", r"\1", spelling)
+def _is_in_backward(verdict: Verdict) -> bool:
+    places = [difference.place for difference in verdict.differences]
+    return bool(places) and all(place.role == "gradient" for place in places)
 
 
 def _symptom(verdict: Verdict) -> str:
     if verdict.kind is Kind.CRASH:
         return f"crash ({verdict.site})"
     if verdict.kind is Kind.ERROR:
-        raised, at, _ = verdict.site.partition(" at ")
-        return f"raises {raised}" if at else verdict.site
-    return _WRONG[verdict.kind or Kind.VALUE]
+        exception, at, _ = verdict.site.partition(" at ")
+        return f"raises {exception}" if at else verdict.site
+    return _SYMPTOMS.get(verdict.kind or Kind.VALUE, f"wrong {verdict.kind}")

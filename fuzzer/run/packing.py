@@ -15,7 +15,8 @@ from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
 from strategies.dtypes import name_of
-from strategies.eager.facts import BACKWARD, DYNAMIC, whole_facts
+from strategies.eager.facts import Fact, Facts, Property
+from strategies.eager.inspection import program_facts
 from strategies.program.model import Program
 from strategies.program.pack import pack, renumbered
 from strategies.program.render import names_of, source
@@ -43,12 +44,16 @@ class HangError(Exception):
 class PackRunner:
     """Runs wait only as long as the runner's patience, so a timeout here is yet to be confirmed."""
 
-    def __init__(self, runner: Runner, quick: bool = False, gives_up: bool = False) -> None:
+    def __init__(
+        self, runner: Runner, quick: bool = False, gives_up: bool = False, stage: str | None = None
+    ) -> None:
         """With `quick`, a pack gets fewer replays, so its failures are only likely.
 
         With `gives_up`, the first program that hangs by itself raises HangError.
+        With `stage`, the backend stops after the stage of that name.
         """
         self.runner, self._quick, self._gives_up = runner, quick, gives_up
+        self._stage = stage
         # Packs that raised, although no part of them did.
         self.stranded: list[tuple[Program, Verdict]] = []
         self._alone: dict[str, Verdict] = {}
@@ -56,7 +61,9 @@ class PackRunner:
     def alone(self, program: Program, *, again: bool = False) -> Verdict:
         text = source(program)
         if again or text not in self._alone:
-            self._alone[text] = self.runner.judge(Subject(text), timeout=self.runner.patience)
+            self._alone[text] = self.runner.judge(
+                Subject(text), timeout=self.runner.patience, stage=self._stage
+            )
         if self._gives_up and self._alone[text].kind is Kind.TIMEOUT:
             raise HangError(program, self._alone[text])
         return self._alone[text]
@@ -79,7 +86,10 @@ class PackRunner:
             return {members[0]: self.alone(programs[0])}
         whole = pack(programs)
         verdict = self.runner.judge(
-            Subject(source(whole)), timeout=self.runner.patience, quick=self._quick
+            Subject(source(whole)),
+            timeout=self.runner.patience,
+            quick=self._quick,
+            stage=self._stage,
         )
         if verdict.outcome is Outcome.PASS:
             return dict.fromkeys(members, verdict)
@@ -103,12 +113,17 @@ class PackRunner:
         return found | {likely[0]: spoiled if is_refused else self.alone(likely[0].program)}
 
 
-def modes_of(program: Program) -> frozenset[str]:
-    return whole_facts(program) & {BACKWARD, DYNAMIC}
+def subject_of(program: Program) -> Subject:
+    return Subject(source(program))
+
+
+def modes_of(program: Program) -> Facts:
+    """Return the facts that all the members of a pack must share."""
+    return program_facts(program) & {Fact(Property.BACKWARD), Fact(Property.DYNAMIC)}
 
 
 def is_packable(program: Program) -> bool:
-    small = sum(leaf.storage.size for leaf in program.leaves) <= _MAX_ELEMENTS
+    small = program.elements <= _MAX_ELEMENTS
     return small and bool(program.calls) and not program.tupled
 
 

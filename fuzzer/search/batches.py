@@ -14,7 +14,8 @@ from random import Random
 from fuzzer.backends.base import Traits, UnavailableError
 from fuzzer.jobs import Fuzz, Mode
 from fuzzer.search.steering import Steering
-from strategies.eager.facts import NO_INPUTS, RETURNS_INPUT, whole_facts
+from strategies.eager.facts import Fact, Property
+from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace, try_trace
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import Bias, programs
@@ -83,8 +84,8 @@ class BatchSource:
     def _batch(self, drawn: Iterator[Trace], most: int, mode: Mode) -> list[Trace]:
         if self._random.random() < _ALONE:
             # A pack hides what is special about these, so they are the first to run alone.
-            special = {NO_INPUTS, RETURNS_INPUT}
-            return [max(islice(drawn, 8), key=lambda t: len(whole_facts(t.program) & special))]
+            special = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
+            return [max(islice(drawn, 8), key=lambda t: len(program_facts(t.program) & special))]
         affordable = self._seconds / self._cost if self._cost else 0
         full = min(_MAX_CALLS, max(_MIN_CALLS, affordable)) if self._cost else _FIRST_CALLS
         full /= 1 if mode is Mode.PLAIN else _MODE_COST

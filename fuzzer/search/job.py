@@ -3,7 +3,8 @@
 import time
 from random import Random
 
-from fuzzer.identity.trigger import symptom_of
+from fuzzer.identity.symptom import symptom_of
+from fuzzer.identity.trigger import decode_known
 from fuzzer.jobs import Fuzz, Result
 from fuzzer.run.packing import HangError, PackRunner
 from fuzzer.run.runner import Runner
@@ -13,6 +14,7 @@ from fuzzer.search.suspects import suspect
 from fuzzer.verdict import Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
 from strategies.coverage import ANY, Tally, add
+from strategies.eager.facts import key_of
 from strategies.eager.trace import Trace, trace, try_trace
 from strategies.program.excerpt import excerpt
 from strategies.program.model import Program
@@ -28,7 +30,7 @@ _SLOW_CALL_SECONDS = 0.015
 def fuzz(job: Fuzz, runner: Runner, result: Result, cost: float = 0) -> None:
     """`cost` is what a compared call has taken of the backend so far, in seconds."""
     deadline = time.monotonic() + job.seconds
-    steering = Steering(job.coverage, job.known, cost)
+    steering = Steering(job.coverage, decode_known(job.known), cost)
     supply = BatchSource(job, steering, runner.traits, runner.dynamic, cost)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
     add(
@@ -119,7 +121,7 @@ class _Round:
         else:
             tally = Tally(failed=1) if _was_compared(verdict) else Tally(raised=1)
         for op, facts in self._steering.records(trace):
-            learned = {(op, fact): tally for fact in facts}
+            learned = {(op, key_of(fact)): tally for fact in facts}
             add(self._result.coverage, learned)
             self._steering.learn(learned)
 
@@ -139,7 +141,7 @@ class _Round:
         return True
 
     def _hand_on(self, program: Program, verdict: Verdict) -> None:
-        new = suspect(program, verdict, self._packs.runner.target, self._steering)
+        new = suspect(trace(program), verdict, self._packs.runner, self._steering.known)
         alike = sum(other.hint == new.hint for other in self._result.suspects)
         if alike < _SUSPECTS_A_HINT:
             self._result.suspects.append(new)

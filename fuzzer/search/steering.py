@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from random import Random
 
-from fuzzer.identity.trigger import Trigger
-from fuzzer.jobs import Known
+from fuzzer.identity.symptom import Symptom
+from fuzzer.identity.trigger import Group, KnownTrigger
 from strategies.catalogue.declarations import catalogue
 from strategies.catalogue.spelling import Module
-from strategies.coverage import ANY, DTYPE, Coverage, Tally, add
-from strategies.eager.facts import KEYWORD, SPELLING, Facts, is_notable, whole_facts
+from strategies.coverage import ANY, Coverage, Tally, add
+from strategies.eager.facts import Fact, Facts, Property, is_notable, key_of
+from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace
 
 RETRY = 0.03  # the least chance that anything gets, since a record of refusals may mislead
-_KNOWN = "failure "  # prefix of the fact that a call meets a known trigger
+_ANY = Fact(Property.ANY)
 _DRAW = 0.007  # seconds of the backend that are worth one more draw
 _MIN_CHOICE, _MAX_CHOICE = 4, 16  # calls drawn for each that runs alone
 _FIRST_CALLS = 30  # run singly, to learn what the backend is like
@@ -24,23 +25,23 @@ _NONE = Tally()
 class Steering:
     """What has been learned about one build of one backend."""
 
-    def __init__(self, coverage: Coverage, known: Iterable[Known], cost: float = 0) -> None:
+    def __init__(self, coverage: Coverage, known: Iterable[KnownTrigger], cost: float = 0) -> None:
         """`cost` is the backend's seconds for a call. The dearer it is, the more choosy we are."""
         self._coverage: Coverage = {}
         self._blames: dict[str, float] = {}
         self._choice = min(_MAX_CHOICE, _MIN_CHOICE + cost / _DRAW)
         self._latest: deque[float] = deque(maxlen=100)
-        self.known = [(entry.failure, Trigger.from_json(entry.trigger)) for entry in known]
-        self._single: dict[str, list[tuple[int, Trigger]]] = defaultdict(list)
-        self._longer = []
-        # With nothing but an operator to go by, a trigger is as likely too wide as not.
-        self._vague = {f for f, t in self.known if not any(n.key or n.dtypes for n in t.needs)}
-        for failure, trigger in self.known:
-            if len(trigger.needs) == 1 and not trigger.whole:
-                op = trigger.needs[0].op
-                self._single[op if op in catalogue() else ANY].append((failure, trigger))
+        self.known = list(known)
+        self._single: dict[str, list[KnownTrigger]] = defaultdict(list)
+        self._longer: list[KnownTrigger] = []
+        # A trigger that names nothing but operators is as likely to be too wide as not.
+        self._vague = {f for f, t in self.known if not any(c.facts or c.dtypes for c in t.calls)}
+        for each in self.known:
+            if len(each.trigger.calls) == 1 and not each.trigger.facts:
+                op = each.trigger.calls[0].op
+                self._single[ANY if isinstance(op, Group) else op].append(each)
             else:
-                self._longer.append((failure, trigger))
+                self._longer.append(each)
         # A fact's record where the operator is known to work: what to expect of it elsewhere.
         self._everywhere: dict[str, Tally] = defaultdict(Tally)
         self.learn(coverage)
@@ -49,12 +50,12 @@ class Steering:
         add(self._coverage, more)
         for (op, fact), tally in more.items():
             self._blames.pop(op, None)
-            if fact == ANY or _compared(self._tally(op, ANY)):
+            if fact == ANY or _compared(self._tally(op, _ANY)):
                 self._everywhere[fact] = self._everywhere[fact].plus(tally)
 
     def untried(self) -> dict[str, float]:
         """Weights for operators: more for those tried little, less for those that never ran."""
-        tallies = {op: self._tally(op, ANY) for op in catalogue()}
+        tallies = {op: self._tally(op, _ANY) for op in catalogue()}
         usual = 1 + sum(map(sum, tallies.values())) / len(tallies)
         return {
             op: (1 + usual / (usual + 4 * sum(tally)))
@@ -65,8 +66,8 @@ class Steering:
     def proven(self) -> dict[str, float]:
         """Weights for operators: by how sure each is to run."""
         return {
-            op: max(RETRY**2, self._chance_to_run(op, ANY) ** 4)
-            * (1 if _compared(self._tally(op, ANY)) else 0.5 ** self._tally(op, ANY).refused)
+            op: max(RETRY**2, self._chance_to_run(op, _ANY) ** 4)
+            * (1 if _compared(self._tally(op, _ANY)) else 0.5 ** self._tally(op, _ANY).refused)
             for op in catalogue()
         }
 
@@ -94,7 +95,7 @@ class Steering:
 
     def admits(self, trace: Trace, random: Random) -> bool:
         """Known triggers of several calls show only once the program is whole."""
-        return not any(t.is_met(trace) for _, t in self._longer) or random.random() < RETRY
+        return not any(t.matches(trace) for _, t in self._longer) or random.random() < RETRY
 
     def risk(self, trace: Trace) -> float:
         """About how likely the program is to spoil a pack."""
@@ -105,34 +106,34 @@ class Steering:
 
     def records(self, trace: Trace) -> Iterator[tuple[str, Facts]]:
         """What the coverage counts of each call."""
-        whole = whole_facts(trace.program)
+        whole = program_facts(trace.program)
         for call in trace.program.calls:
             facts = trace.facts[call.id]
-            met = {f"{_KNOWN}{failure}" for failure, _ in self._met_by(call.op, facts)}
-            yield call.op, facts | met | whole | {ANY}
+            met = {_meets(failure) for failure, _ in self._met_by(call.op, facts)}
+            yield call.op, facts | met | whole | {_ANY}
 
-    def explain(self, trace: Trace, symptom: str) -> int | None:
+    def explain(self, trace: Trace, symptom: Symptom | None) -> int | None:
         """The known failure that this program, failing in this way, meets."""
         return next((f for f, t in self.known if t.explains(trace, symptom)), None)
 
     def innocence(self, op: str, failure: int) -> float:
         """The share of calls that met the failure's trigger and passed: how far it overreaches."""
-        tally = self._tally(op, f"{_KNOWN}{failure}")
+        tally = self._tally(op, _meets(failure))
         return (tally.passed + 0.5 * (failure in self._vague)) / (sum(tally) + 1)
 
-    def triggers_of(self, op: str) -> int:
-        return len(self._single.get(op, ()))
-
-    def _tally(self, op: str, fact: str) -> Tally:
-        return self._coverage.get((op, fact), _NONE)
+    def _tally(self, op: str, fact: Fact) -> Tally:
+        return self._coverage.get((op, key_of(fact)), _NONE)
 
     def _spelled(self, op: str) -> list[Tally]:
-        return [self._tally(op, SPELLING + name) for name in catalogue()[op].spellings]
+        return [
+            self._tally(op, Fact(Property.SPELLING, value=name))
+            for name in catalogue()[op].spellings
+        ]
 
     def _blame(self, op: str) -> float:
         """The share of the operator's refusals that are not those of a spelling that never runs."""
         if op not in self._blames:
-            refused = self._tally(op, ANY).refused
+            refused = self._tally(op, _ANY).refused
             dead = sum(tally.refused for tally in self._spelled(op) if tally.refused == sum(tally))
             self._blames[op] = 1 - dead / max(refused, 1)
         return self._blames[op]
@@ -143,19 +144,23 @@ class Steering:
         chances += (self.innocence(op, failure) for failure, _ in self._met_by(op, facts))
         return min(chances) ** 2
 
-    def _met_by(self, op: str, facts: Facts) -> Iterator[tuple[int, Trigger]]:
+    def _met_by(self, op: str, facts: Facts) -> Iterator[KnownTrigger]:
         for failure, trigger in (*self._single.get(op, ()), *self._single.get(ANY, ())):
-            if trigger.needs[0].is_met(op, facts):
-                yield failure, trigger
+            if trigger.calls[0].matches(op, facts):
+                yield KnownTrigger(failure, trigger)
 
-    def _chance_to_run(self, op: str, fact: str) -> float:
+    def _chance_to_run(self, op: str, fact: Fact) -> float:
         """That the backend neither refuses nor raises, by the record here and elsewhere."""
-        here, everywhere = self._tally(op, fact), self._everywhere.get(fact, _NONE)
+        here, everywhere = self._tally(op, fact), self._everywhere.get(key_of(fact), _NONE)
         overall = self._everywhere[ANY]
         usual = (_compared(overall) + 9) / (sum(overall) + 10)
         expected = (_compared(everywhere) + 4 * usual) / (sum(everywhere) + 4)
-        excused = 0 if fact.startswith(SPELLING) else here.refused * (1 - self._blame(op))
+        excused = 0 if fact.property is Property.SPELLING else here.refused * (1 - self._blame(op))
         return (_compared(here) + 1.5 * expected) / (sum(here) - excused + 1.5)
+
+
+def _meets(failure: int) -> Fact:
+    return Fact(Property.KNOWN, value=str(failure))
 
 
 def _compared(tally: Tally) -> int:
@@ -174,8 +179,8 @@ def _kinds(op: str) -> int:
 
 
 @cache
-def _worth(fact: str) -> float:
+def _worth(fact: Fact) -> float:
     """How often a bug hangs on a fact of this kind, roughly."""
-    if is_notable(fact) or fact == KEYWORD:
+    if is_notable(fact) or fact.property is Property.BY_KEYWORD:
         return 1
-    return 0.5 if fact.startswith((SPELLING, DTYPE)) else 0.1
+    return 0.5 if fact.property in (Property.SPELLING, Property.DTYPE) else 0.1

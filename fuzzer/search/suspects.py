@@ -1,21 +1,42 @@
-"""A failing program, made ready for the queue of those that wait to be shrunk."""
+"""Prepares a failing program for the queue of suspects that wait to be shrunk."""
+
+from collections.abc import Sequence
 
 from fuzzer.case import Case
-from fuzzer.identity.trigger import symptom_of
-from fuzzer.jobs import Suspect, Target
-from fuzzer.search.steering import Steering
+from fuzzer.identity.priority import assess
+from fuzzer.identity.symptom import symptom_of
+from fuzzer.identity.trigger import KnownTrigger
+from fuzzer.jobs import Suspect
+from fuzzer.run.runner import Runner
 from fuzzer.verdict import Kind, Verdict
-from strategies.program.model import Program
+from strategies.catalogue.declarations import catalogue
+from strategies.dtypes import name_of
+from strategies.eager.inspection import program_facts
+from strategies.eager.trace import Trace
 
 
 def suspect(
-    program: Program, verdict: Verdict, target: Target, steering: Steering, runs: int = 0
+    trace: Trace, verdict: Verdict, runner: Runner, known: Sequence[KnownTrigger]
 ) -> Suspect:
-    kind = verdict.kind or Kind.VALUE
+    program, kind = trace.program, verdict.kind or Kind.VALUE
     ops = tuple(dict.fromkeys(call.op for call in program.calls))
-    # What no known trigger of its operator explains is news again, however many there are.
-    about = (
-        f"{ops[0]} {steering.triggers_of(ops[0])}" if len(ops) == 1 else " ".join(sorted(ops)[:3])
+    about = " ".join(sorted(ops)[:3])
+    if len(ops) == 1:
+        # Once a failure of this operator is stored, whatever it does not explain is news again.
+        about += f" {sum(call.op == ops[0] for each in known for call in each.trigger.calls)}"
+    # It is not yet known what the failure needs, so everything that the program has counts.
+    assessment = assess(
+        kind,
+        facts=program_facts(program).union(*trace.facts.values()),
+        dtypes=[(name_of(leaf.dtype),) for leaf in program.leaves],
+        uncommon_ops=(op for op in ops if not catalogue()[op].common),
+        is_minor=verdict.minor,
     )
-    hint = f"{symptom_of(verdict)} {about}"
-    return Suspect(Case(program, target, kind).to_json(), kind, ops, len(program.calls), hint, runs)
+    return Suspect(
+        Case(program, runner.target, kind).to_json(),
+        kind,
+        ops,
+        len(program.calls),
+        hint=" ".join([*(symptom_of(verdict) or ()), about]),
+        priority=assessment.priority.rank,
+    )

@@ -1,4 +1,4 @@
-"""What the passes propose, and the one definition of simpler."""
+"""Edits, which the shrinker's passes propose, and the one definition of "simpler"."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,18 +7,14 @@ from typing import Any
 
 from strategies.catalogue.declarations import catalogue
 from strategies.dtypes import ALL
-from strategies.eager.facts import (
-    BACKWARD,
-    DYNAMIC,
-    NO_INPUTS,
-    RETURNS_INPUT,
-    is_about_number,
-    is_notable,
-    whole_facts,
-)
+from strategies.eager.facts import Fact, Property, is_notable
+from strategies.eager.inspection import program_facts
 from strategies.eager.interpreter import InvalidProgramError
 from strategies.eager.trace import Trace, try_trace
 from strategies.program.model import Program, atoms
+
+# A program gets these by losing a call or an output, so they do not count against it.
+_SIDE_EFFECTS = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
 
 
 @dataclass(frozen=True)
@@ -29,7 +25,7 @@ class Edit:
     arguments: tuple[Any, ...]
 
     def __call__(self, program: Program) -> Trace | None:
-        """None where it does not apply, or leaves a program that does not run."""
+        """Return the changed program, or None if the edit does not apply or eager rejects it."""
         try:
             changed = self.change(program, *self.arguments).without_unused_leaves()
         except (InvalidProgramError, LookupError, RuntimeError):
@@ -43,16 +39,17 @@ def edit(change: Callable[..., Program], *arguments: Any) -> Edit:
 
 @lru_cache(maxsize=8)
 def complexity(trace: Trace) -> tuple[float, ...]:
-    """Fewer calls, then plainer calls, then smaller tensors, then plainer numbers."""
+    """Return a sort key: fewer calls, then plainer calls, smaller tensors and plainer numbers."""
     program, facts = trace.program, [fact for held in trace.facts.values() for fact in held]
     arguments = [atom for call in program.calls for atom in atoms(tuple(call.arguments.values()))]
     patterns = [leaf.storage.pattern()[:64].tolist() for leaf in program.leaves]
+    whole = program_facts(program)
     return (
         len(program.calls),
-        len(whole_facts(program) - {NO_INPUTS, RETURNS_INPUT}),
+        len(whole - _SIDE_EFFECTS),
         sum(map(is_notable, facts)),
         len(program.outputs),
-        RETURNS_INPUT in whole_facts(program),
+        Fact(Property.RETURNS_INPUT) in whole,
         sum(ALL.index(leaf.dtype) for leaf in program.leaves),
         sum(list(catalogue()[call.op].spellings).index(call.spelling) for call in program.calls),
         len(program.leaves),
@@ -61,24 +58,23 @@ def complexity(trace: Trace) -> tuple[float, ...]:
         sum(len(leaf.shape) + len(leaf.dynamic) + leaf.requires_grad for leaf in program.leaves),
         len(arguments) + sum(call.positional is not None for call in program.calls),
         sum(isinstance(v, tuple) for call in program.calls for v in call.arguments.values()),
-        sum(not is_about_number(fact) for fact in facts),
-        sum(map(_oddness, arguments)),
+        sum(fact.property not in (Property.TYPE, Property.UNIT_SIZE) for fact in facts),
+        sum(map(_number_complexity, arguments)),
         sum(len(leaf.storage.data) for leaf in program.leaves),
-        sum(_oddness(value) for pattern in patterns for value in pattern),
+        sum(_number_complexity(value) for pattern in patterns for value in pattern),
     )
 
 
 def is_simpler(new: Trace, old: Trace) -> bool:
-    """It may gain no notable fact, since that could lead to another bug."""
-    if not complexity(new) < complexity(old):
-        return False
-    if (whole_facts(new.program) - whole_facts(old.program)) & {BACKWARD, DYNAMIC}:
-        return False
-    gained = (fact for id, held in new.facts.items() for fact in held - old.facts.get(id, held))
-    return len(new.facts) < len(old.facts) or not any(map(is_notable, gained))
+    """Whether `new` is simpler, and has gained no notable fact that could lead to another bug."""
+    if len(new.facts) != len(old.facts):
+        return len(new.facts) < len(old.facts)
+    gained = [fact for id, held in new.facts.items() for fact in held - old.facts.get(id, held)]
+    gained += program_facts(new.program) - program_facts(old.program) - _SIDE_EFFECTS
+    return complexity(new) < complexity(old) and not any(map(is_notable, gained))
 
 
-def _oddness(value: object) -> float:
+def _number_complexity(value: object) -> float:
     """Small whole numbers are the plainest."""
     if not isinstance(value, int | float):
         return 0

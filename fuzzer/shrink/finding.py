@@ -1,39 +1,42 @@
-"""Gathers all that is ever shown of a shrunk failure."""
+"""Assembles everything that is stored and shown of a shrunk failure."""
 
 import hashlib
 from dataclasses import replace
 
 from fuzzer.backends import registry
 from fuzzer.case import Case
+from fuzzer.identity.evidence import Evidence
+from fuzzer.identity.priority import Assessment, assess
+from fuzzer.identity.signature import signature
 from fuzzer.identity.title import needs, title
-from fuzzer.identity.trigger import Trigger
-from fuzzer.jobs import Finding
+from fuzzer.identity.trigger import Group, Trigger
+from fuzzer.jobs import Finding, Sighting
+from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
-from fuzzer.subject import Subject
-from fuzzer.verdict import Kind, Verdict
-from strategies.dtypes import name_of
-from strategies.program.model import Program
-from strategies.program.render import source
+from fuzzer.verdict import Frame, Kind, Verdict
+from strategies.catalogue.declarations import catalogue
+from strategies.dtypes import BY_NAME, name_of
+from strategies.eager.trace import Trace
 
 
 def finding(
-    runner: Runner, program: Program, trigger: Trigger, verdict: Verdict, rate: float
+    evidence: Evidence, trigger: Trigger, frames: tuple[Frame, ...], rate: float
 ) -> Finding:
-    """Minimized and new, until the caller says otherwise."""
-    subject, build = Subject(source(program)), runner.build
+    runner, program, verdict = evidence.runner, evidence.trace.program, evidence.verdict
+    subject, build = subject_of(program), runner.build
     heading = title(trigger, verdict)
     target = replace(runner.target, backend=build.filed_under)
-    returns = verdict.is_wrong_result
-    # The profiler would show only how a translator traces, and none of the kernels that it makes.
+    # On a translator, the profiler would show how it traces, and none of the kernels that it makes.
     runs_in_torch = runner.traits.writes_back or registry.is_users(target.backend)
-    # Wrong values say the most, and an error the least.
-    vagueness = 2 if not returns else int(verdict.kind is Kind.NONFINITE)
+    # Wrong values say the most about a bug, and an error says the least.
+    vagueness = int(verdict.kind is Kind.NONFINITE) if verdict.is_wrong_result else 2
+    assessment = assessed(trigger, verdict)
     return Finding(
         backend=build.filed_under,
         version=build.version,
         title=heading,
         trigger=trigger.to_json(),
-        identity=trigger.identity,
+        identity=signature(build.filed_under, trigger).digest,
         needs=tuple(needs(trigger)),
         verdict=verdict,
         case=Case(program, target, verdict.kind or Kind.VALUE, build.environment, rate).to_json(),
@@ -47,6 +50,34 @@ def finding(
         minimized=True,
         rate=rate,
         environment=build.environment,
-        stage=None if verdict.kind is Kind.TIMEOUT else runner.stage_at_fault(subject),
-        kernels=runner.kernels(subject) if returns and runs_in_torch else (),
+        stage=evidence.blame.stage.name or None,
+        locations=tuple(map(str, frames)),
+        priority=assessment.priority,
+        priority_reason=assessment.reason,
+        kernels=runner.kernels(subject) if verdict.is_wrong_result and runs_in_torch else (),
+    )
+
+
+def sighting(
+    runner: Runner, trace: Trace, trigger: Trigger, verdict: Verdict, failure: int | None
+) -> Sighting:
+    return Sighting(
+        failure,
+        trigger=trigger.to_json(),
+        identity=signature(runner.build.filed_under, trigger).digest,
+        title=title(trigger, verdict),
+        source=subject_of(trace.program).source,
+    )
+
+
+def assessed(trigger: Trigger, verdict: Verdict) -> Assessment:
+    """Rate a failure by what its trigger needs."""
+    calls = trigger.calls
+    operators = (catalogue()[call.op] for call in calls if not isinstance(call.op, Group))
+    return assess(
+        verdict.kind or Kind.VALUE,
+        facts=(*trigger.facts, *(fact for call in calls for fact in call.facts)),
+        dtypes=[call.dtypes or tuple(BY_NAME) for call in calls],
+        uncommon_ops=(operator.name for operator in operators if not operator.common),
+        is_minor=verdict.minor,
     )

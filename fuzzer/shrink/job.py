@@ -1,237 +1,292 @@
-"""The shrink job: from a suspect to a finding, a known failure, or nothing."""
+"""The shrink job. It turns a suspect into a finding, a sighting of a known failure, or nothing.
 
+The steps are ordered by cost. A suspect is reproduced, its first wrong stage is found, and it is
+cut there. If it is then recognised, the job stops. Only a new failure is polished, at that stage,
+and then confirmed on the whole backend.
+"""
+
+import json
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-import torch
-
 from fuzzer.case import read_case
-from fuzzer.identity.cause import same_cause
-from fuzzer.identity.effect import effect_of
+from fuzzer.identity import recognition
+from fuzzer.identity.evidence import Evidence
+from fuzzer.identity.flakiness import fails_on_anything, is_steady, of_any_program
 from fuzzer.identity.inference import infer
-from fuzzer.identity.trigger import symptom_of
+from fuzzer.identity.limits import documented
+from fuzzer.identity.recognition import Recognition
+from fuzzer.identity.symptom import Symptom, symptom_of
+from fuzzer.identity.trigger import KnownTrigger, Trigger, decode_known
+from fuzzer.identity.variants import plainer
 from fuzzer.jobs import Result, Shrink
-from fuzzer.run.packing import PackRunner, modes_of
+from fuzzer.run.packing import PackRunner, modes_of, subject_of
 from fuzzer.run.runner import Runner, Stopped
-from fuzzer.search.steering import Steering
 from fuzzer.search.suspects import suspect
-from fuzzer.shrink.crash_guard import CrashGuard
-from fuzzer.shrink.finding import finding
-from fuzzer.shrink.limits import documented
+from fuzzer.shrink.finding import finding, sighting
+from fuzzer.shrink.phases import CUTS, POLISH
 from fuzzer.shrink.predicate import FailurePredicate
-from fuzzer.shrink.shrinker import Shrinker
-from fuzzer.subject import Subject
+from fuzzer.shrink.shrinker import Phase, shrink
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.eager.decomposition import pieces
-from strategies.eager.facts import is_about_argument, is_notable
 from strategies.eager.trace import Trace, trace
 from strategies.program.model import Call, Program, Ref
-from strategies.program.render import source
 
 MAX_RUNS = 400  # of the backend for one suspect, after which it is stored as it is
 _FIRST_TRIES = 4  # to see a suspect fail again
+_MAX_OTHERS = 3  # other failures, met on the way, that are queued
 
 
-def shrink(job: Shrink, runner: Runner, blamed: Runner | None, result: Result) -> None:
-    """`blamed` has the last word where `runner` runs code of ours after the backend's own."""
+def run_shrink(job: Shrink, runner: Runner, blamed: Runner | None, result: Result) -> None:
+    """If `runner` runs code of ours after the backend's own, `blamed` has the last word."""
     program = read_case(job.suspect.case).program
-    steering = Steering({}, job.known)
-    shrinking = Shrinking(runner, steering, result, job.seconds, job.suspect.runs)
+    known = decode_known(job.known)
+    shrinking = Shrinking(runner, known, result, job.seconds, job.suspect.runs)
+    shrinking.passed.update(json.loads(job.suspect.passed))
     if blamed is None:
         shrinking.run(program)
     elif shrunk := shrinking.shrunk(program):
-        # A read out of bounds can be right by chance, above all with few and plain values.
-        for each in (shrunk.best.program, program):
-            if blamed.judge(Subject(source(each))).outcome is not Outcome.PASS:
-                Shrinking(blamed, steering, result).run(each)
+        # A read out of bounds can be right by chance, especially with few and plain values.
+        for each in (shrunk.program, program):
+            if blamed.judge(subject_of(each)).outcome is not Outcome.PASS:
+                Shrinking(blamed, known, result).run(each)
                 return
         wrong = f"{runner.target.backend} is wrong where {blamed.target.backend} is right"
-        result.faults.append(f"{wrong}:\n{source(shrunk.best.program)}")
+        result.faults.append(f"{wrong}:\n{subject_of(shrunk.program).source}")
+
+
+class _OutOfTime(Exception):
+    pass
 
 
 class Shrinking:
+    """The work on one suspect. What comes of it is written to `result`."""
+
     def __init__(
         self,
         runner: Runner,
-        steering: Steering,
+        known: Sequence[KnownTrigger],
         result: Result,
         seconds: float = math.inf,
         runs: int = 0,
         watch: Callable[[Program], None] = lambda program: None,
     ) -> None:
-        self._runner, self._steering, self._result, self._watch = runner, steering, result, watch
+        """`runs` were spent on it before a pause. `watch` is shown each simpler program."""
+        self.passed: set[str] = set()  # the digests of candidates that are known to pass
+        self._runner, self._known, self._result, self._watch = runner, known, result, watch
         self._deadline = time.monotonic() + seconds
         self._first_run = runner.runs - runs
-        self._packs = PackRunner(runner)
-        self._may_descend = True
+        self._whole = PackRunner(runner)
+        self._best: tuple[Trace, Verdict] | None = None  # to hand back if the job is paused
+        self._failing: list[Trace] = []  # the programs that the last shrink went through
+        self._predicate: FailurePredicate
+        self._start: Evidence
 
     def run(self, program: Program) -> None:
-        if shrinker := self.shrunk(program):
-            try:
-                self._file(program, shrinker)
-            except Stopped:
-                self._pause(shrinker)
-                raise
-
-    def _file(self, program: Program, shrinker: Shrinker) -> None:
-        best, predicate, runs = shrinker.best, shrinker.predicate, self._runs
-        if not best.program.calls and predicate.shows(
-            predicate.alone(cloned := _cloning(best.program))
-        ):
-            best = trace(cloned)  # it is the input that matters, not that it is returned
-        cause, symptom = self._inner_cause(best, predicate)
-        known = self._steering.explain(cause, symptom) if cause else None
-        if cause and known is None and self._may_descend:
-            # The inner operator is the better report. When this one is met again, it joins that.
-            self._may_descend = False
-            self.run(cause.program)
-            if self._result.finding or self._result.unfinished or self._result.recurred:
-                return
-        if not self._conclude(best, predicate, runs, known):
-            self._conclude(trace(program), predicate, max(runs, MAX_RUNS), None)
-
-    def shrunk(self, program: Program) -> Shrinker | None:
-        """None if it does not fail, is known, echoes another failure, or needs more time."""
-        first = trace(program)
-        verdict, misses = self._reproduce(program)
-        if verdict.outcome is not Outcome.FAIL or self._recurs(first, verdict):
-            return None
-        predicate = FailurePredicate(
-            self._packs, self._steering, first, verdict, tries=1 + 4 * misses
-        )
-        shrinker = Shrinker(first, predicate, CrashGuard())
         try:
-            return shrinker if self._shrink(shrinker) else None
+            if best := self.shrunk(program):
+                self._file(best)
         except Stopped:
-            self._pause(shrinker)
+            self._pause()
             raise
+        except _OutOfTime:
+            self._pause()
         finally:
-            shrinker.guard.close()
-            self._queue(predicate.others.values())
+            self._result.runs = self._runs
+        if self._result.finding:
+            self._result.finding = replace(self._result.finding, runs=self._runs)
+
+    def shrunk(self, program: Program) -> Trace | None:
+        """Return the polished program, or None if it passes, is known, or needs more time."""
+        try:
+            return self._shrunk(trace(program))
+        except _OutOfTime:
+            self._pause()
+            return None
+
+    def _shrunk(self, first: Trace) -> Trace | None:
+        verdict, misses = self._reproduce(first.program)
+        if verdict.outcome is not Outcome.FAIL or self._is_noise(first, verdict, misses):
+            return None
+        self._best = first, verdict
+        evidence = self._start = Evidence(self._runner, first, verdict)
+        is_cut = len(first.program.calls) <= 1
+        if (is_cut or not verdict.is_wrong_result) and self._is_known(evidence):
+            return None
+        stage, tries = evidence.blame.stop_after, 1 + 4 * misses
+        # A cut may expose a known failure. Any other edit that does so has slid into it.
+        cut = self._shrink(first, self._predicate_for(evidence, stage, tries), [CUTS])
+        if cause := self._upstream(cut):
+            return self._shrunk(cause)
+        if cut is not first:
+            shown = verdict if stage else self._predicate.verdict
+            if self._is_known(Evidence(self._runner, cut, shown)):
+                return None
+        avoided = [each.trigger for each in self._known if not each.trigger.matches(cut)]
+        best = self._shrink(cut, self._predicate_for(evidence, stage, tries, avoided), POLISH)
+        if stage and best is not first and self._whole.alone(best.program).kind is None:
+            # The stage fails for a reason of its own, which the whole backend does not share.
+            self.passed.clear()
+            best = self._shrink(first, self._predicate_for(evidence, None, tries, avoided), POLISH)
+        return best
 
     @property
     def _runs(self) -> int:
         return self._runner.runs - self._first_run
 
     def _reproduce(self, program: Program) -> tuple[Verdict, int]:
-        """Its verdict, and how often it passed first."""
+        """Return the program's verdict, and how often it passed before it gave that."""
         for misses in range(_FIRST_TRIES):
-            verdict = self._packs.alone(program, again=True)
+            verdict = self._whole.alone(program, again=True)
             if verdict.outcome is not Outcome.PASS:
                 return verdict, misses
         return verdict, _FIRST_TRIES
 
-    def _shrink(self, shrinker: Shrinker) -> bool:
-        first, predicate = shrinker.best, shrinker.predicate
-        if not self._follow(shrinker, shrinker.cut()):
-            return False
-        cut = shrinker.best
-        if cut is not first and self._recurs(cut, predicate.verdict):
-            return False
-        if self._is_downstream(cut, predicate):
-            return False
-        if not self._follow(shrinker, shrinker.improvements()):
-            return False
-        if shrinker.best is first or predicate.shows(predicate.alone(shrinker.best.program)):
-            return True
-        # It failed only for the company that it had in a pack.
-        shrinker.best, predicate.packs = first, False
-        return self._follow(shrinker, shrinker.improvements())
+    def _predicate_for(
+        self, evidence: Evidence, stage: str | None, tries: int, avoided: Iterable[Trigger] = ()
+    ) -> FailurePredicate:
+        verdict = evidence.blame.verdict if stage else evidence.verdict
+        packs = PackRunner(self._runner, stage=stage) if stage else self._whole
+        return FailurePredicate(packs, verdict, avoided=avoided, tries=tries, passed=self.passed)
 
-    def _queue(self, others: Iterable[tuple[Program, Verdict]]) -> None:
-        for other, verdict in islice(others, 3):
-            if self._steering.explain(trace(other), symptom_of(verdict)) is None:
-                target = self._runner.target
-                self._result.suspects.append(suspect(other, verdict, target, self._steering))
+    def _shrink(self, start: Trace, predicate: FailurePredicate, phases: Sequence[Phase]) -> Trace:
+        self._predicate, self._failing, best = predicate, [start], start
+        try:
+            # The time is checked only after a gain, so that every turn makes progress.
+            for best in shrink(start, predicate, phases):
+                self._best = best, self._start.verdict
+                self._failing.append(best)
+                self._watch(best.program)
+                if self._runs >= MAX_RUNS:
+                    break
+                if time.monotonic() > self._deadline:
+                    raise _OutOfTime
+        finally:
+            self._queue(predicate.others.values())
+        if best is start or not predicate.may_pack or predicate.holds_alone(best):
+            return best
+        predicate.distrust_packs()  # It failed only because of its neighbours in a pack.
+        return self._shrink(start, predicate, phases)
 
-    def _follow(self, shrinker: Shrinker, improvements: Iterable[Trace]) -> bool:
-        """False if time ran out. That is checked only after a gain, so each turn makes one."""
-        for best in improvements:
-            self._watch(best.program)
-            if self._runs >= MAX_RUNS:
-                break
-            if time.monotonic() > self._deadline:
-                self._pause(shrinker)
-                return False
-        return True
+    def _upstream(self, cut: Trace) -> Trace | None:
+        """Return a part of the program that has a wrong result already, and so causes the rest."""
+        calls = set(cut.facts)
+        others = self._predicate.others.values()
+        parts = [part for part, verdict in others if verdict.is_wrong_result]
+        if cause := next((part for part in parts if set(part.facts) < calls), None):
+            self.passed.clear()
+        return cause
 
-    def _pause(self, shrinker: Shrinker) -> None:
-        program, verdict = shrinker.best.program, shrinker.predicate.verdict
-        target = self._runner.target
-        self._result.unfinished = suspect(program, verdict, target, self._steering, self._runs)
+    def _queue(self, others: Iterable[tuple[Trace, Verdict]]) -> None:
+        for other, verdict in islice(others, _MAX_OTHERS):
+            if not any(each.trigger.explains(other, symptom_of(verdict)) for each in self._known):
+                self._result.suspects.append(suspect(other, verdict, self._runner, self._known))
 
-    def _recurs(self, current: Trace, verdict: Verdict) -> bool:
-        """Whether a known failure explains it. One that needs no argument may hide another."""
-        symptom = symptom_of(verdict)
-        has_arguments = any(
-            is_about_argument(fact) and is_notable(fact)
-            for held in current.facts.values()
-            for fact in held
-        )
-        for failure, trigger in self._steering.known:
-            is_specific = any(need.key for need in trigger.needs) or not has_arguments
-            is_sure = is_specific or not verdict.is_wrong_result
-            if is_sure and trigger.explains(current, symptom):
+    def _pause(self) -> None:
+        if self._best:
+            paused = suspect(*self._best, self._runner, self._known)
+            passed = json.dumps(sorted(self.passed))
+            self._result.unfinished = replace(paused, runs=self._runs, passed=passed)
+
+    def _is_known(self, evidence: Evidence) -> bool:
+        if found := recognition.by_trigger(evidence, self._known):
+            self._count(found)
+        elif found := recognition.by_origin(evidence, self._known):
+            self._count(found)
+            self._sight(found.trigger, found.trace, evidence.verdict, found.failure)
+        return found is not None
+
+    def _count(self, found: Recognition) -> None:
+        self._result.recurred[found.failure] += 1
+        self._queue([found.rest] if found.rest else [])
+
+    def _sight(self, trigger: Trigger, trace: Trace, verdict: Verdict, failure: int | None) -> None:
+        self._result.sightings.append(sighting(self._runner, trace, trigger, verdict, failure))
+
+    def _is_noise(self, first: Trace, verdict: Verdict, misses: int) -> bool:
+        """Return True if the backend fails now and then on any program, and record that."""
+        trigger = of_any_program(verdict)
+        failure = next((each.failure for each in self._known if each.trigger == trigger), None)
+        if failure is not None:
+            if misses or not is_steady(self._whole, first.program, math.inf):
                 self._result.recurred[failure] += 1
                 return True
+        elif misses:
+            return self._files_noise(first, verdict)
         return False
 
-    def _is_downstream(self, best: Trace, predicate: FailurePredicate) -> bool:
-        """Whether a part of it has a wrong result already, of which this failure is the echo."""
-        calls = {call.id for call in best.program.calls}
-        return any(
-            verdict.is_wrong_result and {call.id for call in other.calls} < calls
-            for other, verdict in predicate.others.values()
-        )
+    def _files_noise(self, trace: Trace, verdict: Verdict) -> bool:
+        if found := fails_on_anything(self._whole, trace.program, verdict):
+            innocent, shown, rate = found
+            evidence = Evidence(self._runner, innocent, shown)
+            self._result.finding = finding(evidence, of_any_program(shown), (), rate)
+        return found is not None
 
-    def _inner_cause(self, best: Trace, predicate: FailurePredicate) -> tuple[Trace | None, str]:
-        """An operator that the program comes down to and that is to blame, with its symptom."""
-        program, eager = best.program, self._runner.traits.is_eager
-        # A compiler may join several calls, so only a device is sure to run each piece as it is.
-        if predicate.hangs or not (eager or (len(program.calls) == 1 and not modes_of(program))):
-            return None, ""
-        inner = list(pieces(program, eager=eager))
-        symptoms = [*map(symptom_of, predicate.verdicts(inner, best))]
-        # The shrinker has left an odd dtype only if it matters, and a wrong one then has any echo.
-        is_odd = all(leaf.dtype != torch.float32 for leaf in program.leaves)
-        for symptom in (predicate.symptom, *[Kind.DTYPE] * is_odd):
-            if symptom in symptoms:
-                return inner[symptoms.index(symptom)], symptom
-        return None, ""
-
-    def _conclude(
-        self, best: Trace, predicate: FailurePredicate, runs: int, joins: int | None
-    ) -> bool:
-        """False if it does not fail in a fresh sandbox."""
-        subject = Subject(source(best.program))
-        verdict, rate = self._runner.confirm(subject)
-        if verdict.outcome is not Outcome.FAIL:
-            return False
+    def _file(self, best: Trace, *, may_descend: bool = True) -> None:
+        """Confirm a polished program on the backend as it is shipped, and describe its failure."""
+        predicate, is_minimal = self._predicate, self._runs < MAX_RUNS
+        if not best.program.calls and predicate.holds_alone(cloned := _cloning(best)):
+            best = cloned  # It is the input that matters, and not that it is returned.
+        verdict, rate = self._runner.confirm(subject_of(best.program))
+        if verdict.outcome is not Outcome.FAIL and best is not self._start.trace:
+            best, is_minimal = self._start.trace, False
+            verdict, rate = self._runner.confirm(subject_of(best.program))
+        if (symptom := symptom_of(verdict)) is None:
+            return
+        is_flaky = rate < 1 or not is_steady(self._whole, best.program)
+        if is_flaky and self._files_noise(best, verdict):
+            return
+        evidence = Evidence(self._runner, best, verdict)
+        if found := recognition.by_trigger(evidence, self._known):
+            self._count(found)
+            return
         limit = documented(best, predicate, self._runner.traits.limits)
-        trigger, reason = limit or (infer(best, predicate), None)
-        is_plain_call = len(best.program.calls) == 1 and not (limit or predicate.hangs)
-        lowered = self._runner.lowered(subject) if is_plain_call else ()
-        trigger = replace(trigger, effect=effect_of(best.program, verdict), lowered=lowered)
-        found = finding(self._runner, best.program, trigger, verdict, rate)
-        alike = (failure for failure, known in self._steering.known if same_cause(known, trigger))
-        joins = next(alike, None) if joins is None else joins
-        first = next((t for failure, t in self._steering.known if failure == joins), trigger)
-        # A failure stays with the operator that it was filed under, which may be the inner one.
-        is_another = not {need.op for need in trigger.needs} <= {need.op for need in first.needs}
-        self._result.finding = replace(
-            found,
-            size=found.size + 10_000 * is_another,
-            minimized=runs < MAX_RUNS,
-            joins=joins,
-            documented=reason,
-            runs=runs,
+        trigger, reason = limit or (self._inferred(evidence, symptom), None)
+        if may_descend and not limit and self._descends(evidence, trigger):
+            return
+        passing = next((x.program for x in plainer(best) if x.digest in self.passed), None)
+        described = finding(evidence, trigger, evidence.frames(passing), rate)
+        self._result.finding = replace(described, minimized=is_minimal, documented=reason)
+
+    def _inferred(self, evidence: Evidence, symptom: Symptom) -> Trigger:
+        return replace(
+            infer([*self._failing, evidence.trace], self._predicate, symptom),
+            origin=evidence.origin,
         )
-        return True
+
+    def _descends(self, outer: Evidence, trigger: Trigger) -> bool:
+        """File the failure under an operator that the call comes down to, if that one is at fault.
+
+        For example, a backend that computes `glu` with its faulty `sigmoid` has one bug.
+        """
+        program, is_eager = outer.trace.program, self._runner.traits.is_eager
+        # A compiler may fuse several calls, so only a device is sure to run each piece as it is.
+        is_single = len(program.calls) == 1 and not modes_of(program)
+        if outer.verdict.kind is Kind.TIMEOUT or not (is_eager or is_single):
+            return False
+        parts = list(pieces(program, eager=is_eager))
+        verdicts = self._whole.packed([part.program for part in parts])
+        for part, verdict in zip(parts, verdicts, strict=True):
+            # A wrong dtype or shape inside can surface as anything outside.
+            could_cause = symptom_of(verdict) == trigger.symptom or verdict.kind in _STRUCTURAL
+            if could_cause and outer.runs_code_of(Evidence(self._runner, part, verdict)):
+                self.passed.clear()
+                if inner := self._shrunk(part):
+                    self._file(inner, may_descend=False)
+                if self._result.finding or self._result.recurred:
+                    failure = next(iter(self._result.recurred), None)
+                    self._sight(trigger, outer.trace, outer.verdict, failure)
+                    return True
+        return False
 
 
-def _cloning(program: Program) -> Program:
+_STRUCTURAL = (Kind.DTYPE, Kind.SHAPE)
+
+
+def _cloning(returned: Trace) -> Trace:
+    program = returned.program
     clone = Call(program.next_id, "clone", "torch.clone", {"input": program.outputs[0]})
-    return replace(program, calls=(clone,), outputs=(Ref(clone.id),))
+    return trace(replace(program, calls=(clone,), outputs=(Ref(clone.id),)))

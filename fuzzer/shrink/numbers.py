@@ -14,12 +14,22 @@ from strategies.program.storage import Storage
 Change = Callable[[Tensor, int], Tensor]
 """From a storage's values, and its place among the leaves, to a pattern."""
 
-_PERIOD = 7  # of a ramp: a prime, so that the rows of most shapes differ
+# The lengths of repeating patterns. They are primes, so that the rows of most shapes differ.
+_PERIOD, _LONG_PERIOD = 7, 61
 
 
 def plainer_values(program: Program) -> Iterator[Edit]:
     for ids in groups(program):
-        for change in (_ramp, _from_zero, _signed, _around_odd, _whole, _tenths, _leading_digit):
+        for change in (
+            _ramp,
+            _from_zero,
+            _signed,
+            _around_special,
+            _whole,
+            _tenths,
+            _leading_digit,
+            _first_values,
+        ):
             yield edit(_changed, ids, change)
 
 
@@ -49,7 +59,7 @@ def _signed(values: Tensor, place: int) -> Tensor:
     return _ramp(values, place) * (-1) ** torch.arange(1, _PERIOD + 1)
 
 
-def _around_odd(values: Tensor, place: int) -> Tensor:
+def _around_special(values: Tensor, place: int) -> Tensor:
     """Keeps zeros, and values that are large, tiny or not finite."""
     size = values.double().abs()
     ramp = _ramp(values, place).repeat(len(values) // _PERIOD + 1)[: len(values)]
@@ -67,3 +77,8 @@ def _tenths(values: Tensor, place: int) -> Tensor:
 def _leading_digit(values: Tensor, place: int) -> Tensor:
     rounded = [float(f"{value:.1g}") for value in values[:64].double().tolist()]
     return torch.tensor(rounded, dtype=torch.float64)
+
+
+def _first_values(values: Tensor, place: int) -> Tensor:
+    """Repeat the first few values, which keeps the source of a large tensor short."""
+    return values[:_LONG_PERIOD]

@@ -1,87 +1,135 @@
-"""Tells whether a program shows the one failure that is being shrunk."""
+"""The shrinker's predicate for a failure: does a program still fail in the same way?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
 
-from fuzzer.identity.trigger import symptom_of
-from fuzzer.run.packing import PackRunner
-from fuzzer.search.steering import Steering
+from fuzzer.identity.symptom import Symptom, symptom_of
+from fuzzer.identity.trigger import Trigger
+from fuzzer.run.packing import PackRunner, is_packable
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.eager.trace import Trace
 from strategies.program.model import Call, Leaf, Program, Ref
-from strategies.program.render import source
+
+_PACKED_CALLS = 32  # the most calls in one batch of candidates
 
 
 class FailurePredicate:
     def __init__(
-        self, packs: PackRunner, steering: Steering, first: Trace, verdict: Verdict, tries: int = 1
+        self,
+        packs: PackRunner,
+        verdict: Verdict,
+        *,
+        avoided: Iterable[Trigger] = (),
+        tries: int = 1,
+        passed: set[str] | None = None,
     ) -> None:
-        """`tries` is how often to run a program before a failure that comes and goes is absent."""
-        self.verdict, self.symptom = verdict, symptom_of(verdict)
-        self.hangs = verdict.kind is Kind.TIMEOUT  # so each run that shows it costs a wait
-        self.packs = tries == 1
-        self.others: dict[str, tuple[Program, Verdict]] = {}  # met on the way, by symptom
-        self._packs, self._tries = packs, tries
-        self._foreign = [t for _, t in steering.known if not t.is_met(first)]
+        """`avoided` are known failures that a candidate must not slide into.
+
+        A flaky failure gets `tries` runs to show. `passed` holds the digests of the programs that
+        are known to pass, and is added to, so that it can outlast a pause.
+        """
+        self.verdict = verdict
+        self.passed = set() if passed is None else passed
+        self.may_pack = tries == 1
+        # The other failures that were met on the way, each with its smallest program.
+        self.others: dict[Symptom | None, tuple[Trace, Verdict]] = {}
+        self._packs, self._tries, self._avoided = packs, tries, list(avoided)
         self._packs_are_proven = False
-        self._cleared: set[str] = set()
+        self._answers: dict[str, bool | None] = dict.fromkeys(self.passed, False)
+
+    def shows(self, verdict: Verdict) -> bool:
+        symptom = symptom_of(verdict)
+        return symptom is not None and symptom.covers(symptom_of(self.verdict))
+
+    def admits(self, candidate: Trace) -> bool:
+        is_rejected = self._answers.get(candidate.digest, True) is not True
+        return not is_rejected and not self.is_avoided(candidate)
+
+    def is_avoided(self, trace: Trace) -> bool:
+        """Whether a known failure would pass for this one."""
+        symptom = symptom_of(self.verdict)
+        return any(each.explains(trace, symptom) for each in self._avoided)
+
+    def batch_size(self, best: Trace, misses: int) -> int:
+        # Each member of a pack gets its own verdict on a wrong result, but an error spoils them
+        # all. Either way the first candidates are the likeliest, so batches start small.
+        size: int = 4 * 3**misses if self._shows_in_packs else 4 ** max(0, misses - 1)
+        room = _PACKED_CALLS // len(best.program.calls) if is_packable(best.program) else 1
+        return max(1, min(size, room))
+
+    def holding(self, candidates: Sequence[Trace], best: Trace) -> list[Trace]:
+        answers = self.answers(candidates, best)
+        return [trace for trace, fails in zip(candidates, answers, strict=True) if fails]
+
+    def answers(
+        self, traces: Sequence[Trace], control: Trace, *, likely: bool = False
+    ) -> list[bool | None]:
+        """For each program: True if it shows the failure, False if it passes, and otherwise None.
+
+        `control` is known to fail. If the programs are `likely` to fail too, errors are looked for
+        one program at a time, since they would spoil every pack.
+        """
+        new = [trace for trace in traces if trace.digest not in self._answers]
+        for trace, verdict in zip(new, self._verdicts(new, control, likely), strict=True):
+            self._remember(trace, verdict)
+        return [self._answers[trace.digest] for trace in traces]
+
+    def holds_alone(self, trace: Trace) -> bool:
+        """Whether it shows the failure outside any pack."""
+        return self.shows(self._alone(trace.program))
+
+    def fails_alone(self, trace: Trace) -> bool:
+        """Whether it shows the failure, or else raises or crashes alike at any other site."""
+        verdict = self._alone(trace.program)
+        return self.shows(verdict) or verdict.kind is self.verdict.kind
+
+    def distrust_packs(self) -> None:
+        self.may_pack = False
+        self._answers.clear()
+        self.passed.clear()
 
     @property
-    def shows_in_packs(self) -> bool:
-        return self.packs and self.verdict.is_wrong_result and self.symptom != Kind.STRUCTURE
+    def _shows_in_packs(self) -> bool:
+        is_attributable = self.verdict.is_wrong_result and self.verdict.kind is not Kind.STRUCTURE
+        return self.may_pack and is_attributable
 
-    def is_fair(self, trace: Trace) -> bool:
-        """False where a known bug, which the first program was free of, would pass for this one."""
-        return not any(t.symptom == self.symptom and t.is_met(trace) for t in self._foreign)
+    def _remember(self, trace: Trace, verdict: Verdict) -> None:
+        digest, symptom = trace.digest, symptom_of(verdict)
+        if verdict.outcome is Outcome.PASS:
+            self.passed.add(digest)
+        self._answers[digest] = self.shows(verdict) or (False if digest in self.passed else None)
+        if symptom and not self.shows(verdict):
+            other, _ = self.others.setdefault(symptom, (trace, verdict))
+            if len(trace.program.calls) < len(other.program.calls):
+                self.others[symptom] = trace, verdict
 
-    def has_cleared(self, text: str) -> bool:
-        return text in self._cleared
-
-    def failing(self, traces: Sequence[Trace], control: Trace) -> list[Trace]:
-        failing = []
-        for trace, verdict in zip(traces, self.verdicts(traces, control), strict=True):
-            if self.shows(verdict):
-                failing.append(trace)
-                continue
-            self._cleared.add(source(trace.program))
-            if verdict.outcome is Outcome.FAIL:
-                self.others.setdefault(symptom_of(verdict), (trace.program, verdict))
-        return failing
-
-    def verdicts(
-        self, traces: Sequence[Trace], control: Trace, *, likely: bool = False
-    ) -> list[Verdict]:
-        """Packs prove nothing unless `control` fails in one, and an innocent beside it passes.
-
-        Where the programs are `likely` to fail, an error would only spoil each pack.
-        """
+    def _verdicts(self, traces: list[Trace], control: Trace, likely: bool) -> list[Verdict]:
         programs = [trace.program for trace in traces]
-        if self.packs and len(programs) > 1 and (self.shows_in_packs or not likely):
-            if not self.shows_in_packs or self._packs_are_proven:
+        if self.may_pack and len(programs) > 1 and (self._shows_in_packs or not likely):
+            if not self._shows_in_packs or self._packs_are_proven:
                 return self._packs.packed(programs)
-            controls = control.program, _innocent(control.program)
+            # A pack proves nothing unless the failure shows in it, and spares its neighbours.
+            controls = control.program, innocent_program(control.program)
             *verdicts, guilty, innocent = self._packs.packed([*programs, *controls])
             if self.shows(guilty) and not self.shows(innocent):
                 self._packs_are_proven = True
                 return verdicts
-            self.packs = False
-        return [self.alone(program) for program in programs]
+            self.may_pack = False
+        return [self._alone(program) for program in programs]
 
-    def alone(self, program: Program) -> Verdict:
+    def _alone(self, program: Program) -> Verdict:
         verdict = self._packs.alone(program)
         for _ in range(self._tries - 1):
             if not self.shows(verdict):
                 verdict = self._packs.alone(program, again=True)
         return verdict
 
-    def shows(self, verdict: Verdict) -> bool:
-        return symptom_of(verdict) == self.symptom
 
-
-def _innocent(beside: Program) -> Program:
-    """As plain a program as can share a pack with this one."""
+def innocent_program(beside: Program) -> Program:
+    """Return the plainest program that can share a pack with this one."""
     leaf = Leaf.of(0, torch.tensor([1.0, 2.0]))
-    leaf = replace(leaf, requires_grad=beside.has_gradients, dynamic=(0,) * beside.is_dynamic)
+    dynamic = (0,) if beside.is_dynamic else ()
+    leaf = replace(leaf, requires_grad=beside.has_gradients, dynamic=dynamic)
     return Program((leaf,), (Call(1, "neg", "torch.neg", {"input": Ref(0)}),), (Ref(1),))

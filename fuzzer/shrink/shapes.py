@@ -11,18 +11,20 @@ from strategies.program.model import Argument, Call, Leaf, Program, Ref
 
 Ids = tuple[int, ...]
 
+_PLAIN_DTYPES = (torch.float32, torch.int64, torch.int32)
+
 
 def plainer_leaves(program: Program) -> Iterator[Edit]:
     for ids in groups(program):
         yield edit(_compact, ids)
-        yield edit(_as_inputs, ids)
+        yield edit(as_inputs, ids)
         yield edit(_unformatted, ids)
         yield from (edit(_filled_out, ids, size) for size in (1, 2))
     for call in program.calls:
         if len(set(call.operands)) < len(call.operands):
             yield edit(_unshared, call.id)
     for dtype in dict.fromkeys(leaf.dtype for leaf in program.leaves):
-        yield from (edit(cast, dtype, new) for new in (torch.float32, torch.int64, torch.int32))
+        yield from (edit(cast, dtype, new) for new in _PLAIN_DTYPES)
 
 
 def smaller_shapes(program: Program) -> Iterator[Edit]:
@@ -79,7 +81,7 @@ def _compact(program: Program, ids: Ids) -> Program:
     return program.with_leaves(*(leaf.holding(leaf.tensor()) for leaf in chosen(program, ids)))
 
 
-def _as_inputs(program: Program, ids: Ids) -> Program:
+def as_inputs(program: Program, ids: Ids) -> Program:
     return program.with_leaves(*(replace(leaf, role="input") for leaf in chosen(program, ids)))
 
 

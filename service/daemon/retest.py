@@ -11,7 +11,9 @@ from service.store.models import Evidence
 FALSE_PASS_PROBABILITY = 0.01
 
 
-def retest(worker: Worker, target: Target, evidence: Evidence) -> Result:
+def retest(
+    worker: Worker, target: Target, evidence: Evidence, triggers: tuple[str, ...] = ()
+) -> Result:
     """Rerun the case, and return the first result that is not a pass, or else the last result.
 
     A flaky case gets more runs. For example, one that failed half of the time must pass 7 times.
@@ -19,7 +21,7 @@ def retest(worker: Worker, target: Target, evidence: Evidence) -> Result:
     rate = max(evidence.rate, 0.1)
     runs = 1 if rate >= 1 else math.ceil(math.log(FALSE_PASS_PROBABILITY) / math.log(1 - rate))
     for _ in range(runs):
-        result = worker.run(Retest(target, evidence.case))
+        result = worker.run(Retest(target, evidence.case, triggers))
         if result.verdict is None or result.verdict.outcome is not Outcome.PASS:
             break
     return result

@@ -194,10 +194,15 @@ class WorkerLoop:
                 return False
             lane.retested.add((failure_id, version))
         evidence = context.writer.do(lambda session: session.get_one(Evidence, failure_id))
+        triggers = context.writer.do(ledger.triggers_of, failure_id)
         started = time.monotonic()
-        result = self._attempt(lambda each: retest(self.worker, lane.target, each), evidence)
+        result = self._attempt(
+            lambda each: retest(self.worker, lane.target, each, triggers), evidence
+        )
         with self.lock:
             lane.shrink_seconds += time.monotonic() - started
+        if result.relocation:
+            context.writer.do(ledger.relocate, failure_id, result.relocation)
         if result.verdict:
             version = self.build.version
             failure, moved = context.writer.do(ledger.retested, failure_id, result.verdict, version)
@@ -259,7 +264,9 @@ class WorkerLoop:
             suspects.drop(session, suspect_id)
         self._store(session, result)
         if result.finding is None:
+            ledger.add_sightings(session, self.build.filed_under, result.sightings)
             return None
         was_fixed = ledger.is_fixed(session, result.finding)
         failure_id, is_new = ledger.record(session, result.finding, self.context.campaign_id)
+        ledger.add_sightings(session, self.build.filed_under, result.sightings, failure_id)
         return session.get_one(Failure, failure_id) if is_new or was_fixed else None

@@ -1,16 +1,17 @@
-"""One bug, one record: how findings and retests change the stored failures.
+"""Keeps one record for each bug: applies findings and retests to the stored failures.
 
-Each function that writes is free of races inside `database.writing`.
+Call the functions that write inside `database.writing`, which keeps other writers out.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from hashlib import sha256
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from fuzzer.jobs import Finding, Known
+from fuzzer.identity.priority import Priority
+from fuzzer.jobs import Finding, Known, Relocation, Sighting
 from fuzzer.verdict import Outcome, Verdict
 from service.store.models import Event, Evidence, Failure, Status, Tag, Trigger, now
 
@@ -27,9 +28,31 @@ def record(session: Session, finding: Finding, campaign_id: int | None = None) -
         failure = _open(session, finding, campaign_id)
     else:
         _meet_again(session, failure, finding)
-    _add_trigger(session, failure, finding)
+    _add_trigger(session, failure, finding.backend, finding)
     session.flush()
     return failure.id, is_new
+
+
+def add_sightings(
+    session: Session, backend: str, sightings: Iterable[Sighting], found: int | None = None
+) -> None:
+    """Give failures more triggers. `found` is the failure of the finding that they came with."""
+    for sighting in sightings:
+        if failure := resolve(session, sighting.failure or found or 0):
+            _add_trigger(session, failure, backend, sighting)
+
+
+def relocate(session: Session, failure_id: int, relocation: Relocation) -> None:
+    """Store where a retested failure arises now. It keeps its title and its earlier triggers."""
+    failure = session.get_one(Failure, failure_id)
+    _add_trigger(session, failure, failure.backend, relocation.sighting, is_own=True)
+    _keep_origin(failure, relocation.sighting.identity, relocation)
+
+
+def triggers_of(session: Session, failure_id: int) -> tuple[str, ...]:
+    """Return a failure's triggers, the oldest first."""
+    query = select(Trigger.text).where(Trigger.failure_id == failure_id).order_by(Trigger.id)
+    return tuple(session.scalars(query))
 
 
 def recur(session: Session, counts: Mapping[int, int]) -> None:
@@ -80,9 +103,12 @@ def distinct(session: Session, backends: Sequence[str]) -> list[Failure]:
 
 
 def outdated(session: Session, backend: str, version: str) -> list[int]:
-    """The failures whose cases were last run on another version of their backend."""
+    """Return the failures that were last run on another version, or have yet to get a signature."""
+    is_unsigned = Failure.signature.is_(None) & (Failure.status != Status.FIXED)
     due = select(Failure.id).where(
-        Failure.backend == backend, Failure.version != version, Failure.status != Status.DUPLICATE
+        Failure.backend == backend,
+        or_(Failure.version != version, is_unsigned),
+        Failure.status != Status.DUPLICATE,
     )
     return list(session.scalars(due.order_by(Failure.id)))
 
@@ -105,7 +131,7 @@ def _merged_into(session: Session, failure: Failure) -> Failure:
 
 
 def _same_bug(session: Session, finding: Finding) -> Failure | None:
-    failure_id = finding.joins or session.scalar(
+    failure_id = session.scalar(
         select(Trigger.failure_id)
         .where(Trigger.backend == finding.backend, Trigger.identity == _digest(finding.identity))
         .order_by(Trigger.id)
@@ -135,7 +161,7 @@ def _meet_again(session: Session, failure: Failure, finding: Finding) -> None:
         detail = f"fails on {finding.version}, after {failure.version}"
         _move(session, failure, Status.REGRESSED, detail, finding.version)
         _keep_case(failure, finding)  # whatever its size, since the stored case passes
-    elif (not finding.minimized, finding.size) < (not failure.minimized, failure.size):
+    elif _preference(finding) < _preference(failure):
         _log(session, failure, "shrunk", finding.title, finding.version)
         _keep_case(failure, finding)
     else:
@@ -148,7 +174,8 @@ def _keep_case(failure: Failure, finding: Finding) -> None:
     for name in ("title", "nodes", "size", "minimized", "digest", "version"):
         setattr(failure, name, getattr(finding, name))
     evidence = failure.evidence
-    for name in ("case", "source", "script", "stage", "rate"):
+    _keep_origin(failure, finding.identity, finding)
+    for name in ("case", "source", "script", "rate"):
         setattr(evidence, name, getattr(finding, name))
     evidence.needs = list(finding.needs)
     evidence.kernels = list(finding.kernels)
@@ -161,20 +188,38 @@ def _keep_case(failure: Failure, finding: Finding) -> None:
     ]
 
 
-def _add_trigger(session: Session, failure: Failure, finding: Finding) -> None:
-    digest = _digest(finding.trigger)
-    stored = session.scalar(
-        select(Trigger.id).where(Trigger.backend == finding.backend, Trigger.digest == digest)
-    )
+def _preference(case: Finding | Failure) -> tuple[bool, int, str]:
+    """Order the cases of one bug, so that the one which is kept does not depend on arrival."""
+    return not case.minimized, case.size, case.digest
+
+
+def _keep_origin(failure: Failure, signature: str, found: Finding | Relocation) -> None:
+    failure.signature = signature
+    failure.location = next(iter(found.locations), None)
+    evidence = failure.evidence
+    evidence.stage, evidence.locations = found.stage, list(found.locations)
+    evidence.priority, evidence.priority_reason = found.priority, found.priority_reason
+    if not failure.priority_is_set:
+        failure.priority = Priority(found.priority).rank
+
+
+def _add_trigger(
+    session: Session, failure: Failure, backend: str, new: Finding | Sighting, is_own: bool = False
+) -> None:
+    """`is_own` says that it describes the stored case, and so is no other way to see the bug."""
+    digest = _digest(new.trigger)
+    stored = select(Trigger.id).where(Trigger.backend == backend, Trigger.digest == digest)
     count = session.scalar(select(func.count()).where(Trigger.failure_id == failure.id)) or 0
-    if stored is None and count < MAX_TRIGGERS:
+    if session.scalar(stored) is None and count < MAX_TRIGGERS:
         session.add(
             Trigger(
                 failure_id=failure.id,
-                backend=finding.backend,
-                identity=_digest(finding.identity),
+                backend=backend,
+                identity=_digest(new.identity),
                 digest=digest,
-                text=finding.trigger,
+                text=new.trigger,
+                title=None if is_own else new.title,
+                source=None if is_own else new.source,
             )
         )
 

@@ -192,6 +192,8 @@ class Queued(Base):
     nodes: Mapped[int]
     hint: Mapped[str]
     runs: Mapped[int] = mapped_column(default=0)
+    priority: Mapped[int] = mapped_column(default=Priority.MEDIUM.rank)
+    passed: Mapped[str] = mapped_column(default="[]")
     deaths: Mapped[int] = mapped_column(default=0)  # of workers that were shrinking it
     claimed_by: Mapped[int | None] = mapped_column(ForeignKey("campaigns.id"))
 

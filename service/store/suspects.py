@@ -62,13 +62,23 @@ def claim(
         key=lambda row: (
             row.hint in shrunk,
             _is_wrong(row) != wrong_first,
-            not row.runs,  # finish what was begun
+            not row.runs,  # Finish what was begun.
+            -row.priority,
             shrunk.get(row.hint, 0),
             row.nodes,
         ),
     )
     row.claimed_by = campaign_id
-    return row.id, Suspect(row.case, Kind(row.kind), tuple(row.ops), row.nodes, row.hint, row.runs)
+    return row.id, Suspect(
+        row.case,
+        Kind(row.kind),
+        tuple(row.ops),
+        row.nodes,
+        row.hint,
+        row.runs,
+        row.priority,
+        row.passed,
+    )
 
 
 def put_back(session: Session, suspect_id: int, suspect: Suspect) -> None:
@@ -94,7 +104,11 @@ def count(session: Session, backends: Iterable[str]) -> int:
 
 
 def _queue(session: Session, backend: str) -> list[Queued]:
-    rows = select(Queued).where(Queued.backend == backend).options(defer(Queued.case))
+    rows = (
+        select(Queued)
+        .where(Queued.backend == backend)
+        .options(defer(Queued.case), defer(Queued.passed))
+    )
     return list(session.scalars(rows.order_by(Queued.id)))
 
 

@@ -1,249 +1,105 @@
-"""What is true of a call. Coverage counts facts, steering weighs them, and triggers need them.
+"""Facts: small typed statements about a call or a program. This module imports no torch.
 
-A plain call has few: what is left after shrinking toward one is what the failure needs.
+Coverage counts facts, steering prefers calls with untried ones, and a failure's trigger lists
+those that it needs. `strategies.eager.inspection` works out which facts hold, and
+`fuzzer.identity.wording` puts them into words.
 """
 
-import math
-import re
-from collections.abc import Iterator
+from enum import StrEnum
 from functools import cache
-from itertools import combinations
-
-from torch import Tensor
-
-from strategies.catalogue.declarations import catalogue, signature_of, spelling_of, written
-from strategies.catalogue.signature import REQUIRED, Parameter
-from strategies.catalogue.spelling import Function, positional_range
-from strategies.coverage import DTYPE
-from strategies.dtypes import name_of
-from strategies.eager.interpreter import Interpreter, shares_storage
-from strategies.program.model import Argument, Call, Program, Ref, Slice, atoms
-
-Facts = frozenset[str]
-
-SPELLING = "spelling="
-KEYWORD = "by keyword"
-POSITIONAL = "by position"  # an optional argument is
-AS_DEFAULT = " given as its default"  # ends a fact about an argument
-NUMBER_FIRST = ".input is a number"
-OUT = ".out=…"
-NAMED = "required arguments by keyword"
-IN_PLACE = "in place"
-BOOL = "a Python bool"
-MIXED = "mixed dtypes"
-NONFINITE = "NaN or Inf"
-EMPTY = "empty"
-SCALAR = "0-d"
-STRIDED = "strided"
-ALIASED = "aliased"
-HUGE = "large values"
-TINY = "tiny values"
-NEGATIVE = "negative values"
-ZERO = "zeros"
-LONG = "16 or more elements"
-BROADCAST = "broadcast"
-WEIGHT = "weights"
-RANK = "rank "
-FORMAT = "storage format "
-
-BACKWARD = "backward"
-DYNAMIC = "dynamic shapes"
-NO_INPUTS = "no inputs"
-RETURNS_INPUT = "an input returned as it is"
-TUPLE_OF_ONE = "a tuple of one"
-
-NUMBER_OR_TENSOR = ("other", "exponent", "value", "min", "max", "repeats")
-_SCALARS = (*NUMBER_OR_TENSOR, "input", "fill_value")
-_KINDS: dict[type, str] = {int: "an int", float: "a float", Ref: "a tensor"}
-_INCIDENTAL = frozenset({NEGATIVE, ZERO, LONG, BROADCAST, WEIGHT, KEYWORD})
-_SAMPLED = 1 << 12  # elements looked at in each operand
+from typing import NamedTuple
 
 
-def facts_of(call: Call, interpreter: Interpreter) -> Facts:
-    """Ask before the call runs, since it may overwrite its operands."""
-    return frozenset((*_of_spelling(call), *_of_arguments(call), *_of_operands(call, interpreter)))
+class Property(StrEnum):
+    """What a fact is about. The values are stored in databases, so they must never change."""
+
+    # How the call is written.
+    SPELLING = "spelling"
+    IN_PLACE = "in_place"
+    BY_KEYWORD = "by_keyword"  # an argument that could go by position is passed by keyword
+    BY_POSITION = "by_position"  # an optional argument is passed by position
+    REQUIRED_BY_KEYWORD = "required_by_keyword"
+    PYTHON_BOOL = "python_bool"  # True or False stands where a number could
+
+    # One argument, which the fact names.
+    GIVEN = "given"  # an optional argument is given, and differs from its default
+    DEFAULT = "default"  # it is given, and equals its default
+    EQUALS = "equals"
+    BELOW_ZERO = "below_zero"
+    NEAR_ZERO = "near_zero"
+    NOT_FINITE = "not_finite"
+    SEVERAL = "several"  # it lists more than one dimension
+    TYPE = "type"  # "int", "float" or "tensor", where an argument may be any of them
+    NUMBER = "number"  # the first operand is a Python number
+    INDEX = "index"  # the kind of one item of a subscript
+
+    # The tensors that the call reads.
+    DTYPE = "dtype"
+    RANK = "rank"
+    FORMAT = "format"  # a device's storage format
+    MIXED_DTYPES = "mixed_dtypes"
+    EMPTY = "empty"
+    ZERO_DIM = "zero_dim"
+    UNIT_SIZE = "unit_size"  # a dimension has size 1
+    LONG = "long"  # long enough to be vectorised
+    BROADCAST = "broadcast"
+    STRIDED = "strided"
+    ALIASED = "aliased"
+    WEIGHT = "weight"  # a parameter or a buffer
+    NONFINITE = "nonfinite"
+    HUGE = "huge"
+    TINY = "tiny"
+    NEGATIVE = "negative"
+    ZERO = "zero"
+
+    # The program as a whole.
+    BACKWARD = "backward"
+    DYNAMIC = "dynamic"
+    NO_INPUTS = "no_inputs"
+    RETURNS_INPUT = "returns_input"
+    TUPLE_OF_ONE = "tuple_of_one"
+    ALIASED_INPUTS = "aliased_inputs"
+    OPTION = "option"  # an option of the backend, which the fact names
+    INTERMITTENT = "intermittent"  # only repeated runs can show this
+
+    # Counted in the coverage only.
+    ANY = ""  # holds of every call
+    KNOWN = "known"  # the call meets the trigger of the failure with this id
 
 
-def whole_facts(program: Program) -> Facts:
-    """What is true of a program, and of no call in it."""
-    inputs = {leaf.id for leaf in program.inputs}
-    held = {
-        BACKWARD: program.has_gradients,
-        DYNAMIC: program.is_dynamic,
-        NO_INPUTS: not inputs,
-        RETURNS_INPUT: any(ref.id in inputs for ref in program.outputs),
-        TUPLE_OF_ONE: program.tupled and len(program.outputs) == 1,
+# Most calls have some of these by chance, so a call that has them is still a plain one.
+_INCIDENTAL = frozenset(
+    {
+        *(Property.SPELLING, Property.BY_KEYWORD, Property.TYPE, Property.DTYPE, Property.RANK),
+        *(Property.UNIT_SIZE, Property.LONG, Property.BROADCAST, Property.WEIGHT),
+        *(Property.NEGATIVE, Property.ZERO),
     }
-    return frozenset(fact for fact, holds in held.items() if holds)
+)
 
 
-def is_about_argument(fact: str) -> bool:
-    return fact.startswith(".")
+class Fact(NamedTuple):
+    """For example, `Fact(Property.EQUALS, "mode", "'nearest'")` or `Fact(Property.EMPTY)`."""
+
+    property: Property
+    argument: str = ""
+    value: str = ""
 
 
-def argument_of(fact: str) -> str:
-    return re.split(r"\W", fact)[1]
+Facts = frozenset[Fact]
 
 
-def is_about_number(fact: str) -> bool:
-    """Whether it says that an argument is a Python number, or a tensor where one might be."""
-    return fact.endswith((" is an int", " is a float", " is a tensor"))
+def is_notable(fact: Fact) -> bool:
+    """Whether a plain call lacks this fact. The shrinker removes such facts, and never adds one."""
+    return fact.property not in _INCIDENTAL
 
 
-def is_notable(fact: str) -> bool:
-    """Unlike the spelling, the dtype, and what most calls have some of by chance."""
-    return not (
-        fact in _INCIDENTAL or fact.startswith((SPELLING, DTYPE, RANK)) or is_about_number(fact)
-    )
-
-
-def _of_spelling(call: Call) -> Iterator[str]:
-    yield SPELLING + call.spelling
-    if written(call) and "out" not in call.arguments:
-        yield IN_PLACE
-    if isinstance(spelling_of(call), Function):
-        usual, most = positional_range(signature_of(call), call.arguments)
-        count = usual if call.positional is None else min(call.positional, most)
-        if count < most:
-            yield KEYWORD
-        if count > usual:
-            yield POSITIONAL
-        if count < usual:
-            yield NAMED
-
-
-def _of_arguments(call: Call) -> Iterator[str]:
-    for parameter in signature_of(call):
-        if parameter.key in call.arguments and parameter.key != "inplace":
-            value = call.arguments[parameter.key]
-            if isinstance(value, bool) and parameter.key in _SCALARS:
-                yield BOOL
-                continue
-            # Another overload may do without what this one requires.
-            rest = call.arguments.keys() - {parameter.key}
-            optional = parameter.default is not REQUIRED or any(
-                keys <= rest for keys in _required(call.op)
-            )
-            held = _of_argument(parameter, value, optional and parameter.key != "input")
-            yield from (f".{parameter.key}{fact}" for fact in held)
+def value_of(facts: Facts, property: Property) -> str | None:
+    """Return the value of a property that a call has at most once, such as its dtype."""
+    return next((fact.value for fact in facts if fact.property is property), None)
 
 
 @cache
-def _required(op: str) -> set[frozenset[str]]:
-    """The arguments that each overload of the operator's functions requires."""
-    functions = (s for s in catalogue()[op].spellings.values() if isinstance(s, Function))
-    overloads = (signature for function in functions for signature in function.signatures)
-    return {frozenset(p.key for p in each if p.default is REQUIRED) for each in overloads}
-
-
-def _of_argument(parameter: Parameter, value: Argument, optional: bool) -> Iterator[str]:
-    if parameter.is_default(value):
-        yield AS_DEFAULT
-        return
-    if parameter.key == "equation":  # unlike a mode, it has endless values
-        return
-    if isinstance(value, bool | str) or value is None:
-        if value or optional or parameter.key in NUMBER_OR_TENSOR:
-            yield f"={value!r}"
-        return
-    if optional:
-        yield "=…"
-    if value == ():
-        yield "=()"
-    elif parameter.key == "dim" and isinstance(value, tuple) and len(value) > 1:
-        yield " has several"
-    if parameter.key in NUMBER_OR_TENSOR and (kind := _KINDS.get(type(value))):
-        yield f" is {kind}"
-    if parameter.key == "input" and isinstance(value, int | float):
-        yield NUMBER_FIRST.removeprefix(".input")
-    numbers = [atom for atom in atoms(value) if isinstance(atom, int | float)]
-    if any(number < 0 for number in numbers):
-        yield "<0"
-    if any(not math.isfinite(number) for number in numbers):
-        yield " is not finite"
-    if any(0 < abs(number) < 1e-3 for number in numbers):
-        yield " is tiny"
-    if value == 0 and "dim" not in parameter.key:
-        yield "=0"
-    if parameter.key == "index" and isinstance(value, tuple):
-        yield from {f" has {kind}" for item in value for kind in _of_index(item)}
-
-
-def _of_index(item: Argument) -> Iterator[str]:
-    match item:
-        case Slice(start, stop, step):
-            if step not in (None, 1):
-                yield "a step"
-            if min(start or 0, stop or 0) < 0:
-                yield "a negative bound"
-            elif start is not None and stop is not None and start >= stop:
-                yield "an empty slice"
-        case Ref():
-            yield "a tensor"
-        case int():
-            yield "an int"
-        case _:
-            yield "None" if item is None else "..."
-
-
-def _of_operands(call: Call, interpreter: Interpreter) -> Iterator[str]:
-    operands: list[Tensor] = [interpreter[ref] for ref in call.operands]
-    unread = written(call) if "out" in call.arguments else ()
-    if not operands:
-        return
-    main = call.arguments.get("input")
-    first: Tensor = interpreter[main] if isinstance(main, Ref) else operands[0]
-    yield DTYPE + name_of(first.dtype)
-    if first.ndim:
-        yield f"{RANK}{first.ndim}"
-    data = [interpreter[ref] for ref in _data(call)]
-    if len({tensor.dtype for tensor in data}) > 1:
-        yield MIXED
-    if len({tensor.shape for tensor in data}) > 1:
-        yield BROADCAST
-    if any(shares_storage(a, b) for a, b in combinations(operands, 2)):
-        yield ALIASED
-    for ref, tensor in zip(call.operands, operands, strict=True):
-        yield from (fact for fact in _of_tensor(tensor) if ref not in unread or fact == STRIDED)
-        if leaf := interpreter.leaves.get(ref.id):
-            if leaf.role != "input":
-                yield WEIGHT
-            if leaf.format is not None:
-                yield f"{FORMAT}{leaf.format}"
-
-
-def _data(call: Call) -> Iterator[Ref]:
-    """The operands that take part in type promotion, unlike indices and masks."""
-    for key, value in call.arguments.items():
-        if key != "out" and not any(
-            word in key for word in ("ind", "mask", "cond", "target", "repeats", "offsets")
-        ):
-            yield from (atom for atom in atoms(value) if isinstance(atom, Ref))
-
-
-def _of_tensor(tensor: Tensor) -> Iterator[str]:
-    count = tensor.numel()
-    if not count:
-        yield EMPTY
-        return
-    if not tensor.ndim:
-        yield SCALAR
-    if count >= 16:
-        yield LONG
-    if tensor.storage_offset() or not tensor.is_contiguous():
-        yield STRIDED
-    flat = tensor.reshape(-1)
-    seen = set((flat if count <= _SAMPLED else flat[:_SAMPLED]).tolist())
-    finite = [value for value in seen if math.isfinite(value)]
-    if len(finite) < len(seen):
-        yield NONFINITE
-    if 0 in seen:
-        yield ZERO
-    if finite:
-        low, high = min(finite), max(finite)
-        if low < 0:
-            yield NEGATIVE
-        if max(high, -low) > 64:
-            yield HUGE
-        elif 0 < max(high, -low) < 1e-3:
-            yield TINY
+def key_of(fact: Fact) -> str:
+    """Return the key under which the coverage counts a fact, such as "dtype=float32"."""
+    about = f"{fact.property}:{fact.argument}" if fact.argument else str(fact.property)
+    return f"{about}={fact.value}" if fact.value else about

@@ -1,16 +1,19 @@
 """Runs a whole program in eager mode, to validate it and collect the facts of its calls."""
 
+import hashlib
 import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from strategies.eager.facts import Facts, facts_of
+from strategies.eager.facts import Facts
+from strategies.eager.inspection import facts_of
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.program.model import Program, Ref
 from strategies.program.render import EXTRA_SIZES, source
@@ -24,9 +27,10 @@ class Trace:
     facts: Mapping[int, Facts]  # The facts of each call, by the call's id.
     interpreter: Interpreter  # It holds the values as they were at the end of the run.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle only the program. Unpickling runs it again."""
-        return trace, (self.program,)
+    @cached_property
+    def digest(self) -> str:
+        """Equal for programs with the same source, whatever ids their calls have."""
+        return hashlib.sha256(source(self.program).encode()).hexdigest()[:16]
 
 
 def trace(program: Program) -> Trace:

@@ -13,7 +13,8 @@ from strategies.catalogue.signature import REQUIRED
 from strategies.catalogue.spelling import Arguments, Function, Module, Spelling, positional_range
 from strategies.dtypes import ALL
 from strategies.eager.budget import Budget
-from strategies.eager.facts import Facts, facts_of
+from strategies.eager.facts import Facts
+from strategies.eager.inspection import facts_of
 from strategies.eager.interpreter import InvalidProgramError, overlaps_itself, shares_storage
 from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import MAX_ELEMENTS, Draw

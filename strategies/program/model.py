@@ -124,6 +124,11 @@ class Program:
         return any(leaf.dynamic for leaf in self.leaves)
 
     @property
+    def elements(self) -> int:
+        """The number of elements in the storages of all the leaves."""
+        return sum(leaf.storage.size for leaf in self.leaves)
+
+    @property
     def next_id(self) -> int:
         ids = (id for leaf in self.leaves for id in (leaf.id, leaf.storage.id))
         return max((*ids, *(call.id for call in self.calls)), default=-1) + 1

@@ -76,7 +76,7 @@ def test_each_failure_is_still_recognised(session):
     for failure in ledger.distinct(session, []):
         case = trace(read_case(failure.evidence.case).program)
         known = (k for k in ledger.known(session, failure.backend) if k.failure == failure.id)
-        assert any(Trigger.from_json(each.trigger).is_met(case) for each in known), failure.title
+        assert any(Trigger.from_json(each.trigger).matches(case) for each in known), failure.title
 
 
 def test_a_campaign_can_go_on_from_it(session):

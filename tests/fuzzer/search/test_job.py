@@ -9,6 +9,7 @@ from fuzzer.jobs import Fuzz, Known, Mode, Probe, Retest, Shrink, Target
 from fuzzer.search.steering import RETRY, Steering
 from fuzzer.verdict import Kind, Outcome
 from strategies.coverage import ANY, Tally
+from strategies.eager.facts import Fact, Property, key_of
 from tests.written import PLANTED
 
 
@@ -64,9 +65,9 @@ def test_a_refusal_is_laid_on_its_operator_and_then_avoided():
 
 
 def test_the_refusal_of_one_spelling_does_not_shut_out_the_others():
-    shared = {"dtype=float32", "rank 4"}
-    function, module = ({f"spelling={name}", *shared} for name in ("F.elu", "nn.ELU"))
-    refused = {("elu", fact): Tally(refused=20) for fact in (ANY, *function)}
+    shared = {Fact(Property.DTYPE, value="float32"), Fact(Property.RANK, value="4")}
+    function, module = ({Fact(Property.SPELLING, value=n), *shared} for n in ("F.elu", "nn.ELU"))
+    refused = {("elu", key): Tally(refused=20) for key in (ANY, *map(key_of, function))}
     steering = Steering({("sin", ANY): Tally(passed=200)} | refused, ())
     assert steering.cautious("elu", function) == RETRY
     assert steering.cautious("elu", module) > 3 * RETRY

@@ -1,14 +1,21 @@
 import ctypes
-from contextlib import closing
 from functools import partial
 from operator import call
 
-from fuzzer.shrink.crash_guard import CrashGuard
+import pytest
+
+from fuzzer.shrink.crash_guard import guarded
 
 
 def test_what_would_kill_the_worker_or_gives_nothing_is_left_out():
-    dies, gives_nothing, raises = partial(ctypes.string_at, 0), type(None), partial(int, "x")
-    with closing(CrashGuard()) as guard:
-        changes = [dies, list, gives_nothing, dies, dies, raises, dict]
-        assert guard.kept(changes, call) == [list, raises, dict]
-        assert guard.kept([list, dies], call) == [list]
+    dies, gives_nothing = partial(ctypes.string_at, 0), type(None)
+    assert list(guarded(call, [dies, list, gives_nothing, dies, dies, dict])) == [
+        (list, []),
+        (dict, {}),
+    ]
+    assert list(guarded(call, [list, dies])) == [(list, [])]
+
+
+def test_a_bug_of_our_own_is_raised_in_the_worker():
+    with pytest.raises(ValueError, match="invalid literal"):
+        list(guarded(int, ["x"]))

@@ -1,16 +1,21 @@
+import json
 import statistics
 from contextlib import closing
+from itertools import permutations
 from pathlib import Path
 
 import pytest
 import torch
 
 from fuzzer.case import read_case
-from fuzzer.jobs import Known, Result, Target
+from fuzzer.identity.trigger import decode_known
+from fuzzer.jobs import Known, Result, Shrink, Target
+from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
-from fuzzer.search.steering import Steering
-from fuzzer.shrink.job import Shrinking
+from fuzzer.search.suspects import suspect
+from fuzzer.shrink.job import Shrinking, run_shrink
 from fuzzer.verdict import Kind
+from strategies.eager.trace import trace
 from strategies.program.modes import requiring_gradients, varying
 from strategies.program.pack import pack
 from tests.written import PLANTED, Writer, body
@@ -29,7 +34,7 @@ def ten():
 def shrink(runner, program, known=(), seconds=1e9):
     result = Result()
     known = [Known(id, finding.trigger) for id, finding in enumerate(known, 1)]
-    Shrinking(runner, Steering({}, known), result, seconds).run(program)
+    Shrinking(runner, decode_known(known), result, seconds).run(program)
     return result
 
 
@@ -103,7 +108,7 @@ CASES = {
     ),
     "two operators": (
         buried(lambda w, x: w.call("relu", w.call("tanh", x))),
-        "tanh → relu: wrong values",
+        "tanh on negative values → relu: wrong values",
         "t0 = torch.tanh(x)",
         "return torch.relu(t0)",
         "x = torch.tensor([-1.0])",
@@ -150,19 +155,76 @@ def test_a_planted_bug_shrinks_to_its_minimal_program(findings, name):
 
 def test_ten_bugs_are_ten_failures(findings):
     assert len({finding.identity for finding in findings.values()}) == 10
-    assert [finding.joins for finding in findings.values()] == [None] * 10
 
 
 def test_shrinking_takes_few_runs(findings):
     assert statistics.median(finding.runs for finding in findings.values()) <= 40
 
 
+def test_the_location_is_the_planted_function(findings):
+    functions = {name: finding.locations[0].split()[1] for name, finding in findings.items()}
+    assert functions["value"] == "divisor_ignored"
+    assert functions["error"] == "cumsum_of_bool_raises"
+    assert functions["two operators"] == "relu_after_tanh_dropped"
+    assert all(each.startswith("planted.py:") for each in findings["value"].locations)
+
+
+def test_a_crash_and_a_hang_are_located_too(findings):
+    assert any(each.endswith(" low_diagonal_segfaults") for each in findings["crash"].locations)
+    assert any(each.endswith(" half_roll_hangs") for each in findings["timeout"].locations)
+
+
 def test_a_known_bug_is_counted_and_not_shrunk_again(ten, findings):
     w = Writer()
     program = w.program(w.call("sub", w.input(7), other=w.input(7), alpha=4))
-    before = ten.runs
     result = shrink(ten, program, [findings["value"], findings["argument"]])
-    assert (result.finding, result.recurred, ten.runs - before) == (None, {2: 1}, 1)
+    assert (result.finding, result.recurred, result.runs) == (None, {2: 1}, 1)
+
+
+def test_a_second_bug_behind_a_known_one_is_queued(ten, findings):
+    w = Writer()
+    both = dict(kernel_size=2, divisor_override=5, ceil_mode=True)
+    result = shrink(
+        ten, w.program(w.call("avg_pool2d", w.input(1, 5, 5), **both)), [findings["shape"]]
+    )
+    assert (result.finding, result.recurred) == (None, {1: 1})
+    (rest,) = result.suspects
+    assert shrink(ten, read_case(rest.case).program).finding.identity == findings["value"].identity
+
+
+def test_a_known_chain_with_another_call_in_it_is_not_stored_again(ten, findings):
+    w = Writer()
+    tanh = w.call("tanh", w.holding(torch.tensor([1.0, 2.0])))
+    w.call("neg", tanh, "Tensor.neg_")
+    result = shrink(
+        ten, w.program(w.call("relu", w.call("tanh", tanh))), [findings["two operators"]]
+    )
+    assert (result.finding, result.recurred) == (None, {1: 1})
+
+
+def scaled(op):
+    w = Writer()
+    return w.program(w.call(op, w.input(2, 3), other=w.input(3), alpha=3))
+
+
+def test_the_order_of_arrival_does_not_change_the_records():
+    """Operators that share a faulty converter are one failure. Another converter is another."""
+    with runner_of("converting") as runner:
+        for order in permutations(["add", "sub", "rsub"]):
+            stored, records = [], []
+            for op in order:
+                result = shrink(runner, scaled(op), stored)
+                if result.finding:
+                    stored.append(result.finding)
+                    records.append({op})
+                else:
+                    (failure,) = result.recurred
+                    records[failure - 1].add(op)
+                    assert result.runs <= 4
+                    assert result.sightings[0].title == f"{op}(alpha=…): wrong values"
+            assert sorted(map(sorted, records)) == [["add", "sub"], ["rsub"]]
+        alone = {op: shrink(runner, scaled(op)).finding.identity for op in order}
+    assert alone["add"] == alone["sub"] != alone["rsub"]
 
 
 def test_of_two_bugs_in_one_program_the_other_is_queued(ten):
@@ -183,17 +245,28 @@ def test_out_of_time_it_hands_back_a_smaller_case(ten):
 
 
 def test_a_program_that_passes_gives_nothing(ten):
-    assert shrink(ten, buried(lambda w, x: x)) == Result()
+    assert shrink(ten, buried(lambda w, x: x)) == Result(runs=4)
 
 
-def test_an_operator_that_comes_down_to_a_faulty_one_joins_its_failure(ten, findings):
+def glu_of_nan():
     w = Writer()
-    with_sigmoid = w.program(w.call("glu", w.holding(torch.tensor([1.0, torch.nan]))))
+    return w.program(w.call("glu", w.holding(torch.tensor([1.0, torch.nan]))))
+
+
+def test_an_operator_that_comes_down_to_a_faulty_one_joins_its_failure():
     with runner_of("decomposing") as runner:
-        first = shrink(runner, with_sigmoid).finding
-        again = shrink(runner, with_sigmoid, [first]).finding
-    assert first.ops == ("sigmoid",)
-    assert (again.ops, again.joins) == (("glu",), 1)
+        first = shrink(runner, glu_of_nan())
+        again = shrink(runner, glu_of_nan(), [first.finding])
+    assert first.finding.ops == ("sigmoid",)
+    assert [sighting.title for sighting in first.sightings] == [
+        "glu on NaN or Inf: wrong NaN or Inf"
+    ]
+    assert (again.finding, again.recurred) == (None, {1: 1})
+
+
+def test_an_operator_that_only_fails_like_its_part_is_a_failure_of_its_own():
+    with runner_of("lookalike") as runner:
+        assert shrink(runner, glu_of_nan()).finding.ops == ("glu",)
 
 
 def test_an_error_that_follows_from_a_wrong_dtype_inside_joins_that():
@@ -201,9 +274,42 @@ def test_an_error_that_follows_from_a_wrong_dtype_inside_joins_that():
     program = w.program(w.call("rot90", w.input(2, 2, dtype=torch.float16)))
     with runner_of("widening") as runner:
         first = shrink(runner, program).finding
-        again = shrink(runner, program, [first]).finding
+        again = shrink(runner, program, [first])
     assert first.title == "flip on float16: wrong dtype"
-    assert (again.verdict.kind, again.joins) == (Kind.ERROR, 1)
+    assert (again.finding, again.recurred) == (None, {1: 1})
+
+
+def test_a_backend_that_is_flaky_on_any_program_is_one_failure():
+    stored = []
+    with runner_of("flaky") as runner:
+        for program, *_ in [*CASES.values()] * 2:
+            stored += filter(None, [shrink(runner, program, stored).finding])
+    assert [finding.title for finding in stored] == ["any program: wrong values (flaky)"]
+    assert 0 < stored[0].rate < 1
+
+
+def test_pytorch_is_blamed_for_what_it_loses_under_any_mode():
+    """This holds for torch 2.13, whose `F.l1_loss` does not hand `weight=` to a mode."""
+    w = Writer()
+    loss = w.call("l1_loss", w.input(3), "F.l1_loss", target=w.input(3), weight=w.input(3))
+    found = []
+    for name in ("backward", "backward,trains=true"):
+        with runner_of(name) as runner:
+            found.append(shrink(runner, w.program(loss)).finding)
+    assert [finding.stage for finding in found] == ["torch-function"] * 2
+    assert found[0].locations[0].split()[1] == "l1_loss"
+    assert found[0].identity == found[1].identity
+
+
+def test_a_pause_keeps_what_was_learned(ten):
+    program = CASES["value"][0]
+    turns = [suspect(trace(program), ten.judge(subject_of(program)), ten, ())]
+    while turns[-1]:
+        run_shrink(Shrink(ten.target, turns[-1], seconds=0), ten, None, result := Result())
+        turns.append(result.unfinished)
+    assert result.finding.title == CASES["value"][1]
+    assert set(json.loads(turns[1].passed)) < set(json.loads(turns[-2].passed))
+    assert turns[1].runs < turns[-2].runs < result.finding.runs
 
 
 def test_a_failure_that_needs_its_pack_shrinks_from_the_pack():
@@ -248,6 +354,6 @@ def test_what_a_device_does_with_a_faulty_kernel_joins_that_kernels_failure():
     with Runner(Target(f"npu,plugin={device}")) as runner:
         first = shrink(runner, single("diag_embed")).finding
         backward = requiring_gradients(single("select", dim=1, index=2))
-        later = shrink(runner, backward, [first]).finding
-    assert first.title == "copy in place on a strided tensor: wrong values"
-    assert later.joins == 1
+        later = shrink(runner, backward, [first])
+    assert first.title == "copy in place on a non-contiguous tensor: wrong values"
+    assert (later.finding, later.recurred) == (None, {1: 1})

@@ -1,4 +1,4 @@
-"""Failures that a backend's documented limits explain: it runs a dtype as a narrower one."""
+"""Recognises failures that a documented limit explains: the backend narrows a whole dtype."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,13 +6,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fuzzer.identity.trigger import ANY_OPERATOR, Need, Trigger
+from fuzzer.identity.symptom import Symptom
+from fuzzer.identity.trigger import CallPattern, Group, Origin, Trigger
 from fuzzer.shrink.edits import edit
 from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.shrink.shapes import cast
 from fuzzer.verdict import Kind
 from strategies.dtypes import BY_NAME, name_of
-from strategies.eager.facts import HUGE
+from strategies.eager.facts import Fact, Property
 from strategies.eager.trace import Trace
 from strategies.program.model import Program, Ref
 
@@ -22,24 +23,25 @@ _NARROWER = {torch.int64: torch.int32, torch.float64: torch.float32}
 def documented(
     trace: Trace, predicate: FailurePredicate, limits: Mapping[str, str]
 ) -> tuple[Trigger, str] | None:
-    """The one trigger of the limit that explains this failure, and the reason."""
-    if predicate.symptom not in (Kind.VALUE, Kind.NONFINITE):
+    """Return the one trigger of the limit that explains this failure, and the limit in words."""
+    if predicate.verdict.kind not in (Kind.VALUE, Kind.NONFINITE):
         return None
     for name, reason in limits.items():
         dtype = BY_NAME[name]
         tensors = [tensor for tensor in _tensors(trace) if tensor.dtype == dtype]
         if any(not tensor.to(_NARROWER[dtype]).to(dtype).equal(tensor) for tensor in tensors):
             if not dtype.is_floating_point:
-                return _trigger(dtype, (HUGE,)), reason
-            # Nearly every float64 loses digits, so the same program must be right in float32.
+                return _trigger(dtype, Fact(Property.HUGE)), reason
+            # Nearly every float64 loses digits, so the program must also be right in float32.
             narrow = edit(_narrowed, dtype)(trace.program)
-            if not narrow or not predicate.shows(predicate.alone(narrow.program)):
-                return _trigger(dtype, ()), reason
+            if not narrow or not predicate.holds_alone(narrow):
+                return _trigger(dtype), reason
     return None
 
 
-def _trigger(dtype: torch.dtype, facts: tuple[str, ...]) -> Trigger:
-    return Trigger(Kind.VALUE, (Need(ANY_OPERATOR, facts, facts, (), (name_of(dtype),)),))
+def _trigger(dtype: torch.dtype, *facts: Fact) -> Trigger:
+    pattern = CallPattern(Group.OPERATOR, facts, (), (name_of(dtype),))
+    return Trigger(Symptom(Kind.VALUE), (pattern,), origin=Origin())
 
 
 def _tensors(trace: Trace) -> Iterator[Tensor]:

@@ -1,0 +1,55 @@
+"""Cuts a captured model along its submodules, which the shrinker's own cuts know nothing of."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise, takewhile
+
+from fuzzer.capture.recorder import Capture
+from fuzzer.shrink.edits import Edit, edit
+from strategies.eager.trace import try_trace
+from strategies.program.excerpt import excerpt
+from strategies.program.model import Program
+from strategies.program.modes import varying
+
+Ids = tuple[int, ...]
+
+_MAX_PARTS = 12  # into which one submodule is cut
+_SEAM = 3  # the calls that are kept on each side of the border between two parts
+
+
+def submodule_cuts(capture: Capture, sizes: frozenset[int], program: Program) -> Iterator[Edit]:
+    """Propose each child of the submodule that holds the calls, and then the seams between them.
+
+    Those with the fewest weights come first, since they are the quickest to run. Each part lets
+    the `sizes` vary, if it can.
+    """
+
+    def weight(ids: Ids) -> int:
+        calls = tuple(call for call in program.calls if call.id in ids)
+        return replace(program, calls=calls, outputs=()).without_unused_leaves().elements
+
+    paths = {call.id: capture.submodules[call.id].split(".") for call in program.calls}
+    depth = len(_common(paths.values()))
+    runs = [tuple(run) for _, run in groupby(paths, lambda id: paths[id][depth : depth + 1])]
+    runs = runs if len(runs) > 1 else [(id,) for id in paths]
+    length = -(-len(runs) // _MAX_PARTS) or 1
+    parts = [sum(runs[start : start + length], ()) for start in range(0, len(runs), length)]
+    seams = [left[-_SEAM:] + right[:_SEAM] for left, right in pairwise(parts)]
+    for ids in (*sorted(parts, key=weight), *sorted(seams, key=weight)):
+        yield edit(part_of, ids, sizes)
+
+
+def part_of(program: Program, ids: Ids, sizes: frozenset[int]) -> Program:
+    """Return these calls, with dynamic sizes unless a call holds one of them as a constant."""
+    part = excerpt(program, ids)
+    return dynamic if sizes and try_trace(dynamic := varying(part, sizes)) else part
+
+
+def submodule_of(calls: Sequence[int], capture: Capture) -> str:
+    """Return the path of the deepest submodule that holds all these calls."""
+    return ".".join(_common(capture.submodules[id].split(".") for id in calls))
+
+
+def _common(paths: Iterable[list[str]]) -> list[str]:
+    levels = zip(*paths, strict=False)
+    return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]

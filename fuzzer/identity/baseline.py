@@ -1,0 +1,69 @@
+"""What a backend runs for any program, so that what it runs for one program stands out."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from fuzzer.identity.stage import Blame
+from fuzzer.run.runner import Runner
+from fuzzer.run.tracing import Execution, Function
+from fuzzer.subject import Subject
+from strategies.program.model import Program
+
+_SOURCE = """\
+import torch
+
+{sizes}
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.w = torch.nn.Parameter(torch.ones(4))
+
+    def forward(self, x):
+        return {expression}
+
+
+def get_inputs(extra=0):
+    return [torch.ones(3 + extra, 4, requires_grad={gradient})]
+"""
+# The panel is fixed, so that a signature does not depend on what a campaign happened to run. Its
+# operators are unlikely to be at fault, and it uses what programs have in common: weights,
+# constants, several results, and a cast and a reshape such as converters add.
+_PANEL = (
+    "torch.cosh(x)",
+    "torch.sinh(x * self.w).reshape(-1, 2), torch.split(x, 2, 1)[1]",
+    "torch.cosh(self.w) + 2.0, torch.split(x.to(torch.float64), 2, 1)[0]",
+)
+
+
+@dataclass
+class Baseline:
+    size: int = 0  # the number of programs
+    counts: Counter[Function] = field(default_factory=Counter)  # of those that reach a function
+    lines: defaultdict[Function, set[int]] = field(default_factory=lambda: defaultdict(set))
+
+    def add(self, execution: Execution) -> None:
+        self.size += 1
+        for function, activity in execution.items():
+            self.counts[function] += 1
+            self.lines[function].update(activity.lines)
+
+
+_baselines: WeakKeyDictionary[Runner, dict[object, Baseline]] = WeakKeyDictionary()
+
+
+def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
+    """Trace the panel through the blamed stage, with the program's gradients and dynamic shapes."""
+    sources = blame.stage.sources
+    key = runner.build.version, blame.stop_after, sources, program.has_gradients, program.is_dynamic
+    known = _baselines.setdefault(runner, {})
+    if key not in known:
+        baseline = Baseline()
+        sizes = "EXTRA_SIZES = (0, 1)\n" if program.is_dynamic else ""
+        for expression in _PANEL:
+            text = _SOURCE.format(
+                sizes=sizes, expression=expression, gradient=program.has_gradients
+            )
+            baseline.add(runner.trace(Subject(text), blame.stop_after, sources)[1])
+        known[key] = baseline
+    return known[key]

@@ -1,0 +1,112 @@
+"""Tells whether a failing program is a known failure, before any time goes into polishing it.
+
+A resemblance is not enough. The suspect is reduced to what the known failure needs, and must
+still fail. It is also run without what the known failure needs: if it fails then too, it holds a
+second bug, which would otherwise be lost.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from fuzzer.identity import variants
+from fuzzer.identity.evidence import Evidence
+from fuzzer.identity.signature import signature
+from fuzzer.identity.symptom import symptom_of
+from fuzzer.identity.trigger import Group, KnownTrigger, Trigger
+from fuzzer.run.packing import PackRunner, is_packable
+from fuzzer.shrink.phases import CALLS
+from fuzzer.shrink.shrinker import shrink
+from fuzzer.verdict import Kind, Verdict
+from strategies.eager.facts import Property, is_notable, value_of
+from strategies.eager.trace import Trace
+
+_MAX_INTERVENTIONS = 2  # for one suspect
+
+
+@dataclass(frozen=True)
+class Recognition:
+    failure: int
+    trigger: Trigger  # It is new to the failure if the suspect is of another operator.
+    trace: Trace  # the suspect, reduced to what the trigger needs
+    rest: tuple[Trace, Verdict] | None = None  # what still fails without that
+
+
+def by_trigger(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
+    """Look among the failures whose triggers the program meets as they stand."""
+    symptom = symptom_of(evidence.verdict)
+    similar = (each for each in known if each.trigger.explains(evidence.trace, symptom))
+    if symptom and symptom.kind is Kind.ERROR and (first := next(similar, None)):
+        # It has what the known error needs, and is raised at the same site.
+        return Recognition(*first, evidence.trace)
+    return _first_confirmed(evidence, similar)
+
+
+def by_origin(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
+    """Look among the failures of other operators, for one that arises in the same code."""
+    return _first_confirmed(evidence, _borrowed(evidence, known))
+
+
+def _borrowed(evidence: Evidence, known: Sequence[KnownTrigger]) -> Iterator[KnownTrigger]:
+    """Yield the triggers that the suspect would share a signature with, recast for its operator."""
+    trace, symptom = evidence.trace, symptom_of(evidence.verdict)
+    if len(trace.program.calls) != 1:
+        return
+    (call,) = trace.program.calls
+    facts = trace.facts[call.id]
+    for failure, theirs in known:
+        if len(theirs.calls) != 1 or isinstance(theirs.calls[0].op, Group) or not theirs.origin:
+            continue
+        # Nothing is known of this operator's other spellings.
+        spellings = (value_of(facts, Property.SPELLING) or "",) if theirs.calls[0].spellings else ()
+        ours = replace(theirs, calls=(replace(theirs.calls[0], op=call.op, spellings=spellings),))
+        is_alike = ours.explains(trace, symptom) and signature("", ours) == signature("", theirs)
+        if is_alike and theirs.origin.code and evidence.origin == theirs.origin:
+            yield KnownTrigger(failure, ours)
+
+
+def _first_confirmed(evidence: Evidence, similar: Iterator[KnownTrigger]) -> Recognition | None:
+    trace, verdict = evidence.trace, evidence.verdict
+    tried: list[Trigger] = []
+    for failure, trigger in similar:
+        if verdict.kind is Kind.TIMEOUT:  # Each intervention would cost a wait.
+            return Recognition(failure, trigger, trace)
+        # A suspect has been cut, so if it has several calls, none of them fails alone.
+        is_whole = len(trigger.calls) >= min(len(trace.program.calls), 2)
+        if is_whole and trigger not in tried and len(tried) < _MAX_INTERVENTIONS:
+            tried.append(trigger)
+            if recognition := _intervene(evidence, failure, trigger):
+                return recognition
+    return None
+
+
+def _intervene(evidence: Evidence, failure: int, trigger: Trigger) -> Recognition | None:
+    trace, packs = evidence.trace, PackRunner(evidence.runner)
+    if not is_packable(trace.program) and trace.program.calls:
+        return None  # Its variants are too large to build. It is asked about again once shrunk.
+    *_, only = chain([trace], shrink(trace, _Meets(trigger), [CALLS]))
+    if not any(is_notable(fact) for _, fact in variants.lost(trace, only)):
+        return Recognition(failure, trigger, only)  # It has nothing that a second bug could need.
+    without = next((new for new in variants.plainer(trace) if not trigger.matches(new)), None)
+    asked = [only, without] if without else [only]
+    shown, *rest = packs.packed([each.program for each in asked])
+    if not trigger.symptom.covers(symptom_of(shown)):
+        return None
+    remains = (without, rest[0]) if without and symptom_of(rest[0]) else None
+    return Recognition(failure, trigger, only, remains)
+
+
+@dataclass(frozen=True)
+class _Meets:
+    """A predicate for the shrinker that costs no backend run."""
+
+    trigger: Trigger
+
+    def admits(self, candidate: Trace) -> bool:
+        return self.trigger.matches(candidate)
+
+    def batch_size(self, best: Trace, misses: int) -> int:
+        return 64
+
+    def holding(self, candidates: Sequence[Trace], best: Trace) -> list[Trace]:
+        return list(candidates)
