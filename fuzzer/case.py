@@ -8,7 +8,7 @@ import signal
 import zlib
 from collections.abc import Mapping
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -34,13 +34,12 @@ class Case:
     kind: Kind  # of the failure that it showed
     environment: Mapping[str, str] = field(default_factory=dict)  # in which it failed
     rate: float = 1.0  # the share of runs that showed it
-    options: tuple[tuple[str, Value], ...] = ()  # the backend's, as in `Subject.options`
 
     def to_json(self) -> str:
         target = self.target
         newer: dict[str, object] = {"threads": target.threads} if target.threads != 1 else {}
-        if self.options:
-            newer["options"] = dict(self.options)
+        if self.program.options:
+            newer["options"] = dict(self.program.options)
         fields = ("backend", "timeout", "memory", "rtol", "atol", "expect_kernel")
         head = {
             "format": FORMAT if newer else 1,
@@ -121,8 +120,8 @@ def _decoded(data: dict[str, Any]) -> Case:
     options = tuple(sorted(dict(data.get("options", {})).items()))
     if not all(isinstance(name, str) and isinstance(value, Value) for name, value in options):
         raise TypeError("an option must be a bool, a number or a string")
-    program = encoding.decode(data["program"])
-    return Case(program, target, Kind(data["kind"]), environment, _amount(data["rate"]), options)
+    program = replace(encoding.decode(data["program"]), options=options)
+    return Case(program, target, Kind(data["kind"]), environment, _amount(data["rate"]))
 
 
 def _amount(value: Any) -> float:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from fuzzer.identity.priority import Priority
 from fuzzer.verdict import Kind, Outcome, Verdict
@@ -139,6 +140,7 @@ class Fuzz:
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
     modes: tuple[Mode, ...] = tuple(Mode)  # of these, those that the backend offers
+    draws_options: bool = True
     coverage: Coverage = field(default_factory=dict)
     known: tuple[Known, ...] = ()
 
@@ -163,6 +165,20 @@ class Retest:
 Job = Probe | Fuzz | Shrink | Retest
 
 
+class SweepProgress(NamedTuple):
+    operators: int = 0
+    plain: int = 0  # the operators that have been tried in their plainest form
+    varied: int = 0  # those whose spellings and arguments have been tried too
+
+    @property
+    def is_in_first_pass(self) -> bool:
+        return self.plain < self.operators
+
+    @property
+    def is_done(self) -> bool:
+        return self.plain == self.varied == self.operators
+
+
 @dataclass
 class Result:
     """What a job did. A job that is stopped early still returns what it has."""
@@ -170,7 +186,8 @@ class Result:
     build: BuildInfo | None = None
     unavailable: str | None = None  # why the backend cannot run, and what to install
     verdicts: Counter[Outcome] = field(default_factory=Counter)  # of drawn programs
-    operators: int = 0  # calls that ran on the backend and were compared
+    operators: int = 0  # calls that ran on the whole backend and were compared
+    sweep: SweepProgress | None = None
     coverage: Coverage = field(default_factory=dict)  # to be added to what is stored
     suspects: list[Suspect] = field(default_factory=list)
     recurred: Counter[int] = field(default_factory=Counter)  # known failures met again, by id

@@ -5,11 +5,15 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import BuildInfo, Fuzz, Job, Probe, Result, Retest, Shrink, Target
 from fuzzer.run.runner import Runner, Stopped
 from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from fuzzer.search.batches import Pace
 
 _LONGEST_LIFE = 1800  # seconds, after which a probe starts the backend anew, and so sees a rebuild
 
@@ -20,7 +24,7 @@ class _Worker:
     def __init__(self) -> None:
         self._runners: dict[Target, Runner] = {}
         self._started = time.monotonic()
-        self._costs: dict[Target, float] = {}
+        self._paces: dict[Target, Pace] = {}
         self._stop: Callable[[], bool] = lambda: False
 
     def perform(self, job: Job, stop: Callable[[], bool]) -> Result:
@@ -51,6 +55,7 @@ class _Worker:
         was_warm = job.target in self._runners
         runner = self._switch_to(job.target)
         # These import torch, which the sandbox is doing meanwhile.
+        from fuzzer.search.batches import Pace
         from fuzzer.search.job import fuzz
         from fuzzer.shrink.job import run_shrink
         from strategies.generate.sampling import ExhaustedError
@@ -63,8 +68,7 @@ class _Worker:
             if isinstance(job, Probe) and was_warm:
                 runner.canary()
             elif isinstance(job, Fuzz):
-                fuzz(job, runner, result, self._costs.get(job.target, 0))
-                self._costs[job.target] = (runner.seconds - before) / max(result.operators, 1)
+                fuzz(job, runner, result, self._paces.setdefault(job.target, Pace()))
             elif isinstance(job, Shrink):
                 name = runner.traits.confirmed_on
                 blamed = self._runner(replace(job.target, backend=name)) if name else None

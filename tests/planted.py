@@ -48,7 +48,9 @@ def ceil_mode_ignored(op, given, source, call):
 
 
 def alpha_ignored(op, given, source, call):
-    return call(alpha=1) if op == "sub" and given.get("alpha", 1) != 1 else None
+    if op == "sub" and given.get("alpha", 1) != 1:
+        return call(alpha=1)
+    return None
 
 
 def cumsum_of_bool_raises(op, given, source, call):
@@ -67,11 +69,15 @@ def half_roll_hangs(op, given, source, call):
 
 
 def relu_after_tanh_dropped(op, given, source, call):
-    return given["self"].clone() if op == "relu" and source == "tanh" else None
+    if op == "relu" and source == "tanh":
+        return given["self"].clone()
+    return None
 
 
 def write_through_transpose_lost(op, given, source, call):
-    return given["self"] if op == "mul_" and source == "transpose" else None
+    if op == "mul_" and source == "transpose":
+        return given["self"]
+    return None
 
 
 def prod_keeps_narrow_integers(op, given, source, call):
@@ -242,3 +248,18 @@ def resized_dynamic(model, input_sets):
         with Planted([reuse]):
             outputs.append(model(*inputs))
     return outputs
+
+
+def optimising(model, inputs, level=0, unroll=False):
+    """At level 2, its cumsum leaves out the last element."""
+
+    def short_scan(op, given, source, call):
+        if op == "cumsum" and level == 2:
+            return call() - given["self"]
+        return None
+
+    with Planted([short_scan]):
+        return model(*inputs)
+
+
+optimising.options = {"level": [0, 1, 2], "unroll": [False, True]}

@@ -62,6 +62,8 @@ class Stage:
     is_shared: bool = False
     # Like the backend's `run_dynamic`. A stage that lacks it refuses to run with dynamic shapes.
     run_dynamic: Run | None = None
+    # Whether stopping after it is so much quicker that a campaign spends some of its time there.
+    is_quick: bool = False
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ STAGES = {
         "decompositions",
         ("torch/_inductor/decomposition.py", "torch/_decomp/", "torch/_refs/"),
         is_shared=True,
+        is_quick=True,
     ),
 }
 INDUCTOR = Stage("inductor", ("torch/_inductor/",))

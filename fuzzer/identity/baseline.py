@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from fuzzer.identity.stage import Blame
+from fuzzer.run.packing import modes_of
 from fuzzer.run.runner import Runner
 from fuzzer.run.tracing import Execution, Function
 from fuzzer.subject import Subject
@@ -53,9 +54,9 @@ _baselines: WeakKeyDictionary[Runner, dict[object, Baseline]] = WeakKeyDictionar
 
 
 def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
-    """Trace the panel through the blamed stage, with the program's gradients and dynamic shapes."""
+    """Trace the panel through the blamed stage, in the program's mode and with its options."""
     sources = blame.stage.sources
-    key = runner.build.version, blame.stop_after, sources, program.has_gradients, program.is_dynamic
+    key = runner.build.version, blame.stop_after, sources, modes_of(program)
     known = _baselines.setdefault(runner, {})
     if key not in known:
         baseline = Baseline()
@@ -64,6 +65,7 @@ def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
             text = _SOURCE.format(
                 sizes=sizes, expression=expression, gradient=program.has_gradients
             )
-            baseline.add(runner.trace(Subject(text), blame.stop_after, sources)[1])
+            subject = Subject(text, options=program.options)
+            baseline.add(runner.trace(subject, blame.stop_after, sources)[1])
         known[key] = baseline
     return known[key]

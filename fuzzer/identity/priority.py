@@ -40,7 +40,7 @@ _EXOTIC = frozenset(
     }
 )
 _LOUD = {Kind.CRASH: "A crash", Kind.ERROR: "An error", Kind.TIMEOUT: "A hang"}
-_MODEL_DTYPES = frozenset({"float32", "float16", "bfloat16", "int64", "int32", "bool"})
+MODEL_DTYPES = ("float32", "float16", "bfloat16", "int64", "int32", "bool")
 
 
 def assess(
@@ -64,7 +64,7 @@ def assess(
     what = "A silent wrong result" if kind.is_wrong_result else _LOUD[kind]
     unusual = [
         *sorted({describe(fact) for fact in facts if is_exotic(fact)}),
-        *sorted({each[0] for each in dtypes if _MODEL_DTYPES.isdisjoint(each)}),
+        *sorted({each[0] for each in dtypes if set(each).isdisjoint(MODEL_DTYPES)}),
     ]
     unusual += (f"the uncommon operator {op}" for op in sorted(set(uncommon_ops))[:1])
     steps = len(unusual) + (0 if is_serious else 1)

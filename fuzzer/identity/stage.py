@@ -39,7 +39,7 @@ def first_wrong_stage(runner: Runner, subject: Subject, verdict: Verdict) -> Bla
     """Bisect the stages, given the verdict of the whole backend."""
     if verdict.is_wrong_result and (blame := _under_torch_function(runner, subject, verdict)):
         return blame
-    stages = runner.stages or (Stage(""),)
+    stages = runner.stages_of(subject) or (Stage(""),)
     blame, wrong, right = Blame(stages[-1], verdict), len(stages) - 1, -1
     untried = [] if verdict.kind is Kind.TIMEOUT else list(range(wrong))
     while untried:

@@ -1,4 +1,4 @@
-"""Verdicts on programs, in as few runs of the backend as packing allows."""
+"""Judges many programs in few runs of the backend, by packing them into one module."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,14 +15,15 @@ from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
 from strategies.dtypes import name_of
-from strategies.eager.facts import Fact, Facts, Property
+from strategies.eager.facts import Facts, Property
 from strategies.eager.inspection import program_facts
 from strategies.program.model import Program
 from strategies.program.pack import pack, renumbered
 from strategies.program.render import names_of, source
 
 _MAX_ELEMENTS = 1 << 16  # in a program that shares a compile
-# Programs in a pack that are expected to spoil it: more, the less a spoiled run wastes.
+# A program that raises spoils its pack, which must then be split. These bound the expected number
+# of such programs in a pack. The cheaper a spoiled run is, the more are allowed.
 _MIN_RISK, _MAX_RISK = 0.6, 3.0
 _BY_CHANCE = 0.03  # that a program is to blame although nothing points to it
 
@@ -53,25 +54,23 @@ class PackRunner:
         With `stage`, the backend stops after the stage of that name.
         """
         self.runner, self._quick, self._gives_up = runner, quick, gives_up
-        self._stage = stage
+        self.stage = stage
         # Packs that raised, although no part of them did.
         self.stranded: list[tuple[Program, Verdict]] = []
-        self._alone: dict[str, Verdict] = {}
+        self._alone: dict[Subject, Verdict] = {}
 
     def alone(self, program: Program, *, again: bool = False) -> Verdict:
-        text = source(program)
-        if again or text not in self._alone:
-            self._alone[text] = self.runner.judge(
-                Subject(text), timeout=self.runner.patience, stage=self._stage
-            )
-        if self._gives_up and self._alone[text].kind is Kind.TIMEOUT:
-            raise HangError(program, self._alone[text])
-        return self._alone[text]
+        subject = subject_of(program)
+        if again or subject not in self._alone:
+            self._alone[subject] = self._judge(subject)
+        if self._gives_up and self._alone[subject].kind is Kind.TIMEOUT:
+            raise HangError(program, self._alone[subject])
+        return self._alone[subject]
 
     def packed(self, programs: Sequence[Program], risks: Sequence[float] = ()) -> list[Verdict]:
-        """A verdict for each. One that comes from a pack may not hold of the program alone.
+        """Return a verdict for each. One from a pack may not hold of the program alone.
 
-        `risks` says how likely each is to spoil a pack. The safe ones then keep to themselves.
+        `risks` says how likely each is to spoil a pack, so that safe ones share large packs.
         """
         members = list(map(_Member, programs, risks or repeat(0.0)))
         verdicts: dict[_Member, Verdict] = {}
@@ -80,17 +79,16 @@ class PackRunner:
             verdicts |= self._bisected(sorted(group, key=_families))
         return [verdicts[member] for member in members]
 
+    def _judge(self, subject: Subject, quick: bool = False) -> Verdict:
+        timeout = self.runner.patience
+        return self.runner.judge(subject, timeout=timeout, quick=quick, stage=self.stage)
+
     def _bisected(self, members: list[_Member]) -> Verdicts:
         programs = [member.program for member in members]
         if len(members) == 1:
             return {members[0]: self.alone(programs[0])}
         whole = pack(programs)
-        verdict = self.runner.judge(
-            Subject(source(whole)),
-            timeout=self.runner.patience,
-            quick=self._quick,
-            stage=self._stage,
-        )
+        verdict = self._judge(subject_of(whole), self._quick)
         if verdict.outcome is Outcome.PASS:
             return dict.fromkeys(members, verdict)
         if verdict.differences and verdict.kind is not Kind.STRUCTURE:
@@ -102,7 +100,7 @@ class PackRunner:
         return found
 
     def _split(self, members: list[_Member], spoiled: Verdict) -> Verdicts:
-        """Verdicts on members that are known to spoil a pack together."""
+        """Judge the members of a pack that has raised, starting with the least suspicious."""
         likely = _likely(members, spoiled)
         found = self._bisected([member for member in members if member not in likely])
         if any(verdict.site == spoiled.site for verdict in found.values()):
@@ -114,12 +112,13 @@ class PackRunner:
 
 
 def subject_of(program: Program) -> Subject:
-    return Subject(source(program))
+    return Subject(source(program), options=program.options)
 
 
 def modes_of(program: Program) -> Facts:
     """Return the facts that all the members of a pack must share."""
-    return program_facts(program) & {Fact(Property.BACKWARD), Fact(Property.DYNAMIC)}
+    shared = (Property.BACKWARD, Property.DYNAMIC, Property.OPTION)
+    return frozenset(fact for fact in program_facts(program) if fact.property in shared)
 
 
 def is_packable(program: Program) -> bool:
@@ -138,12 +137,12 @@ def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
 
 
 def _families(member: _Member) -> list[str]:
-    """Like goes beside like, since each library call among fused ones starts another kernel."""
+    """Return a key that groups similar calls. A library call between fused ones splits a kernel."""
     return [catalogue()[call.op].family for call in member.program.calls]
 
 
 def _likely(members: list[_Member], spoiled: Verdict) -> list[_Member]:
-    """Those that stand out, by their risk and by what the error names; or else one half."""
+    """Return the members that are risky or named in the error, or else half of them."""
     text = f"{spoiled.site} {spoiled.explanation}".lower()
     said = set(re.findall(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*", text))
     named = {member: said.intersection(_words(member.program)) for member in members}
@@ -165,7 +164,7 @@ def _words(program: Program) -> Iterator[str]:
 
 
 def _shares(verdict: Verdict, members: list[Program], whole: Program) -> Iterator[Verdict]:
-    """Each member's part of the differences in its pack."""
+    """Yield a verdict for each member, from its own part of the differences in the pack."""
     placed = list(renumbered(members))
     owners = {
         node.id: i for i, member in enumerate(placed) for node in member.leaves + member.calls

@@ -1,19 +1,27 @@
-"""The programs of one fuzz job, in batches that suit a few compiles.
+"""Draws the programs of one fuzz job, in batches that take a few compiles each.
 
-Batches take turns at two things. Single calls explore: they go for what is untried, and whatever
-spoils their pack is plain to see. Longer programs combine calls that are likely to run, so their
-packs can be large.
+There are three kinds of batch, and each gets a share of the time:
+
+- Single calls explore what is untried, first by the sweep and then by sampling. If one of them
+  raises, it is easy to tell which.
+- Longer programs combine calls that are likely to run, so their packs can be large.
+- If the backend has a quick early stage, programs of views, writes and gradients stop after it.
 """
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from random import Random
+from statistics import fmean
 
-from fuzzer.backends.base import Traits, UnavailableError
+from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Fuzz, Mode
+from fuzzer.run.runner import Runner
+from fuzzer.search.options import draw_options
 from fuzzer.search.steering import Steering
+from fuzzer.search.sweep import Sweep
 from strategies.eager.facts import Fact, Property
 from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace, try_trace
@@ -22,80 +30,129 @@ from strategies.generate.strategy import Bias, programs
 from strategies.program.model import Program
 from strategies.program.modes import with_dynamic_shapes, with_gradients
 
-# Shares, by the least and the most calls.
+# The share of programs of each length, by the fewest and the most calls.
 _SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
-_LONGER = {(2, 4): 0.85, (5, 10): 0.15}
-_MIN_CALLS, _MAX_CALLS = 48, 80  # in a batch; between them, what a job has time for
-_FIRST_CALLS = 16  # before the cost is known
-_MODE_COST = 2  # is a call with gradients or dynamic shapes
+_LONGER = {(2, 4): 0.8, (5, 10): 0.2}
+_MIN_CALLS, _MAX_CALLS = 48, 80  # in a batch. Between them, it holds what a job has time for.
+_FIRST_CALLS = 24  # in a batch, before the cost of a call is known
+_MODE_COST = 2  # of a call with gradients or dynamic shapes, where a plain one costs 1
 _ALONE = 0.1  # the share of batches that are one program
+_EARLY_STAGE = 0.15  # the share of the time that goes to the quick early stage
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
 
+@dataclass(frozen=True)
+class Batch:
+    traces: list[Trace]  # They have the same mode and the same options.
+    stage: str | None = None  # after which the backend stops
+
+
 @dataclass
+class Pace:
+    """The times that a worker remembers from one fuzz job on a backend to the next."""
+
+    cost: float = 0  # the backend's seconds for one compared call, or 0 if that is not known yet
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))  # by kind
+
+    def record(self, seconds: float, calls: int) -> None:
+        if calls > 1:
+            self.cost = fmean([self.cost or seconds / calls, seconds / calls])
+
+
+@dataclass(frozen=True)
 class _Source:
     streams: list[Iterator[Program]]
     shares: list[float]
-    seconds: float = 0.0  # that its batches took
+    modes: Mapping[Mode, float]
+    stage: str | None = None
 
 
 class BatchSource:
     def __init__(
-        self, job: Fuzz, steering: Steering, traits: Traits, dynamic: bool, cost: float
+        self, job: Fuzz, runner: Runner, steering: Steering, sweep: Sweep, pace: Pace
     ) -> None:
-        self._random, self._steering = Random(job.seed), steering
-
-        def source(sizes: dict[tuple[int, int], float], bias: Bias) -> _Source:
-            strategies = (programs(job.ops, job.dtypes, size, bias) for size in sizes)
-            streams = [stream(each, self._random.getrandbits(64)) for each in strategies]
-            return _Source(streams, list(sizes.values()))
-
-        self._single = source(_SINGLE, Bias(steering.untried(), steering.curious, traits.formats))
-        writes = 5 if traits.writes_back else 1.5
-        self._longer = source(
-            _LONGER, Bias(steering.proven(), steering.cautious, traits.formats, writes)
-        )
-        # Like longer programs, these pay once plain calls have stopped failing.
+        self._job, self._steering, self._sweep, self._pace = job, steering, sweep, pace
+        self._options = runner.options if job.draws_options else ()
+        self._random = Random(job.seed)
+        self._seen: set[str] = set()
+        traits = runner.traits
+        # Like longer programs, these modes pay once plain calls have stopped failing.
         special = max(0.04, steering.share_of_longer() / 3)
         shares = {
             Mode.PLAIN: 1,
             Mode.BACKWARD: special * traits.trains,
-            Mode.DYNAMIC: special * dynamic,
+            Mode.DYNAMIC: special * runner.dynamic,
         }
-        self._modes = {mode: shares[mode] for mode in job.modes if shares[mode]}
-        if not self._modes:
+        modes = {mode: shares[mode] for mode in job.modes if shares[mode]}
+        if not modes:
             raise UnavailableError(f"It has no {' or '.join(job.modes)} mode.")
-        self._seen: set[str] = set()
-        self._seconds, self._cost = job.seconds, cost
+        curious = Bias(steering.untried(), steering.curious, traits.formats)
+        writes = 5 if traits.writes_back else 1.5
+        cautious = Bias(steering.proven(), steering.cautious, traits.formats, writes)
+        self._sources = {
+            "single": self._source(_SINGLE, curious, modes),
+            "longer": self._source(_LONGER, cautious, modes),
+        }
+        if stage := next((each.name for each in runner.stages[:-1] if each.is_quick), None):
+            even = dict.fromkeys(modes, 1) | ({Mode.DYNAMIC: 0.2} if Mode.DYNAMIC in modes else {})
+            source = self._source(_LONGER, replace(cautious, writes=40), even)
+            self._sources["early"] = replace(source, stage=stage)
 
-    def batches(self, left: Callable[[], int]) -> Iterator[list[Trace]]:
-        """Each has programs of one mode, and no more than are left to draw."""
+    def batches(self, left: Callable[[], int]) -> Iterator[Batch]:
+        """Yield batches until `left()`, the number of programs that may still be drawn, is zero."""
         while (most := left()) > 0:
-            spent = self._single.seconds + self._longer.seconds
-            so_far = self._longer.seconds / spent if spent else self._random.random()
-            source = self._longer if so_far < self._steering.share_of_longer() else self._single
-            start = time.monotonic()
-            (mode,) = self._random.choices(list(self._modes), list(self._modes.values()))
-            yield (batch := self._batch(self._programs(source, mode), most, mode))
-            source.seconds += (took := time.monotonic() - start)
-            if len(batch) > 1:
-                self._cost = took / max(1, sum(len(trace.program.calls) for trace in batch))
+            kind, start = self._next_kind(), time.monotonic()
+            if kind == "single" and not self._sweep.progress.is_done:
+                batch = Batch(self._sweep.batch(min(most, self._size))[:most])
+            else:
+                batch = self._sampled(self._sources[kind], most)
+            yield batch
+            self._pace.seconds[kind] += time.monotonic() - start
 
-    def _batch(self, drawn: Iterator[Trace], most: int, mode: Mode) -> list[Trace]:
+    @property
+    def _size(self) -> int:
+        """The number of calls in a full batch."""
+        if not self._pace.cost:
+            return _FIRST_CALLS
+        return int(min(_MAX_CALLS, max(_MIN_CALLS, self._job.seconds / self._pace.cost)))
+
+    def _next_kind(self) -> str:
+        """Return the kind of batch that is furthest behind its share of the time."""
+        longer = self._steering.share_of_longer()
+        if not longer or self._sweep.progress.is_in_first_pass:
+            self._pace.seconds.clear()
+            return "single"
+        shares = {"single": 1 - longer, "longer": longer, "early": _EARLY_STAGE}
+        return min(self._sources, key=lambda kind: self._pace.seconds[kind] / shares[kind])
+
+    def _source(
+        self, sizes: Mapping[tuple[int, int], float], bias: Bias, modes: Mapping[Mode, float]
+    ) -> _Source:
+        strategies = (programs(self._job.ops, self._job.dtypes, size, bias) for size in sizes)
+        streams = [stream(each, self._random.getrandbits(64)) for each in strategies]
+        return _Source(streams, list(sizes.values()), modes)
+
+    def _sampled(self, source: _Source, most: int) -> Batch:
+        (mode,) = self._random.choices(list(source.modes), list(source.modes.values()))
+        offered = () if source.stage else self._options
+        options, cost = draw_options(offered, self._steering, self._random)
+        drawn = (
+            replace(trace, program=replace(trace.program, options=options))
+            for trace in self._programs(source, mode)
+        )
         if self._random.random() < _ALONE:
             # A pack hides what is special about these, so they are the first to run alone.
             special = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
-            return [max(islice(drawn, 8), key=lambda t: len(program_facts(t.program) & special))]
-        affordable = self._seconds / self._cost if self._cost else 0
-        full = min(_MAX_CALLS, max(_MIN_CALLS, affordable)) if self._cost else _FIRST_CALLS
-        full /= 1 if mode is Mode.PLAIN else _MODE_COST
-        batch, calls = [], 0
+            trace = max(islice(drawn, 8), key=lambda t: len(program_facts(t.program) & special))
+            return Batch([trace], source.stage)
+        size = self._size / cost / (1 if mode is Mode.PLAIN else _MODE_COST)
+        traces, calls = [], 0
         for trace in drawn:
-            batch.append(trace)
+            traces.append(trace)
             calls += len(trace.program.calls)
-            if len(batch) >= most or calls >= full:
+            if len(traces) >= most or calls >= size:
                 break
-        return batch
+        return Batch(traces, source.stage)
 
     def _programs(self, source: _Source, mode: Mode) -> Iterator[Trace]:
         misses = 0
@@ -115,6 +172,7 @@ class BatchSource:
         return with_gradients(program) if mode is Mode.BACKWARD else program
 
     def _is_welcome(self, trace: Trace) -> bool:
+        """Whether the program is new to this job, and steering has nothing against it."""
         gist = repr((trace.program.leaves, trace.program.calls))  # all but the values
         is_new = gist not in self._seen
         self._seen.add(gist)

@@ -5,12 +5,13 @@ from random import Random
 
 from fuzzer.identity.symptom import symptom_of
 from fuzzer.identity.trigger import decode_known
-from fuzzer.jobs import Fuzz, Result
+from fuzzer.jobs import Fuzz, Mode, Result
 from fuzzer.run.packing import HangError, PackRunner
 from fuzzer.run.runner import Runner
-from fuzzer.search.batches import BatchSource
+from fuzzer.search.batches import BatchSource, Pace
 from fuzzer.search.steering import Steering
 from fuzzer.search.suspects import suspect
+from fuzzer.search.sweep import Sweep
 from fuzzer.verdict import Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
 from strategies.coverage import ANY, Tally, add
@@ -23,28 +24,35 @@ from strategies.program.pack import pack
 Judged = list[tuple[Trace, Verdict]]
 
 _SUSPECTS_A_HINT = 2
-# Seconds for a call, above which all the oracle's replays cost less than a false lead.
+# If a call takes the backend longer than this, a false suspect costs more than a thorough oracle.
 _SLOW_CALL_SECONDS = 0.015
 
 
-def fuzz(job: Fuzz, runner: Runner, result: Result, cost: float = 0) -> None:
-    """`cost` is what a compared call has taken of the backend so far, in seconds."""
-    deadline = time.monotonic() + job.seconds
-    steering = Steering(job.coverage, decode_known(job.known), cost)
-    supply = BatchSource(job, steering, runner.traits, runner.dynamic, cost)
+def fuzz(job: Fuzz, runner: Runner, result: Result, pace: Pace) -> None:
+    deadline, random = time.monotonic() + job.seconds, Random(job.seed)
+    steering = Steering(job.coverage, decode_known(job.known), pace.cost)
+    is_swept = job.dtypes is None and Mode.PLAIN in job.modes
+    sweep = Sweep((job.ops or catalogue()) if is_swept else (), steering, random)
+    source = BatchSource(job, runner, steering, sweep, pace)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
     add(
         result.coverage, {(op, ANY): Tally() for op in catalogue() if (op, ANY) not in job.coverage}
     )
-    random = Random(job.seed)
-    for batch in supply.batches(lambda: job.cases - result.verdicts.total()):
-        packs = PackRunner(runner, quick=cost < _SLOW_CALL_SECONDS, gives_up=True)
-        _Round(packs, steering, result, random).run(batch)
-        if time.monotonic() >= deadline:
+    for batch in source.batches(lambda: job.cases - result.verdicts.total()):
+        is_quick = pace.cost < _SLOW_CALL_SECONDS
+        packs = PackRunner(runner, quick=is_quick, gives_up=True, stage=batch.stage)
+        seconds, calls = runner.seconds, result.operators
+        _Round(packs, steering, result, random).run(batch.traces)
+        pace.record(runner.seconds - seconds, result.operators - calls)
+        add(result.coverage, sweep.commit())
+        result.sweep = sweep.progress
+        if time.monotonic() >= deadline and result.verdicts:
             break
 
 
 class _Round:
+    """Judges one batch. A run that stops after an early stage can only add suspects."""
+
     def __init__(
         self, packs: PackRunner, steering: Steering, result: Result, random: Random
     ) -> None:
@@ -64,17 +72,19 @@ class _Round:
         for program, verdict in self._packs.stranded:
             self._hand_on(program, verdict)
         for each, verdict in judged:
-            self._tally(each, verdict)
+            if not self._packs.stage:
+                self._tally(each, verdict)
             if verdict.outcome is Outcome.FAIL and not self._is_known(each, verdict):
                 self._hand_on(each.program, verdict)
 
     def _count(self, judged: Judged) -> None:
         for each, verdict in judged:
             self._result.verdicts[verdict.outcome] += 1
-            self._result.operators += len(each.program.calls) * _was_compared(verdict)
+            if _was_compared(verdict) and not self._packs.stage:
+                self._result.operators += len(each.program.calls)
 
     def _judge(self, traces: list[Trace]) -> Judged:
-        """One new wrong result is run alone too. If it passes there, the pack is not believed."""
+        """Judge programs in packs. If a wrong result passes alone, rerun the others alone too."""
         programs = [each.program for each in traces]
         verdicts = self._packs.packed(programs, [*map(self._steering.risk, traces)])
         judged = list(zip(traces, verdicts, strict=True))
@@ -93,7 +103,7 @@ class _Round:
         return [(each, alone.get(each, verdict)) for each, verdict in judged]
 
     def _narrowed(self, judged: Judged) -> Judged:
-        """A longer program that did not pass gives way to its calls, if one of them is why."""
+        """Rerun each call of a failing program alone, and report those that fail in its place."""
         settled, parts = [], {}
         for i, (each, verdict) in enumerate(judged):
             calls = each.program.calls
@@ -115,7 +125,7 @@ class _Round:
         if verdict.outcome is Outcome.PASS:
             tally = Tally(passed=1)
         elif verdict.outcome is Outcome.UNDEFINED or len(trace.program.calls) > 1:
-            return  # no one call is to blame
+            return  # No single call is to blame.
         elif verdict.outcome is Outcome.UNSUPPORTED:
             tally = Tally(refused=1)
         else:

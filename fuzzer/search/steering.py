@@ -1,4 +1,4 @@
-"""Leans a campaign away from refusals and known failures, and toward what is untried."""
+"""Steers a campaign away from refusals and known failures, and toward what is untried."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ class Steering:
     """What has been learned about one build of one backend."""
 
     def __init__(self, coverage: Coverage, known: Iterable[KnownTrigger], cost: float = 0) -> None:
-        """`cost` is the backend's seconds for a call. The dearer it is, the more choosy we are."""
+        """`cost` is the backend's seconds for a call. The higher, the choosier steering is."""
         self._coverage: Coverage = {}
         self._blames: dict[str, float] = {}
         self._choice = min(_MAX_CHOICE, _MIN_CHOICE + cost / _DRAW)
@@ -42,7 +42,7 @@ class Steering:
                 self._single[ANY if isinstance(op, Group) else op].append(each)
             else:
                 self._longer.append(each)
-        # A fact's record where the operator is known to work: what to expect of it elsewhere.
+        # Each fact's record over the operators that work. It predicts the fact on other operators.
         self._everywhere: dict[str, Tally] = defaultdict(Tally)
         self.learn(coverage)
 
@@ -53,8 +53,21 @@ class Steering:
             if fact == ANY or _compared(self._tally(op, _ANY)):
                 self._everywhere[fact] = self._everywhere[fact].plus(tally)
 
+    @property
+    def calls(self) -> int:
+        """The number of calls that this build has been given."""
+        return sum(self._everywhere[ANY])
+
+    def has_tried(self, op: str, fact: Fact) -> bool:
+        return any(self._tally(op, fact))
+
+    def appeal(self, option: Fact) -> float:
+        """Return a weight for an option's value: high if it is little tried and seldom raises."""
+        tally = self._everywhere.get(key_of(option), _NONE)
+        return (_compared(tally) + 1) / (sum(tally) + 1) / (100 + sum(tally))
+
     def untried(self) -> dict[str, float]:
-        """Weights for operators: more for those tried little, less for those that never ran."""
+        """Return weights for operators: higher if seldom tried, and lower if always refused."""
         tallies = {op: self._tally(op, _ANY) for op in catalogue()}
         usual = 1 + sum(map(sum, tallies.values())) / len(tallies)
         return {
@@ -64,7 +77,7 @@ class Steering:
         }
 
     def proven(self) -> dict[str, float]:
-        """Weights for operators: by how sure each is to run."""
+        """Return weights for operators: the surer one is to run, the higher."""
         return {
             op: max(RETRY**2, self._chance_to_run(op, _ANY) ** 4)
             * (1 if _compared(self._tally(op, _ANY)) else 0.5 ** self._tally(op, _ANY).refused)
@@ -72,9 +85,9 @@ class Steering:
         }
 
     def curious(self, op: str, facts: Facts) -> float:
-        """The chance to keep a call that is to run alone: high if much of it is new.
+        """Return the probability of keeping a single call, which is high if much of it is new.
 
-        By rank among the latest calls, which comes to keeping the best of every `_choice`.
+        It follows the call's rank among recent ones, so that the best of every `_choice` is kept.
         """
         promise = max(RETRY, self._promise(op, facts))
         news = sum(_worth(fact) / (1 + _tries(self._tally(op, fact))) ** 2 for fact in facts)
@@ -83,29 +96,29 @@ class Steering:
         return float(rank ** (self._choice - 1) * promise**0.5)
 
     def cautious(self, op: str, facts: Facts) -> float:
-        """The chance to keep a call among others, all of which it would take down with it."""
+        """Return the probability of keeping a call in a longer program, which a refusal wastes."""
         return max(RETRY, self._promise(op, facts) ** 3)
 
     def share_of_longer(self) -> float:
-        """Of the time. While single calls fail often, they are the quickest way to bugs."""
+        """Return the share of time for longer programs. It is low while single calls fail often."""
         tally = self._everywhere[ANY]
         if sum(tally) < _FIRST_CALLS:
             return 0
         return min(0.7, max(0.12, 0.8 - 6 * (tally.failed + tally.raised) / sum(tally)))
 
     def admits(self, trace: Trace, random: Random) -> bool:
-        """Known triggers of several calls show only once the program is whole."""
+        """Reject most programs that contain a known trigger of several calls."""
         return not any(t.matches(trace) for _, t in self._longer) or random.random() < RETRY
 
     def risk(self, trace: Trace) -> float:
-        """About how likely the program is to spoil a pack."""
+        """Estimate the probability that the backend refuses the program or raises on it."""
         return sum(
             1 - min(self._chance_to_run(op, fact) for fact in facts)
             for op, facts in self.records(trace)
         )
 
     def records(self, trace: Trace) -> Iterator[tuple[str, Facts]]:
-        """What the coverage counts of each call."""
+        """Yield each call's operator, with the facts that the coverage counts of it."""
         whole = program_facts(trace.program)
         for call in trace.program.calls:
             facts = trace.facts[call.id]
@@ -113,11 +126,11 @@ class Steering:
             yield call.op, facts | met | whole | {_ANY}
 
     def explain(self, trace: Trace, symptom: Symptom | None) -> int | None:
-        """The known failure that this program, failing in this way, meets."""
+        """Return the id of a known failure that has this symptom, and a trigger that matches."""
         return next((f for f, t in self.known if t.explains(trace, symptom)), None)
 
     def innocence(self, op: str, failure: int) -> float:
-        """The share of calls that met the failure's trigger and passed: how far it overreaches."""
+        """Return the share of calls that passed although they matched the failure's trigger."""
         tally = self._tally(op, _meets(failure))
         return (tally.passed + 0.5 * (failure in self._vague)) / (sum(tally) + 1)
 
@@ -131,7 +144,7 @@ class Steering:
         ]
 
     def _blame(self, op: str) -> float:
-        """The share of the operator's refusals that are not those of a spelling that never runs."""
+        """Return the share of an operator's refusals that no unsupported spelling explains."""
         if op not in self._blames:
             refused = self._tally(op, _ANY).refused
             dead = sum(tally.refused for tally in self._spelled(op) if tally.refused == sum(tally))
@@ -139,7 +152,7 @@ class Steering:
         return self._blames[op]
 
     def _promise(self, op: str, facts: Facts) -> float:
-        """How likely a call is to tell something: to run, and not to meet a known failure."""
+        """Estimate the probability that a call runs, and does not hit a known failure."""
         chances = [self._chance_to_run(op, fact) for fact in facts]
         chances += (self.innocence(op, failure) for failure, _ in self._met_by(op, facts))
         return min(chances) ** 2
@@ -150,7 +163,7 @@ class Steering:
                 yield KnownTrigger(failure, trigger)
 
     def _chance_to_run(self, op: str, fact: Fact) -> float:
-        """That the backend neither refuses nor raises, by the record here and elsewhere."""
+        """Estimate the probability that a call with this fact is neither refused nor raises."""
         here, everywhere = self._tally(op, fact), self._everywhere.get(key_of(fact), _NONE)
         overall = self._everywhere[ANY]
         usual = (_compared(overall) + 9) / (sum(overall) + 10)
@@ -168,19 +181,19 @@ def _compared(tally: Tally) -> int:
 
 
 def _tries(tally: Tally) -> float:
-    """A call that did not run may have stopped at another of its facts."""
+    """Count a call that did not run as half a try, since another fact may have stopped it."""
     return (sum(tally) + _compared(tally)) / 2
 
 
 @cache
 def _kinds(op: str) -> int:
-    """Of ways to write it. A backend may well take the module and refuse the function."""
+    """Count the function and each module. A backend may well take one and refuse another."""
     return 1 + sum(isinstance(each, Module) for each in catalogue()[op].spellings.values())
 
 
 @cache
 def _worth(fact: Fact) -> float:
-    """How often a bug hangs on a fact of this kind, roughly."""
+    """Return a rough weight for how often a bug depends on a fact of this kind."""
     if is_notable(fact) or fact.property is Property.BY_KEYWORD:
         return 1
     return 0.5 if fact.property in (Property.SPELLING, Property.DTYPE) else 0.1

@@ -1,4 +1,4 @@
-"""Cuts: fewer calls, and fewer outputs."""
+"""Shrink passes that remove options, calls and outputs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +12,7 @@ _FEW = 12  # calls, up to which each one and each pair is tried
 
 def cuts(program: Program) -> Iterator[Edit]:
     ids = [call.id for call in program.calls]
+    yield from (edit(_with_default, name) for name, _ in program.options)
     if any(ref.id not in ids for ref in program.outputs):
         yield edit(excerpt, ())
     if len(ids) > _FEW:
@@ -41,12 +42,16 @@ def outputs(program: Program) -> Iterator[Edit]:
         yield from (edit(_static, (leaf.id,)) for leaf in program.inputs)
 
 
+def _with_default(program: Program, name: str) -> Program:
+    return replace(program, options=tuple(each for each in program.options if each[0] != name))
+
+
 def _without(program: Program, ids: tuple[int, ...]) -> Program:
     return excerpt(program, {call.id for call in program.calls} - set(ids))
 
 
 def _bypassing(program: Program, id: int) -> Program:
-    """Its readers get its operand, so what it stood between stays connected."""
+    """Remove a call, and give its first operand to the calls that read its result."""
     operand = program.call(id).operands[0]
     rest = replace(program, calls=tuple(call for call in program.calls if call.id != id))
     return rest.rewired(lambda ref: operand if ref.id == id else ref)

@@ -113,7 +113,7 @@ class Shrinking:
             return None
         self._best = first, verdict
         evidence = self._start = Evidence(self._runner, first, verdict)
-        is_cut = len(first.program.calls) <= 1
+        is_cut = len(first.program.calls) <= 1 and not first.program.options
         if (is_cut or not verdict.is_wrong_result) and self._is_known(evidence):
             return None
         stage, tries = evidence.blame.stop_after, 1 + 4 * misses

@@ -132,4 +132,5 @@ def innocent_program(beside: Program) -> Program:
     leaf = Leaf.of(0, torch.tensor([1.0, 2.0]))
     dynamic = (0,) if beside.is_dynamic else ()
     leaf = replace(leaf, requires_grad=beside.has_gradients, dynamic=dynamic)
-    return Program((leaf,), (Call(1, "neg", "torch.neg", {"input": Ref(0)}),), (Ref(1),))
+    call = Call(1, "neg", "torch.neg", {"input": Ref(0)})
+    return Program((leaf,), (call,), (Ref(1),), options=beside.options)

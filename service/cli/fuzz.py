@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -29,6 +30,12 @@ from strategies.errors import InputError
 if TYPE_CHECKING:
     from service.daemon.campaign import Campaign
 
+
+class OptionChoice(StrEnum):
+    DRAWN = "drawn"
+    DEFAULT = "default"
+
+
 Time = Annotated[
     float | None,
     Option("--time", parser=parse_duration, metavar="TIME", help="Stop after this long: 90s, 8h."),
@@ -44,6 +51,9 @@ Dtypes = Annotated[list[str] | None, Option(metavar="A,B", help="Only these dtyp
 Modes = Annotated[
     list[Mode] | None,
     Option("--mode", case_sensitive=False, help="Only this mode. By default, all modes."),
+]
+Options = Annotated[
+    OptionChoice, Option(case_sensitive=False, help="Whether to vary the backends' own options.")
 ]
 Workers = Annotated[
     int | None,
@@ -70,6 +80,7 @@ def fuzz(
     ops: Ops = None,
     dtypes: Dtypes = None,
     modes: Modes = None,
+    options: Options = OptionChoice.DRAWN,
     workers: Workers = None,
     seed: Seed = None,
     timeout: Timeout = Target.timeout,
@@ -122,6 +133,7 @@ def fuzz(
             cases,
             *chosen,
             modes=tuple(modes or Mode),
+            draws_options=options is OptionChoice.DRAWN,
             named=bool(names),
             started=started,
         )

@@ -148,6 +148,9 @@ def _totals(campaign: Campaign) -> str:
     if total.compared:
         parts.append(f"{total.operators:,} calls of {len(total.compared_ops):,} operators compared")
         parts.append(f"new failures: {len(progress.new)}")
+    if sweeps := [lane.sweep for lane in campaign.scheduler.lanes if not lane.sweep.is_done]:
+        operators, plain, varied = (sum(counts) for counts in zip(*sweeps, strict=True))
+        parts.append(f"sweep: {plain} of {operators} operators tried, {varied} in all their forms")
     if campaign.queued:
         parts.append(f"suspects queued: {campaign.queued}")
     if progress.faults:

@@ -64,7 +64,7 @@ def replay(
         timeout=timeout or case.target.timeout,
         memory=memory or case.target.memory,
     )
-    subject = Subject(source(case.program))
+    subject = Subject(source(case.program), options=case.program.options)
     try:
         with Runner(target) as runner, redirect_stdout(sys.stderr):
             verdict, rate = runner.confirm(subject, runs=1 if case.rate == 1 else 8)

@@ -16,6 +16,7 @@ class Plan:
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
     modes: tuple[Mode, ...] = tuple(Mode)
+    draws_options: bool = True
     # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short
     # campaign may skip some of the defaults.
     named: bool = True

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from random import Random
 from threading import RLock
 
-from fuzzer.jobs import Target
+from fuzzer.jobs import SweepProgress, Target
 from service.daemon.plan import Plan
 
 LONGEST_TURN = 300.0  # Seconds. This is ten times the slowest start-up of a main translator.
@@ -51,6 +51,7 @@ class Lane:
     workers: int = 0
     turns: int = 0
     cases: int = 0  # Programs that have been drawn, or are reserved for a running job.
+    sweep: SweepProgress = field(default_factory=SweepProgress)  # As of the latest fuzz job.
     fuzz_seconds: float = 0.0
     shrink_seconds: float = 0.0  # This includes retests.
     # The part of `shrink_seconds` that was spent on wrong results.

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
+from fuzzer.identity.priority import Priority
 from fuzzer.jobs import BuildInfo, Fuzz, Known, Probe, Result, Shrink, Suspect
 from service.daemon.coverage_cache import CoverageCache
 from service.daemon.database_writer import DatabaseWriter
@@ -23,7 +24,7 @@ from service.store.models import Evidence, Failure, Status
 FUZZ_SECONDS = 8.0
 SHRINK_SECONDS = 30.0
 # Shrinking normally gets as much time as fuzzing. While an urgent suspect is queued (see
-# `suspects.claim`), it gets up to this many times as much.
+# `suspects.claim`), it gets up to this many times as much, once every operator has been tried.
 URGENT_SHRINK_RATIO = 3
 # The share of shrinking time that goes to wrong results when errors and crashes are queued too.
 WRONG_RESULT_SHARE = 0.75
@@ -95,12 +96,13 @@ class WorkerLoop:
                 lane.fuzz_seconds > 0 and self.turn.left < FINAL_SHRINK_SHARE * self.turn.seconds
             )
             shrink_is_due = is_ending or lane.shrink_seconds < lane.fuzz_seconds
-            may_shrink_urgent = (
-                shrink_is_due or lane.shrink_seconds < URGENT_SHRINK_RATIO * lane.fuzz_seconds
-            )
+            ratio = 1 if lane.sweep.is_in_first_pass else URGENT_SHRINK_RATIO
+            may_shrink_urgent = is_ending or lane.shrink_seconds < ratio * lane.fuzz_seconds
+            # Suspects that look exotic wait until the sweep is done.
+            least = Priority.LOW if lane.sweep.is_done else Priority.MEDIUM
         worked = (
-            (may_shrink_urgent and (self._shrink(urgent=True) or self._retest()))
-            or (shrink_is_due and self._shrink())
+            (may_shrink_urgent and (self._shrink(least, urgent=True) or self._retest()))
+            or (shrink_is_due and self._shrink(least))
             or self._fuzz()
             or self._shrink()
             or self._retest()
@@ -131,6 +133,7 @@ class WorkerLoop:
             ops=context.plan.ops,
             dtypes=context.plan.dtypes,
             modes=context.plan.modes,
+            draws_options=context.plan.draws_options,
             coverage=context.coverage.snapshot((self.backend, self.build.version)),
             known=self._known(),
         )
@@ -139,6 +142,7 @@ class WorkerLoop:
         with self.lock:
             lane.fuzz_seconds += time.monotonic() - started
             lane.cases += result.verdicts.total() - reserved
+            lane.sweep = result.sweep or lane.sweep
         if result.verdicts.total():
             context.scheduler.record_success(lane, self.worker.host)
         elif not result.unavailable:
@@ -146,7 +150,7 @@ class WorkerLoop:
         context.writer.do(self._store, result)
         return True
 
-    def _shrink(self, *, urgent: bool = False) -> bool:
+    def _shrink(self, least: Priority = Priority.LOW, *, urgent: bool = False) -> bool:
         """Claim a queued suspect and shrink it for a while. Return False if there is none."""
         context, lane = self.context, self.lane
         with self.lock:
@@ -157,6 +161,7 @@ class WorkerLoop:
             context.campaign_id,
             self.backend,
             shrunk=shrunk,
+            least=least,
             urgent=urgent,
             wrong_first=wrong_first,
         )

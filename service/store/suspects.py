@@ -7,6 +7,7 @@ from dataclasses import asdict
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session, defer
 
+from fuzzer.identity.priority import Priority
 from fuzzer.jobs import Suspect
 from fuzzer.verdict import Kind
 from service.store.models import Queued
@@ -41,16 +42,18 @@ def claim(
     backend: str,
     *,
     shrunk: Mapping[str, int],
+    least: Priority = Priority.LOW,
     urgent: bool = False,
     wrong_first: bool = True,
 ) -> tuple[int, Suspect] | None:
-    """Take the most promising suspect. `shrunk` counts, by hint, those already dealt with.
+    """Take the most promising suspect of at least the priority `least`.
 
-    An `urgent` one has a new hint, and is a wrong result unless it is the others' turn.
+    `shrunk` counts, by hint, the suspects that have been shrunk already. An `urgent` suspect has a
+    new hint, and is a wrong result if `wrong_first` is true.
     """
     queue = _queue(session, backend)
     busy = {row.hint for row in queue if row.claimed_by is not None}
-    free = [row for row in queue if row.hint not in busy]
+    free = [row for row in queue if row.hint not in busy and row.priority >= least.rank]
     if urgent:
         free = [
             row for row in free if row.hint not in shrunk and (_is_wrong(row) or not wrong_first)

@@ -65,6 +65,7 @@ class Property(StrEnum):
     # Counted in the coverage only.
     ANY = ""  # holds of every call
     KNOWN = "known"  # the call meets the trigger of the failure with this id
+    SWEPT = "swept"  # the sweep has finished this pass for the operator
 
 
 # Most calls have some of these by chance, so a call that has them is still a plain one.
@@ -91,6 +92,10 @@ Facts = frozenset[Fact]
 def is_notable(fact: Fact) -> bool:
     """Whether a plain call lacks this fact. The shrinker removes such facts, and never adds one."""
     return fact.property not in _INCIDENTAL
+
+
+def option_fact(name: str, value: object) -> Fact:
+    return Fact(Property.OPTION, name, str(value))
 
 
 def value_of(facts: Facts, property: Property) -> str | None:

@@ -11,7 +11,7 @@ from strategies.catalogue.declarations import catalogue, signature_of, spelling_
 from strategies.catalogue.signature import REQUIRED, Parameter
 from strategies.catalogue.spelling import Function, positional_range
 from strategies.dtypes import name_of
-from strategies.eager.facts import Fact, Facts, Property
+from strategies.eager.facts import Fact, Facts, Property, option_fact
 from strategies.eager.interpreter import Interpreter, shares_storage
 from strategies.program.model import Argument, Call, Program, Ref, Slice, atoms
 
@@ -44,7 +44,8 @@ def program_facts(program: Program) -> Facts:
         Property.TUPLE_OF_ONE: program.tupled and len(program.outputs) == 1,
         Property.ALIASED_INPUTS: len({leaf.storage.id for leaf in inputs}) < len(inputs),
     }
-    return frozenset(Fact(property) for property in holds if holds[property])
+    options = (option_fact(name, value) for name, value in program.options)
+    return frozenset((*(Fact(property) for property in holds if holds[property]), *options))
 
 
 def spelling_facts(call: Call) -> Iterator[Fact]:

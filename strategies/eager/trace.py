@@ -29,8 +29,9 @@ class Trace:
 
     @cached_property
     def digest(self) -> str:
-        """Equal for programs with the same source, whatever ids their calls have."""
-        return hashlib.sha256(source(self.program).encode()).hexdigest()[:16]
+        """Equal for programs with the same source and options, whatever ids their calls have."""
+        text = f"{source(self.program)}{self.program.options}"
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def trace(program: Program) -> Trace:

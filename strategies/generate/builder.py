@@ -18,7 +18,7 @@ from strategies.eager.inspection import facts_of
 from strategies.eager.interpreter import InvalidProgramError, overlaps_itself, shares_storage
 from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import MAX_ELEMENTS, Draw
-from strategies.generate.family import rule_of
+from strategies.generate.family import Drawn, rule_of
 from strategies.program.model import Argument, Call, Program, Ref, Slice
 
 KeepProbability = Callable[[str, Facts], float]
@@ -31,16 +31,19 @@ class Builder:
         self.calls: list[Call] = []
         self._keep_probability = keep_probability
         self._results: list[Ref] = []
-        self._overwritten: list[Ref] = []
+        self._kept: list[Ref] = []  # Outputs whatever reads them, such as overwritten tensors.
         self._moved_to_cpu: list[Tensor] = []
 
-    def place(self, operator: Operator, write: float = 0.12) -> Tensor | None:
+    def place(
+        self, operator: Operator, write: float = 0.12, given: Drawn | None = None
+    ) -> Tensor | None:
         """Add a call of the operator, and return its first tensor result.
 
-        An in-place spelling is preferred with probability `write`. If no valid call is drawn, this
-        raises RejectedDrawError or InvalidProgramError and leaves the program unchanged.
+        The operator's rule draws the arguments, unless they are `given`. An in-place spelling is
+        preferred with probability `write`. If no valid call is drawn, this raises RejectedDrawError
+        or InvalidProgramError and leaves the program unchanged.
         """
-        drawn = rule_of(operator)(self.draw)
+        drawn = rule_of(operator)(self.draw) if given is None else given
         arguments = {key: self._argument(v) for key, v in drawn.items() if v is not OMIT}
         id = next(self.draw.ids)
         failure = InvalidProgramError(
@@ -58,6 +61,10 @@ class Builder:
                 failure = error
         raise failure
 
+    def keep(self, tensor: Tensor) -> None:
+        """Make a tensor an output of the program, even if later calls read it."""
+        self._kept.append(self.draw.ref(tensor))
+
     def program(self) -> Program:
         """Return the finished program.
 
@@ -66,7 +73,7 @@ class Builder:
         """
         read = {ref for call in self.calls for ref in call.operands}
         outputs = [ref for ref in self._results if ref not in read or self.draw.chance(0.1)]
-        outputs = list(dict.fromkeys(outputs + self._overwritten))
+        outputs = list(dict.fromkeys(outputs + self._kept))
         leaves = tuple(self.draw.interpreter.leaves.values())
         return Program(leaves, tuple(self.calls), tuple(outputs)).without_unused_leaves()
 
@@ -209,7 +216,7 @@ class Builder:
         for target in targets:
             # A write is visible through every alias. Output the oldest one, usually the base.
             base = next((t for t in draw.pool if shares_storage(t, target)), target)
-            self._overwritten.append(draw.ref(base))
+            self._kept.append(draw.ref(base))
         tensors = []
         for ref, value in results[:4]:
             if not any(value is target for target in targets):

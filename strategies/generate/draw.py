@@ -29,6 +29,7 @@ MAX_ELEMENTS = 4096  # The size limit of a reused operand.
 _MAX_EXPLICIT_ELEMENTS = 1 << 16  # The size limit of a leaf whose values do not repeat.
 _LONGEST_PATTERN = 1021  # This is prime, so that the rows of a large tensor differ.
 _VECTOR_WIDTHS = (7, 8, 9, 15, 16, 17, 31, 32, 33, 65)
+_LONG_AXES = (130, 1027)  # A compiler splits a reduction of this length among its threads.
 # The largest shape of each rank in a large program.
 _LARGEST = ((), (100_003,), (1000, 1000), (100, 128, 1000), (1, 5, 1024, 1024), (2, 4, 32, 64, 64))
 _DTYPE_WEIGHTS = {torch.float32: 10, torch.int64: 2, torch.int32: 2}
@@ -41,6 +42,8 @@ class ValueProfile:
     palette: Palette = "moderate"
     empty: bool = False
     large: bool = False
+    # Two axes are longer than a vector and are often permuted, which makes a compiler tile them.
+    tiled: bool = False
 
 
 class Draw(Choices):
@@ -229,6 +232,11 @@ class Draw(Choices):
             )
         if sizes and self.profile.empty and not least and self.chance(0.6):
             sizes[self.integer(0, len(sizes) - 1)] = 0
+        elif self.profile.tiled:
+            for axis in self.shuffled(range(len(sizes)))[:2]:
+                width = self.pick(*_VECTOR_WIDTHS, *_LONG_AXES if len(sizes) < 3 else ())
+                if math.prod(sizes) // sizes[axis] * width <= MAX_ELEMENTS:
+                    sizes[axis] = max(width, least)
         elif sizes and math.prod(sizes[:-1]) <= 32 and self.chance(0.15):
             sizes[-1] = max(self.pick(*_VECTOR_WIDTHS), least)
         return tuple(sizes)
@@ -294,7 +302,7 @@ class Draw(Choices):
         if self.profile.palette == "nonfinite" and self.chance(0.4):
             palette, within = "ties", UNBOUNDED
         strides, offset, size = contiguous_strides(shape), 0, math.prod(shape)
-        if size > 1 and self.chance(0.15):
+        if size > 1 and self.chance(0.5 if self.profile.tiled else 0.15):
             strides, offset, size = layout(self, shape, may_overlap=not writable)
         id = next(self.ids)
         pattern = values(self._rng, min(size, _LONGEST_PATTERN), dtype, palette, within)

@@ -1,6 +1,7 @@
-"""Motifs are short chains of operators that optimisers tend to fuse or rewrite.
+"""Motifs are short chains of operators that compilers tend to fuse or simplify.
 
-A motif has one slot for each call. A slot is a predicate that selects the allowed operators.
+A motif has one slot for each call. A slot is a predicate that selects the allowed operators, whose
+arguments are then drawn freely. Rewrite rules that need exact arguments are in `patterns.py`.
 """
 
 from collections.abc import Callable
@@ -26,12 +27,9 @@ def _view(operator: Operator) -> bool:
 
 SAME: Slot = _of("")  # This slot repeats the operator of the previous call.
 
-_ACTIVATION = _of("activations")
 _ARITHMETIC = _of("add sub mul div")
 _BOUND = _of("clamp relu relu6 hardtanh clamp_min clamp_max maximum minimum")
 _CAST = _of("casts")
-_CONVOLUTION = _of("conv1d conv2d conv3d conv_transpose1d conv_transpose2d")
-_MATMUL = _of("matmul bmm mm")
 # These operators depend on the order of the elements.
 _ORDERED = _of("argmax argmin argsort cumsum flatten")
 _REDUCTION = _of("reductions")
@@ -45,12 +43,6 @@ MOTIFS: tuple[tuple[Slot, ...], ...] = (
     (_CAST, _any, _CAST),
     (_ARITHMETIC, _ARITHMETIC),
     (_ARITHMETIC, _ARITHMETIC, _any),
-    (_CONVOLUTION, _of("batch_norm group_norm instance_norm"), _ACTIVATION),
-    (_CONVOLUTION, _ARITHMETIC, _ACTIVATION),
-    (_of("pad"), _of("conv1d conv2d pooling")),
-    (_of("linear addmm"), _ACTIVATION),
-    (_TRANSPOSE, _MATMUL, _ARITHMETIC),
-    (_MATMUL, _of("mul div"), _of("softmax"), _MATMUL),
     (_view, _view, _view),
     (_view, _ARITHMETIC, _REDUCTION),
     (_TRANSPOSE, _of("unary arithmetic"), _REDUCTION),

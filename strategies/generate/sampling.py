@@ -12,15 +12,14 @@ from strategies.errors import InputError
 
 T = TypeVar("T")
 _BYTES = 1 << 15
-_MAX_ATTEMPTS = 300  # Give up after this many consecutive draws that yield no example.
 
 
 class ExhaustedError(InputError):
     pass
 
 
-def stream(strategy: st.SearchStrategy[T], seed: int) -> Iterator[T]:
-    """Yield an endless stream of independent examples.
+def stream(strategy: st.SearchStrategy[T], seed: int, attempts: int = 300) -> Iterator[T]:
+    """Yield independent examples, until `attempts` draws in a row have failed to give one.
 
     A `@given` run makes most examples by mutating the previous one, which repeats programs.
     Hypothesis's entry point for fuzzers reads each example from fresh bytes instead.
@@ -35,7 +34,7 @@ def stream(strategy: st.SearchStrategy[T], seed: int) -> Iterator[T]:
     feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
     random = Random(seed)
     while True:
-        for _ in range(_MAX_ATTEMPTS):
+        for _ in range(attempts):
             feed(random.randbytes(_BYTES))
             if drawn:
                 yield drawn.pop()

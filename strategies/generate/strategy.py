@@ -27,6 +27,7 @@ _PROFILES = {
     ValueProfile("extreme"): 4,
     ValueProfile("tiny"): 4,
     ValueProfile(empty=True): 2,
+    ValueProfile(tiled=True): 12,
 }
 # In a single call, unusual values cannot spoil the results of later calls, so they are drawn more
 # often.
@@ -43,7 +44,8 @@ class Bias:
     keep_probability: KeepProbability | None = None
     # The device-specific storage formats that inputs may have.
     formats: tuple[int, ...] = ()
-    writes: float = 2  # The weight of the `views_and_writes` style. Each other style has 4.
+    writes: float = 2  # The weight of the `views_and_writes` style. Each other style has 3 or 4.
+    is_plain: bool = False  # Whether to draw only moderate values and small shapes.
 
 
 _NO_BIAS = Bias()
@@ -72,12 +74,10 @@ def _programs(
 ) -> Program:
     draw = Draw(source, dtypes, bias.formats)
     nodes = draw.integer(least, most)
-    large = nodes == 1 and draw.chance(_LARGE_SHARE)
-    draw.profile = (
-        ValueProfile(large=True)
-        if large
-        else draw.weighted(_SINGLE_CALL_PROFILES if most == 1 else _PROFILES)
-    )
+    if not bias.is_plain:
+        is_large = nodes == 1 and draw.chance(_LARGE_SHARE)
+        profiles = _SINGLE_CALL_PROFILES if most == 1 else _PROFILES
+        draw.profile = ValueProfile(large=True) if is_large else draw.weighted(profiles)
     builder = Builder(draw, bias.keep_probability)
     styles.fill(builder, menu, _styles(draw, nodes, bias), nodes)
     assume(len(builder.calls) >= least)
@@ -90,7 +90,8 @@ def _programs(
 
 
 def _styles(draw: Draw, nodes: int, bias: Bias) -> Iterator[Style]:
-    weights = {styles.graph: 4, styles.motif: 4, styles.views_and_writes: bias.writes}
+    weights: dict[Style, float] = {styles.graph: 4, styles.motif: 3, styles.optimiser_pattern: 4}
+    weights[styles.views_and_writes] = bias.writes
     for _ in range(nodes // 4 + 1 if nodes > 1 else 0):
         yield draw.weighted(weights)
     yield from [styles.graph] * 3

@@ -13,6 +13,8 @@ from strategies.eager.interpreter import InvalidProgramError, shares_storage
 from strategies.generate.builder import Builder
 from strategies.generate.choices import Choices, RejectedDrawError
 from strategies.generate.motifs import MOTIFS, SAME, Slot
+from strategies.generate.near_miss import NearMiss
+from strategies.generate.patterns import PATTERNS
 
 _TRIES = 8  # The number of attempts to draw each call.
 _MOVERS = ("flip", "roll", "transpose", "cumsum", "sum", "gather", "getitem", "cat")
@@ -53,12 +55,18 @@ def graph(builder: Builder, menu: Menu, nodes: int) -> None:
 
 
 def motif(builder: Builder, menu: Menu, nodes: int) -> None:
-    """Add a chain of calls that optimisers tend to rewrite."""
+    """Add a chain of calls from classes of operators that compilers fuse."""
     latest = None
     for slot in builder.draw.pick(*(each for each in MOTIFS if len(each) <= max(nodes, 2)))[:nodes]:
         repeated = slot is SAME and builder.calls
         part = Menu({builder.calls[-1].op: 1}) if repeated else menu.part(slot)
         latest = _step(builder, part, focus=latest, write=0.04)
+
+
+def optimiser_pattern(builder: Builder, menu: Menu, nodes: int) -> None:
+    """Add a pattern that an optimiser rewrites, or a near miss of one. Long ones fit seldom."""
+    chosen = builder.draw.weighted({each: n**2 for each, n in PATTERNS.items() if n <= nodes})
+    chosen(NearMiss(builder, menu.weights, PATTERNS[chosen]))
 
 
 def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:

@@ -41,7 +41,9 @@ def excerpt(program: Program, kept: Collection[int]) -> Program:
         if ref.id in kept or ref in cut.refs or (not kept and ref.id in cut.interpreter.leaves)
     ]
     outputs += [ref for ref in results if ref not in read] + overwritten
-    part = Program(tuple(cut.leaves), tuple(calls), tuple(dict.fromkeys(outputs)), program.tupled)
+    part = replace(
+        program, leaves=tuple(cut.leaves), calls=tuple(calls), outputs=tuple(dict.fromkeys(outputs))
+    )
     if program.is_dynamic:
         part = varying(part, dynamic_sizes(program))
     return requiring_gradients(part) if program.has_gradients else part

@@ -12,6 +12,7 @@ from strategies.program.storage import Storage
 
 Shape = tuple[int, ...]
 Role = Literal["input", "parameter", "buffer"]
+Options = tuple[tuple[str, bool | int | float | str], ...]  # Names and values, sorted by name.
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,9 @@ class Program:
     calls: tuple[Call, ...]
     outputs: tuple[Ref, ...]
     tupled: bool = False  # Whether a single output is returned as a tuple of one.
+    # The backend's options that it runs with. They are no part of its source, but are held here so
+    # that they are packed, shrunk and named in a title like everything else that a failure needs.
+    options: Options = ()
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:

@@ -8,11 +8,13 @@ from strategies.program.model import Program, Ref
 
 
 def pack(programs: Sequence[Program]) -> Program:
+    """Return one program that computes them all. They must have the same options."""
     members = list(renumbered(programs))
     return Program(
         tuple(leaf for member in members for leaf in member.leaves),
         tuple(call for member in members for call in member.calls),
         tuple(ref for member in members for ref in member.outputs),
+        options=programs[0].options,
     )
 
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -90,6 +92,18 @@ def test_a_share_of_cases_has_gradients_or_dynamic_shapes(function, op, ending):
     finding = perform(Shrink(first.target, suspect, 600)).finding
     assert finding.ops == (op,)
     assert finding.title.endswith(ending)
+
+
+def test_a_bug_that_needs_an_option_is_found_titled_with_it_and_reproduced(tmp_path):
+    first = job("optimising", ("cumsum", "neg"), 600)
+    assert perform(replace(first, cases=150, draws_options=False)).suspects == []
+    suspect = perform(first).suspects[0]
+    finding = perform(Shrink(first.target, suspect, 600)).finding
+    assert finding.title == "cumsum with level=2: wrong values"
+    assert read_case(finding.case).program.options == (("level", 2),)
+    assert perform(Retest(first.target, finding.case)).verdict.kind is Kind.VALUE
+    (script := tmp_path / "repro.py").write_text(finding.script)
+    assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
 
 
 def test_a_mode_that_the_backend_lacks_is_reported():

@@ -77,7 +77,7 @@ def test_the_terminal_shows_progress_the_submodule_and_what_was_left_out(dissent
     assert "shrinking: 1 operator on " in done.stderr
     wrong, exotic = done.stdout.split("exotic.py: fail (value)")
     assert "submodule at fault: 1.1 (Gate)" in wrong
-    assert "new failure 1: sub(alpha=…)" in wrong
+    assert "new failure 1: torch.sub(alpha=…)" in wrong
     assert "dissent show 1 --format py --db other.db" in wrong
     assert "left out: torch.special.i1 in 1.1: it is outside the catalogue" in exotic
     assert "not shrunk: " in exotic

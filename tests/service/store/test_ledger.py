@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from fuzzer.jobs import Known
+from fuzzer.jobs import Known, Sighting
 from fuzzer.verdict import Kind, Outcome, Verdict
 from service.store import ledger
 from service.store.database import writing
@@ -35,9 +35,10 @@ def test_one_identity_on_one_backend_is_one_failure(session, finding):
     assert ledger.record(session, finding("abs", trigger="another")) == (1, False)
     assert ledger.record(session, finding("abs", identity="abs(out=)", trigger="out")) == (2, True)
     assert ledger.record(session, finding("abs", backend="onnx")) == (3, True)
-    assert ledger.record(session, finding("neg", joins=1)) == (1, False)
-    assert ledger.record(session, finding("neg")) == (1, False)
-    assert stored(session).occurrences == 4
+    neg = finding("neg")
+    ledger.add_sightings(session, neg.backend, [Sighting(1, neg.trigger, neg.identity, "", "")])
+    assert ledger.record(session, neg) == (1, False)
+    assert stored(session).occurrences == 3
     assert [known.failure for known in ledger.known(session, "tvm-fx")] == [1, 1, 2, 1]
 
 

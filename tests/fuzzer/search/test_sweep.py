@@ -1,0 +1,55 @@
+from random import Random
+
+from fuzzer.identity.priority import is_exotic
+from fuzzer.jobs import SweepProgress
+from fuzzer.search.steering import Steering
+from fuzzer.search.sweep import Sweep
+from strategies.catalogue.declarations import catalogue
+from strategies.coverage import Tally, add
+from strategies.eager.facts import Fact, Property, is_notable, key_of
+
+OPS = ("add", "avg_pool2d", "bitwise_and", "cosh", "softmax")
+
+
+def batches(coverage, ops=OPS):
+    """Yield the sweep's batches. Like a campaign, it starts anew from the coverage for each."""
+    while True:
+        steering = Steering(coverage, ())
+        sweep = Sweep(ops, steering, Random(len(coverage)))
+        if sweep.progress.is_done:
+            return
+        batch = sweep.batch(2)
+        yield sweep.progress, batch
+        for op, facts in (record for trace in batch for record in steering.records(trace)):
+            add(coverage, {(op, key_of(fact)): Tally(passed=1) for fact in facts})
+        add(coverage, sweep.commit())
+
+
+def facts_of(trace):
+    (facts,) = trace.facts.values()
+    return facts
+
+
+def test_every_operator_comes_once_in_a_plain_form_before_any_comes_again():
+    first = [t for done, batch in batches({}) if done.is_in_first_pass for t in batch]
+    by_op = {trace.program.calls[0].op: facts_of(trace) for trace in first}
+    assert len(first) == len(OPS) and set(by_op) == set(OPS)
+    assert not any(map(is_notable, by_op["cosh"] | by_op["add"]))
+    assert Fact(Property.DTYPE, value="float32") in by_op["cosh"]
+
+
+def test_then_each_spelling_and_argument_comes_and_nothing_exotic():
+    later = [t for done, batch in batches({}) if not done.is_in_first_pass for t in batch]
+    assert not any(is_exotic(fact) for trace in later for fact in facts_of(trace))
+    coverage = {}
+    list(batches(coverage))
+    spellings = (Fact(Property.SPELLING, value=name) for name in catalogue()["cosh"].spellings)
+    assert all(("cosh", key_of(fact)) in coverage for fact in spellings)
+    assert ("avg_pool2d", key_of(Fact(Property.GIVEN, "divisor_override"))) in coverage
+    assert ("avg_pool2d", key_of(Fact(Property.EQUALS, "ceil_mode", "True"))) in coverage
+
+
+def test_a_finished_sweep_is_not_repeated():
+    coverage = {}
+    list(batches(coverage))
+    assert Sweep(OPS, Steering(coverage, ()), Random(0)).progress == SweepProgress(5, 5, 5)
