@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fuzzer.oracle.values import Array
@@ -72,14 +71,14 @@ def is_paired(place: Place, other: Place) -> bool:
 
 def storage_key(leaf: Any) -> tuple[str, int] | None:
     """The device and the address of a tensor's storage, or None if no write can show there."""
-    if not isinstance(leaf, Tensor) or not leaf.numel() or leaf.layout != torch.strided:
+    if not isinstance(leaf, Tensor) or not leaf.numel() or leaf.is_nested:
         return None
     device = "cpu" if leaf.is_cpu else str(leaf.device)
-    if leaf.is_nested or device.startswith(_WITHOUT_MEMORY):
+    if device.startswith(_WITHOUT_MEMORY):
         return None
     try:
         address = leaf.untyped_storage().data_ptr()
-    except (RuntimeError, NotImplementedError):  # a subclass that wraps other tensors
+    except RuntimeError:  # it is sparse, or a subclass that wraps other tensors
         return None
     return (device, address) if address else None
 

@@ -1,18 +1,17 @@
 """What eager makes of a subject, and the judgement of a backend against it."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
 from fuzzer.backends.base import Traits
-from fuzzer.oracle import summary
 from fuzzer.oracle.aliasing import Aliasing
 from fuzzer.oracle.alignment import paired
 from fuzzer.oracle.allowance import ROUNDS, Allowance, Replays
 from fuzzer.oracle.differences import wrong_aliasing, wrong_elements, wrong_type
-from fuzzer.oracle.tolerance import Spread, Tolerance, merged
+from fuzzer.oracle.summary import VARIES, Summaries
+from fuzzer.oracle.tolerance import Tolerance, plain_errors
 from fuzzer.oracle.values import Array, Value
 from fuzzer.run.observation import BackendError, Observation, observe
 from fuzzer.subject import Subject
@@ -29,9 +28,7 @@ PRECEDENCE = (
     Kind.ALIAS,
     Kind.NONFINITE,
 )
-_VARIES = "eager itself gives different results from run to run: seed or remove what is random"
 _VARIES_SLIGHTLY = "eager itself varies from run to run, within the tolerance"
-_ROUNDING = "rounding, overflow or a tie could make it anything"
 
 
 class EagerError(InputError):
@@ -54,7 +51,7 @@ class Reference:
         *,
         thorough: bool | None = None,
     ) -> None:
-        self.subject = subject
+        self.subject, self._rtol = subject, rtol
         self._thorough = subject.path is not None if thorough is None else thorough
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -75,9 +72,12 @@ class Reference:
         A `quick` one skips the last round of replays: a pass is final, a failure only likely.
         """
         found, differences = paired(self.expected, observation, traits)
-        expected = self.expected.values
-        unequal = {at: x for at, x in found.items() if not (x and x.is_identical(expected[at]))}
-        suspects = unequal
+        agreeing, suspects = {}, {}
+        for place, actual in found.items():
+            if actual and (errors := plain_errors(self.expected.values[place], actual, self._rtol)):
+                agreeing[place] = errors
+            else:
+                suspects[place] = actual
         for rounds in range(ROUNDS if quick else ROUNDS + 1):
             if rounds and self._thorough:
                 self._replays.masks.recheck_eager()
@@ -89,8 +89,8 @@ class Reference:
         differences += (self._difference(at, x, allowance) for at, x in suspects.items())
         if compares_aliasing:
             differences += self._wrong_aliasing(observation, suspects)
-        outputs = tuple(self._summaries(found, unequal, allowance))
-        return self._verdict(tuple(differences), outputs)
+        outputs = Summaries(self.expected, allowance, self._thorough).of(found, agreeing)
+        return self._verdict(tuple(differences), tuple(outputs))
 
     def excuses(self) -> str | None:
         """Why a backend may raise or crash on this subject without being wrong, if it may."""
@@ -116,7 +116,7 @@ class Reference:
         masks = self._replays.masks
         if masks.varying:  # in a buffer or a gradient, since no output is unjudged
             name = self.expected.name_of(next(iter(masks.varying)))
-            explanation = f"{name} cannot be judged: {_VARIES}"
+            explanation = f"{name} cannot be judged: {VARIES}"
             return Verdict(Outcome.UNDEFINED, explanation=explanation, outputs=outputs)
         explanation = _VARIES_SLIGHTLY if masks.eager_varies else ""
         return Verdict(Outcome.PASS, explanation=explanation, outputs=outputs)
@@ -156,71 +156,15 @@ class Reference:
     ) -> list[Difference]:
         """One difference for each output that is right in all but the memory that it shares."""
         expected, found = self.expected, {}
-        if len(observation.outputs(0)) != len(expected.outputs(0)):
+        violations = self.aliasing.violations(observation.memory)
+        if violations and len(observation.outputs(0)) != len(expected.outputs(0)):
             return []  # numbers have been joined or split, so the positions do not correspond
-        for (place, other), shares in self.aliasing.violations(observation.memory).items():
+        for (place, other), shares in violations.items():
             if place not in wrong and place not in found:
                 name, value = expected.name_of(place), expected.values[place]
                 partner = f"input {other.key}" if other.role == "input" else expected.name_of(other)
                 found[place] = wrong_aliasing(place, name, value, partner, shares)
         return list(found.values())
-
-    def _summaries(
-        self,
-        found: Mapping[Place, Value | None],
-        unequal: Mapping[Place, object],
-        allowance: Allowance,
-    ) -> Iterator[OutputSummary]:
-        masks = self._replays.masks
-        undefined = merged(masks.after(allowance.rounds), masks.varying)
-        if self._thorough:
-            undefined = merged(undefined, masks.complete)
-        for place, expected in self.expected.values.items():
-            if place.role != "output":
-                continue
-            name, actual = self.expected.name_of(place), found.get(place)
-            if not expected.is_tensor and expected.is_opaque:
-                cause = f"an object of type {expected.dtype}, which holds no tensors or numbers"
-                yield summary.uncompared(name, expected, cause)
-            elif actual is None:
-                yield summary.uncompared(name, expected)
-            elif (unequal and place in unequal) or (undefined and place in undefined):
-                yield self._summary(place, actual, allowance, undefined)
-            else:
-                yield summary.identical(name, expected)
-
-    def _summary(
-        self, place: Place, actual: Value, allowance: Allowance, undefined: Spread
-    ) -> OutputSummary:
-        name, expected = self.expected.name_of(place), self.expected.values[place]
-        allowed, mask = allowance.tolerance(place), undefined.get(place, np.zeros(()))
-        if wrong_type(place, name, expected, actual):
-            cause = None if allowed else self._cause(place, allowance, undefined)
-            return summary.uncompared(name, expected, cause)
-        pair = expected.array, actual.array
-        is_compared = np.broadcast_to(mask is not None and np.isfinite(mask), pair[0].shape)
-        is_chosen = np.zeros((), bool)
-        if allowance.rounds:
-            # What agrees with eager was compared, even if the replays would have allowed anything.
-            is_bounded = allowed is not None and np.isfinite(allowed.allowed(expected.array))
-            is_compared = is_compared & (is_bounded | ~self._replays.base(place).exceeded(*pair))
-            if allowed and allowed.choices:
-                is_chosen = allowed.exceeded(*pair) & ~allowed.wrong(*pair)
-        found = summary.compared(name, expected, actual, is_compared, is_chosen)
-        if place in self._replays.masks.varying or (found.elements and not found.compared):
-            return replace(found, unjudged=self._cause(place, allowance, undefined))
-        return found
-
-    def _cause(self, place: Place, allowance: Allowance, undefined: Spread) -> str:
-        """Why an output went unjudged."""
-        masks = self._replays.masks
-        if place in masks.varying:
-            return _VARIES
-        if place in undefined:
-            return masks.cause(place) if self._thorough else " or ".join(masks.survey.causes)
-        if place in allowance.masks:
-            return next(cause for cause, found in masks.of_inference.items() if place in found)
-        return _ROUNDING
 
 
 def _complaint(subject: Subject, error: BaseException) -> str:

@@ -7,13 +7,16 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from fuzzer.oracle.precision import precision
+from fuzzer.oracle.precision import Precision, precision
 from fuzzer.oracle.values import Array, Value
 from fuzzer.verdict import Place
 
 Spread = Mapping[Place, Array | None]
 """How far the replays strayed at each element: infinitely far where the value is undefined, and
 `None` where even the shape is. A place that never strayed is left out."""
+
+Errors = tuple[float, float]
+"""The largest absolute error and the largest relative error."""
 
 MARGIN = 2  # a few replays do not reach the worst case
 
@@ -98,14 +101,36 @@ def tolerance(
             slack = np.asarray(np.exp2(np.ceil(np.log2(strayed * MARGIN))))
     if expected.array.dtype.kind not in "fc":
         return Tolerance(slack=slack)
-    # A Python float most often comes from a float32 tensor.
-    base = precision(getattr(torch, expected.dtype) if expected.is_tensor else torch.float32, rtol)
+    base = _precision_of(expected, rtol)
     if atol is None:
         # The absolute part shrinks with the result, or it would hide every error in a tiny one.
         size = np.minimum(np.abs(as_float64(expected.array)), 1)
         typical = size[np.isfinite(expected.array)].sum() / max(size.size, 1)
         atol = float(f"{max(base.rtol * typical, base.negligible):.1e}")
     return Tolerance(base.rtol, atol, slack)
+
+
+def plain_errors(expected: Value, actual: Value, rtol: float | None) -> Errors | None:
+    """The errors of a value that is identical or within `rtol` throughout, or else None.
+
+    Most values of a passing run are, and this is much quicker to tell than the full tolerance.
+    """
+    if actual.is_identical(expected):
+        return 0.0, 0.0
+    wanted, given = expected.array, actual.array
+    if wanted.dtype.kind != "f" or (expected.type, wanted.shape) != (actual.type, given.shape):
+        return None
+    with np.errstate(all="ignore"):
+        error = np.abs(np.subtract(wanted, given, dtype=np.float64))
+        relative = float(np.fmax.reduce(error / np.abs(wanted), None, initial=0))  # skips 0 / 0
+    largest = float(error.max())
+    is_close = largest < np.inf and relative < _precision_of(expected, rtol).rtol
+    return (largest, relative) if is_close else None
+
+
+def _precision_of(value: Value, rtol: float | None) -> Precision:
+    # A Python float most often comes from a float32 tensor.
+    return precision(getattr(torch, value.dtype) if value.is_tensor else torch.float32, rtol)
 
 
 def distance(expected: Array, actual: Array) -> Array:

@@ -96,14 +96,13 @@ def names(result: Any) -> list[str | None]:
         text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
         return text[1:] if text.startswith(".") else f"output{text}"
 
-    paths = _paths(result, (), ())
-    return [name(path) if any(isinstance(s, str) for s in path) else None for path in paths]
+    return [name(path) if str in map(type, path) else None for path in _paths(result, (), ())]
 
 
 def _paths(
     result: Any, path: tuple[int | str, ...], parents: tuple[Any, ...]
 ) -> Iterator[tuple[int | str, ...]]:
-    if (found := parts(result, parents)) is None:
+    if isinstance(result, torch.Tensor) or (found := parts(result, parents)) is None:
         yield path
         return
     steps: Sequence[int | str]
@@ -138,6 +137,8 @@ def value_of(leaf: Any) -> Value:
 
 
 def _array_of(tensor: torch.Tensor) -> Array:
+    if wider := _NUMPY_LACKS.get(tensor.dtype):
+        tensor = tensor.detach().cpu().to(wider)
     try:
         return tensor.numpy().copy()
     except (TypeError, RuntimeError):  # it is not plain memory on the CPU that NumPy can view
@@ -148,4 +149,4 @@ def _array_of(tensor: torch.Tensor) -> Array:
         tensor = tensor.dequantize()
     if tensor.is_floating_point() and tensor.itemsize == 1:
         tensor = tensor.float()
-    return tensor.to(_NUMPY_LACKS.get(tensor.dtype, tensor.dtype)).numpy(force=True).copy()
+    return tensor.numpy(force=True).copy()

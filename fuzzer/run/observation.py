@@ -191,11 +191,12 @@ def _seed() -> None:
 def global_state_kept() -> Iterator[None]:
     """Seeds the random generators, and afterwards undoes what a subject has done to them."""
     python, numpy, dtype = random.getstate(), np.random.get_state(), torch.get_default_dtype()
+    generator = torch.get_rng_state()
     try:
-        with torch.random.fork_rng(devices=[]):
-            _seed()
-            yield
+        _seed()
+        yield
     finally:
+        torch.set_rng_state(generator)
         random.setstate(python)
         np.random.set_state(numpy)
         torch.set_default_dtype(dtype)
