@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial, wraps
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.base import Option, Run, Stage, Traits, UnavailableError
@@ -105,6 +106,14 @@ def empty_graph_cache() -> Iterator[None]:
         yield
     finally:
         config.cache_key_tag = before
+
+
+def start() -> tuple[str, ...]:
+    """Import what many compiles import on first use and the canary does not, before any fork."""
+    for module in ("sympy.physics.units", "torch.distributed.tensor.experimental"):
+        with suppress(ImportError):  # torch may be built without `distributed`
+            import_module(module)
+    return ()
 
 
 def off_switch() -> str | None:

@@ -3,13 +3,22 @@
 Each is a context manager that undoes itself, and none changes the code that a backend generates.
 """
 
+import ctypes
+import os
+import re
+import sys
 import typing
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import cache, lru_cache
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from fuzzer.backends.base import Speedup
+
+_INCLUDE = re.compile(r"^\s*#include .*", re.MULTILINE)
 
 
 @contextmanager
@@ -39,12 +48,172 @@ def memoised(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
+def no_compile_logs() -> Iterator[None]:
+    """Skip what Dynamo prepares for logs that are off: its configuration, and names for lines."""
+    from torch._dynamo import symbolic_convert, utils
+
+    with (
+        replaced(utils, "_get_dynamo_config_for_logging", lambda: None),
+        replaced(utils, "_scrubbed_inductor_config_for_logging", lambda: None),
+        replaced(symbolic_convert, "get_funcname", lambda filename, line: None),
+    ):
+        yield
+
+
+@contextmanager
+def no_collection_after_compile() -> Iterator[None]:
+    """Skip Dynamo's garbage collection, since the sandbox collects after each run."""
+    from torch._dynamo import config
+
+    with config.patch(run_gc_after_compile=False):
+        yield
+
+
+@contextmanager
+def no_random_state_tracker() -> Iterator[None]:
+    """Skip twelve fake tensors that AOTAutograd reads only if `functionalize_rng_ops` is set."""
+    from torch._functorch import aot_autograd
+
+    with replaced(aot_autograd, "PhiloxStateTracker", nullcontext):
+        yield
+
+
+@contextmanager
 def no_graph_caches() -> Iterator[None]:
     """Skip hashing and saving each graph, since the search never compiles one twice."""
     from torch._functorch import config as aot
     from torch._inductor import config
 
     with config.patch(fx_graph_cache=False), aot.patch(enable_autograd_cache=False):
+        yield
+
+
+@contextmanager
+def one_dtype_table() -> Iterator[None]:
+    """Fill Inductor's table of dtype rules once a run, and not for each generated expression."""
+    from torch._inductor.dtype_propagation import DtypePropagationOpsHandler as Singleton
+
+    with replaced(Singleton, "__init__", cache(Singleton.__init__)):
+        yield
+
+
+@contextmanager
+def quick_simplify() -> Iterator[None]:
+    """Spare SymPy's search for a simpler form of an index that is affine, or was seen before."""
+    sympy, module = import_module("sympy"), import_module("sympy.simplify.simplify")
+    simplify = _simplifier(module.simplify)
+    # The second patch catches its recursive calls, on the arguments of `FloorDiv` for example.
+    with replaced(sympy, "simplify", simplify), replaced(module, "simplify", simplify):
+        yield
+
+
+@cache
+def _simplifier(simplify: Callable[..., Any]) -> Callable[..., Any]:
+    sympy = import_module("sympy")
+    remembered = lru_cache(1 << 14, typed=True)(simplify)
+
+    def is_affine(expression: Any) -> bool:
+        terms = (term.as_coeff_Mul() for term in sympy.Add.make_args(expression))
+        return all(factor.is_Integer and (rest.is_Symbol or rest == 1) for factor, rest in terms)
+
+    def quickly(expression: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not isinstance(expression, sympy.Expr):
+            return simplify(expression, *arguments, **keywords)
+        if is_affine(expression):
+            return expression
+        return remembered(expression, *arguments, **keywords)
+
+    return quickly
+
+
+@contextmanager
+def one_translation_unit() -> Iterator[None]:
+    """Build a graph's C++ kernels together, since torch's headers are most of what each costs."""
+    from torch._inductor.async_compile import AsyncCompile
+
+    # The module that Inductor generates for a graph has one `AsyncCompile`. It hands that each
+    # kernel, and then waits for them all.
+    units: dict[AsyncCompile, _TranslationUnit] = defaultdict(_TranslationUnit)
+    wait = AsyncCompile.wait
+
+    def add(compiler: AsyncCompile, argtypes: list[str], source: str) -> Callable[..., None]:
+        return units[compiler].add(argtypes, source)
+
+    def build(compiler: AsyncCompile, scope: dict[str, Any]) -> None:
+        if unit := units.pop(compiler, None):
+            unit.build()
+        wait(compiler, scope)
+
+    with replaced(AsyncCompile, "cpp_pybinding", add), replaced(AsyncCompile, "wait", build):
+        yield
+
+
+class _TranslationUnit:
+    """Several kernels behind one Python binding, which takes a kernel's number and arguments."""
+
+    def __init__(self) -> None:
+        self._includes: list[str] = []
+        self._definitions: list[str] = []
+        self._cases: list[str] = []
+        self._module: Any = None
+
+    def add(self, argtypes: list[str], source: str) -> Callable[..., None]:
+        """Add the source of a function called `kernel`. The result can be called after `build`."""
+        number = len(self._cases)
+        name, body = f"kernel_{number}", _INCLUDE.sub("", source)
+        self._includes += _INCLUDE.findall(source)
+        # The namespace keeps apart the helpers that kernels define. It does not rename C functions.
+        self._definitions.append(
+            f"#define kernel {name}\nnamespace unit_{number} {{\n{body}\n}}\n#undef kernel"
+        )
+        parsed = ", ".join(
+            f"parse_arg<{argtype.replace('const ', '')}>(rest, {position})"
+            for position, argtype in enumerate(argtypes)
+        )
+        self._cases.append(f"case {number}: unit_{number}::{name}({parsed}); break;")
+
+        def call(*arguments: Any) -> None:
+            if len(arguments) != len(argtypes):
+                raise RuntimeError(f"requires {len(argtypes)} args")  # as Inductor's binding does
+            self._module.kernel(number, arguments)
+
+        return call
+
+    def build(self) -> None:
+        from torch._inductor.codecache import CppPythonBindingsCodeCache as Bindings
+
+        dispatch = (
+            "PyObject* rest = PyTuple_GET_ITEM(args, 1);"
+            f" switch (parse_arg<int64_t>(args, 0)) {{ {' '.join(self._cases)} }} Py_RETURN_NONE;"
+        )
+        binding = Bindings.suffix_template.format(
+            arg_len=2, call_entry_func=dispatch, entry_func="kernel", extra_parse_arg=""
+        )
+        source = "\n".join([*dict.fromkeys(self._includes), *self._definitions, binding])
+        with _lean_build() if sys.platform == "linux" else nullcontext():
+            self._module = Bindings.load(source)
+
+
+@contextmanager
+def _lean_build() -> Iterator[None]:
+    """Build with no warnings or debug information, and link to none of the large libraries.
+
+    This process has loaded them already. The flags are changed at the last moment, because Inductor
+    would precompile its header again for others. `-w` would hide some errors too.
+    """
+    import torch
+    from torch._inductor import cpp_builder
+
+    ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_python.so"), os.RTLD_GLOBAL)
+    run = cpp_builder.run_compile_cmd
+
+    def run_lean(command: str, cwd: str) -> None:
+        if ".main.cpp " in command:  # not the header or the CPU's probes, which later runs reuse
+            command = re.sub(r" (-ltorch\w*|-Wall)(?= )", "", command)
+            command += " -Wno-overflow -g0 -nodefaultlibs -lm -lc -lgcc"
+        run(command, cwd)
+
+    with replaced(cpp_builder, "run_compile_cmd", run_lean):
         yield
 
 
@@ -85,11 +254,8 @@ def cached_onnx_registry() -> Iterator[None]:
         yield
 
 
-DYNAMO: tuple[Speedup, ...] = ()
-INDUCTOR = (*DYNAMO, no_graph_caches)
-INDUCTOR_CPU = INDUCTOR
-EXPORT = (cached_operator_tables, cpu_overrides_only)
+DYNAMO = (no_compile_logs, no_collection_after_compile, no_random_state_tracker)
+INDUCTOR = (*DYNAMO, no_graph_caches, one_dtype_table, quick_simplify)
+INDUCTOR_CPU = (*INDUCTOR, one_translation_unit)
+EXPORT = (cached_operator_tables, cpu_overrides_only, no_random_state_tracker)
 ONNX = (*EXPORT, cached_onnx_registry)
-TVM: tuple[Speedup, ...] = ()
-TRACER: tuple[Speedup, ...] = ()
-OPENVINO = TRACER

@@ -69,8 +69,10 @@ def frames(error: BaseException) -> tuple[Frame, ...]:
 
 def _frame(entry: TracebackType) -> Frame:
     code = entry.tb_frame.f_code
-    # TVM puts its C++ frames into the traceback, under their full signatures.
-    name = function_name(code.co_qualname.partition("(")[0].split()[-1])
+    # TVM puts its C++ frames into the traceback, under their full signatures. It makes each by
+    # renaming a module's code, which keeps "<module>" as its qualified name.
+    signature = code.co_qualname if code.co_qualname.endswith(code.co_name) else code.co_name
+    name = function_name(signature.partition("(")[0].split()[-1])
     return Frame(package_path(code.co_filename), entry.tb_lineno, name)
 
 

@@ -21,6 +21,7 @@ def configure(**settings: Any) -> Backend:
         options=OPTIONS,
         refuses=Refusals(CAPTURE),
         speedups=speedups.DYNAMO,
+        start=dynamo.start,
         probe=dynamo.probe,
         forks=True,
         uses_dynamo=True,

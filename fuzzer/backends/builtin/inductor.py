@@ -101,6 +101,7 @@ def configure(
         threads=threads,
         refuses=Refusals(REFUSALS),
         speedups=() if warm_cache else speedups.INDUCTOR_CPU,
+        start=dynamo.start,
         probe=lambda: probe(settings) | {"c++": cpp_compiler()},
         forks=True,
         uses_dynamo=True,

@@ -47,6 +47,7 @@ OPTIONS = (
 CONVERTERS = (
     "onnxscript/function_libs/torch_lib/ops/",
     "torch/onnx/_internal/exporter/_torchlib/ops/",
+    "torch/onnx/_internal/fx/passes/",
 )
 REWRITES = ("onnxscript/rewriter/rules/", "onnxscript/optimizer/")
 _GLUE = {"Constant", "Identity", "Cast", "CastLike", "Squeeze", "Unsqueeze"}

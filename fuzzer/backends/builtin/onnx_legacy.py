@@ -6,7 +6,6 @@ import io
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends import speedups
 from fuzzer.backends.base import Backend, Stage
 from fuzzer.backends.builtin import onnx
 from fuzzer.backends.builtin.onnx import session
@@ -69,7 +68,6 @@ def configure(threads: int | None = None, **runtime: str) -> Backend:
         options=onnx.RUNTIME_OPTIONS,
         threads=threads,
         refuses=Refusals(REFUSALS),
-        speedups=speedups.TRACER,
         probe=partial(onnx.probe, runtime.get("provider")),
         forks="provider" not in runtime,
     )

@@ -100,7 +100,7 @@ def configure(source: str = "traced", **settings: Any) -> Backend:
         options=OPTIONS,
         lowered=partial(lowered, source=source, dynamic="dynamic" in settings),
         refuses=Refusals(REFUSALS),
-        speedups=speedups.OPENVINO if is_traced else speedups.OPENVINO + speedups.EXPORT,
+        speedups=() if is_traced else speedups.EXPORT,
         start=start,
         probe=partial(probe, device),
         survives_errors=device == "CPU",

@@ -8,7 +8,6 @@ from copy import deepcopy
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends import speedups
 from fuzzer.backends.base import Backend, Option, Run, Stage, Traits
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
@@ -91,7 +90,6 @@ def configure(mode: str = "script", freeze: bool = False) -> Backend:
         Traits(writes_back=True),
         options=OPTIONS,
         refuses=Refusals(FRONTEND if mode == "script" else TRACER),
-        speedups=speedups.TRACER,
         forks=True,
     )
 

@@ -119,7 +119,7 @@ def manifest(
             options=OPTIONS,
             lowered=partial(lowered, to_relax=to_relax),
             refuses=refuses,
-            speedups=speedups.TVM + speedups.EXPORT if is_exported else speedups.TVM,
+            speedups=speedups.EXPORT if is_exported else (),
             start=start,
             forks=True,
         )

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import torch
 
-from fuzzer.sandbox.sites import explanation, site
+from fuzzer.sandbox.sites import explanation, frames, site
 
 INVALID = (
     "[ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. Type Error: Type "
@@ -92,9 +92,10 @@ def test_openvino_errors_are_known_by_their_innermost_file():
 def test_tvm_errors_are_known_by_their_native_frame():
     code = compile("1 / 0", "/project/src/target/llvm/codegen_llvm.cc", "eval")
     name = "llvm::Value* tvm::codegen::CodeGenLLVM::CreateAdd(tvm::PrimType, llvm::Value*)"
-    assert site(caught(eval, code.replace(co_name=name), {})) == (
-        "ZeroDivisionError at codegen_llvm.cc:tvm::codegen::CodeGenLLVM::CreateAdd"
-    )
+    error = caught(eval, code.replace(co_name=name), {})
+    function = "tvm::codegen::CodeGenLLVM::CreateAdd"
+    assert site(error) == f"ZeroDivisionError at codegen_llvm.cc:{function}"
+    assert frames(error)[0].function == function
 
 
 def test_compile_errors_differ_by_their_first_diagnostic():

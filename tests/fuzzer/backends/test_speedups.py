@@ -1,0 +1,118 @@
+"""Each speed-up still takes hold of the installed torch, and none changes what a backend does."""
+
+import inspect
+import re
+from contextlib import ExitStack, contextmanager
+from random import Random
+
+import pytest
+import sympy
+import torch
+from torch._inductor import cpp_builder
+from torch._inductor.async_compile import AsyncCompile
+from torch._inductor.utils import run_and_get_code
+from torch.utils._sympy.functions import FloorDiv, ModularIndexing
+
+from fuzzer.backends import dynamo, registry, speedups
+from fuzzer.sandbox import sites
+
+
+class Model(torch.nn.Module):
+    def forward(self, x, index):
+        # The matrix product is a library call, so there is a kernel on each side of it.
+        y = torch.nn.functional.silu(x.t().reshape(3, 20)) @ x.reshape(20, 3)
+        return y[index].softmax(1)
+
+
+def inputs(index=2):
+    return [torch.linspace(-1, 1, 60).reshape(4, 15), torch.tensor([0, index])]
+
+
+@contextmanager
+def watched(backend, monkeypatch):
+    """Apply a backend's speed-ups, and check that the run calls each function that they patch."""
+    patched, used, replaced = set(), set(), speedups.replaced
+
+    def replaced_and_watched(owner, name, value):
+        def call(*arguments, **keywords):
+            used.add(name)
+            return value(*arguments, **keywords)
+
+        if isinstance(value, list | staticmethod) or name == "Callable":
+            return replaced(owner, name, value)
+        patched.add(name)
+        return replaced(owner, name, call)
+
+    monkeypatch.setattr(speedups, "replaced", replaced_and_watched)
+    with ExitStack() as patches:
+        for speedup in backend.speedups:  # `applied` would pass over one that no longer fits
+            patches.enter_context(speedup())
+        yield
+    assert used == patched
+
+
+def test_inductor_generates_the_same_code_and_builds_it_at_once(monkeypatch, tmp_path):
+    def compiled():
+        with dynamo.empty_graph_cache():
+            y, (code,) = run_and_get_code(backend.run, Model(), inputs())
+        return y, re.sub(r"# (AOT ID|kernel path).*", "", code)
+
+    backend, commands, run = registry.load("inductor"), [], cpp_builder._run_compile_cmd
+    expected, shipped_code = compiled()
+    assert shipped_code.count("cpp_pybinding") == 2
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cpp_builder, "_run_compile_cmd", lambda *a: commands.append(a) or run(*a))
+    for cached in vars(torch._inductor.sizevars).values():
+        getattr(cached, "cache_clear", lambda: None)()
+    with watched(backend, monkeypatch):
+        actual, code = compiled()
+        with pytest.raises(RuntimeError, match="index out of bounds"):
+            backend.run(Model(), inputs(index=7))
+    assert code == shipped_code and actual.equal(expected)
+    ((command, _),) = commands
+    assert "-ltorch" not in command and "-O3" in command
+
+
+def test_a_kernel_that_does_not_compile_has_the_same_site(monkeypatch):
+    monkeypatch.setattr(torch._inductor.config, "compile_threads", 1)  # as in a sandbox
+    source = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel() { char{300}; }'
+    found = set()
+    for patches in ((), speedups.INDUCTOR_CPU):
+        with speedups.applied(patches), pytest.raises(Exception, match="narrowing") as caught:
+            compiler = AsyncCompile()
+            compiler.wait({"kernel": compiler.cpp_pybinding([], source)})
+        found.add(sites.site(caught.value))
+    assert len(found) == 1
+
+
+def test_sympy_gives_the_same_forms():
+    random, symbols = Random(0), sympy.symbols("x:3", integer=True, nonnegative=True)
+
+    def affine():
+        terms = random.sample([*symbols, sympy.S.One], random.randint(1, 4))
+        return sum(random.choice([-12, -2, -1, 1, 2, 4, 6]) * term for term in terms)
+
+    indices = [affine() for _ in range(40)]
+    indices += [2 * FloorDiv(affine(), 5) + ModularIndexing(affine(), 1, 7) for _ in range(5)]
+    indices += [(symbols[0] + 1) ** 2 - symbols[0] ** 2, symbols[0] / 2 + symbols[1] / 2]
+    expected = [sympy.srepr(sympy.simplify(index)) for index in indices]
+    with speedups.quick_simplify():
+        assert [sympy.srepr(sympy.simplify(index)) for index in indices] == expected
+
+
+def test_onnx_exports_the_same_graph(monkeypatch):
+    def exported():
+        program = torch.onnx.export(Model().eval(), tuple(inputs()), verbose=False)
+        return [(node.op_type, node.attributes.keys()) for node in program.model.graph]
+
+    pytest.importorskip("onnxscript")
+    backend, expected = registry.load("onnx"), exported()
+    with watched(backend, monkeypatch):
+        assert exported() == expected
+
+
+def test_the_tests_above_cover_each_speedup():
+    public = inspect.getmembers(speedups, lambda member: hasattr(member, "__wrapped__"))
+    defined = {f for name, f in public if name[0] != "_" and not inspect.signature(f).parameters}
+    assert defined == {*registry.configure("inductor").speedups, *speedups.ONNX}
