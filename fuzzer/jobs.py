@@ -63,6 +63,25 @@ class Suspect:
     passed: str = "[]"  # a JSON list of the candidates that passed before shrinking was paused
 
 
+class ScriptStatus(StrEnum):
+    """What happened when a failure's standalone script was run."""
+
+    VERIFIED = "verified"
+    DID_NOT_FAIL = "did not fail"  # so the failure does not reproduce alone
+    NOT_RUN = "not run"  # release 0.1.0 ran no scripts
+
+
+@dataclass(frozen=True)
+class Scripts:
+    """A failure's reproducers, and what running them has shown."""
+
+    script: str  # standalone
+    script_status: ScriptStatus = ScriptStatus.NOT_RUN
+    short: str | None = None
+    output: str = ""  # what the backend printed under the short one, such as its warnings
+    system: str = ""  # the output of PyTorch's `collect_env`, if its tracker takes the report
+
+
 @dataclass(frozen=True)
 class Finding:
     """A shrunk and confirmed case, with everything that is shown of it."""
@@ -92,6 +111,10 @@ class Finding:
     kernels: tuple[str, ...] = ()
     documented: str | None = None  # the backend's documented limit that explains it
     runs: int = 0  # all the backend runs that it took
+    # These are as in Scripts.
+    script_status: ScriptStatus = ScriptStatus.NOT_RUN
+    short: str | None = None
+    system: str = ""
 
 
 @dataclass(frozen=True)
@@ -160,6 +183,7 @@ class Retest:
     target: Target  # names the backend; the limits and the tolerance are the case's own
     case: str
     triggers: tuple[str, ...] = ()  # If the failure's triggers are given, it is located too.
+    title: str | None = None  # If the failure's title is given, its scripts are written anew.
 
 
 Job = Probe | Fuzz | Shrink | Retest
@@ -197,6 +221,7 @@ class Result:
     runs: int = 0  # of the backend, for the suspect of a shrink job
     verdict: Verdict | None = None  # of a retest
     relocation: Relocation | None = None
+    scripts: Scripts | None = None  # of a retest
     faults: list[str] = field(default_factory=list)  # bugs of torchdissent itself, as tracebacks
     seconds: float = 0.0
     backend_seconds: float = 0.0  # the part of `seconds` that was spent inside the backend

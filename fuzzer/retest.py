@@ -6,18 +6,24 @@ from fuzzer.identity.evidence import Evidence
 from fuzzer.identity.symptom import symptom_of
 from fuzzer.identity.trigger import Origin, Trigger
 from fuzzer.jobs import Relocation, Result, Retest
+from fuzzer.reproducer.verification import scripts
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.shrink.finding import assessed, sighting
+from fuzzer.verdict import Kind
 from strategies.eager.trace import trace
 from strategies.program.model import Program
 
 
-def run_retest(job: Retest, program: Program, runner: Runner, result: Result) -> None:
-    verdict, _ = runner.confirm(subject_of(program), runs=3)
+def run_retest(
+    job: Retest, program: Program, recorded: Kind, runner: Runner, result: Result
+) -> None:
+    verdict, rate = runner.confirm(subject_of(program), runs=3)
     result.verdict = verdict
     if (symptom := symptom_of(verdict)) is None:
         return
+    if job.title and verdict.kind is recorded:
+        result.scripts = scripts(runner, subject_of(program), verdict, job.title, rate)
     case = trace(program)
     triggers = map(Trigger.from_json, reversed(job.triggers))
     # A trigger with an empty origin is that of a whole backend's limit, which has no location.

@@ -64,6 +64,7 @@ class Difference:
     # Whether every wrong element comes from the handling of NaN or Inf, from a less accurate
     # formula, or from an exact tie that was not resolved to the documented first index.
     minor: bool = False
+    partner: Place | None = None  # what it shares memory with, or should, if that is what is wrong
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class _Worker:
         case = read_case(job.case)
         runner = self._switch_to(replace(case.target, backend=job.target.backend))
         result.build = _profile(runner)
-        run_retest(job, case.program, runner, result)
+        run_retest(job, case.program, case.kind, runner, result)
 
     def _switch_to(self, target: Target) -> Runner:
         if target not in self._runners:

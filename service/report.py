@@ -1,29 +1,60 @@
-"""Drafts a bug report in Markdown. Trackers refuse automated reports, so a person files it.
+"""Writes a bug report in Markdown. Trackers refuse automated reports, so a person files it.
 
 Text from a backend goes only into code spans and fences, where it cannot become markup, a link or
-a mention.
+a mention. Nothing in a report names a folder of this machine or a function of ours.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import PurePath
 
-from fuzzer.backends.spec import parse
+from fuzzer.backends import registry
+from fuzzer.backends.spec import Spec, parse
+from fuzzer.jobs import ScriptStatus
 from fuzzer.verdict import Difference, Kind
 from service.escaping import inert_lines
 from service.store.detail import Detail
+from service.store.models import Evidence
+from strategies.errors import InputError
 
 MAX_SCRIPT_LINES = 100  # the longest reproducer that PyTorch's compiler maintainers accept
+# The stages of `torch.compile` in order, each with the `backend=` that stops after it.
+ABLATION = {
+    "dynamo": "eager",
+    "aot": "aot_eager",
+    "decompositions": "aot_eager_decomp_partition",
+    "inductor": "inductor",
+}
 _LOG_LINES = 40
+_SYMPTOMS = {
+    Kind.DTYPE: "returns another dtype than eager PyTorch does",
+    Kind.SHAPE: "returns another shape than eager PyTorch does",
+    Kind.STRUCTURE: "returns other outputs than eager PyTorch does",
+    Kind.NONFINITE: "handles NaN or Inf differently from eager PyTorch",
+    Kind.MUTATION: "leaves an input or a buffer in another state than eager PyTorch does",
+    Kind.ALIAS: "differs from eager PyTorch in which tensors share memory",
+    Kind.ERROR: "raises an error, although eager PyTorch runs it",
+    Kind.CRASH: "crashes, although eager PyTorch runs it",
+    Kind.TIMEOUT: "hangs, although eager PyTorch runs it",
+}
+
+_OURS = r"(fuzzer|strategies)/"
+# A traceback's entry for a file of ours, with the source lines under it.
+_OUR_FRAME = re.compile(rf'(?m)^( *)File "([^"\n]*/)?{_OURS}[^"\n]*".*\n?(\1 +\S.*\n?)*')
+_INSTALLED = re.compile(r"""(?<![\w:/.])/[^\n"':]*/(site-packages|dist-packages|python3\.\d+)/""")
+# The folders of an absolute path. The names of ONNX's nodes look alike, but have no extension.
+_FOLDERS = re.compile(
+    r"""(?<=")/[^\n"]*/(?=[^\n"/]+\.\w+")"""
+    r"""|(?<![\w:/.<])/([^\s"':/]+/)+(?=[^\s"':/]+\.[a-z]\w*\b)"""
+    r"""|(?<![\w/.<])/(home|Users|root|tmp)/([^\s"':/]+/)*"""
+)
 
 # Inductor's maintainers judge accuracy with their function `same`, against a float64 run.
 _BASELINE = """\
-from torch._dynamo.utils import same
-
-
 def outputs(compiled=False, wide=False):
     torch.manual_seed(0)
     model = Model().to({device!r})
-    torch.manual_seed(0)
     inputs = [x.to({device!r}) for x in get_inputs()]
     if wide:
         model = model.double()
@@ -32,89 +63,158 @@ def outputs(compiled=False, wide=False):
         return (torch.compile(model, fullgraph=True) if compiled else model)(*inputs)
 
 
-print(same(outputs(), outputs(compiled=True), fp64_ref=outputs(wide=True), equal_nan=True))
+eager, compiled, fp64 = outputs(), outputs(compiled=True), outputs(wide=True)
+print(torch._dynamo.utils.same(eager, compiled, fp64_ref=fp64, equal_nan=True))
 """
 
 
-def draft(failure: Detail, script: str) -> str:
-    return "\n\n".join(_paragraphs(failure, script)) + "\n"
+def draft(failure: Detail, evidence: Evidence) -> str:
+    return "\n\n".join(_paragraphs(failure, evidence)) + "\n"
 
 
-def _paragraphs(failure: Detail, script: str) -> Iterator[str]:
-    yield f"# {_code(failure.backend)}: {_code(failure.title)}"
-    todo = "".join(f"- {item}\n" for item in _before_filing(failure, script))
-    yield f"<!-- A draft. Before you file it:\n{todo}-->"
-
+def _paragraphs(failure: Detail, evidence: Evidence) -> Iterator[str]:
+    backend = parse(failure.backend)
+    entry_point = _entry_point(backend)
+    script = _portable(failure.short or evidence.script, backend)
+    yield f"# {_code(entry_point)}: {_code(failure.title)}"
+    todo = "".join(f"- {item}\n" for item in _before_filing(failure, script, entry_point))
+    yield f"<!-- Before you file this:\n{todo}-->"
     yield "## Describe the bug"
-    symptom = "disagrees with" if failure.kind.is_wrong_result else "fails, unlike"
-    yield f"On the program below, {_code(failure.backend)} {symptom} eager PyTorch on the CPU."
-    if failure.trigger:
-        yield "The bug needs:"
-        yield "\n".join(f"- {_code(need)}" for need in failure.trigger)
-    if failure.stage:
-        yield f"The first stage that fails is {_code(failure.stage)}."
-    if failure.siblings:
-        backends = ", ".join(_code(sibling.backend) for sibling in failure.siblings)
-        yield f"That stage is PyTorch's own, and the same bug shows through {backends}."
-    if failure.locations:
-        yield "The code most likely at fault, the likeliest first:"
-        yield "\n".join(f"- {_code(location)}" for location in failure.locations)
-    if failure.rate < 1:
-        yield f"It is intermittent: {failure.rate:.0%} of runs in a fresh process failed."
+    yield from _description(failure, backend, entry_point)
 
     yield "## To reproduce"
-    yield "The script exits with 0 once the bug is fixed, and with 125 if it cannot run."
+    if not failure.short:
+        yield "The script exits with 0 once the bug is fixed, and with 125 if it cannot tell."
     yield _fence(script, "python")
+    if failure.script_status is ScriptStatus.DID_NOT_FAIL:
+        yield "This script did not fail when run alone. The bug showed after other models had run."
 
     yield "## Expected and actual results"
-    verdict = failure.verdict
-    yield _fence("\n\n".join(map(_comparison, verdict.differences)) or verdict.explanation)
-    if failure.kind in (Kind.VALUE, Kind.NONFINITE, Kind.MUTATION):
-        yield (
-            "The allowed error of each element covers rounding, as measured on this program."
-            " Results that PyTorch leaves open, such as the index of a tie, are not compared."
-        )
-    if verdict.log:
-        yield _fence("\n".join(verdict.log.splitlines()[-_LOG_LINES:]))
-
-    if baseline := _baseline(failure):
+    yield from _results(failure)
+    if baseline := _baseline(failure, backend):
         yield "## Float64 baseline"
-        yield "Placed after `get_inputs()`, this prints False if the error is more than rounding."
+        yield "This prints False if the error is more than rounding."
         yield _fence(baseline, "python")
 
     yield "## Versions"
-    yield _fence("\n".join(f"{name}: {value}" for name, value in failure.environment.items()))
+    yield _fence("\n".join(_versions(failure.environment)))
+    if evidence.system:
+        yield "<details><summary>collect_env</summary>"
+        yield _fence(_without_folders(evidence.system))
+        yield "</details>"
+    yield "Found and minimized by the fuzzer torchdissent."
+
+
+def _entry_point(backend: Spec) -> str:
+    """Return the function by which its maintainers know a backend."""
+    if not registry.is_users(backend.name):
+        with suppress(InputError):  # it may be a plugin that is not installed here
+            return registry.manifest(backend.name).entry_point or backend.name
+    return PurePath(backend.name).name
+
+
+def _description(failure: Detail, backend: Spec, entry_point: str) -> Iterator[str]:
+    symptom = _SYMPTOMS.get(failure.kind, "returns other values than eager PyTorch does")
+    settings = [_code(_last_names(f"{key}={value}")) for key, value in backend.settings.items()]
+    with_settings = f" with {' and '.join(settings)}" if settings else ""
+    yield f"On the model below, {_code(entry_point)}{with_settings} {symptom}."
+    if failure.trigger:
+        yield "The bug appears with:"
+        yield "\n".join(f"- {_code(need)}" for need in failure.trigger)
+    if failure.stage:
+        yield _stage(failure.stage, entry_point)
+    if locations := [each for each in failure.locations if not re.match(_OURS, each)]:
+        yield "The code most likely at fault, the likeliest first:"
+        yield "\n".join(f"- {_code(_without_folders(location))}" for location in locations)
+    if failure.rate < 1:
+        yield f"It is intermittent: {failure.rate:.0%} of runs in a fresh process failed."
+
+
+def _stage(stage: str, entry_point: str) -> str:
+    """Say where it first goes wrong. For `torch.compile`, that is the ablation of its backends."""
+    if entry_point != "torch.compile" or stage not in ABLATION:
+        return f"The first step that goes wrong is {_code(stage)}."
+    *right, wrong = list(ABLATION.values())[: list(ABLATION).index(stage) + 1]
+    passing = f", and passes with {', '.join(map(_code, right))}" if right else ""
+    return f'It fails with `backend="{wrong}"`{passing}.'
+
+
+def _results(failure: Detail) -> Iterator[str]:
+    verdict = failure.verdict
+    compared = "\n\n".join(map(_comparison, verdict.differences))
+    yield _fence(compared or _without_folders(verdict.explanation))
+    if failure.kind in (Kind.VALUE, Kind.NONFINITE, Kind.MUTATION):
+        yield (
+            "The allowed error bounds what rounding can do to that element in this model."
+            + " The script compares with the default tolerances." * _is_default(failure)
+        )
+    if log := _without_folders(_OUR_FRAME.sub("", inert_lines(verdict.log))).strip():
+        yield "## Error logs"
+        yield _fence("\n".join(log.splitlines()[-_LOG_LINES:]))
     if failure.kernels:
         yield f"Kernels that ran: {', '.join(map(_code, failure.kernels))}."
-    yield "Found and shrunk by the fuzzer torchdissent."
 
 
-def _before_filing(failure: Detail, script: str) -> Iterator[str]:
+def _is_default(failure: Detail) -> bool:
+    return "assert_close(" in (short := failure.short or "") and "rtol=" not in short
+
+
+def _before_filing(failure: Detail, script: str, entry_point: str) -> Iterator[str]:
     yield "Run the script on the latest build, and search the tracker for the same bug."
     if failure.upstream:
         yield "This failure is already linked to an upstream report."
-    if failure.related:
-        ids = ", ".join(str(other.id) for other in failure.related)
-        yield f"Read the related failures, which one report may cover too: {ids}."
     if not failure.minimized:
         yield "Cut the program down: it did not shrink fully."
+    if not failure.short and failure.script_status is ScriptStatus.NOT_RUN:
+        yield f"`dissent retest {failure.id}` writes a shorter script, and runs it."
     if (lines := len(script.splitlines())) >= MAX_SCRIPT_LINES:
         yield f"Shorten the script: it has {lines} lines, and should have under {MAX_SCRIPT_LINES}."
-    if _baseline(failure):
-        yield "Run the float64 baseline, which nothing has run yet, and add what it prints."
-    if parse(failure.backend).name == "inductor" and not failure.stage:
-        yield "Name the first that fails of eager, aot_eager, aot_eager_decomp_partition, inductor."
-    yield "File it yourself, and say in your own words why it matters."
+    if _baseline(failure, parse(failure.backend)):
+        yield "Run the float64 baseline, which nothing has run yet."
+    if entry_point == "torch.compile" and not failure.stage:
+        yield f"Name the first backend that fails of {', '.join(ABLATION.values())}."
+    if entry_point.startswith("torch."):
+        if failure.kind is Kind.VALUE and not _is_default(failure):
+            yield "PyTorch asks for default tolerances, and this script sets its own."
+        yield 'In the PyTorch tracker, add the label "topic: fuzzer".'
 
 
-def _baseline(failure: Detail) -> str | None:
-    backend = parse(failure.backend)
-    differences = failure.verdict.differences
+def _baseline(failure: Detail, backend: Spec) -> str | None:
     if backend.name == "inductor" and any(
-        each.kind is Kind.VALUE and each.place.role == "output" for each in differences
+        each.kind is Kind.VALUE and each.place.role == "output"
+        for each in failure.verdict.differences
     ):
-        return _BASELINE.format(device=backend.settings.get("device", "cpu"))
+        device = backend.settings.get("device", "cpu")
+        return f"{failure.source.rstrip()}\n\n\n{_BASELINE.format(device=device)}"
     return None
+
+
+def _versions(environment: Mapping[str, str]) -> Iterator[str]:
+    for name, value in environment.items():
+        if name != "variables":
+            yield f"{name}: {_without_folders(value)}"
+        elif value != "none":
+            yield f"environment variables: {_last_names(value)}"
+
+
+def _portable(script: str, backend: Spec) -> str:
+    """Return a script that looks for the user's files in the current folder."""
+    for file in (backend.name.rpartition(":")[0], str(backend.settings.get("plugin", ""))):
+        if file.startswith("/"):
+            folder = re.escape(str(PurePath(file).parent))
+            script = re.sub(rf"""(?<=["']){folder}(?=["'/])""", ".", script)
+    return re.sub(r"(?m)^# Found with .*", lambda line: _last_names(line[0]), script)
+
+
+def _without_folders(text: str) -> str:
+    """Shorten each path to its part inside a package, or else to its file's name."""
+    text = re.sub(r"<subject_[0-9a-f]{8}>", "model.py", text)
+    return _FOLDERS.sub("", _INSTALLED.sub("", text))
+
+
+def _last_names(text: str) -> str:
+    """Shorten the values of settings or variables that are paths."""
+    return re.sub(r"(?<=[=:])/\S*/|(?<==')/[^']*/", "…/", text)
 
 
 def _comparison(difference: Difference) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from fuzzer.backends.spec import Value
 
@@ -67,6 +67,21 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Example:
+    """The backend's documented calls, as its users write them. Short reproducers inline these.
+
+    They may leave out what `run` does for awkward cases. If they do not show a failure, or do not
+    take the backend's settings, its reproducer is made from `run`.
+    """
+
+    run: Run | str  # like the backend's `run`, or the source of such a function
+    run_dynamic: Run | None = None
+    # Whether it returns what the model does, a flat sequence of outputs, or something unknown.
+    returns: Literal["nested", "flat", "unknown"] = "nested"
+    to_torch: str = "{}"  # the format of an expression that makes a torch tensor of one output
+
+
+@dataclass(frozen=True)
 class Backend:
     """A backend with one choice of settings and options."""
 
@@ -98,6 +113,7 @@ class Backend:
     survives_errors: bool = True
     # The modules under test, by import name. They give its version and its build's fingerprint.
     modules: tuple[str, ...] = ()
+    example: Example | None = None
 
 
 def static(run_dynamic: Run) -> Run:

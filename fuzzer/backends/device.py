@@ -8,7 +8,7 @@ import subprocess
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Run, Stage, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Example, Run, Stage, Traits, UnavailableError
 from fuzzer.backends.loader import load_module, modules_of
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
@@ -102,6 +102,25 @@ def run_plugin(model: nn.Module, inputs: list[Tensor], device: str, plugin: str)
     return run(model, inputs, device)
 
 
+def example(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+    import torch
+
+    model.to(device)
+    inputs = [t.to(device) for t in inputs]
+    with torch.device(device):
+        return model(*inputs)
+
+
+def example_cuda(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = False
+    model.to(device)
+    inputs = [t.to(device) for t in inputs]
+    with torch.device(device):
+        return model(*inputs)
+
+
 def move(model: nn.Module, inputs: list[Tensor], device: str) -> None:
     """Move each storage and rebuild its views, since `.to(device)` would compact them."""
     import torch
@@ -155,12 +174,15 @@ def manifest(device: str) -> Manifest:
         settings=(Setting("plugin", read=located),),
         environment=NPU_ENVIRONMENT if kind_of(device) == "npu" else {},
         variables=VARIABLES,
+        entry_point=f"torch.device({kind_of(device)!r})",
     )
 
 
 def configure(device: str, /, plugin: str | None = None) -> Backend:
     kind = kind_of(device)
     runs: dict[str, Run] = {"cuda": run_precisely, "lazy": run_lazy, "npu": run_npu}
+    # The others need more set-up than an example holds.
+    examples = {"cuda": Example(example_cuda), "lazy": None, "npu": None}
     return Backend(
         device,
         runs.get(kind, run) if kind == "npu" or not plugin else run_plugin,
@@ -179,6 +201,7 @@ def configure(device: str, /, plugin: str | None = None) -> Backend:
         start=partial(start, device, plugin),
         probe=partial(probe, device),
         survives_errors=False,
+        example=examples.get(kind, Example(example)),
     )
 
 

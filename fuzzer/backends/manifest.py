@@ -45,3 +45,6 @@ class Manifest:
     environment: Mapping[str, str] = field(default_factory=dict)
     # The prefixes of the user's environment variables that change what it does.
     variables: tuple[str, ...] = ()
+    # The function by which its maintainers know it, for the title of a bug report. One that starts
+    # with `torch.` is reported in the form that PyTorch's tracker asks for.
+    entry_point: str = ""

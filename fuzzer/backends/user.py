@@ -9,6 +9,7 @@ import pkgutil
 import traceback
 from collections.abc import Mapping
 from importlib.util import find_spec
+from keyword import iskeyword
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -16,10 +17,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Example, Option, Run, Stage, Traits, UnavailableError
 from fuzzer.backends.loader import OURS, load_module, modules_of
 from fuzzer.backends.refusals import Refusal, Refusals
-from fuzzer.backends.spec import Value
+from fuzzer.backends.spec import Value, is_dotted
 from fuzzer.run.tracing import package_path
 from strategies.errors import InputError, unknown_name
 
@@ -67,7 +68,23 @@ def configure(function: str, /, **settings: Any) -> Backend:
         options=options,
         refuses=Refusals((Refusal("NotImplementedError"),)),  # also when torch.compile wraps it
         start=lambda: modules_of(place),
+        example=_example(place, name),
     )
+
+
+def _example(place: str, name: str) -> Example | None:
+    """Return a call of the user's function, or None if no import statement can name its file."""
+    path = Path(place)
+    module, is_file = place.removesuffix(".py").rpartition("/")[2], path.suffix == ".py"
+    if not is_dotted(module) or any(map(iskeyword, module.split("."))):
+        return None
+    lines = [
+        *(["import sys", f"sys.path.append({str(path.parent)!r})"] if is_file else []),
+        f"from {module} import {name.partition('.')[0]}",
+        f"return {name}(model, inputs, **settings)",
+    ]
+    body = "".join(f"    {line}\n" for line in lines)
+    return Example(f"def example(model, inputs, function, **settings):\n{body}", returns="unknown")
 
 
 def _find(module: object, name: str) -> Run | None:

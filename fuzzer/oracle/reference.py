@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -163,7 +164,8 @@ class Reference:
             if place not in wrong and place not in found:
                 name, value = expected.name_of(place), expected.values[place]
                 partner = f"input {other.key}" if other.role == "input" else expected.name_of(other)
-                found[place] = wrong_aliasing(place, name, value, partner, shares)
+                difference = wrong_aliasing(place, name, value, partner, shares)
+                found[place] = replace(difference, partner=other)
         return list(found.values())
 
 

@@ -5,11 +5,12 @@ import inspect
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from fuzzer.backends.base import Backend, Run, Traits
+from fuzzer.backends.base import Backend, Example, Run, Traits
+from fuzzer.reproducer.imports import merged
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,26 @@ class Adapter:
     dynamic_function: str | None
     settings: Mapping[str, Any]
     traits: Traits
+    example: "ExampleText | None" = None
+    uses_dynamo: bool = False
+    is_users: bool = False  # or a plugin's, so it may call anything, `torch.compile` included
+    threads: int | None = None  # None leaves torch's default
+    variables: Mapping[str, str] = field(default_factory=dict)  # the user's, that change it
+    environment: Mapping[str, str] = field(default_factory=dict)  # those of its manifest
+
+
+@dataclass(frozen=True)
+class ExampleText:
+    """A backend's Example. In each source, the function to call is the last."""
+
+    source: str
+    dynamic_source: str | None
+    returns: str
+    to_torch: str
 
 
 def describe(backend: Backend) -> Adapter:
-    dynamic = backend.run_dynamic
+    dynamic, module = backend.run_dynamic, backend.run.__module__
     return Adapter(
         source=standalone_source(backend.run),
         function=backend.run.__name__,
@@ -33,6 +50,19 @@ def describe(backend: Backend) -> Adapter:
         dynamic_function=dynamic.__name__ if dynamic else None,
         settings=dict(backend.settings),
         traits=backend.traits,
+        example=_text_of(backend.example) if backend.example else None,
+        uses_dynamo=backend.uses_dynamo,
+        is_users=module == "fuzzer.backends.user" or not module.startswith("fuzzer."),
+    )
+
+
+def _text_of(example: Example) -> ExampleText:
+    run, dynamic = example.run, example.run_dynamic
+    return ExampleText(
+        run if isinstance(run, str) else standalone_source(run),
+        standalone_source(dynamic) if dynamic else None,
+        example.returns,
+        example.to_torch,
     )
 
 
@@ -103,13 +133,3 @@ def unannotated(source: str) -> str:
             signature = f"{' ' * node.col_offset}def {node.name}({ast.unparse(node.args)}):"
             lines[first : node.returns.end_lineno] = [signature]
     return "\n".join(lines)
-
-
-def merged(imports: list[str]) -> str:
-    """One line for each module, the plain imports first."""
-    names: dict[str, list[str]] = {}
-    for line in sorted(line for line in imports if line.startswith("from ")):
-        origin, _, name = line.partition(" import ")
-        names.setdefault(origin, []).append(name)
-    plain = sorted(line for line in imports if line.startswith("import "))
-    return "\n".join(plain + [f"{origin} import {', '.join(n)}" for origin, n in names.items()])

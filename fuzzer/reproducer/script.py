@@ -1,27 +1,42 @@
-"""A failure as one file that needs only torch, NumPy and the backend."""
+"""A failure as one file that needs only torch, NumPy and the backend, for `git bisect run`."""
 
 import ast
-import json
-import re
-import sys
-import textwrap
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from textwrap import indent
 
+from fuzzer.backends.dynamo import OFF_SWITCHES
 from fuzzer.oracle.reference import Reference
-from fuzzer.reproducer.adapter import Adapter, merged
-from fuzzer.reproducer.checks import checks
+from fuzzer.reproducer import harness, imports
+from fuzzer.reproducer.adapter import Adapter, standalone_source
+from fuzzer.reproducer.checks import comparison
+from fuzzer.reproducer.formatting import escaped, formatted
+from fuzzer.reproducer.inlining import bound_names
+from fuzzer.reproducer.marks import marks_of
 from fuzzer.reproducer.requirements import requirements_of
-from fuzzer.reproducer.runs import definitions, runs
-from fuzzer.verdict import Verdict
+from fuzzer.reproducer.runs import backend_call, collecting, eager_call
+from fuzzer.sandbox.variables import heap_check
+from fuzzer.subject import Subject
+from fuzzer.verdict import Kind, Verdict
 
-_ALWAYS_THERE = {"torch", "numpy", *sys.stdlib_module_names}
-_REPEAT = """\
-import subprocess, sys
-if not sys.argv[1:]:  # the bug comes and goes, so this runs itself until it shows
-    runs = (subprocess.call([sys.executable, __file__, "once"]) for _ in range({}))
-    sys.exit(next(filter(None, runs), 0))"""
-_TELEMETRY = {"onnx": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
+_USAGE = "Exits with 1 while the bug exists, 0 once it is fixed, and 125 if it cannot tell."
+_GUARD = "try:\n    {}\nexcept Exception:\n    traceback.print_exc()\n    sys.exit(125)"
+_ALWAYS_THERE = ("torch", "numpy")
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What the script's `main` does."""
+
+    adapter: Adapter
+    verdict: Verdict
+    eager: str  # an expression for eager's `function(model, inputs)`
+    backend: str  # likewise for the backend's
+    timeout: float
+    memory: int
+    expect_kernel: str | None
+    warm_up: bool
 
 
 def standalone(
@@ -34,102 +49,136 @@ def standalone(
     memory: int,
     expect_kernel: str | None = None,
     tries: int = 1,
+    warm_up: bool = False,
 ) -> str:
-    """The script exits 1 while the bug exists, 0 once it is fixed, and 125 if it cannot run."""
+    """Return a script that exits 1 while the bug exists, 0 once it is fixed, and otherwise 125.
+
+    It makes up to `tries` attempts, each in a new process. With `warm_up`, an attempt runs the
+    backend twice, for a bug that needs the state which an earlier run leaves.
+    """
     required = requirements_of(reference, adapter.traits, verdict)
-    statements = [
-        *runs(required, adapter, verdict, timeout, memory, profiled=bool(expect_kernel)),
-        *checks(required, expect_kernel),
+    source, call = backend_call(adapter, required.dynamic)
+    eager = eager_call(required.dynamic)
+    trial = _Trial(adapter, verdict, eager, call, timeout, memory, expect_kernel, warm_up)
+    pieces = [source, *collecting(required), *comparison(required), *_ending(trial, tries)]
+    definitions = (imports.without_imports(piece).split("\n\n\n") for piece in pieces)
+    unique = dict.fromkeys(each.strip("\n") for several in definitions for each in several)
+    body = "\n\n\n".join(filter(None, unique))
+    subject = imports.without(reference.subject.text, _is_main_guard)
+    head = _head(reference.subject, subject, "\n".join(pieces), adapter)
+    if reference.subject.path:  # a user's file is shown as it was written
+        subject = imports.without(subject, _is_future)
+    else:
+        subject = formatted(imports.without_imports(subject))
+    if bound_names(ast.parse(subject).body) & bound_names(ast.parse(body).body):
+        # The model must go on seeing its own globals.
+        body = f"def reproduce():\n{indent(body, '    ')}\n\n\nreproduce()".replace(
+            "\n\n\n ", "\n\n "
+        )
+    gap = "\n" * (3 if subject.startswith(("class ", "def ")) else 2)
+    docstring = f'"""{escaped(title)}\n\n{_USAGE}\n"""'
+    return f"{docstring}\n\n{formatted(head)}{gap}{subject}\n\n\n{formatted(body)}\n"
+
+
+def _head(subject: Subject, text: str, ours: str, adapter: Adapter) -> str:
+    """Return the imports, which exit with 125 if one fails, and what must come before them."""
+    theirs = imports.imports_of(text)
+    futures = [line for line in theirs if imports.package_of(line) == "__future__"]
+    foreign = [
+        line
+        for line in theirs
+        if not imports.is_standard(line) and imports.package_of(line) not in _ALWAYS_THERE
     ]
-    pieces = list(definitions(required, adapter))
-    subject = _without(reference.subject.text, _is_main_guard)
-    head = _head(subject, "\n".join(pieces + statements), reference.subject.path)
-    body = "\n\n".join(map(_tightened, pieces)) + "\n" + _tightened("\n".join(statements))
+    telemetry = imports.telemetry_off(text + ours, adapter.is_users or bool(foreign))
+    set_up = list(imports.setting({**adapter.variables, **adapter.environment, **telemetry}))
+    if foreign and subject.path:
+        set_up.append(f"sys.path.insert(0, {str(Path(subject.path).resolve().parent)!r})")
+    needed = {*theirs, *imports.imports_of(ours), "import sys", "import traceback", "import torch"}
+    return "\n\n".join([*futures, imports.head(needed - {*futures}, set_up, _GUARD)])
+
+
+def _ending(trial: _Trial, tries: int) -> Iterator[str]:
+    """Yield the definition of `main`, and the statement that calls it."""
+    verdict, lines, call = trial.verdict, [], "main()"
+    main = "\n".join(["def main():", *(f"    {line}" for line in _main(trial))])
+    modules = (name for name in ("faulthandler", "os", "resource", "uuid") if f"{name}." in main)
+    yield "".join(f"import {name}\n" for name in modules) + main
+    if verdict.kind is Kind.CRASH or tries > 1:
+        yield standalone_source(harness.in_child)
+        call = "in_child(main)"
+    if verdict.kind is Kind.CRASH and verdict.site.startswith("SIG") and heap_check():
+        yield standalone_source(harness.restart_with)
+        lines.append(f"restart_with({dict(heap_check())})")
     if tries > 1:
-        head += _REPEAT.format(tries).splitlines()
-    if _globals(subject) & _globals(body):  # the model must go on seeing its own
-        body = f"def reproduce():\n{textwrap.indent(body, '    ')}\n\nreproduce()"
-    return "\n".join([_docstring(title), *head, _without(subject, _is_future), "", body, ""])
+        lines.append("# The bug does not show in every run.")
+        lines.append(f"statuses = ({call} for _ in range({tries}))")
+        call = "next((status for status in statuses if status), 0)"
+    yield "\n    ".join(['if __name__ == "__main__":', *lines, f"sys.exit({call})"])
 
 
-def _docstring(title: str) -> str:
-    # JSON's escapes are also Python's, so no title can end the string.
-    text = json.dumps(" ".join(title.split()), ensure_ascii=False)
-    return f'""{text.encode(errors="backslashreplace").decode()}""'
+def _main(trial: _Trial) -> Iterator[str]:
+    adapter, verdict = trial.adapter, trial.verdict
+    if adapter.threads:
+        yield f"torch.set_num_threads({adapter.threads})"
+    if adapter.uses_dynamo or adapter.is_users:
+        yield "torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs"
+    if verdict.site == "memory":
+        yield f"resource.setrlimit(resource.RLIMIT_DATA, ({trial.memory}, {trial.memory}))"
+    yield from _running(trial)
+    if adapter.uses_dynamo:
+        yield "if not torch._dynamo.convert_frame.FRAME_COUNTER:"
+        yield '    print("torch.compile compiled nothing.")'
+        yield "    return 125"
+    if kernel := trial.expect_kernel:
+        yield f"if not any({kernel!r} in event.name for event in profile.events()):"
+        yield f"    print({f'The kernel {kernel} did not run.'!r})"
+        yield "    return 1"
+    if not adapter.is_users:
+        yield "return 0 if compare(actual, expected) else 1"
+        return
+    yield "if not compare(actual, expected):"
+    yield "    return 1"
+    yield "# A pass says nothing if the backend calls torch.compile and that is switched off."
+    yield f"switches = {list(OFF_SWITCHES)}"
+    yield 'return 125 if "1" in map(os.getenv, switches) else 0'
 
 
-def _head(subject: str, ours: str, path: str | None) -> list[str]:
-    """The imports that the subject lacks, and what must happen before any library loads."""
-    theirs = _imports(subject)
-    foreign = [line for line in [*theirs, *_imports(ours)] if _is_foreign(line)]
-    setup = _telemetry_off(subject + ours, bool(foreign))
-    if foreign and path:
-        setup.append(f"sys.path.insert(0, {str(Path(path).resolve().parent)!r})")
-    if foreign:
-        guarded = textwrap.indent(merged(list(dict.fromkeys(foreign))), "    ")
-        setup.append(f"try:\n{guarded}\nexcept ImportError as error:")
-        setup.append("    print(error)\n    sys.exit(125)")
-    needed = set(_imports(ours)) - {*theirs, *foreign}
-    if setup:
-        needed |= {"import os", "import sys"}
-    plain = {line for line in needed if line.startswith("import ")}
-    modules = ", ".join(sorted(line.removeprefix("import ") for line in plain))
-    futures = [line for line in theirs if "__future__" in line]
-    lines = [*futures, modules and f"import {modules}", merged([*needed - plain]), *setup]
-    return list(filter(None, lines))
+def _running(trial: _Trial) -> Iterator[str]:
+    """Yield statements that set `expected` and `actual`, or return a status."""
+    cannot_tell = ["except Exception:", "    traceback.print_exc()", "    return 125"]
+    is_the_bug = _recognition(trial.verdict)
+    yield "try:"
+    yield f"    expected = results({trial.eager})"
+    if is_the_bug:
+        yield from [*cannot_tell, "try:"]
+    if trial.verdict.kind is Kind.TIMEOUT:
+        yield f"    faulthandler.dump_traceback_later({trial.timeout:g}, exit=True)"
+    if trial.warm_up:
+        yield f"    results({trial.backend})  # the bug may need an earlier run in the process"
+    if trial.expect_kernel:
+        yield "    with torch.profiler.profile() as profile:"
+    yield f"    {'    ' * bool(trial.expect_kernel)}actual = results({trial.backend})"
+    if not is_the_bug:
+        yield from cannot_tell
+        return
+    yield from cannot_tell[:2]
+    yield "    # Another error, such as a refusal or a missing tool, is not this bug."
+    yield '    error = " ".join(traceback.format_exc().split())'
+    yield from (f"    {line}" for line in is_the_bug)
 
 
-def _telemetry_off(source: str, imports_unknown_code: bool) -> list[str]:
-    """These libraries send usage reports as soon as they are imported."""
-    switches = [
-        f'{switch}="1"'
-        for library, switch in _TELEMETRY.items()
-        if imports_unknown_code or (library in source and switch not in source)
+def _recognition(verdict: Verdict) -> list[str]:
+    """Return statements that give the status for an `error`, if an error can be the bug."""
+    if verdict.site == "memory":
+        marks, quantifier = ["MemoryError", "bad_alloc", "allocate memory"], "any"
+    elif (found := marks_of(verdict)) is not None:
+        marks, quantifier = list(found), "all"
+    else:
+        return []
+    return [
+        f"signs = {marks}",
+        f"return 1 if {quantifier}(sign in error for sign in signs) else 125",
     ]
-    return [f"os.environ.update({', '.join(switches)})"] if switches else []
-
-
-def _imports(source: str) -> list[str]:
-    """The top-level imports, one name each."""
-    lines = []
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
-            lines += [f"{origin}import {ast.unparse(alias)}" for alias in node.names]
-    return list(dict.fromkeys(lines))
-
-
-def _is_foreign(line: str) -> bool:
-    return line.split()[1].partition(".")[0] not in _ALWAYS_THERE
-
-
-def _globals(source: str) -> set[str]:
-    found = set()
-    for statement in ast.parse(source).body:
-        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            found.add(statement.name)
-        else:
-            names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-            found |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    return found
-
-
-def _without(source: str, unwanted: Callable[[ast.stmt], bool]) -> str:
-    """The source less some of its top-level statements."""
-    lines = source.split("\n")
-    for node in reversed(ast.parse(source).body):
-        if unwanted(node):
-            del lines[node.lineno - 1 : node.end_lineno]
-    return "\n".join(lines).strip("\n")
-
-
-def _tightened(source: str) -> str:
-    """Less its imports, which go to the head, and with one blank line between definitions."""
-    return re.sub(r"\n{3}(?=def |class |@)", "\n\n", _without(source, _is_import))
-
-
-def _is_import(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Import | ast.ImportFrom)
 
 
 def _is_future(node: ast.stmt) -> bool:
@@ -137,5 +186,5 @@ def _is_future(node: ast.stmt) -> bool:
 
 
 def _is_main_guard(node: ast.stmt) -> bool:
-    """Such a block did not run when the subject was judged."""
+    """Whether this is a block that did not run when the subject was judged."""
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"

@@ -1,6 +1,5 @@
 """Runs subjects on a backend in a sandbox, and judges them against eager."""
 
-import math
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,10 +10,11 @@ from fuzzer.backends import registry
 from fuzzer.backends.base import Option, Stage, Traits
 from fuzzer.jobs import BuildInfo, Target
 from fuzzer.run.tracing import Execution
-from fuzzer.sandbox import debugger, tasks, variables
-from fuzzer.sandbox.errors import Fault, Stopped
+from fuzzer.sandbox import debugger, scripts, tasks, variables
+from fuzzer.sandbox.errors import Died, Fault, Stopped
+from fuzzer.sandbox.scripts import Ending
 from fuzzer.sandbox.tasks import Attempt, Options, Request
-from fuzzer.sandbox.warm import WarmSandbox
+from fuzzer.sandbox.warm import SETUP_SECONDS, WarmSandbox
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["Fault", "Runner", "Stopped", "default_threads"]
 
 _NATIVE_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
+_SYSTEMS: dict[str, str] = {}  # the output of `collect_env`, which takes seconds, by build
 
 
 @cache
@@ -52,6 +53,7 @@ class Runner:
         self._mean = {True: 0.0, False: 0.0}  # seconds of the latest runs, by whether they returned
         self._last: tuple[Subject, Reference] | None = None
         self._stages: dict[Options, tuple[Stage, ...]] = {}
+        self._adapters: dict[Options, Adapter] = {}
 
     def __enter__(self) -> Self:
         try:
@@ -197,7 +199,9 @@ class Runner:
         request = self._request(subject)
         return self._sandbox.attempt(tasks.lowered, request, self.target.timeout, False).kernels
 
-    def script(self, subject: Subject, verdict: Verdict, title: str, rate: float = 1.0) -> str:
+    def script(
+        self, subject: Subject, verdict: Verdict, title: str, tries: int = 1, warm_up: bool = False
+    ) -> str:
         from fuzzer.reproducer.script import standalone
 
         return standalone(
@@ -208,16 +212,39 @@ class Runner:
             timeout=self.target.timeout,
             memory=self.target.memory,
             expect_kernel=self.target.expect_kernel,
-            tries=1 if rate == 1 else math.ceil(8 / rate),
+            tries=tries,
+            warm_up=warm_up,
         )
 
     def adapter(self, subject: Subject) -> "Adapter":
         """Return the backend as a script prints it, with the subject's options and the threads."""
         options = self._request(subject).subject.options
-        adapter, threads = self._sandbox.ask(partial(tasks.adapter, self._canonical, options))
-        setting = f"\ntorch.set_num_threads({threads})\n"
-        dynamic = adapter.dynamic_source and adapter.dynamic_source + setting
-        return replace(adapter, source=adapter.source + setting, dynamic_source=dynamic)
+        if options not in self._adapters:
+            adapter, threads = self._sandbox.ask(partial(tasks.adapter, self._canonical, options))
+            declared = registry.manifest(self.target.backend).environment
+            self._adapters[options] = replace(
+                adapter,
+                threads=threads,
+                variables=self._sandbox.variables,
+                environment={k: v.format(threads=self.target.threads) for k, v in declared.items()},
+            )
+        return self._adapters[options]
+
+    def run_script(self, text: str, seconds: float, threads: int = 1) -> Ending:
+        """Run a script in a process that has loaded the backend, and has run no subject."""
+        ending, output = self._sandbox.call_alone(partial(scripts.run, text, threads), seconds)
+        if isinstance(ending, Died):
+            return Ending(death=ending.verdict.site, output=output)
+        return replace(ending, output=output)
+
+    def system(self) -> str:
+        """Return the output of `collect_env`, if the backend is PyTorch's and so needs it."""
+        if not registry.manifest(self.target.backend).entry_point.startswith("torch."):
+            return ""
+        if self.build.version not in _SYSTEMS:
+            found, _ = self._sandbox.call_alone(scripts.system, SETUP_SECONDS)
+            _SYSTEMS[self.build.version] = "" if isinstance(found, Died) else found
+        return _SYSTEMS[self.build.version]
 
     def reference(self, subject: Subject) -> "Reference":
         """Return what eager gives. The last one is kept."""

@@ -76,6 +76,22 @@ class WarmSandbox:
         self._ready(fresh=False)
         return self._set_up(self._sandbox.call, task)
 
+    def call_alone(self, task: Callable[[], T], seconds: float) -> tuple[T | Died, str]:
+        """Run a task in a new executor that runs nothing else, not even a canary.
+
+        Return its value or its death, and the end of what it printed.
+        """
+        if self._description is None or not self._sandbox.alive:
+            self._ready(fresh=False)
+        self._retire()
+        try:
+            value = self._sandbox.call(task, Limits(seconds, self._target.memory))
+            return value, self._sandbox.output()
+        except Died as death:
+            return death, self._sandbox.output()
+        finally:
+            self._retire()
+
     def canary(self) -> None:
         self._ready(fresh=True, canary=True)
 

@@ -11,6 +11,7 @@ from fuzzer.identity.signature import signature
 from fuzzer.identity.title import needs, title
 from fuzzer.identity.trigger import Group, Trigger
 from fuzzer.jobs import Finding, Sighting
+from fuzzer.reproducer.verification import scripts
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.verdict import Frame, Kind, Verdict
@@ -31,6 +32,8 @@ def finding(
     # Wrong values say the most about a bug, and an error says the least.
     vagueness = int(verdict.kind is Kind.NONFINITE) if verdict.is_wrong_result else 2
     assessment = assessed(trigger, verdict)
+    kernels = runner.kernels(subject) if verdict.is_wrong_result and runs_in_torch else ()
+    written = scripts(runner, subject, verdict, heading, rate)
     return Finding(
         backend=build.filed_under,
         version=build.version,
@@ -38,10 +41,13 @@ def finding(
         trigger=trigger.to_json(),
         identity=signature(build.filed_under, trigger).digest,
         needs=tuple(needs(trigger)),
-        verdict=verdict,
+        verdict=replace(verdict, log=verdict.log or written.output),
         case=Case(program, target, verdict.kind or Kind.VALUE, build.environment, rate).to_json(),
         source=subject.source,
-        script=runner.script(subject, verdict, heading, rate),
+        script=written.script,
+        script_status=written.script_status,
+        short=written.short,
+        system=written.system,
         digest=hashlib.sha256(subject.source.encode()).hexdigest()[:32],
         ops=tuple(dict.fromkeys(call.op for call in program.calls)),
         dtypes=tuple(dict.fromkeys(name_of(leaf.dtype) for leaf in program.leaves)),
@@ -54,7 +60,7 @@ def finding(
         locations=tuple(map(str, frames)),
         priority=assessment.priority,
         priority_reason=assessment.reason,
-        kernels=runner.kernels(subject) if verdict.is_wrong_result and runs_in_torch else (),
+        kernels=kernels,
     )
 
 

@@ -7,6 +7,7 @@ from typer import Typer
 
 from service.cli.backends import backends
 from service.cli.check import check
+from service.cli.export import export
 from service.cli.fuzz import fuzz
 from service.cli.generate import generate
 from service.cli.listing import list_failures
@@ -31,6 +32,7 @@ app.command()(fuzz)
 app.command()(retest)
 app.command("list")(list_failures)
 app.command()(show)
+app.command()(export)
 app.command()(replay)
 app.command()(serve)
 app.command()(check)

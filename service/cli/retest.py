@@ -90,19 +90,20 @@ def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "
     from service.daemon import retest
     from service.daemon.worker import HaltError, LocalWorker, LostError
     from service.store import ledger
-    from service.store.models import Evidence
+    from service.store.models import Failure
 
     with closing(LocalWorker()) as worker:
         for id in ids:
             with reading(db) as session:
-                evidence = session.get_one(Evidence, id)
+                failure = session.get_one(Failure, id)
+                evidence = failure.evidence
             try:
                 result = worker.run(Probe(target))
                 if not (build := result.build):
                     cause = result.unavailable or "".join(result.faults)
                     err.print(inert(f"{target.backend} cannot run: {cause}"))
                     return
-                result = retest.retest(worker, target, evidence)
+                result = retest.retest(worker, target, evidence, failure.title)
             except (HaltError, LostError) as error:
                 cause = f"its worker {error}" if isinstance(error, LostError) else str(error)
                 err.print(inert(f"#{id} was not retested: {cause}"))
@@ -112,5 +113,7 @@ def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "
                 err.print(inert(f"#{id} was not retested: {cause}"))
                 continue
             with editing(db) as session:
+                if result.scripts:
+                    ledger.rewrite_scripts(session, id, result.scripts)
                 failure, moved = ledger.retested(session, id, result.verdict, build.version)
             yield failure, result.verdict, moved

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from fuzzer.jobs import ScriptStatus
 from service.cli.options import DEFAULT_DB, Db, Id, err, out
 from service.cli.verdicts import print_verdict
 from service.escaping import inert
@@ -18,11 +19,22 @@ if TYPE_CHECKING:
 
 _HISTORY_SHOWN = 10
 _VARIANT_SOURCES_SHOWN = 2
+_FORMATS = (
+    "short: a reproducer to read. py: a script for git bisect. pytest: a regression test."
+    " case: a case file. md: a bug report."
+)
+_SCRIPT_STATUSES = {
+    ScriptStatus.VERIFIED: "verified: it failed in a new process",
+    ScriptStatus.DID_NOT_FAIL: "did not fail, so this failure does not reproduce alone",
+    ScriptStatus.NOT_RUN: "not run; `dissent retest` runs it, and adds a short reproducer",
+}
 
 
 class Format(StrEnum):
     TEXT = "text"
+    SHORT = "short"
     PY = "py"
+    PYTEST = "pytest"
     CASE = "case"
     MD = "md"
 
@@ -31,14 +43,15 @@ def show(
     id: Id,
     format: Annotated[
         Format,
-        Option(case_sensitive=False, help="py: a script. case: a case file. md: a draft report."),
+        Option(case_sensitive=False, help=_FORMATS),
     ] = Format.TEXT,
     db: Db = DEFAULT_DB,
 ) -> None:
-    """Show one failure, its script, its case file or a draft of its bug report."""
+    """Show one failure, or print its reproducer, its case file or its bug report."""
     from service.cli.db_option import db_option
     from service.cli.session import reading
     from service.report import draft
+    from service.scripts import pytest_file, short_script
     from service.store import queries
     from service.store.detail import detail, replay_command
 
@@ -53,10 +66,18 @@ def show(
         command = replay_command(failure.id, failure.backend) + same_db
         out.print(f"\nTo replay it: {inert(command)}")
         return
-    if format is Format.MD:
-        text = draft(failure, evidence.script)
-    else:
-        text = evidence.script if format is Format.PY else evidence.case
+    if format is Format.SHORT and not failure.short:
+        status = _SCRIPT_STATUSES[failure.script_status]
+        err.print(f"It has no short reproducer. This is its standalone script ({status}).")
+    elif format is not Format.CASE and failure.script_status is ScriptStatus.DID_NOT_FAIL:
+        err.print(f"Its script {_SCRIPT_STATUSES[failure.script_status]}.")
+    text = {
+        Format.SHORT: lambda: short_script(stored),
+        Format.PY: lambda: evidence.script,
+        Format.PYTEST: lambda: pytest_file(stored),
+        Format.CASE: lambda: evidence.case,
+        Format.MD: lambda: draft(failure, evidence),
+    }[format]()
     if sys.stdout.isatty():
         out.print(text, end="")
     else:
@@ -80,6 +101,7 @@ def _print_failure(failure: "Detail") -> None:
         "seen": f"{failure.occurrences:,}×, last at {failure.last_seen:%Y-%m-%d %H:%M} UTC",
         "fails in": f"{failure.rate:.0%} of fresh runs",
         "same bug": _backends(failure.siblings),
+        "script": _SCRIPT_STATUSES[failure.script_status],
         "also on": _backends(each for each in failure.linked if each not in failure.siblings),
         "merged": ", ".join(str(other.id) for other in failure.duplicates),
         "upstream": failure.upstream,
@@ -89,7 +111,7 @@ def _print_failure(failure: "Detail") -> None:
         for number, line in enumerate((value or "").splitlines()):
             out.print(f"  {'' if number else name:10}{inert(line)}")
     out.print()
-    out.print(failure.source.rstrip())
+    out.print((failure.short or failure.source).rstrip())
     out.print()
     print_verdict(failure.verdict)
 

@@ -199,13 +199,16 @@ class WorkerLoop:
                 return False
             lane.retested.add((failure_id, version))
         evidence = context.writer.do(lambda session: session.get_one(Evidence, failure_id))
+        title = context.writer.do(lambda session: session.get_one(Failure, failure_id).title)
         triggers = context.writer.do(ledger.triggers_of, failure_id)
         started = time.monotonic()
         result = self._attempt(
-            lambda each: retest(self.worker, lane.target, each, triggers), evidence
+            lambda each: retest(self.worker, lane.target, each, title, triggers), evidence
         )
         with self.lock:
             lane.shrink_seconds += time.monotonic() - started
+        if result.scripts:
+            context.writer.do(ledger.rewrite_scripts, failure_id, result.scripts)
         if result.relocation:
             context.writer.do(ledger.relocate, failure_id, result.relocation)
         if result.verdict:

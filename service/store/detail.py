@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, false, select
 from sqlalchemy.orm import Session
 
 from fuzzer.backends import registry
+from fuzzer.jobs import ScriptStatus
 from fuzzer.verdict import Verdict
 from service.store.models import Failure, Status, Tag, Trigger
 from service.store.queries import Summary, summaries, summary
@@ -50,6 +51,8 @@ class Detail(Summary):
     campaign: int | None
     trigger: list[str]
     source: str
+    short: str | None  # the short reproducer, if one was seen to fail
+    script_status: ScriptStatus  # of the standalone script
     verdict: Verdict
     stage: str | None
     kernels: list[str]
@@ -80,6 +83,8 @@ def detail(session: Session, failure: Failure) -> Detail:
         campaign=failure.campaign_id,
         trigger=evidence.needs,
         source=evidence.source,
+        short=evidence.short,
+        script_status=ScriptStatus(evidence.script_status),
         verdict=_VERDICT.validate_python(evidence.verdict),
         stage=evidence.stage,
         kernels=evidence.kernels,

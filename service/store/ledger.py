@@ -11,13 +11,14 @@ from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from fuzzer.identity.priority import Priority
-from fuzzer.jobs import Finding, Known, Relocation, Sighting
+from fuzzer.jobs import Finding, Known, Relocation, Scripts, Sighting
 from fuzzer.verdict import Outcome, Verdict
 from service.store.models import Event, Evidence, Failure, Status, Tag, Trigger, now
 
 MAX_TRIGGERS = 200  # of one failure
 MAX_ROUTINE_EVENTS = 50  # of one failure; what changed its status, and its notes, are all kept
 _ROUTINE = ("seen", "shrunk", "retested")
+_SCRIPTS = ("script", "script_status", "short", "system")
 
 
 def record(session: Session, finding: Finding, campaign_id: int | None = None) -> tuple[int, bool]:
@@ -47,6 +48,14 @@ def relocate(session: Session, failure_id: int, relocation: Relocation) -> None:
     failure = session.get_one(Failure, failure_id)
     _add_trigger(session, failure, failure.backend, relocation.sighting, is_own=True)
     _keep_origin(failure, relocation.sighting.identity, relocation)
+
+
+def rewrite_scripts(session: Session, failure_id: int, scripts: Scripts) -> None:
+    """Store the scripts that a retest has written, and the warnings that the backend printed."""
+    evidence = session.get_one(Evidence, failure_id)
+    for name in _SCRIPTS:
+        setattr(evidence, name, getattr(scripts, name))
+    evidence.verdict = evidence.verdict | {"log": evidence.verdict.get("log") or scripts.output}
 
 
 def triggers_of(session: Session, failure_id: int) -> tuple[str, ...]:
@@ -175,7 +184,7 @@ def _keep_case(failure: Failure, finding: Finding) -> None:
         setattr(failure, name, getattr(finding, name))
     evidence = failure.evidence
     _keep_origin(failure, finding.identity, finding)
-    for name in ("case", "source", "script", "rate"):
+    for name in ("case", "source", "rate", *_SCRIPTS):
         setattr(evidence, name, getattr(finding, name))
     evidence.needs = list(finding.needs)
     evidence.kernels = list(finding.kernels)

@@ -18,6 +18,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from fuzzer.identity.priority import Priority
+from fuzzer.jobs import ScriptStatus
 
 
 class Status(StrEnum):
@@ -134,6 +135,10 @@ class Evidence(Base):
     locations: Mapped[list[str]] = mapped_column(default=list)  # each is `file:line function`
     priority: Mapped[str] = mapped_column(default=Priority.MEDIUM)
     priority_reason: Mapped[str] = mapped_column(default="")
+    # These are as in fuzzer.jobs.Scripts.
+    script_status: Mapped[str] = mapped_column(default=ScriptStatus.NOT_RUN)
+    short: Mapped[str | None]
+    system: Mapped[str] = mapped_column(default="")
 
 
 class Tag(Base):

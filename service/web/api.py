@@ -7,6 +7,7 @@ from fastapi.responses import PlainTextResponse, Response
 from sqlalchemy.orm import Session
 
 from service.report import draft
+from service.scripts import pytest_file, short_script
 from service.store import listing, overview, queries, triage
 from service.store.database import writing
 from service.store.detail import Detail, detail
@@ -82,11 +83,23 @@ def get_script(session: Reading, id: int) -> str:
     return queries.stored(session, id).evidence.script
 
 
+@router.get("/failures/{id}/short.py", responses=_UNKNOWN, response_class=PlainTextResponse)
+def get_short_script(session: Reading, id: int) -> str:
+    """The short reproducer, or the standalone script if the failure has none."""
+    return short_script(queries.stored(session, id))
+
+
+@router.get("/failures/{id}/test.py", responses=_UNKNOWN, response_class=PlainTextResponse)
+def get_test(session: Reading, id: int) -> str:
+    """A regression test that needs only pytest, torch and the backend."""
+    return pytest_file(queries.stored(session, id))
+
+
 @router.get("/failures/{id}/report.md", responses=_UNKNOWN, response_class=MarkdownResponse)
 def get_report(session: Reading, id: int) -> str:
     """A draft for the upstream tracker."""
     failure = queries.stored(session, id)
-    return draft(detail(session, failure), failure.evidence.script)
+    return draft(detail(session, failure), failure.evidence)
 
 
 @router.patch("/failures/{id}", responses=_TRIAGE_PROBLEMS)

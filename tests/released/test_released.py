@@ -68,7 +68,7 @@ def test_each_failure_opens_whole(session):
     assert {failure.status for failure in failures} >= {Status.IGNORED, Status.DUPLICATE}
     for failure in failures:
         shown = detail(session, failure)
-        assert shown.history and shown.title in draft(shown, failure.evidence.script)
+        assert shown.history and shown.title in draft(shown, failure.evidence)
         assert_computes(failure.evidence.case, failure.evidence.source)
 
 

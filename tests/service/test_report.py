@@ -16,15 +16,15 @@ def report(engine, finding):
     def make(op="abs", **changes):
         with writing(engine) as session:
             failure = queries.failure(session, record(session, finding(op, **changes))[0])
-            return draft(detail(session, failure), failure.evidence.script)
+            return draft(detail(session, failure), failure.evidence)
 
     return make
 
 
 def test_it_holds_what_maintainers_ask_for(report):
-    text = report(backend="inductor", stage="aot_eager")
+    text = report(backend="inductor", stage="aot")
     assert "```python\nprint('abs')\n```" in text
-    assert "The first stage that fails is `aot_eager`." in text
+    assert 'It fails with `backend="aot_eager"`, and passes with `eager`.' in text
     assert "torch: 2.13.0" in text
     assert ["[0]", "1.0", "-1.0", "1e-06", "wrong"] in map(str.split, text.splitlines())
 
@@ -32,7 +32,7 @@ def test_it_holds_what_maintainers_ask_for(report):
 def test_it_says_what_must_be_done_before_filing(report):
     rough = report("neg", backend="inductor", script="pass\n" * 120, minimized=False, rate=0.4)
     ready = report(backend="inductor", stage="inductor")
-    for warning in ("120 lines", "did not shrink", "40% of runs", "aot_eager_decomp_partition"):
+    for warning in ("120 lines", "did not shrink", "40% of runs", "Name the first"):
         assert warning in rough
         assert warning not in ready
 
@@ -54,10 +54,10 @@ def test_the_float64_baseline_tells_a_bug_from_rounding(
 ):
     import torch
 
-    blocks = MarkdownIt().parse(report(backend="inductor"))
+    source = "def Model(): return torch.nn.Linear(3, 2)\ndef get_inputs(): return [torch.randn(3)]"
+    blocks = MarkdownIt().parse(report(backend="inductor", source=source))
     _, baseline = (block.content for block in blocks if block.info == "python")
     monkeypatch.setattr(torch, "compile", lambda model, **_: lambda x: model(x) + error)
-    subject = dict(Model=lambda: torch.nn.Linear(3, 2), get_inputs=lambda: [torch.randn(3)])
-    exec(baseline, dict(subject, torch=torch))
+    exec(baseline, {"torch": torch})
     assert capsys.readouterr().out == printed
     assert "baseline" not in report(backend="onnx")

@@ -3,11 +3,24 @@
 from typing import Any
 
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import Backend
+from fuzzer.backends.base import Backend, Example
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import CAPTURE, Refusals
 
 OPTIONS = (dynamo.DYNAMIC,)
+
+
+def example(model: Any, inputs: list[Any], **settings: Any) -> Any:
+    import torch
+
+    return torch.compile(model, fullgraph=True, **settings)(*inputs)
+
+
+def example_dynamic(model: Any, input_sets: list[list[Any]], backend: str) -> Any:
+    import torch
+
+    compiled = torch.compile(model, fullgraph=True, backend=backend, dynamic=True)
+    return [compiled(*inputs) for inputs in input_sets]
 
 
 def configure(**settings: Any) -> Backend:
@@ -25,7 +38,10 @@ def configure(**settings: Any) -> Backend:
         probe=dynamo.probe,
         forks=True,
         uses_dynamo=True,
+        example=Example(example, example_dynamic),
     )
 
 
-MANIFEST = Manifest(configure, options=OPTIONS, variables=dynamo.VARIABLES)
+MANIFEST = Manifest(
+    configure, options=OPTIONS, variables=dynamo.VARIABLES, entry_point="torch.compile"
+)

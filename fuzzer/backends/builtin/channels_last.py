@@ -51,4 +51,4 @@ def configure() -> Backend:
     return Backend("channels-last", run, traits=traits, forks=True)
 
 
-MANIFEST = Manifest(configure)
+MANIFEST = Manifest(configure, entry_point="torch.channels_last")

@@ -121,4 +121,9 @@ def configure(reload: bool = False, **options: Any) -> Backend:
     )
 
 
-MANIFEST = Manifest(configure, options=OPTIONS, variables=("TORCHDYNAMO_", "TORCHEXPORT_"))
+MANIFEST = Manifest(
+    configure,
+    options=OPTIONS,
+    variables=("TORCHDYNAMO_", "TORCHEXPORT_"),
+    entry_point="torch.export",
+)

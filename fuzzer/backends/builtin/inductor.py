@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import device as devices
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import Backend, Option, Stage, UnavailableError
+from fuzzer.backends.base import Backend, Example, Option, Stage, UnavailableError
 from fuzzer.backends.device import full_precision, move
 from fuzzer.backends.dynamo import compiling, run, run_dynamic
 from fuzzer.backends.manifest import THREADS, Manifest, Setting
@@ -85,6 +85,25 @@ def run_dynamic_on(
     return outputs
 
 
+def example(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
+    import uuid
+
+    import torch
+
+    torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs
+    return torch.compile(model, fullgraph=True, **settings)(*inputs)
+
+
+def example_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> Any:
+    import uuid
+
+    import torch
+
+    torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    return [compiled(*inputs) for inputs in input_sets]
+
+
 def configure(
     device: str = "cpu", threads: int | None = None, warm_cache: bool = False, **rest: Any
 ) -> Backend:
@@ -105,6 +124,7 @@ def configure(
         probe=lambda: probe(settings) | {"c++": cpp_compiler()},
         forks=True,
         uses_dynamo=True,
+        example=Example(example, example_dynamic) if device == "cpu" and not warm_cache else None,
     )
     if device == "cpu":
         return backend
@@ -179,4 +199,5 @@ MANIFEST = Manifest(
         Setting("options.", read=lambda value: value),
     ),
     variables=(*VARIABLES, *devices.VARIABLES),
+    entry_point="torch.compile",
 )

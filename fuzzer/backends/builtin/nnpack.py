@@ -51,4 +51,4 @@ def configure() -> Backend:
     return Backend("nnpack", run, traits=traits, probe=probe, forks=True)
 
 
-MANIFEST = Manifest(configure)
+MANIFEST = Manifest(configure, entry_point="torch._nnpack_spatial_convolution")

@@ -31,4 +31,4 @@ def configure() -> Backend:
     return Backend("onednn-off", run, traits=traits, probe=probe, forks=True)
 
 
-MANIFEST = Manifest(configure)
+MANIFEST = Manifest(configure, entry_point="torch.backends.mkldnn.flags(enabled=False)")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Option, Stage, UnavailableError, static
+from fuzzer.backends.base import Backend, Example, Option, Stage, UnavailableError, static
 from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.export import export_dynamic
 from fuzzer.backends.manifest import THREADS, Manifest, Setting
@@ -119,6 +119,20 @@ def lowered(model: nn.Module, inputs: list[Tensor], **options: Any) -> set[str]:
     return {node.op_type for node in program.model.graph.all_nodes()} - _GLUE
 
 
+def example(model: nn.Module, inputs: list[Tensor], **options: Any) -> Any:
+    import torch
+
+    program: Any = torch.onnx.export(model, tuple(inputs), dynamo=True, **options)
+    return program(*[t.contiguous() for t in inputs])  # runs it on ONNX Runtime
+
+
+def example_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> Any:
+    import torch
+
+    program: Any = torch.onnx.export(export_dynamic(model, input_sets), dynamo=True, **options)
+    return [program(*inputs) for inputs in input_sets]  # runs it on ONNX Runtime
+
+
 def configure(
     opset: int | None = None, optimize: bool = True, threads: int | None = None, **runtime: str
 ) -> Backend:
@@ -146,6 +160,7 @@ def configure(
         speedups=speedups.ONNX,
         probe=partial(probe, runtime.get("provider")),
         forks="provider" not in runtime,  # a CPU session with one thread has no pool
+        example=None if runtime else Example(example, example_dynamic, "flat"),
     )
 
 
@@ -197,4 +212,5 @@ MANIFEST = Manifest(
     options=OPTIONS,
     settings=(Setting("opset", ("default",), positive_integer), *RUNTIME_SETTINGS),
     variables=("ORT_", "TORCHLIB_", "TORCH_ONNX_"),
+    entry_point="torch.onnx.export",
 )

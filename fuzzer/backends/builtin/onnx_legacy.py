@@ -6,7 +6,7 @@ import io
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Stage
+from fuzzer.backends.base import Backend, Example, Stage
 from fuzzer.backends.builtin import onnx
 from fuzzer.backends.builtin.onnx import session
 from fuzzer.backends.builtin.torchscript import TRACED
@@ -59,6 +59,18 @@ def run_reference(model: nn.Module, inputs: list[Tensor]) -> Any:
     return ReferenceEvaluator(graph).run(None, feed)
 
 
+def example(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import onnxruntime
+    import torch
+
+    file: Any = io.BytesIO()
+    args, mode = tuple(t.clone() for t in inputs), torch.onnx.TrainingMode.PRESERVE
+    torch.onnx.export(model, args, file, training=mode, dynamo=False)
+    runtime = onnxruntime.InferenceSession(file.getvalue())
+    names = [value.name for value in runtime.get_inputs()]
+    return runtime.run(None, dict(zip(names, [t.detach().numpy() for t in inputs], strict=True)))
+
+
 def configure(threads: int | None = None, **runtime: str) -> Backend:
     return Backend(
         "onnx-legacy",
@@ -70,6 +82,7 @@ def configure(threads: int | None = None, **runtime: str) -> Backend:
         refuses=Refusals(REFUSALS),
         probe=partial(onnx.probe, runtime.get("provider")),
         forks="provider" not in runtime,
+        example=Example(example, returns="flat", to_torch="torch.from_numpy({})"),
     )
 
 
@@ -79,4 +92,5 @@ MANIFEST = Manifest(
     options=onnx.RUNTIME_OPTIONS,
     settings=onnx.RUNTIME_SETTINGS,
     variables=("ORT_", "PYTORCH_JIT"),
+    entry_point="torch.onnx.export(dynamo=False)",
 )

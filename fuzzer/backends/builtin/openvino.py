@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Option, Stage, Traits, UnavailableError
+from fuzzer.backends.base import Backend, Example, Option, Stage, Traits, UnavailableError
 from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.torchscript import TRACED
 from fuzzer.backends.manifest import Manifest, Setting
@@ -88,6 +88,16 @@ def lowered(model: nn.Module, inputs: list[Tensor], source: str, dynamic: bool) 
     return {node.get_type_name() for node in converted.get_ops()} - _GLUE
 
 
+def example(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import openvino as ov
+    import torch
+
+    traced = torch.jit.trace(model, tuple(t.clone() for t in inputs), check_trace=False)
+    converted = ov.convert_model(traced, input=[t.shape for t in inputs])
+    compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return compiled([t.detach().numpy() for t in inputs])
+
+
 def configure(source: str = "traced", **settings: Any) -> Backend:
     device = settings.get("device", "CPU")
     is_traced = source == "traced"
@@ -104,6 +114,7 @@ def configure(source: str = "traced", **settings: Any) -> Backend:
         start=start,
         probe=partial(probe, device),
         survives_errors=device == "CPU",
+        example=Example(example, None, "flat", "torch.from_numpy({})") if is_traced else None,
     )
 
 
@@ -136,4 +147,5 @@ MANIFEST = Manifest(
         Setting("precision", ("f32", "f16", "bf16")),
     ),
     variables=("OV_", "OPENVINO_"),
+    entry_point="openvino.convert_model",
 )

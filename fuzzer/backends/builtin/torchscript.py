@@ -8,7 +8,7 @@ from copy import deepcopy
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Option, Run, Stage, Traits
+from fuzzer.backends.base import Backend, Example, Option, Run, Stage, Traits
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
 
@@ -78,6 +78,19 @@ def for_inference(run: Run) -> Run:
     return guard
 
 
+def example_script(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+
+    return torch.jit.script(model)(*inputs)
+
+
+def example_trace(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+
+    traced = torch.jit.trace(model, tuple(t.clone() for t in inputs), check_trace=False)
+    return traced(*inputs)
+
+
 TRACED = Stage("tracer", run=run_trace, is_shared=True)
 
 
@@ -91,6 +104,7 @@ def configure(mode: str = "script", freeze: bool = False) -> Backend:
         options=OPTIONS,
         refuses=Refusals(FRONTEND if mode == "script" else TRACER),
         forks=True,
+        example=Example(example_script if mode == "script" else example_trace),
     )
 
 
@@ -99,4 +113,5 @@ MANIFEST = Manifest(
     options=OPTIONS,
     settings=(Setting("mode", ("script", "trace")),),
     variables=("PYTORCH_JIT", "PYTORCH_TENSOREXPR"),
+    entry_point="torch.jit",
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from fuzzer.backends.base import Example
 from fuzzer.backends.builtin.export import export_dynamic, exported
 from fuzzer.backends.tvm.capture import compact
 from fuzzer.backends.tvm.compiled import manifest, run_on_each
@@ -53,4 +54,24 @@ def to_relax(model: nn.Module, input_sets: list[list[Tensor]], keep_params: bool
     return from_exported_program(program, keep_params_as_input=keep_params)
 
 
-MANIFEST = manifest("export", to_relax, run, run_tuned, run_dynamic)
+def example(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+    import tvm
+    from tvm.relax.frontend.torch import from_exported_program
+
+    mod = from_exported_program(torch.export.export(model, tuple(t.contiguous() for t in inputs)))
+    vm = tvm.relax.VirtualMachine(tvm.compile(mod, target="llvm"), tvm.cpu())
+    return vm["main"](*[tvm.runtime.from_dlpack(t.detach().contiguous()) for t in inputs])
+
+
+def example_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> Any:
+    import tvm
+    from tvm.relax.frontend.torch import from_exported_program
+
+    mod = from_exported_program(export_dynamic(model, input_sets))
+    vm = tvm.relax.VirtualMachine(tvm.compile(mod, target="llvm"), tvm.cpu())
+    return [vm["main"](*map(tvm.runtime.from_dlpack, inputs)) for inputs in input_sets]
+
+
+EXAMPLE = Example(example, example_dynamic, "flat", "torch.from_dlpack({})")
+MANIFEST = manifest("export", to_relax, run, run_tuned, run_dynamic, EXAMPLE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from fuzzer.backends.base import Example
 from fuzzer.backends.tvm.compiled import manifest, run_on_each, unpack
 
 if TYPE_CHECKING:
@@ -53,4 +54,15 @@ def to_relax(model: nn.Module, input_sets: list[list[Tensor]], keep_params: bool
     return from_fx(torch.fx.symbolic_trace(model), types, keep_params_as_input=keep_params)
 
 
-MANIFEST = manifest("fx", to_relax, run, run_tuned, run_dynamic)
+def example(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+    import tvm
+    from tvm.relax.frontend.torch import from_fx
+
+    mod = from_fx(torch.fx.symbolic_trace(model), [(t.shape, t.dtype) for t in inputs])
+    vm = tvm.relax.VirtualMachine(tvm.compile(mod, target="llvm"), tvm.cpu())
+    return vm["main"](*[tvm.runtime.from_dlpack(t.detach().contiguous()) for t in inputs])
+
+
+EXAMPLE = Example(example, to_torch="torch.from_dlpack({})")
+MANIFEST = manifest("fx", to_relax, run, run_tuned, run_dynamic, EXAMPLE)

@@ -69,4 +69,5 @@ MANIFEST = Manifest(
     settings=(Setting("route", ("direct", "relay")),),
     environment=compiled.ENVIRONMENT,
     variables=compiled.VARIABLES,
+    entry_point="tvm.contrib.msc",
 )

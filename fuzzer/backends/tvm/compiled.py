@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Option, Run, Stage, static
+from fuzzer.backends.base import Backend, Example, Option, Run, Stage, static
 from fuzzer.backends.builtin import export
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm.capture import compact, guarded
@@ -98,7 +98,12 @@ def start() -> tuple[str, ...]:
 
 
 def manifest(
-    importer: str, to_relax: Callable[..., Any], run: Run, run_tuned: Run, run_dynamic: Run
+    importer: str,
+    to_relax: Callable[..., Any],
+    run: Run,
+    run_tuned: Run,
+    run_dynamic: Run,
+    example: Example,
 ) -> Manifest:
     """`run` is the shortest to print, and `run_tuned` takes the options."""
 
@@ -122,6 +127,8 @@ def manifest(
             speedups=speedups.EXPORT if is_exported else (),
             start=start,
             forks=True,
+            example=example,
         )
 
-    return Manifest(configure, PACKAGES, OPTIONS, (WEIGHTS,), ENVIRONMENT, VARIABLES)
+    entry_point = {"fx": "from_fx", "export": "from_exported_program"}[importer]
+    return Manifest(configure, PACKAGES, OPTIONS, (WEIGHTS,), ENVIRONMENT, VARIABLES, entry_point)

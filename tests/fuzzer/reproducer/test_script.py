@@ -3,6 +3,7 @@ import runpy
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 
 import pytest
 
@@ -62,9 +63,7 @@ def exit_code(tmp_path):
             runpy.run_path(str(tmp_path / "repro.py"), run_name="__main__")
         except SystemExit as exit:
             return exit.code
-        except (AssertionError, ValueError):
-            return 1
-        return 0
+        pytest.fail("the script did not exit")
 
     return run
 
@@ -140,29 +139,36 @@ def test_the_script_agrees_with_the_verdict_before_and_after_the_fix(exit_code, 
     assert exit_code(script(source, adapter(right, traits), verdict)) == 0
 
 
-def test_a_simple_case_is_short_and_prints_both_results(exit_code, capsys):
+def test_it_prints_both_results(exit_code, capsys):
     text = script(model("return x + 1"), adapter("return inputs"))
-    assert model("return x + 1") in text
-    assert len(text.splitlines()) <= 30
+    assert model("return x + 1").removeprefix("import torch") in text
     assert exit_code(text) == 1
     assert capsys.readouterr().out.splitlines() == [
-        "expected torch.float32 [2.0, 3.0]",
-        "actual   torch.float32 [1.0, 2.0]",
+        "output 0",
+        "  expected torch.float32 tensor([2., 3.])",
+        "  actual   torch.float32 tensor([1., 2.])",
     ]
 
 
 @pytest.mark.parametrize(
     ("backend", "code"),
     [
-        (adapter("raise KeyError"), 1),
+        (adapter("raise KeyError('no converter for node 7')"), 1),
+        (adapter("raise KeyError('unsupported operator')"), 125),
+        (adapter("raise RuntimeError('No working C++ compiler found')"), 125),
         (adapter("import not_installed"), 125),
         (adapter(RIGHT, imports="import not_installed\n"), 125),
         (adapter("raise NotImplementedError"), 125),
         (adapter("inputs[0].to(settings['device'])", device="cuda:99"), 125),
     ],
 )
-def test_an_error_is_the_bug_unless_the_backend_is_not_there(exit_code, backend, code):
-    assert exit_code(script(model(), backend, Verdict(Outcome.FAIL, Kind.ERROR))) == code
+def test_only_the_recorded_error_is_the_bug(exit_code, backend, code):
+    verdict = Verdict(Outcome.FAIL, Kind.ERROR, "KeyError: 'no converter for node 3'")
+    assert exit_code(script(model(), backend, verdict)) == code
+
+
+def test_an_error_in_place_of_a_wrong_result_cannot_tell(exit_code):
+    assert exit_code(script(model(), adapter("raise KeyError"))) == 125
 
 
 def test_a_model_that_no_longer_runs_in_eager_cannot_be_tested(exit_code):
@@ -177,25 +183,25 @@ def test_an_expected_kernel_must_run(exit_code, kernel, code):
 def test_a_title_stays_text():
     title = 'a"""\nraise SystemExit # coding: nope \\ \0 \ud800 …"'
     text = script(model(), adapter(RIGHT), title=title)
-    assert ast.get_docstring(ast.parse(text.encode())) == title.replace("\n", " ")
+    assert ast.get_docstring(ast.parse(text.encode())).split("\n")[0] == title.replace("\n", " ")
 
 
 def test_telemetry_is_off_before_a_library_loads():
-    text = script(model(), adapter(RIGHT, imports="import my_compiler\n"))
+    text = script(model(), replace(adapter(RIGHT, imports="import my_compiler\n"), is_users=True))
     assert text.index("ORT_DISABLE_TELEMETRY") < text.index("import my_compiler")
     assert text.index("OPENVINO_TELEMETRY_OPTOUT") < text.index("import my_compiler")
 
 
 @pytest.mark.parametrize(
-    ("body", "kind", "sign"),
+    ("body", "kind", "site", "sign"),
     [
-        ("while True: pass", Kind.TIMEOUT, "Timeout"),
-        ("bytearray(8 << 30)", Kind.CRASH, "MemoryError"),
+        ("while True: pass", Kind.TIMEOUT, "timeout", "Timeout"),
+        ("bytearray(8 << 30)", Kind.CRASH, "memory", "MemoryError"),
     ],
 )
-def test_a_runaway_backend_is_ended(tmp_path, body, kind, sign):
+def test_a_runaway_backend_is_ended(tmp_path, body, kind, site, sign):
     (tmp_path / "layers.py").write_text("")
-    source, verdict = "import layers\n" + model(), Verdict(Outcome.FAIL, kind)
+    source, verdict = "import layers\n" + model(), Verdict(Outcome.FAIL, kind, site=site)
     text = script(source, adapter(body), verdict, str(tmp_path / "net.py"), timeout=2)
     run = subprocess.run([sys.executable, "-I", "-c", text], capture_output=True, text=True)
     assert (run.returncode, sign in run.stderr) == (1, True)

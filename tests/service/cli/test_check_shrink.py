@@ -68,7 +68,7 @@ def test_a_failure_is_stored_once_and_its_script_fails(dissent, tmp_path):
     (tmp_path / "repro.py").write_text(dissent("show 1 --format py").stdout)
     script = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True)
     assert script.returncode == 1
-    assert b"AssertionError" in script.stderr
+    assert b"expected" in script.stdout and not script.stderr
 
 
 def test_the_terminal_shows_progress_the_submodule_and_what_was_left_out(dissent):

@@ -108,7 +108,7 @@ def test_show_prints_the_failure_and_how_to_replay_it(dissent):
 def test_show_prints_files_exactly(dissent, finding):
     assert dissent("show", "1", "--format", "py").out == "print('…')\n"
     assert dissent("show", "1", "--format", "case").out == finding("conv2d").case
-    assert dissent("show", "1", "--format", "md").out.startswith("# `tvm-fx`: `conv2d: wrong")
+    assert dissent("show", "1", "--format", "md").out.startswith("# `from_fx`: `conv2d: wrong")
 
 
 def test_a_merged_id_stands_for_its_target_until_it_is_reopened(dissent):

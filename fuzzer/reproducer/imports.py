@@ -1,0 +1,85 @@
+"""The head of a script: its imports, and the environment variables that must be set before them."""
+
+import ast
+import re
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from fuzzer.backends.manifest import TELEMETRY_OFF
+
+# The modules whose use in a script shows that a switch of TELEMETRY_OFF is needed.
+_TELEMETRY = {"onnx": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
+
+
+def imports_of(source: str) -> list[str]:
+    """Return the top-level imports, with one name each."""
+    lines = []
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+            lines += [f"{origin}import {ast.unparse(alias)}" for alias in node.names]
+    return list(dict.fromkeys(lines))
+
+
+def without(source: str, unwanted: Callable[[ast.stmt], bool]) -> str:
+    """Return the source without some of its top-level statements."""
+    lines = source.split("\n")
+    for node in reversed(ast.parse(source).body):
+        if unwanted(node):
+            del lines[node.lineno - 1 : node.end_lineno]
+    return "\n".join(lines).strip("\n")
+
+
+def without_imports(source: str) -> str:
+    """Return the source without its top-level imports, or a function's own `import torch`."""
+    rest = without(source, lambda node: isinstance(node, ast.Import | ast.ImportFrom))
+    rest = rest.replace(":\n    import torch\n\n", ":\n")
+    return re.sub(r"^    import torch\n(?=\n|    (from|import) )", "", rest, flags=re.M)
+
+
+def package_of(line: str) -> str:
+    return line.split()[1].partition(".")[0]
+
+
+def is_standard(line: str) -> bool:
+    return package_of(line) in sys.stdlib_module_names
+
+
+def merged(imports: Iterable[str]) -> str:
+    """Return sorted imports with one line for each module, the plain imports first."""
+    lines, names = sorted(set(imports)), defaultdict(list)
+    for line in lines:
+        if line.startswith("from "):
+            origin, _, name = line.partition(" import ")
+            names[origin].append(name)
+    plain = [line for line in lines if line.startswith("import ")]
+    return "\n".join(plain + [f"{origin} import {', '.join(n)}" for origin, n in names.items()])
+
+
+def telemetry_off(source: str, runs_unknown_code: bool = False) -> dict[str, str]:
+    """Return the variables that keep the libraries in a script from sending usage reports."""
+    used = [name for library, name in _TELEMETRY.items() if library in source]
+    return {name: TELEMETRY_OFF[name] for name in (TELEMETRY_OFF if runs_unknown_code else used)}
+
+
+def setting(variables: Mapping[str, str]) -> Iterator[str]:
+    """Yield a line for each variable. A path would be wrong elsewhere, so it is only shown."""
+    for name, value in variables.items():
+        if "/" in value:
+            yield f"# Found with {ascii(f'{name}={shlex.quote(value)}')[1:-1]}"
+        else:
+            yield f"os.environ.setdefault({name!r}, {value!r})"
+
+
+def head(imports: Iterable[str], set_up: list[str], guard: str = "{}") -> str:
+    """Return the standard imports, the lines of `set_up`, and then the other imports.
+
+    `guard` is the format of a statement around those others, which are indented as its `{}` is.
+    """
+    lines = {*imports, *(["import os"] if any(line.startswith("os.") for line in set_up) else [])}
+    standard = set(filter(is_standard, lines))
+    indent = guard.partition("{}")[0].rpartition("\n")[2]
+    others = guard.format(merged(lines - standard).replace("\n", f"\n{indent}"))
+    return "\n\n".join(filter(None, [merged(standard), "\n".join(set_up), others]))

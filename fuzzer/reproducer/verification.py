@@ -1,0 +1,80 @@
+"""Writes a failure's scripts, and runs them to see that they fail as the case did."""
+
+import math
+import re
+from dataclasses import replace
+from functools import partial
+
+from fuzzer.jobs import Scripts, ScriptStatus
+from fuzzer.reproducer.assertions import message_of
+from fuzzer.reproducer.marks import marks_of
+from fuzzer.reproducer.short import Draft, drafts
+from fuzzer.run.runner import Runner
+from fuzzer.sandbox.scripts import Ending
+from fuzzer.subject import Subject
+from fuzzer.verdict import Kind, Verdict
+
+_MORE_TRIES = 4  # for a script that passed, although the case failed in every run
+
+
+def scripts(runner: Runner, subject: Subject, verdict: Verdict, title: str, rate: float) -> Scripts:
+    """Return a rendered program's scripts. It has a short one only if one was seen to fail."""
+    script, status = _standalone(runner, subject, verdict, title, rate)
+    written = Scripts(script, status, system=runner.system())
+    if status is not ScriptStatus.VERIFIED or verdict.site in ("missing kernel", "memory"):
+        return written
+    adapter = runner.adapter(subject)
+    tries = 1 if rate == 1 else math.ceil(4 / rate)
+    for draft in drafts(runner.reference(subject), adapter, verdict, rate):
+        for _ in range(tries):
+            ending = _run(runner, draft, verdict, adapter.threads)
+            if fails_like(ending, verdict):
+                return replace(written, short=draft.text, output=ending.output)
+    return written
+
+
+def fails_like(ending: Ending, verdict: Verdict) -> bool:
+    """Return whether a short reproducer has ended for the reason in a verdict."""
+    error = " ".join(ending.error.split())
+    if verdict.kind and verdict.is_wrong_result:
+        return bool(re.search(message_of(verdict.kind), ending.message))
+    if (marks := marks_of(verdict)) is not None:
+        return bool(error) and all(mark in error for mark in marks)
+    return ending.death == verdict.site
+
+
+def _standalone(
+    runner: Runner, subject: Subject, verdict: Verdict, title: str, rate: float
+) -> tuple[str, ScriptStatus]:
+    """Return the first script that exits with 1, or else the plainest."""
+    write = partial(runner.script, subject, verdict, title)
+    tries = 1 if rate == 1 else math.ceil(8 / rate)
+    plain = write(tries=tries)
+    if _exits_with_one(runner, plain, verdict, tries):
+        return plain, ScriptStatus.VERIFIED
+    tries = max(tries, _MORE_TRIES)
+    persistent = write(tries=tries, warm_up=True)
+    if _exits_with_one(runner, persistent, verdict, 2 * tries):
+        return persistent, ScriptStatus.VERIFIED
+    return plain, ScriptStatus.DID_NOT_FAIL
+
+
+def _exits_with_one(runner: Runner, script: str, verdict: Verdict, runs: int) -> bool:
+    ending = runner.run_script(script, _seconds(runner, verdict) * runs)
+    if verdict.kind is Kind.TIMEOUT and ending.death == verdict.site:
+        return True  # it was still running, and would end itself with 1 at the full timeout
+    # Only outputs of the wrong structure may make the comparison itself raise.
+    return ending.status == 1 and (not ending.error or verdict.kind is Kind.STRUCTURE)
+
+
+def _run(runner: Runner, draft: Draft, verdict: Verdict, found_with: int | None) -> Ending:
+    """Run a draft. One that sets no thread count must fail with another count too."""
+    threads = 2 if found_with == 1 and not draft.sets_threads else 1
+    return runner.run_script(draft.text, _seconds(runner, verdict), threads)
+
+
+def _seconds(runner: Runner, verdict: Verdict) -> float:
+    """A hang was confirmed with the full timeout, so its scripts are not waited for as long."""
+    return (
+        runner.patience if verdict.kind is Kind.TIMEOUT else runner.target.timeout + runner.patience
+    )

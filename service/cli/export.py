@@ -1,0 +1,63 @@
+"""`dissent export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fuzzer.jobs import ScriptStatus
+from service.cli.filters import (
+    BackendVersion,
+    KindName,
+    OperatorName,
+    PriorityName,
+    StatusName,
+    parse_filter,
+    select_failures,
+)
+from service.cli.listing import Limit, SortName
+from service.cli.options import DEFAULT_DB, Db, err, out
+from service.cli.target import OptionalBackendName
+from service.escaping import inert
+from service.store.sort import Sort
+from strategies.errors import InputError
+
+Folder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write the tests to.")]
+
+
+def export(
+    folder: Folder,
+    backend: OptionalBackendName = None,
+    version: BackendVersion = None,
+    kind: KindName = None,
+    status: StatusName = None,
+    priority: PriorityName = None,
+    op: OperatorName = None,
+    sort: SortName = None,
+    limit: Limit = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Write a pytest file for each failure that `list` shows with the same filters."""
+    from service.cli.session import reading
+    from service.scripts import pytest_file
+    from service.store import queries
+
+    wanted = parse_filter(backend, version, kind, status, priority, op)
+    found = select_failures(db, wanted, sort or Sort.PRIORITY)[:limit]
+    if not found:
+        return
+    with reading(db) as session:
+        for failure in (queries.stored(session, each.id) for each in found):
+            _write(folder, f"test_failure_{failure.id}.py", pytest_file(failure))
+            if failure.evidence.script_status == ScriptStatus.DID_NOT_FAIL:
+                err.print(f"#{failure.id} does not reproduce alone, so its test may pass.")
+    out.print(inert(f"Wrote {len(found):,} test{'s' * (len(found) != 1)} to {folder}."))
+
+
+def _write(folder: Path, name: str, text: str) -> None:
+    try:
+        folder.expanduser().mkdir(parents=True, exist_ok=True)
+        (folder.expanduser() / name).write_text(text, encoding="utf-8")
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot write {name} into the folder {folder}: {cause}.") from None
