@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from strategies.semantics.call import AtenCall, is_finite, is_inexact
-from strategies.semantics.reach import blended, convolved_with_zeros, grown
+from strategies.semantics.reach import blended, convolved_with_zeros, grown, scores
 
 
 def cast_first(call: AtenCall, result: Tensor) -> list[Tensor]:
@@ -55,6 +55,15 @@ def margin_formula(call: AtenCall, result: Tensor) -> list[Tensor]:
     rows = scores.isnan().any(-1) | (scores.isinf().sum(-1) > 1)
     lost = rows.view(result.shape) if rows.numel() == result.numel() else rows.any()
     return [result.masked_fill(lost, torch.nan)]
+
+
+def attention_formula(call: AtenCall, result: Tensor) -> list[Tensor]:
+    """The documented formula passes on a NaN score, which the fused kernel may mask or drop."""
+    query, key = call.arguments["query"], call.arguments["key"]
+    if is_finite(query) and is_finite(key):
+        return []
+    rows = scores(query.double(), key.double()).isnan().any(-1, keepdim=True)
+    return [result.masked_fill(rows, torch.nan)]
 
 
 def unsigned_zeros(call: AtenCall, result: Tensor) -> list[Tensor]:

@@ -40,7 +40,6 @@ class Ranking:
     # Given the coordinates of elements of the result and an index for each, whether it is in reach.
     window: Callable[[AtenCall, tuple[Tensor, ...], Tensor], Tensor] | None = None
     distinct: bool = False  # no index occurs twice along the axis
-    ignores_nan: bool = False
 
     def dim(self, call: AtenCall) -> int | None:
         dim: int | None = call.arguments.get("dim", self.default_dim)
@@ -91,8 +90,7 @@ def level_with_the_last(call: AtenCall) -> Tensor:
     largest, dim = given.get("largest", True), given.get("dim", -1)
     keys = operand.double().nan_to_num(torch.inf, torch.inf, -torch.inf)
     last = keys.topk(given["k"], dim, largest).values.narrow(dim, -1, 1)
-    levelled = keys.clamp(max=last) if largest else keys.clamp(min=last)
-    return levelled.masked_fill(operand.isnan(), torch.nan)
+    return keys.clamp(max=last) if largest else keys.clamp(min=last)
 
 
 def any_order(call: AtenCall, result: Tensor) -> Picks | None:

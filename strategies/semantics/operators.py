@@ -57,6 +57,7 @@ _MOVE = _declare(
     arithmetic=Arithmetic.MOVES,
     undefined=(),
 )
+_declare("abs neg", _MOVE, undefined=(signed_overflow,))
 _declare("where", _MOVE, converts_integers=True)
 _declare("clone flip repeat roll rot90 select_scatter slice_scatter", _MOVE, rearranges=True)
 _JOIN = _declare("cat stack", _MOVE, rearranges=True, converts_integers=True)
@@ -91,12 +92,10 @@ _CHOICE = _declare(
     undefined=(),
 )
 _declare("clamp maximum minimum", _CHOICE, converts_integers=True)
-_declare("abs neg", _CHOICE, undefined=(signed_overflow,))
 _declare("round", _CHOICE, unless={("decimals", True): DEFAULT})
 _declare("argmax argmin", _CHOICE, ranking=Ranking(0, Ties.FIRST, default_dim=None))
 _declare("max min", _CHOICE, ranking=Ranking(ties=Ties.FIRST))
-_declare("kthvalue median", _CHOICE, ranking=Ranking())
-_declare("nanmedian", _CHOICE, ranking=Ranking(ignores_nan=True))
+_declare("kthvalue median nanmedian", _CHOICE, ranking=Ranking())
 _declare("cummax cummin", _CHOICE, ranking=Ranking(window=choices.prefix_window))
 _declare(
     "mode",
@@ -354,11 +353,12 @@ _ATTENTION = _declare(
     "scaled_dot_product_flash_attention_for_cpu",
     _DROPS,
     preconditions=(preconditions.one_value_for_each_key,),
-    undefined=(undefined.nonfinite_scores, nan_from_inf),
+    undefined=(undefined.infinite_scores, nan_from_inf),
+    alternatives=alternatives.attention_formula,
 )
 _declare(
     "scaled_dot_product_attention",
     _ATTENTION,
     composite=("query", "key", "value", "attn_mask", "dropout_p", "is_causal"),
-    undefined=(undefined.nonfinite_scores,),
+    undefined=(undefined.infinite_scores,),
 )

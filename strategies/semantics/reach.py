@@ -1,4 +1,4 @@
-"""Which elements of a convolution or an interpolation read the marked elements of an operand."""
+"""Which elements of a result read the marked elements of an operand."""
 
 import torch
 from torch import Tensor
@@ -44,6 +44,13 @@ def blended(call: AtenCall, image: Tensor) -> Tensor:
         call.without_outs().having(self=image.double(), input=image.double(), **others).run()
     )
     return weights
+
+
+def scores(query: Tensor, key: Tensor) -> Tensor:
+    """The product of each query with each key of its head, which grouped queries share."""
+    if query.dim() > 2 and key.dim() > 2 and 1 < key.shape[-3] < query.shape[-3]:
+        key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)
+    return query @ key.mT
 
 
 def grown(image: Tensor, by: int) -> Tensor:

@@ -18,7 +18,7 @@ from strategies.semantics.undefined import Undefined, nan_from_inf
 class Arithmetic(Enum):
     """How close an accurate kernel comes to the true result."""
 
-    MOVES = auto()  # It copies values, and keeps the sign of zero.
+    MOVES = auto()  # It copies values or sets their sign, so the sign of zero is defined.
     CHOOSES = auto()  # It is exact, unless a constant or an operand has to be converted.
     COMPARES = auto()  # The same, and its result is boolean or an index.
     CORRECTLY_ROUNDED = auto()  # It is exact wherever the true result fits the dtype.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from strategies.semantics.call import AtenCall, is_finite, is_inexact, tensors_in
-from strategies.semantics.reach import blended, convolved
+from strategies.semantics.reach import blended, convolved, scores
 
 Where = Callable[[AtenCall, Tensor], Tensor | None]
 """Given a call and one of its results, returns a mask that broadcasts to it, or None."""
@@ -71,19 +71,19 @@ def infinite_position(call: AtenCall, result: Tensor) -> Tensor:
     return grid.isinf().any(-1).unsqueeze(1)
 
 
-@_because("attention scores that are not finite")
-def nonfinite_scores(call: AtenCall, result: Tensor) -> Tensor | None:
+@_because("attention scores that are infinite, or that may overflow")
+def infinite_scores(call: AtenCall, result: Tensor) -> Tensor | None:
     """PyTorch's own kernels disagree on whether such a row gives NaN or zeros."""
-    query, key = (call.arguments[name].double().abs() for name in ("query", "key"))
+    query, key = (
+        call.arguments[name].double().abs().nan_to_num(0, math.inf) for name in ("query", "key")
+    )
     if not (query.numel() and key.numel()):
         return None
     scale = max(abs(call.arguments.get("scale") or 1), 1)
     limit = torch.finfo(call.arguments["query"].dtype).max / scale
     if query.max() * key.max() * query.shape[-1] < limit:
         return None
-    if query.dim() > 2 and key.dim() > 2 and 1 < key.shape[-3] < query.shape[-3]:
-        key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)  # grouped queries
-    rows: Tensor = ~((query @ key.mT) < limit).all(-1, keepdim=True)
+    rows = ~(scores(query, key) < limit).all(-1, keepdim=True)
     return rows if result.dim() >= rows.dim() else None  # a fused kernel also returns row sums
 
 

@@ -4,6 +4,7 @@ The bytes of a device storage are those of a CPU storage, so views alias as they
 kernel is the CPU's kernel on CPU views of its arguments. A process can register only one.
 """
 
+import os
 from functools import partial
 
 import torch
@@ -27,6 +28,15 @@ libraries = []  # a registration ends with its library
 
 
 class Driver(backend_registration._DummyBackendModule):
+    opened_by = None
+
+    def is_available(self):
+        """As on xpu and mps, asking opens the driver, which a later fork cannot use."""
+        self.opened_by = self.opened_by or os.getpid()
+        if self.opened_by != os.getpid():
+            raise RuntimeError("Cannot re-initialize the device in a forked subprocess")
+        return True
+
     def synchronize(self, device=None):
         pass
 

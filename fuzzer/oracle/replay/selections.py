@@ -155,20 +155,20 @@ class Ranked:
         return self.ranking.dim(self.call) if self.ranking.distinct else None
 
     def vary(self, result: Tensor, noise: Noise, lenient: bool) -> None:
-        ranking, has_nan = self.ranking, bool(self.source.isnan().any())
-        breaks_ties = ranking.ties is Ties.ANY or (lenient and ranking.ties is Ties.FIRST)
-        if not (breaks_ties or has_nan):
+        if self._is_ordered(lenient):
             return
-        # A NaN has no rank: it may count as the greatest element or as the least.
-        nan = math.nan if ranking.ignores_nan else noise.sign * _HUGE
-        if ranking.window:
-            keys = self.source.double().nan_to_num(nan, _HUGE, -_HUGE)
+        if self.ranking.window:
+            keys = self.source.double().nan_to_num(math.nan, _HUGE, -_HUGE)
             keys = keys + (keys.abs() * 1e-10 + 1 / _HUGE) * noise.order(keys)
             result.copy_(self.indices(keys))
-            return
-        keys = _ranks(self.source).masked_fill_(self.source.isnan(), nan)
-        indices = self.indices(keys)
-        result.copy_(self._rotated(keys, indices, noise) if breaks_ties else indices)
+        else:
+            keys = _ranks(self.source)
+            result.copy_(self._rotated(keys, self.indices(keys), noise))
+
+    def _is_ordered(self, lenient: bool) -> bool:
+        """Whether an exact tie has one right answer."""
+        ties = self.ranking.ties
+        return ties is Ties.STABLE or (ties is Ties.FIRST and not lenient)
 
     def _rotated(self, keys: Tensor, indices: Tensor, noise: Noise) -> Tensor:
         """Move each index on among the elements that tie with it."""
@@ -210,21 +210,14 @@ class Ranked:
         return first.expand(self.shape).flatten(), step, count
 
     def choices(self, strayed: Tensor, lenient: bool, base: Tolerance) -> Choices:
-        keys, is_nan = self.source, self.source.isnan()
-        if strayed.any():
-            margin, keys = strayed * MARGIN, keys.double()
-            ends = torch.stack([keys - margin, keys + margin])
-            is_unranked = is_nan | margin.isinf()
-        else:
-            ends, is_unranked = torch.stack([keys, keys]), is_nan
-        low, high = _ranks(ends)
-        low, high = low.masked_fill(is_unranked, -_HUGE), high.masked_fill(is_unranked, _HUGE)
-        if self.ranking.ignores_nan:
-            low, high = low.masked_fill(is_nan, math.nan), high.masked_fill(is_nan, math.nan)
-        ties = self.ranking.ties
-        is_ordered = ties is Ties.STABLE or (ties is Ties.FIRST and not lenient)
+        keys, margin = self.source, strayed * MARGIN
+        ends = [keys.double() - margin, keys.double() + margin] if strayed.any() else [keys, keys]
+        low, high = _ranks(torch.stack(ends))
+        low, high = low.masked_fill(margin.isinf(), -_HUGE), high.masked_fill(margin.isinf(), _HUGE)
         by_low, by_high = (self.indices(end).flatten() for end in (low, high))
-        return _Indices(self, low.flatten(), high.flatten(), by_low, by_high, is_ordered)
+        # Each operator has now put NaN where it belongs. All that is left is to tie it with itself.
+        low, high = (end.nan_to_num(_HUGE).flatten() for end in (low, high))
+        return _Indices(self, low, high, by_low, by_high, self._is_ordered(lenient))
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,7 +245,6 @@ class _Indices:
         )
         low, high = self.low, self.high
         allowed = (high[answer] >= low[lowest]) & (low[answer] <= high[highest])
-        allowed |= low[lowest].isnan()  # a row of nothing but NaN, where NaN is ignored
         if self.is_ordered:
             is_exact = (low[answer] == high[answer]) & (low[lowest] == high[lowest])
             allowed &= ~(is_exact & (lowest == highest) & (answer != lowest))
@@ -268,8 +260,9 @@ class _Indices:
 
 
 def _ranks(values: Tensor) -> Tensor:
-    """Small float64 numbers in the same order as the values. The rank of a NaN is arbitrary."""
+    """Small float64 numbers in the same order as the values. A NaN stays NaN."""
+    is_nan = values.isnan()
     if values.is_floating_point():
-        values = values.double().nan_to_num(0, math.inf, -math.inf)
+        values = values.double().masked_fill(is_nan, 0)
     ranks: Tensor = values.unique(return_inverse=True)[1]
-    return ranks.double()
+    return ranks.double().masked_fill_(is_nan, math.nan)

@@ -1,6 +1,7 @@
 """The device path, on the simulated devices. Each lives in a sandbox, as a process can have one."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -114,3 +115,11 @@ def test_a_compiler_runs_under_the_device_too():
     inputs = [torch.zeros(2, 2)[:, 0]]
     assert inductor.run_on(Model(), inputs, "cpu", backend="aot_eager").tolist() == [1, 1]
     assert inputs[0].tolist() == [1, 1]
+
+
+def test_a_compiler_on_an_npu_runs_without_hf32(monkeypatch):
+    npu = SimpleNamespace(conv=SimpleNamespace(), matmul=SimpleNamespace())
+    monkeypatch.setattr(torch, "get_device_module", lambda device: npu)
+    with pytest.raises(RuntimeError, match="npu"):  # there is no such device to move to
+        inductor.run_on(torch.nn.Identity(), [torch.ones(1)], "npu")
+    assert (npu.conv.allow_hf32, npu.matmul.allow_hf32) == (False, False)

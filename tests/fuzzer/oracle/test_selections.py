@@ -8,7 +8,14 @@ CONTESTED = ["T([1.0, 0.0, 5.0])", "T([3.0, 0.0, 5.0])"], ["T([2.0, 0.0, 5.0])",
 # A model, its inputs, the right answers and the wrong ones.
 CASES = {
     "argmax": ("x.argmax()", "T([3, 1, 3, 0])", ["T(0)"], ["T(1)", "T(999)", "T(-2)"]),
-    "argmax over NaN": ("x.argmax(1)", "T([[nan, 1], [1, 2]])", ["T([1, 1])"], ["T([0, 0])"]),
+    "argmax beside NaN": ("x.argmax(1)", "T([[nan, 1], [1, 2]])", ["T([0, 1])"], ["T([0, 0])"]),
+    "tied NaNs": ("x.sort()[1]", "T([[nan, nan], [1, 2]])", ["T([[1, 0], [0, 1]])"], []),
+    "unsorted topk with NaN": (
+        "x.topk(2, sorted=False)[1]",
+        "T([1.0, nan, 2.0])",
+        ["T([1, 2])", "T([2, 1])"],
+        [],
+    ),
     "near tie": ("x.sigmoid().argmax()", "T([15.0, 1.0, 20.0])", ["T(0)", "T(2)"], ["T(1)"]),
     "sort": (
         "x.sort()[1]",
@@ -64,3 +71,20 @@ def test_only_the_allowed_answers_pass(judge, case):
 )
 def test_a_tie_that_does_not_go_to_the_documented_first_is_minor(judge, body, instead):
     assert judge(body, "T([3, 0, 3, 0]), T([10.0, 0.0, 20.0])", instead).minor
+
+
+@pytest.mark.parametrize(
+    ("body", "instead"),
+    [
+        ("x.argmax()", "T(0)"),
+        ("x.argmin()", "T(2)"),
+        ("x.sort()[1]", "T([1, 2, 0])"),
+        ("x.topk(1)[1]", "T([0])"),
+        ("x.median(0)[1]", "T(0)"),
+        ("x.nanmedian(0)[1]", "T(1)"),
+        ("x.cummin(0)[1]", "T([0, 0, 2])"),
+        ("F.max_pool1d(x[None], 3, return_indices=True)[1]", "T([[0]])"),
+    ],
+)
+def test_another_rank_for_nan_is_a_minor_failure(judge, body, instead):
+    assert judge(body, "T([3.0, nan, 1.0])", instead).minor

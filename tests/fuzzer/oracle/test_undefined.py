@@ -156,6 +156,8 @@ CASES = {
 DEFINED = {
     "unsigned wrap-around": ("x - 2", "T([1]).byte()", "T([0]).byte()"),
     "the sign of an exact zero": ("x.signbit()", "T([-0.0])", "T([False])"),
+    "the sign of a negated zero": ("(-x).signbit()", "T([0.0])", "T([False])"),
+    "the sign of an absolute zero": ("(x * 0).abs().signbit()", "T([-1.0])", "T([True])"),
     "a copied sign of zero": ("y.copysign(x)", "T([-0.0]), T([2.0])", "y"),
     "stable sort": ("x.sort(stable=True)[1]", "T([2, 2])", "T([1, 0])"),
     "tied values": ("x.topk(2)[0]", "T([3.0, 3.0, 1.0])", "T([3.0, 1.0])"),
@@ -287,3 +289,12 @@ def test_gradients_are_judged_where_there_is_a_derivative(judge, case):
 )
 def test_what_eager_decides_by_kernel_width_or_layout_is_no_failure(judge, body, inputs, instead):
     assert judge(body, inputs, instead).outcome != "fail"
+
+
+@pytest.mark.parametrize("heads", ["", "[None, None]"], ids=["composite", "fused"])
+def test_attention_passes_on_a_nan_in_its_row_alone(judge, heads):
+    body = f"F.scaled_dot_product_attention(x{heads}, y{heads}, y{heads})"
+    inputs = "T([[nan], [1.0]]), T([[2.0]])"
+    assert judge(body, inputs, f"T([[nan], [2.0]]){heads}").outcome == "pass"
+    assert judge(body, inputs, f"T([[7.0], [2.0]]){heads}").minor
+    assert judge(body, inputs, f"T([[nan], [nan]]){heads}").outcome == "fail"
