@@ -8,13 +8,19 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from io import StringIO
 from pathlib import Path
 from types import CodeType, ModuleType
+
+from fuzzer.verdict import Place
+
+Excerpt = Callable[[Collection[Place], Iterable[Place]], "tuple[Subject, list[Place]] | None"]
+"""Given the places that are needed and all of a subject's places, returns a much smaller subject
+that computes the former, with the place that each of its results stands for. Or else None."""
 
 _OURS = ("fuzzer", "strategies", "service", "torchdissent", "__main__")
 
@@ -41,6 +47,7 @@ class Subject:
     path: str | None = None  # of a user's file, which may import the files beside it
     # The backend's options that this run sets, as sorted pairs of a name and a value.
     options: tuple[tuple[str, bool | int | float | str], ...] = ()
+    excerpt: Excerpt | None = None  # lets the oracle replay only what is in doubt
     # A user's file may make other values each time that it runs, so it always gets a snapshot.
     snapshot: Snapshot | None = None
 

@@ -210,6 +210,20 @@ def spreading(model, inputs):
     return tree_map(lambda output: output + 1, outputs) if "tanh" in seen else outputs
 
 
+def overrunning(model, inputs):
+    """Its sin stores one element past the end of its result."""
+
+    def overrun(op, given, source, call):
+        if op == "sin":
+            result = call()
+            ctypes.memset(result.data_ptr() + result.nbytes, 0, result.itemsize)
+            return result
+        return None
+
+    with Planted([overrun]):
+        return model(*inputs)
+
+
 def backward(model, inputs):
     """Run it with trains=true. The gradient of sin is twice what it should be."""
 

@@ -134,7 +134,7 @@ class Replays:
             return strict
         if strict.rounds not in self._lenient:
             evidence = strict.evidence
-            for number in _LENIENT:
+            for number in _LENIENT if strict.rounds == ROUNDS else _LENIENT[:2]:
                 evidence = self._with(evidence, Nudging(number, self._rtol, lenient=True))
             self._lenient[strict.rounds] = evidence
         return replace(strict, evidence=self._lenient[strict.rounds], lenient=True)

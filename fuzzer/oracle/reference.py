@@ -31,6 +31,8 @@ PRECEDENCE = (
 )
 _VARIES_SLIGHTLY = "eager itself varies from run to run, within the tolerance"
 
+_Found = Mapping[Place, Value | None]  # the backend's values
+
 
 class EagerError(InputError):
     """The subject does not load, or does not run in eager, so there is nothing to compare with."""
@@ -52,7 +54,7 @@ class Reference:
         *,
         thorough: bool | None = None,
     ) -> None:
-        self.subject, self._rtol = subject, rtol
+        self.subject, self._rtol, self._atol = subject, rtol, atol
         self._thorough = subject.path is not None if thorough is None else thorough
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -79,17 +81,11 @@ class Reference:
                 agreeing[place] = errors
             else:
                 suspects[place] = actual
-        for rounds in range(ROUNDS if quick else ROUNDS + 1):
-            if rounds and self._thorough:
-                self._replays.masks.recheck_eager()
-            allowance = self._replays.allowance(rounds, writes_back=traits.writes_back)
-            suspects = {at: x for at, x in suspects.items() if self._differs(at, x, allowance)}
-            if not suspects:
-                break
         compares_aliasing = traits.keeps_aliasing and not differences
-        differences += (self._difference(at, x, allowance) for at, x in suspects.items())
+        wrong, allowance = self._examined(suspects, traits, ROUNDS - 1 if quick else ROUNDS)
+        differences += wrong.values()
         if compares_aliasing:
-            differences += self._wrong_aliasing(observation, suspects)
+            differences += self._wrong_aliasing(observation, wrong)
         outputs = Summaries(self.expected, allowance, self._thorough).of(found, agreeing)
         return self._verdict(tuple(differences), tuple(outputs))
 
@@ -102,6 +98,44 @@ class Reference:
         allowance = self._replays.allowance(ROUNDS, writes_back=traits.writes_back)
         found, _ = paired(self.expected, self.expected, traits)
         return {at: allowance.tolerance(at) for at in self.expected.values if at in found}
+
+    def _examined(
+        self, suspects: _Found, traits: Traits, last_round: int
+    ) -> tuple[dict[Place, Difference], Allowance]:
+        """The differences that rounds of replays do not explain, and the last allowance."""
+        for rounds in range(last_round + 1):
+            if rounds and self._thorough:
+                self._replays.masks.recheck_eager()
+            allowance = self._replays.allowance(rounds, writes_back=traits.writes_back)
+            suspects = {at: x for at, x in suspects.items() if self._differs(at, x, allowance)}
+            if rounds == last_round or all(self._is_final(*each) for each in suspects.items()):
+                break
+            if excerpt := self._excerpt(suspects):
+                part, places = excerpt
+                moved = {inner: suspects[at] for inner, at in places.items() if at in suspects}
+                wrong, _ = part._examined(moved, traits, last_round)
+                return {places[k]: replace(d, place=places[k]) for k, d in wrong.items()}, allowance
+        return {at: self._difference(at, x, allowance) for at, x in suspects.items()}, allowance
+
+    def _is_final(self, place: Place, actual: Value | None) -> bool:
+        """Whether a value is wrong in its dtype alone, which no replay could excuse."""
+        expected = self.expected.values[place]
+        if not (actual and actual.is_tensor and expected.is_tensor):
+            return False
+        return actual.array.shape == expected.array.shape and actual.dtype != expected.dtype
+
+    def _excerpt(self, needed: _Found) -> "tuple[Reference, dict[Place, Place]] | None":
+        """A reference that is cheaper to replay, and the place here of each of its results."""
+        values = self.expected.values
+        if not (self.subject.excerpt and (found := self.subject.excerpt(needed, values))):
+            return None
+        part, places = Reference(found[0], self._rtol, self._atol), found[1]
+        if len(places) != len(part.expected.values):
+            return None
+        pairs = zip(places, part.expected.values.values(), strict=True)
+        if not all(value.is_identical(values[at]) for at, value in pairs if at in needed):
+            return None  # it is random, for one
+        return part, dict(zip(part.expected.values, places, strict=True))
 
     def _verdict(
         self, differences: tuple[Difference, ...], outputs: tuple[OutputSummary, ...]

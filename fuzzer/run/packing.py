@@ -10,6 +10,7 @@ from statistics import fmean
 import torch
 
 from fuzzer.oracle.reference import PRECEDENCE
+from fuzzer.run.members import Pack
 from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
@@ -18,8 +19,7 @@ from strategies.dtypes import name_of
 from strategies.eager.facts import Facts, Property
 from strategies.eager.inspection import program_facts
 from strategies.program.model import Program
-from strategies.program.pack import pack, renumbered
-from strategies.program.render import names_of, source
+from strategies.program.render import source
 
 _MAX_ELEMENTS = 1 << 16  # in a program that shares a compile
 # A program that raises spoils its pack, which must then be split. These bound the expected number
@@ -87,16 +87,16 @@ class PackRunner:
         programs = [member.program for member in members]
         if len(members) == 1:
             return {members[0]: self.alone(programs[0])}
-        whole = pack(programs)
-        verdict = self._judge(subject_of(whole), self._quick)
+        pack = Pack(programs)
+        verdict = self._judge(pack.subject(), self._quick)
         if verdict.outcome is Outcome.PASS:
             return dict.fromkeys(members, verdict)
         if verdict.differences and verdict.kind is not Kind.STRUCTURE:
-            return dict(zip(members, _shares(verdict, programs, whole), strict=True))
+            return dict(zip(members, _shares(verdict, pack), strict=True))
         found = self._split(members, verdict)
         is_stranded = all(part.outcome is Outcome.PASS for part in found.values())
         if is_stranded and verdict.kind in (Kind.ERROR, Kind.CRASH) and not self.stranded:
-            self.stranded.append((whole, verdict))
+            self.stranded.append((pack.whole, verdict))
         return found
 
     def _split(self, members: list[_Member], spoiled: Verdict) -> Verdicts:
@@ -163,22 +163,11 @@ def _words(program: Program) -> Iterator[str]:
     yield from (name_of(leaf.dtype) for leaf in program.leaves if leaf.dtype != torch.float32)
 
 
-def _shares(verdict: Verdict, members: list[Program], whole: Program) -> Iterator[Verdict]:
+def _shares(verdict: Verdict, pack: Pack) -> Iterator[Verdict]:
     """Yield a verdict for each member, from its own part of the differences in the pack."""
-    placed = list(renumbered(members))
-    owners = {
-        node.id: i for i, member in enumerate(placed) for node in member.leaves + member.calls
-    }
-    # A module's own state, such as a count of batches, goes by the name of the module.
-    held = {name.split(".")[1]: id for id, name in names_of(whole).items() if "self." in name}
-    shares: list[list[Difference]] = [[] for _ in members]
+    shares: list[list[Difference]] = [[] for _ in pack.members]
     for difference in verdict.differences:
-        role, key = difference.place.role, difference.place.key
-        if isinstance(key, str):
-            id = held[key.partition(".")[0]]
-        else:
-            id = whole.outputs[key].id if role == "output" else whole.inputs[key].id
-        shares[owners[max(id, ~id)]].append(difference)
+        shares[pack.owner(difference.place)].append(difference)
     for share in shares:
         if not share:
             yield Verdict(Outcome.PASS)

@@ -272,7 +272,7 @@ class Runner:
         sources: tuple[str, ...] = (),
     ) -> Request:
         drawn = tuple(option for option in subject.options if option[0] not in self._pinned)
-        subject = replace(subject, options=drawn)
+        subject = replace(subject, options=drawn, excerpt=None)
         return Request(
             self._canonical, subject, shipped=shipped, stage=stage, record=record, sources=sources
         )

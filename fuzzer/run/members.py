@@ -1,0 +1,47 @@
+"""Tells which member of a pack each of the pack's results belongs to."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+
+from fuzzer.subject import Subject
+from fuzzer.verdict import Place
+from strategies.program.model import Program
+from strategies.program.pack import pack, renumbered
+from strategies.program.render import names_of, source
+
+
+class Pack:
+    def __init__(self, members: Sequence[Program]) -> None:
+        self.members, self.whole = members, pack(members)
+
+    def subject(self) -> Subject:
+        return Subject(source(self.whole), options=self.whole.options, excerpt=self._excerpt)
+
+    def owner(self, place: Place) -> int:
+        """Return the position of the member that a result belongs to."""
+        if isinstance(place.key, str):
+            id = self._held[place.key.partition(".")[0]]
+        else:
+            id = (self.whole.outputs if place.role == "output" else self.whole.inputs)[place.key].id
+        return self._owners[max(id, ~id)]
+
+    def _excerpt(
+        self, needed: Collection[Place], places: Iterable[Place]
+    ) -> tuple[Subject, list[Place]] | None:
+        """Pack only the owners of the needed places, if that leaves out half the calls."""
+        owners = set(map(self.owner, needed))
+        kept = [member for i, member in enumerate(self.members) if i in owners]
+        if 2 * sum(len(member.calls) for member in kept) > len(self.whole.calls):
+            return None
+        return Pack(kept).subject(), [place for place in places if self.owner(place) in owners]
+
+    @cached_property
+    def _owners(self) -> dict[int, int]:
+        placed = enumerate(renumbered(self.members))
+        return {node.id: i for i, member in placed for node in member.leaves + member.calls}
+
+    @cached_property
+    def _held(self) -> dict[str, int]:
+        """A module's own state, such as a count of batches, goes by the name of the module."""
+        names = names_of(self.whole)
+        return {name.split(".")[1]: id for id, name in names.items() if "self." in name}

@@ -1,0 +1,62 @@
+"""A pack's results are laid on the members that they belong to."""
+
+from dataclasses import replace
+
+import pytest
+
+from fuzzer.jobs import Target
+from fuzzer.oracle.reference import Reference
+from fuzzer.oracle.replay import rerun
+from fuzzer.run.members import Pack
+from fuzzer.run.observation import EAGER, observe
+from fuzzer.run.packing import PackRunner
+from fuzzer.run.runner import Runner
+from tests.written import PLANTED, Writer
+
+
+def member(op):
+    w = Writer()
+    return w.program(w.call(op, w.input(3)))
+
+
+def normalised():
+    w = Writer()
+    statistics = {"running_mean": w.input(2), "running_var": w.input(2)}
+    return w.program(w.call("batch_norm", w.input(4, 2), **statistics, training=True))
+
+
+@pytest.fixture
+def replayed(monkeypatch):
+    """The source of each replay."""
+    sources = []
+
+    def noting(subject, *others):
+        sources.append(subject.source)
+        return observe(subject, *others)
+
+    monkeypatch.setattr(rerun, "observe", noting)
+    return sources
+
+
+def test_only_the_members_in_doubt_are_replayed(replayed):
+    pack = Pack([member("cos"), member("sin"), normalised(), member("tanh"), member("exp")])
+    subject = pack.subject()
+    seen = observe(subject, None)
+    spoiled = [place for place in seen.values if pack.owner(place) in (2, 4)]
+    wrong = {at: replace(seen.values[at], array=seen.values[at].array + 1) for at in spoiled}
+    verdict = Reference(subject).judge(replace(seen, values=seen.values | wrong), EAGER.traits)
+    assert [difference.place for difference in verdict.differences] == spoiled
+    assert replayed and not any("cos" in source or "tanh" in source for source in replayed)
+
+
+def test_a_wrong_dtype_needs_no_replay(replayed):
+    subject = Pack([member("cos")]).subject()
+    seen = observe(replace(subject, source=subject.source.replace("(x)", "(x.double())")), None)
+    assert (Reference(subject).judge(seen, EAGER.traits).kind, replayed) == ("dtype", [])
+
+
+def test_a_write_out_of_bounds_is_laid_on_the_member_that_wrote():
+    with Runner(Target(f"{PLANTED}:overrunning")) as runner:
+        verdicts = PackRunner(runner).packed([member(op) for op in ("cos", "sin", "tanh", "exp")])
+    assert [verdict.outcome for verdict in verdicts] == ["pass", "fail", "pass", "pass"]
+    assert "write out of bounds" in verdicts[1].explanation
