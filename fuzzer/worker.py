@@ -85,7 +85,11 @@ class _Worker:
         case = read_case(job.case)
         runner = self._switch_to(replace(case.target, backend=job.target.backend))
         result.build = _profile(runner)
-        run_retest(job, case.program, case.kind, runner, result)
+        program = case.program
+        if case.target.backend != job.target.backend:  # Another backend may lack some options.
+            offered = {(each.name, value) for each in runner.options for value in each.values}
+            program = replace(program, options=tuple(o for o in program.options if o in offered))
+        run_retest(job, program, case.kind, runner, result)
 
     def _switch_to(self, target: Target) -> Runner:
         if target not in self._runners:

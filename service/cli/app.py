@@ -7,6 +7,7 @@ from typer import Typer
 
 from service.cli.backends import backends
 from service.cli.check import check
+from service.cli.compare import compare
 from service.cli.export import export
 from service.cli.fuzz import fuzz
 from service.cli.generate import generate
@@ -30,6 +31,7 @@ app = Typer(
 )
 app.command()(fuzz)
 app.command()(retest)
+app.command()(compare)
 app.command("list")(list_failures)
 app.command()(show)
 app.command()(export)

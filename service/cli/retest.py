@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
-from fuzzer.jobs import Probe, Target
+from fuzzer.jobs import Probe, Scripts, Target
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import BackendNames
 from service.cli.verdicts import CANNOT_JUDGE, inert
@@ -85,25 +85,42 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
 
 
 def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "Verdict", bool]]:
-    """Retest each failure and store the result. One that cannot run is reported and unchanged."""
-    from service.cli.session import editing, reading
+    """Retest each failure and store the result. One that cannot run is left unchanged."""
+    from service.cli.session import editing
+    from service.store import ledger
+
+    for id, verdict, version, scripts in rerun(db, target, ids, with_scripts=True):
+        with editing(db) as session:
+            if scripts:
+                ledger.rewrite_scripts(session, id, scripts)
+            failure, moved = ledger.retested(session, id, verdict, version)
+        yield failure, verdict, moved
+
+
+def rerun(
+    db: str, target: Target, ids: list[int], with_scripts: bool = False
+) -> Iterator[tuple[int, "Verdict", str, Scripts | None]]:
+    """Yield each failure's id, its verdict and the backend's version, or say why it cannot run.
+
+    `with_scripts` also yields new scripts for a failure whose stored ones have never been run.
+    """
+    from service.cli.session import reading
     from service.daemon import retest
     from service.daemon.worker import HaltError, LocalWorker, LostError
-    from service.store import ledger
     from service.store.models import Failure
 
     with closing(LocalWorker()) as worker:
         for id in ids:
             with reading(db) as session:
                 failure = session.get_one(Failure, id)
-                evidence = failure.evidence
+                evidence, title = failure.evidence, failure.title if with_scripts else ""
             try:
                 result = worker.run(Probe(target))
                 if not (build := result.build):
                     cause = result.unavailable or "".join(result.faults)
                     err.print(inert(f"{target.backend} cannot run: {cause}"))
                     return
-                result = retest.retest(worker, target, evidence, failure.title)
+                result = retest.retest(worker, target, evidence, title)
             except (HaltError, LostError) as error:
                 cause = f"its worker {error}" if isinstance(error, LostError) else str(error)
                 err.print(inert(f"#{id} was not retested: {cause}"))
@@ -112,8 +129,4 @@ def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "
                 cause = result.unavailable or "".join(result.faults)
                 err.print(inert(f"#{id} was not retested: {cause}"))
                 continue
-            with editing(db) as session:
-                if result.scripts:
-                    ledger.rewrite_scripts(session, id, result.scripts)
-                failure, moved = ledger.retested(session, id, result.verdict, build.version)
-            yield failure, result.verdict, moved
+            yield id, result.verdict, build.version, result.scripts

@@ -1,0 +1,102 @@
+"""`dissent compare`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from fuzzer.jobs import Target
+from fuzzer.verdict import Outcome
+from service.cli.fuzz import fuzz
+from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from service.cli.retest import rerun
+from service.cli.target import BackendNames, parse_duration
+from service.cli.verdicts import CANNOT_JUDGE
+from service.escaping import inert
+from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from service.store.queries import Summary
+
+Time = Annotated[
+    float | None,
+    Option("--time", parser=parse_duration, metavar="TIME", help="First fuzz both for this long."),
+]
+# The list that a failure goes in, by its outcomes on the old backend and on the new one.
+_LISTS = {
+    (Outcome.FAIL, Outcome.PASS): "fixed",
+    (Outcome.PASS, Outcome.FAIL): "regressed",
+    (Outcome.FAIL, Outcome.FAIL): "both",
+}
+
+
+def compare(
+    backends: BackendNames = None, seconds: Time = None, db: Db = DEFAULT_DB, as_json: Json = False
+) -> None:
+    """Run the failures of an old and a new backend on both, and list what changed.
+
+    Give -b OLD -b NEW. Exits 1 if a failure has regressed, and 125 if one could not be run.
+    """
+    from fuzzer.backends import registry
+
+    names = [registry.canonical(backend) for backend in backends or []]
+    if len(names) != 2 or names[0] == names[1]:
+        raise InputError("Name two different backends, the old one first: -b OLD -b NEW.")
+    if seconds:
+        _fuzz_both(names, seconds, db)
+    failures = _failures_of(names, db)
+    old = _outcomes(db, names[0], list(failures))
+    new = _outcomes(db, names[1], list(old))
+
+    lists: dict[str, list[int]] = {name: [] for name in _LISTS.values()}
+    for id, outcome in new.items():
+        if name := _LISTS.get((old[id], outcome)):
+            lists[name].append(id)
+        else:
+            err.print(f"#{id} is in no list: old {old[id]}, new {outcome}.")
+    if as_json:
+        print_json(lists)
+    elif new or not failures:
+        for name, ids in lists.items():
+            out.print(f"{name.capitalize()}: {len(ids)}", style="bold")
+            for id in ids:
+                out.print(inert(f"  #{id:<4} {failures[id].priority:7} {failures[id].title}"))
+    raise Exit(1 if lists["regressed"] else 0 if len(new) == len(failures) else CANNOT_JUDGE)
+
+
+def _fuzz_both(names: list[str], seconds: float, db: str) -> None:
+    try:
+        with redirect_stdout(sys.stderr):
+            fuzz(backends=names, seconds=seconds, db=db)
+    except Exit as end:
+        if end.exit_code:
+            raise
+
+
+def _failures_of(names: list[str], db: str) -> "dict[int, Summary]":
+    """Return the failures of both backends that are not ignored, by id and in order of priority."""
+    from service.cli.session import reading
+    from service.store import listing, queries
+    from service.store.filters import Filter
+    from service.store.models import Status
+
+    with reading(db) as session:
+        # The wide search also finds a third backend's failure that one of theirs is merged into.
+        wanted = (Filter(name, hidden=Status.IGNORED, wide=True) for name in names)
+        found = [failure for each in wanted for failure in listing.failures(session, each)]
+        with_failures = queries.backends(session)
+        fuzzed = [n for n in names if n in with_failures or queries.coverage(session, n)]
+    if not fuzzed:
+        raise InputError("Neither backend has been fuzzed. Add --time, or run `dissent fuzz`.")
+    if names[1] not in fuzzed:
+        advice = "so a failure that only it has cannot be listed. Add --time."
+        err.print(inert(f"{names[1]} has not been fuzzed, {advice}"))
+    found.sort(key=lambda failure: (-failure.priority.rank, failure.id))
+    return {failure.id: failure for failure in found}
+
+
+def _outcomes(db: str, backend: str, ids: list[int]) -> dict[int, Outcome]:
+    if ids:
+        err.print(inert(f"Running the failures on {backend}."))
+    return {id: verdict.outcome for id, verdict, *_ in rerun(db, Target(backend), ids)}
