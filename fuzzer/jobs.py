@@ -126,6 +126,7 @@ class Sighting:
     identity: str
     title: str
     source: str
+    ops: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ def sighting(
         identity=signature(runner.build.filed_under, trigger).digest,
         title=title(trigger, verdict),
         source=subject_of(trace.program).source,
+        ops=tuple(call.op for call in trace.program.calls),
     )
 
 

@@ -105,7 +105,7 @@ def _convert_coverage(connection: sa.Connection) -> None:
 
 
 def _convert_triggers(connection: sa.Connection) -> None:
-    rated = set()
+    rated, seen = set(), set()
     query = "SELECT id, failure_id, text FROM triggers ORDER BY id"
     for id, failure_id, old in connection.execute(sa.text(query)).all():
         trigger = _trigger(json.loads(old))
@@ -118,6 +118,11 @@ def _convert_triggers(connection: sa.Connection) -> None:
         if failure_id not in rated:
             rated.add(failure_id)
             _rate(connection, failure_id, trigger)
+        seen |= {(failure_id, call["op"]) for call in trigger["calls"]}
+    # A name with a space, such as "any view", stands for a class of operators.
+    if tags := [{"id": id, "name": name} for id, name in seen if " " not in name]:
+        insert = "INSERT INTO tags (failure_id, facet, name) VALUES (:id, 'seen_op', :name)"
+        connection.execute(sa.text(insert), tags)
 
 
 def _rate(connection: sa.Connection, failure_id: int, trigger: dict[str, Any]) -> None:

@@ -85,26 +85,33 @@ def _content_conditions(session: Session, wanted: Filter) -> Iterator[Condition]
     if wanted.backend:
         yield Failure.backend.in_({wanted.backend, queries.backend_name(wanted.backend)})
     if wanted.dtype:
-        yield _is_tagged(("dtype",), aliases.dtype(wanted.dtype))
-    facets = queries.OPERATOR_FACETS if wanted.wide else ("op",)
-    operators = queries.tag_names(session, *facets) if wanted.op or wanted.wide else []
+        yield _is_tagged("dtype", aliases.dtype(wanted.dtype))
     if wanted.op:
-        yield _is_tagged(facets, operator_named(wanted.op, operators) or wanted.op)
+        operators = queries.operators(session) if wanted.wide else queries.tag_names(session, "op")
+        op = operator_named(wanted.op, operators) or wanted.op
+        yield _is_seen_with(op) if wanted.wide else _is_tagged("op", op)
     for word in (wanted.q or "").split():
         matches = [_contains(session, column, word) for column in (Failure.title, Failure.note)]
-        if wanted.wide:
-            titled = select(Trigger.failure_id).where(_contains(session, Trigger.title, word))
-            matches += [_contains(session, Failure.location, word), Failure.id.in_(titled)]
-            # `half` is the dtype, and `Tensor.half` is the cast.
-            if (dtype := dtype_named(word)) and "tensor." not in word.lower():
-                matches.append(_is_tagged(("dtype",), dtype))
-            elif op := operator_named(word, operators):
-                matches.append(_is_tagged(facets, op))
-        yield or_(*matches)
+        yield or_(*matches, *(_wide_matches(session, word) if wanted.wide else ()))
 
 
-def _is_tagged(facets: tuple[str, ...], name: str) -> Condition:
-    return Failure.id.in_(select(Tag.failure_id).where(Tag.facet.in_(facets), Tag.name == name))
+def _wide_matches(session: Session, word: str) -> Iterator[Condition]:
+    yield _contains(session, Failure.location, word)
+    yield Failure.id.in_(select(Trigger.failure_id).where(_contains(session, Trigger.title, word)))
+    # `half` is the dtype, and `Tensor.half` is the cast.
+    if (dtype := dtype_named(word)) and "tensor." not in word.lower():
+        yield _is_tagged("dtype", dtype)
+    elif op := operator_named(word, queries.operators(session)):
+        yield _is_seen_with(op)
+
+
+def _is_tagged(facet: str, name: str) -> Condition:
+    return Failure.id.in_(select(Tag.failure_id).where(Tag.facet == facet, Tag.name == name))
+
+
+def _is_seen_with(op: str) -> Condition:
+    links = queries.operator_links()
+    return Failure.id.in_(select(links.c.id).where(links.c.op == op))
 
 
 def _contains(session: Session, column: InstrumentedAttribute[str | None], word: str) -> Condition:

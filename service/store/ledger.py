@@ -190,7 +190,7 @@ def _keep_case(failure: Failure, finding: Finding) -> None:
     evidence.kernels = list(finding.kernels)
     evidence.verdict = asdict(finding.verdict)
     evidence.environment = dict(finding.environment)
-    failure.tags = [
+    failure.tags = [tag for tag in failure.tags if tag.facet == "seen_op"] + [
         Tag(facet=facet, name=name)
         for facet, names in (("op", finding.ops), ("dtype", finding.dtypes))
         for name in dict.fromkeys(names)
@@ -216,6 +216,8 @@ def _add_trigger(
     session: Session, failure: Failure, backend: str, new: Finding | Sighting, is_own: bool = False
 ) -> None:
     """`is_own` says that it describes the stored case, and so is no other way to see the bug."""
+    seen = {tag.name for tag in failure.tags if tag.facet == "seen_op"}
+    failure.tags += [Tag(facet="seen_op", name=op) for op in set(new.ops) - seen]
     digest = _digest(new.trigger)
     stored = select(Trigger.id).where(Trigger.backend == backend, Trigger.digest == digest)
     count = session.scalar(select(func.count()).where(Trigger.failure_id == failure.id)) or 0

@@ -148,7 +148,8 @@ class Tag(Base):
     __table_args__ = (Index(None, "facet", "name", "failure_id"),)
 
     failure_id: Mapped[int] = mapped_column(ForeignKey("failures.id"), primary_key=True)
-    facet: Mapped[str] = mapped_column(primary_key=True)  # op or dtype
+    # It is op or dtype, or seen_op for an operator of any program that showed the failure.
+    facet: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
 
 

@@ -57,7 +57,10 @@ _OTHER_NAMES = {
 }
 _BY_OTHER_NAME = {fold(name): op for op, names in _OTHER_NAMES.items() for name in names.split()}
 # Names whose meaning depends on their namespace: `Tensor.unfold` is the operator `unfold`.
-_BY_QUALIFIED_NAME = dict.fromkeys(("f.unfold", "functional.unfold", "nn.unfold"), "im2col")
+_BY_QUALIFIED_NAME = {
+    **dict.fromkeys(("f.unfold", "functional.unfold", "nn.unfold"), "im2col"),
+    "linalg.norm": "matrix_norm",
+}
 
 
 def operator_named(spelling: str, operators: Iterable[str]) -> str | None:

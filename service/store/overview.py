@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, aliased, defer
 
 from service.store.campaigns import HEARTBEAT_TIMEOUT, BackendRun
 from service.store.models import Build, Campaign, Covered, Failure, Queued, Status, Tag, now
-from service.store.queries import OPERATOR_FACETS, latest_build, merges, tally
+from service.store.queries import latest_build, merges, operator_links, tally
 from strategies.coverage import ANY, DTYPE, Tally
 
 _NOT_MERGED = Failure.status != Status.DUPLICATE
@@ -119,14 +119,14 @@ def cells(session: Session, op: str | None = None) -> list[Cell]:
 
 def failures_by_op(session: Session) -> Counter[tuple[str, str]]:
     """Count, by backend and operator, the unfixed failures that a wide search for both finds."""
-    chain, listed = merges(), aliased(Failure)
+    links, chain, listed = operator_links(), merges(), aliased(Failure)
     rows = session.execute(
-        select(Failure.backend, Tag.name, func.count(listed.id.distinct()))
-        .join(Tag, Tag.failure_id == Failure.id)
+        select(Failure.backend, links.c.op, func.count(listed.id.distinct()))
+        .join(links, links.c.id == Failure.id)
         .outerjoin(chain, chain.c.id == Failure.id)
         .join(listed, listed.id == func.coalesce(chain.c.target, Failure.id))
-        .where(Tag.facet.in_(OPERATOR_FACETS), listed.status.not_in(_CLOSED))
-        .group_by(Failure.backend, Tag.name)
+        .where(listed.status.not_in(_CLOSED))
+        .group_by(Failure.backend, links.c.op)
     )
     return Counter({(backend, op): count for backend, op, count in rows})
 

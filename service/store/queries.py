@@ -5,20 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import CTE, ColumnElement, Select, func, select
+from sqlalchemy import CTE, ColumnElement, Integer, Select, Subquery, cast, func, select, union
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased, selectinload
 
 from fuzzer.backends import registry
 from fuzzer.identity.priority import Priority
 from fuzzer.verdict import Kind
 from service.store.models import Build, Covered, Failure, Status, Tag
-from strategies.coverage import ANY, Coverage, Tally
+from strategies.coverage import ANY, KNOWN, Coverage, Tally
 from strategies.errors import InputError
 
 IDS = range(1, 2**31)  # PostgreSQL raises an error when an id is compared with anything wider
-# A failure's tags name the operators of its case (`op`), and the operators of the other programs
-# that were counted as the same failure (`seen_op`).
-OPERATOR_FACETS = ("op", "seen_op")
+_OPERATOR_FACETS = ("op", "seen_op")
 
 
 class NotFoundError(InputError):
@@ -76,6 +74,20 @@ def merges() -> CTE:
     return pairs.union_all(onward)
 
 
+def operator_links() -> Subquery:
+    """Return a table that pairs a failure's `id` with every `op` that it has been seen with.
+
+    One mistake in a backend often breaks several operators, and the stored case has only one of
+    them. The others are those of its other triggers, and of the failing calls counted under it.
+    """
+    tagged = select(Tag.failure_id.label("id"), Tag.name.label("op"))
+    counted = select(cast(func.substr(Covered.fact, len(KNOWN) + 1), Integer), Covered.op)
+    return union(
+        tagged.where(Tag.facet.in_(_OPERATOR_FACETS)),
+        counted.where(Covered.fact.startswith(KNOWN), Covered.failed + Covered.raised > 0),
+    ).subquery()
+
+
 def summaries(session: Session, query: Select[Failure]) -> list[Summary]:
     return [summary(found) for found in session.scalars(query.options(selectinload(Failure.tags)))]
 
@@ -128,7 +140,7 @@ def tag_names(session: Session, *facets: str) -> list[str]:
 def operators(session: Session) -> list[str]:
     """Return every operator that the database names. A campaign's coverage names all there are."""
     covered = select(Covered.op).where(Covered.build_id.in_(select(Build.id)), Covered.fact == ANY)
-    return sorted({*session.scalars(covered.distinct()), *tag_names(session, *OPERATOR_FACETS)})
+    return sorted({*session.scalars(covered.distinct()), *tag_names(session, *_OPERATOR_FACETS)})
 
 
 def backend_name(text: str) -> str:

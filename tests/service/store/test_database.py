@@ -8,10 +8,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import text
+from sqlalchemy import select, text
 
 from service.store.database import REVISIONS, NoDatabaseError, connect, shown, writing
-from service.store.models import Base
+from service.store.ledger import record
+from service.store.models import Base, Failure
 from strategies.errors import InputError
 
 
@@ -38,6 +39,7 @@ def test_a_database_from_a_newer_release_is_refused(db, engine):
     ("script", "message"),
     [
         ("CREATE TABLE alembic_version AS SELECT '9999' AS version_num", "newer release"),
+        ("CREATE TABLE alembic_version AS SELECT '0001' AS version_num", "another program"),
         ("CREATE TABLE invoices (id)", "another program"),
         (None, "not a database"),
     ],
@@ -99,3 +101,15 @@ def test_a_password_stays_out_of_errors(tmp_path, monkeypatch, url):
         connect(url.format(tmp_path))  # no server listens in that folder
     assert "hunter2" not in str(refusal.value)
     assert "\n" not in str(refusal.value)
+
+
+def test_postgresql_in_the_c_locale_holds_any_text_and_latin1_is_refused(postgres, finding):
+    engine = connect(postgres.encoded_database("SQL_ASCII"))
+    with writing(engine) as session:
+        record(session, finding(title="flip → tanh", needs=("dim=…",)))
+    with writing(engine) as session:
+        failure = session.scalars(select(Failure)).one()
+        assert (failure.title, failure.evidence.needs) == ("flip → tanh", ["dim=…"])
+    engine.dispose()
+    with pytest.raises(InputError, match=r"encoding LATIN1.*createdb --encoding=UTF8"):
+        connect(postgres.encoded_database("LATIN1"))

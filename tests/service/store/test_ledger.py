@@ -53,7 +53,7 @@ def test_the_smallest_minimized_case_is_kept(session, finding):
         ledger.record(session, finding(case=case, size=size, minimized=minimized, ops=(case, "x")))
         failure = stored(session)
         assert failure.evidence.case == kept
-        assert {tag.name for tag in failure.tags} == {kept, "x", "float32"}
+        assert {tag.name for tag in failure.tags if tag.facet == "op"} == {kept, "x"}
 
 
 def test_a_documented_limit_is_ignored_with_its_reason(session, finding):

@@ -2,15 +2,16 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from fuzzer.jobs import Sighting
 from fuzzer.verdict import Kind, Outcome, Verdict
-from service.store import filters, listing, queries
+from service.store import filters, listing, overview, queries, triage
 from service.store.database import writing
 from service.store.detail import detail, replay_command
 from service.store.filters import Filter
-from service.store.ledger import record
+from service.store.ledger import add_sightings, record
 from service.store.models import Build, Covered, Status
 from service.store.queries import NotFoundError
-from strategies.coverage import Tally
+from strategies.coverage import KNOWN, Tally
 from strategies.errors import InputError
 
 
@@ -63,6 +64,22 @@ def test_search_wants_every_word_in_the_title_or_the_note(session):
     assert ids(session, q="CONV2D") == [2, 1]
     assert ids(session, q="nightly  conv2d") == [1]
     assert ids(session, q="groups=…") == [2]
+
+
+def test_the_wide_search_finds_what_coverage_counts_for_each_operator(session, finding):
+    add_sightings(session, "tvm-fx", [Sighting(1, "{}", "other", "conv1d", "", ("conv1d",))])
+    record(session, finding("conv2d", ops=("conv3d",), size=1))  # a smaller case of failure 1
+    session.add(Build(id=1, backend="tvm-fx", version="1.0"))
+    session.flush()
+    for op, tally in {"relu": Tally(raised=1), "tanh": Tally(passed=1)}.items():
+        for fact in ("", KNOWN + "3"):
+            session.add(Covered(build_id=1, op=op, fact=fact, **tally._asdict()))
+    triage.merge(session, queries.stored(session, 3), into=2)
+    counts = overview.failures_by_op(session)
+    for op, found in dict(conv1d=[1], conv2d=[1], conv3d=[1], relu=[2], tanh=[]).items():
+        assert ids(session, backend="tvm-fx", op=op, wide=True) == found, op
+        assert counts["tvm-fx", op] == len(found), op
+    assert ids(session, op="conv1d") == ids(session, op="relu") == []
 
 
 def test_search_text_is_no_pattern(session):
