@@ -146,7 +146,8 @@ def _totals(campaign: Campaign) -> str:
         f"{total.cases:,} programs at {total.cases / elapsed:.1f}/s ({verdicts})",
     ]
     if total.compared:
-        parts.append(f"{total.operators:,} calls of {len(total.compared_ops):,} operators compared")
+        distinct = f"{len(total.compared_ops):,} operator{'s' * (len(total.compared_ops) != 1)}"
+        parts.append(f"{total.operators:,} calls of {distinct} compared")
         parts.append(f"new failures: {len(progress.new)}")
     if sweeps := [lane.sweep for lane in campaign.scheduler.lanes if not lane.sweep.is_done]:
         operators, plain, varied = (sum(counts) for counts in zip(*sweeps, strict=True))

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from fuzzer.jobs import Result
 from fuzzer.verdict import Outcome
 from service.store.models import Failure, Status
+from strategies.coverage import ANY
 
 MAX_FAULTS_LOGGED = 20
 
@@ -35,7 +36,8 @@ class Score:
         return self.verdicts[Outcome.PASS] + self.verdicts[Outcome.FAIL]
 
     def plus(self, result: Result) -> "Score":
-        ops = {op for (op, _), tally in result.coverage.items() if tally.passed or tally.failed}
+        calls = {op: tally for (op, fact), tally in result.coverage.items() if fact == ANY}
+        ops = {op for op, tally in calls.items() if tally.passed or tally.failed}
         return Score(
             self.verdicts + result.verdicts,
             self.operators + result.operators,
