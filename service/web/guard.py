@@ -17,6 +17,7 @@ _HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",  # a browser would look up the host of each upstream link
     "Referrer-Policy": "same-origin",
     "Cache-Control": "private, no-store",  # a browser's Back button ignores no-cache
 }

@@ -44,6 +44,11 @@ class Postgres:
         self._run("psql", url, "-c", f"CREATE SCHEMA {name}")
         return f"{url}&options=-csearch_path%3D{name}"
 
+    def encoded_database(self, encoding):
+        settings = ["--encoding", encoding, "--locale", "C", "--template", "template0"]
+        self._run("createdb", "-h", self.folder, "-U", "dissent", *settings, encoding)
+        return f"postgresql://dissent@/{encoding}?host={self.folder}"
+
     def _run(self, program, *arguments):
         command = [self.programs / program, *arguments]
         subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.PIPE)

@@ -31,7 +31,7 @@ async function showResults(mayReplace = () => true) {
 
 // While a campaign runs the results update themselves, unless the user is working in them.
 const isIdle = () =>
-  !results().matches(":focus-within") && !checkboxes(":checked").length && getSelection().type !== "Range";
+  !results().querySelector(":focus-visible") && !checkboxes(":checked").length && getSelection().type !== "Range";
 async function followCampaign() {
   if (results()?.hasAttribute("data-live") && !document.hidden && isIdle()) {
     await showResults(isIdle).catch(() => {}); // The server may be back for the next attempt.

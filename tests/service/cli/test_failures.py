@@ -1,7 +1,10 @@
 """The commands that read and triage stored failures."""
 
 import json
+import os
+import shutil
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -9,12 +12,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from fuzzer.verdict import Kind, Outcome, Verdict
 from service.cli.app import main
 from service.store import database
 from service.store.ledger import record
 
 pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 MARKUP = "[bold]x[/nope]\x1b[2J\n:smile:"
+RELEASED = Path(__file__).parents[2] / "released/0.1.0/dissent.db"
+COMMAND = [sys.executable, "-m", "torchdissent"]
 
 
 @pytest.fixture
@@ -74,6 +80,8 @@ def test_bad_input_gets_one_line_and_changes_nothing(dissent):
         ("show", str(2**64)): "dissent list",
         ("ignore", "1", "9"): "no failure 9",
         ("merge", "1", "2", "--into", "2"): "itself",
+        ("prioritize", "1", "9", "--to", "high"): "no failure 9",
+        ("fuzz", "--min-priority", "high"): "Add --fail-on-new",
         ("note", "1"): "Give a note",
         ("note", "1", "caf\udce9"): "U+DCE9",
         ("note", "1", "text", "--upstream", "tracker/1"): "https://",
@@ -82,6 +90,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(dissent):
         assert (result.code, result.out, result.err.count("\n")) == (2, "", 1), arguments
         assert cause in result.err
     assert listed(dissent, field="status") == ["open"] * 3
+    assert listed(dissent, field="priority") == ["medium"] * 3
     assert "noted" not in dissent("show", "1").out
 
 
@@ -103,6 +112,17 @@ def test_show_prints_the_failure_and_how_to_replay_it(dissent):
     text = dissent("show", "3").out
     assert "dissent replay 3 -b '/my dir/b.py:run'" in text
     assert "\x1b" not in text
+
+
+def test_show_names_the_locations_siblings_and_related_failures(dissent, engine, finding):
+    with database.writing(engine) as session:
+        where = ("a.py:1 convert", "b.py:2 lower")
+        record(session, finding("conv2d", identity="other", trigger="{}", locations=where))
+    text = dissent("show", "4").out
+    assert "  location  a.py:1 convert\n            b.py:2 lower\n" in text
+    assert "also on   onnx (2)" in text and "Related\n  #1  conv2d" in text
+    assert "same bug  onnx (2)" in dissent("show", "1").out
+    assert listed(dissent, field="location")[:2] == ["a.py:1 convert", None]
 
 
 def test_show_prints_files_exactly(dissent, finding):
@@ -129,3 +149,90 @@ def test_a_note_needs_no_quotes_and_can_be_cleared(dissent):
     text = dissent("show", "1").out
     assert "note      " not in text
     assert "upstream  https://example.test/1" in text
+
+
+def test_the_table_puts_priority_first_and_json_stays_newest_first(dissent):
+    def table(*options):
+        return [line.split()[0] for line in dissent("list", *options).out.splitlines()[1:]]
+
+    assert dissent("prioritize", "#1", "--to", "High").out == "Failure 1 has high priority.\n"
+    dissent("prioritize", "3", "--to", "low")
+    assert (table(), table("--sort", "newest")) == (["1", "2", "3"], ["3", "2", "1"])
+    assert (listed(dissent), listed(dissent, "--sort", "priority")) == ([3, 2, 1], [1, 2, 3])
+    assert listed(dissent, "--priority", "low") == [3]
+    assert dissent("list", "--limit", "1").out.endswith("\nand 2 more: 1 medium, 1 low\n")
+    assert "high. Set by a user, in place of medium." in dissent("show", "1").out
+    dissent("prioritize", "1", "3", "--to", "auto")
+    assert table() == ["3", "2", "1"]
+
+
+def test_list_filters_by_whole_parts_of_a_version(dissent, engine, finding):
+    with database.writing(engine) as session:
+        for op, version in {"abs": "tvm 0.2.1", "neg": "tvm 0.27.0.post1 (build 1d3)"}.items():
+            record(session, finding(op, version=version))
+    for part, ids in {"0.27": [5], "0.2": [4], "TVM": [5, 4], "1d3": [5], "27": []}.items():
+        assert listed(dissent, "--backend-version", part) == ids, part
+
+
+def test_an_id_is_taken_as_a_campaign_prints_it(dissent):
+    assert dissent("show", "#3") == dissent("show", "3")
+    assert dissent("merge", "#2", "--into", "#1").out == "Failure 2 is merged into 1.\n"
+
+
+def test_colours_are_dropped_and_other_control_characters_written_out(dissent, engine, finding):
+    text = "\x1b[96m\x1b[Kcyan\x1b[0m\x07\r\x9b\u202e"
+    error = Verdict(Outcome.FAIL, Kind.ERROR, text, site=text, log=text)
+    texts = dict.fromkeys(("title", "source", "script", "stage", "priority_reason"), text)
+    with database.writing(engine) as session:
+        record(session, finding("abs", verdict=error, needs=(text,), **texts))
+    for arguments in [("list",), ("show", "4"), ("show", "4", "--format", "md"), ("replay", text)]:
+        result = dissent(*arguments)
+        shown = result.out + result.err
+        assert r"cyan\x07" in shown, arguments
+        assert shown.replace("\n", "").isprintable() and "[96m" not in shown, arguments
+
+
+def test_a_terminal_that_is_not_utf8_gets_substitutes(db, engine, finding):
+    with database.writing(engine) as session:
+        record(session, finding(title="flip → café(dim=…)"))
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    printed = subprocess.check_output([*COMMAND, "list", "--db", db], env=ascii_only)
+    assert printed.endswith(rb"flip -> caf\xe9(dim=...)" + b"\n")
+
+
+def test_a_damaged_database_gets_one_line(dissent, db, engine, tmp_path):
+    with closing(sqlite3.connect(db)) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        (size,) = connection.execute("PRAGMA page_size").fetchone()
+        (root,) = connection.execute(
+            "SELECT rootpage FROM sqlite_master WHERE name = 'evidence'"
+        ).fetchone()
+    whole, start = Path(db).read_bytes(), (root - 1) * size
+    for name, damaged in {
+        "header": whole[:start] + bytes(size) + whole[start + size :],
+        "rows": whole[: start + size // 2] + bytes(size // 2) + whole[start + size :],
+        "value": whole.replace(b'{"outcome"', b'?"outcome"'),
+        "cut": whole[:start],
+    }.items():
+        (tmp_path / name).write_bytes(damaged)
+        result = dissent("show", "1", "--db", str(tmp_path / name))
+        assert (result.code, result.err.count("\n")) == (2, 1), name
+        assert "damaged" in result.err or "malformed" in result.err
+
+
+def test_an_old_database_in_a_read_only_folder_is_listed_and_left_alone(db, tmp_path):
+    folder = tmp_path / "archive"
+    folder.mkdir()
+    old = Path(shutil.copy(RELEASED, folder))
+    old.chmod(0o444)
+    folder.chmod(0o555)
+    # Root may write anywhere, unless it gives up that capability.
+    limited = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    listing, ignoring = (
+        subprocess.run([*limited, *COMMAND, *words, "--db", old], capture_output=True, text=True)
+        for words in (["list"], ["ignore", "1"])
+    )
+    folder.chmod(0o755)
+    assert (listing.returncode, "celu(alpha=…)" in listing.stdout) == (0, True)
+    assert (ignoring.returncode, "readonly" in ignoring.stderr) == (2, True)
+    assert (list(folder.iterdir()), old.read_bytes()) == ([old], RELEASED.read_bytes())

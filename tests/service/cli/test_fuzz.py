@@ -34,6 +34,15 @@ def test_json_alone_is_on_stdout_and_only_a_new_failure_fails_a_nightly_job(stag
         assert "\x1b" not in done.stderr
 
 
+@pytest.mark.parametrize(("least", "status"), [("high", 0), ("medium", 1)])
+def test_the_summary_and_the_exit_status_go_by_priority(stage, least, status):
+    options = "--cases", 10, "--workers", 1, "--fail-on-new", "--min-priority", least
+    done = stage.run("fuzz", "-b", stage.backend(bugs=12, important=2), *options)
+    shown = re.findall(r"^  #\d+ +(\w+)", done.stdout, re.MULTILINE)
+    assert (done.returncode, shown) == (status, ["medium"] * 2 + ["low"] * 8)
+    assert "and 2 more: 2 low" in done.stdout
+
+
 def test_a_campaign_that_compared_nothing_says_why(stage):
     stage.cue("missing")
     done = stage.run("fuzz", "-b", stage.backend(), "--time", "1h", "--workers", 1)

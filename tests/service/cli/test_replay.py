@@ -61,12 +61,28 @@ def test_code_that_a_case_names_is_not_loaded(folder):
 
 
 @pytest.mark.parametrize(
-    ("where", "advice"), [("99", "dissent list"), ("none.json", "Give a failure's id")]
+    ("where", "advice"),
+    [
+        ("99", "dissent list"),
+        ("none.json", "Give a failure's id"),
+        ("~case.json", "Cannot read ~case.json"),
+    ],
 )
 def test_an_unknown_case_gets_one_line(folder, where, advice):
     run = dissent(folder, "replay", where)
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
     assert advice in run.stderr
+
+
+def test_a_terminal_escape_in_a_case_is_written_out(folder, tmp_path):
+    case = json.loads(dissent(folder, "show", 1, "--format", "case").stdout)
+    arguments = {"input": {"ref": [0]}, "device": "\x1b[2Jcpu"}
+    call = dict(op="to", spelling="Tensor.to", arguments=arguments, positional=None)
+    case["program"]["calls"] = [call]
+    (tmp_path / "case.json").write_text(json.dumps(case))
+    run = dissent(tmp_path, "replay", "case.json", "-b", SOUND)
+    assert (run.returncode, "\x1b" in run.stderr) == (2, False)
+    assert r"Invalid device string: '\x1b[2Jcpu'" in run.stderr
 
 
 def test_ops_shows_what_the_campaign_met(folder):

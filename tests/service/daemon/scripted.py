@@ -1,8 +1,9 @@
 """Replaces `fuzzer.worker` in a real worker process, so that tests can cause faults quickly.
 
 The backend is named `FOLDER/backend.py:name`. Its setting `bugs` is the number of bugs that its
-programs hit, and `shrinks` is the number of jobs needed to shrink one. Files in the folder switch
-on other behaviour, such as a crash. Every job is logged to the file `journal` there.
+programs hit, `important` is the number of those with medium priority and not low, and `shrinks` is
+the number of jobs needed to shrink one. Files in the folder switch on other behaviour, such as a
+crash. Every job is logged to the file `journal` there.
 """
 
 import json
@@ -15,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.backends.spec import parse
+from fuzzer.identity.priority import Priority
 from fuzzer.jobs import BuildInfo, Finding, Fuzz, Probe, Result, Retest, Shrink, Suspect
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Tally
@@ -59,7 +61,9 @@ def perform(job, stop):
             if stop() or suspect.runs + 1 < spec.settings.get("shrinks", 1):
                 result.unfinished = replace(suspect, nodes=2, runs=suspect.runs + 1)
             else:
-                result.finding = finding(suspect.hint, result.build)
+                important = [f"bug{n}" for n in range(spec.settings.get("important", 0))]
+                priority = Priority.MEDIUM if suspect.hint in important else Priority.LOW
+                result.finding = replace(finding(suspect.hint, result.build), priority=priority)
         case Retest():
             fails = Verdict(Outcome.FAIL, Kind.VALUE)
             result.verdict = Verdict(Outcome.PASS) if cue("mended") else fails

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from service.store.database import writing
-from service.store.ledger import record
+from service.store.ledger import record, recur
 from service.web.app import MAX_BODY
 
 pytestmark = pytest.mark.usefixtures("filled")
@@ -50,6 +50,44 @@ def test_paging_stays_whole_while_a_campaign_writes(client, engine, finding):
     assert seen == [3, 2, 1]
 
 
+def test_each_order_is_paged_whole_and_every_page_has_the_total(client, engine):
+    client.patch(f"{FAILURES}/2", json=dict(priority="high"))
+    with writing(engine) as session:
+        recur(session, {1: 5})
+    for sort, expected in dict(newest=[3, 2, 1], priority=[2, 3, 1], seen=[1, 3, 2]).items():
+        seen, cursor = [], ""
+        while cursor is not None:
+            page = client.get(FAILURES, params=dict(limit=1, sort=sort, cursor=cursor)).json()
+            seen += [(item["id"], page["total"]) for item in page["items"]]
+            cursor = page["next_cursor"]
+        assert seen == [(id, 3) for id in expected]
+    assert ids(client, "priority=high") == [2]
+    assert client.patch(f"{FAILURES}/2", json=dict(priority=None)).json()["priority"] == "medium"
+
+
+def test_since_takes_any_iso_date_or_a_unix_time(client):
+    for form in ("{}1227", "{}-12-27", "{}1227T083000Z", "{}-12-27 08:30", "{}-W52-1"):
+        assert ids(client, f"since={form.format(2020)}") == [3, 2, 1], form
+        assert ids(client, f"since={form.format(2220)}") == [], form
+    assert (ids(client, "since=1600000000"), ids(client, "since=9000000000")) == ([3, 2, 1], [])
+
+
+def test_a_bulk_patch_changes_all_or_none(client):
+    def patch(ids, **change):
+        return client.patch(FAILURES, json=dict(change, ids=ids))
+
+    assert patch([1, 99], status="ignored").status_code == 404
+    assert patch([1, 2], duplicate_of=2).status_code == patch([]).status_code == 422
+    assert ids(client, "status=open") == [3, 2, 1]
+    assert [item["status"] for item in patch([1, 3], status="ignored").json()["items"]] == [
+        "ignored"
+    ] * 2
+    patch([1, 3, 3], duplicate_of=2)
+    assert client.get(f"{FAILURES}/2").json()["occurrences"] == 3
+    patch([1, 3], duplicate_of=None)
+    assert (ids(client), ids(client, "status=ignored")) == ([3, 2, 1], [3, 1])
+
+
 def test_the_detail_is_strict_json_and_loses_no_number(client, markup):
     found = json.loads(client.get(f"{FAILURES}/3").text, parse_constant=pytest.fail)
     special, wide = found["verdict"]["differences"][0]["elements"]
@@ -80,6 +118,10 @@ def test_bad_parameters_give_422_with_the_cause(client):
         f"cursor={2**64}": "cursor",
         "since=tuesday": "since",
         "since=0001-01-01T00:00:00%2B05:00": "out of range",
+        "since=2026": "2026-12-27",
+        "sort=priority&cursor=3": "does not belong",
+        "priority=urgent": "high",
+        "utm_source=chat": "utm_source",
         "q=a%00": "U+0000",
         "backend=%00": "U+0000",
         "opp=abs": "opp",

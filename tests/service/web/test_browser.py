@@ -1,17 +1,23 @@
 """The page in a real Chromium."""
 
 import os
+import re
 import shutil
+import signal
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from fuzzer.identity.priority import Priority
+from fuzzer.jobs import Suspect
+from fuzzer.verdict import Kind, Outcome, Verdict
+from service.store import ledger, queries, suspects, triage
+from service.store.database import connect, writing
+from service.store.models import Build, Covered
 from service.web.server import serving
+from strategies.coverage import Tally
 
-pytestmark = [
-    pytest.mark.parametrize("db", ["sqlite"], indirect=True),
-    pytest.mark.usefixtures("filled"),
-]
+pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -19,6 +25,7 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
+NAN_ONLY = range(5, 9)
 
 
 @pytest.fixture(scope="module")
@@ -31,62 +38,304 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
-def test_filter_open_and_triage_a_failure_whose_title_holds_markup(browser, url, client, markup):
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        page, requested, complaints = context.new_page(), [], []
+@pytest.fixture
+def page(browser, url):
+    """A tab whose scripts must raise nothing, and which may ask only loopback for anything."""
+    permissions = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(base_url=url, permissions=permissions) as context:
+        page, requested, errors = context.new_page(), [], []
         page.on("request", lambda request: requested.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
+        page.on("pageerror", errors.append)
+        yield page
+    assert errors == []
+    assert all(re.match(r"http://(me:\w+@)?127\.0\.0\.1:", each) for each in requested)
 
-        page.goto(url)
-        expect(page.locator("tbody tr")).to_have_count(4)
-        page.get_by_label("backend").select_option("onnx")
-        page.wait_for_url(f"{url}/?backend=onnx")
-        page.get_by_label("search").fill("<img")
+
+@pytest.fixture
+def night(engine, finding):
+    """What a long campaign leaves: 60 failures, of which 1 and 3 matter most, and the coverage."""
+    nan = Verdict(Outcome.FAIL, Kind.NONFINITE, "NaN differs")
+    findings = [
+        finding("conv2d"),
+        finding("linear", backend="onnx"),
+        finding("layer_norm", title="F.layer_norm(eps=…): wrong values"),
+        finding("batch_norm", dtypes=("float16",)),
+        *(finding(f"nan{id}", verdict=nan) for id in NAN_ONLY),
+        *(finding(f"rare{chr(ord('a') + id % 26) * (id // 26 + 1)}") for id in range(9, 61)),
+    ]
+    coverage = [
+        ("conv2d", "", Tally(passed=7, failed=2)),
+        ("conv2d", "dtype=float32", Tally(passed=4, failed=2)),
+        ("conv2d", "dtype=float16", Tally(passed=3)),
+        ("layer_norm", "", Tally()),  # it failed only inside a longer program
+        ("cumsum", "", Tally(passed=1, raised=1)),
+        ("relu", "", Tally(passed=9)),
+        ("sort", "", Tally(refused=4)),
+        ("sort", "dtype=float16", Tally(refused=4)),
+        ("topk", "", Tally()),
+    ]
+    with writing(engine) as session:
+        for each in findings:
+            ledger.record(session, each)
+        for id in (1, 3):
+            triage.prioritize(queries.stored(session, id), Priority.HIGH)
+        ledger.recur(session, {44: 99})
+        suspects.add(session, "tvm-fx", [Suspect("{}", Kind.ERROR, ("cumsum",), 1, "cumsum")])
+        session.add(Build(id=1, backend="tvm-fx", version="1.0"))
+        session.flush()
+        for op, fact, tally in coverage:
+            session.add(Covered(build_id=1, op=op, fact=fact, **tally._asdict()))
+
+
+def listed(page):
+    return page.locator("td.id")
+
+
+def expect_ids(page, ids):
+    expect(listed(page)).to_have_text(list(map(str, ids)))
+
+
+def search(page, text):
+    with page.expect_navigation():
+        page.get_by_label("search").fill(text)
         page.get_by_label("search").press("Enter")
-        page.wait_for_url(f"{url}/?q=%3Cimg&backend=onnx")
-        expect(page.locator("tbody tr")).to_have_count(1)
 
-        page.get_by_role("link", name=markup).click()
-        page.wait_for_url(f"{url}/failures/3")
-        expect(page.locator("h1")).to_have_text(markup)
-        expect(page.locator("mark")).to_have_text(["inf"])
-        page.get_by_role("button", name="Copy").click()
-        expect(page.get_by_role("button", name="Copied")).to_be_visible()
-        assert page.evaluate("navigator.clipboard.readText()") == f"dissent replay {page.url}"
-        with page.expect_download() as download:
-            page.get_by_role("link", name="repro.py").click()
-        assert download.value.path().read_text() == "print('abs')\n"
 
-        client.patch("/api/v1/failures/3", json=dict(upstream="https://example.test/colleague"))
-        page.get_by_label("Status").select_option("ignored")
-        page.get_by_label("Note").fill(markup)
+def click(page, name, role="link"):
+    with page.expect_navigation():
+        page.get_by_role(role, name=name).click()
+
+
+def test_the_failures_that_matter_come_first_and_the_rest_are_dismissed_together(page, night):
+    page.goto("/")
+    expect(page.get_by_role("status")).to_have_text("60 failures")
+    assert listed(page).all_inner_texts()[:3] == ["3", "1", "60"]
+    for column, first in [("Seen", "44"), ("Found", "60"), ("Priority", "3")]:
+        click(page, column)
+        expect(listed(page).first).to_have_text(first)
+        expect(page.locator("[aria-sort]")).to_have_text(column)
+
+    page.get_by_label("kind").select_option("nonfinite")
+    expect_ids(page, reversed(NAN_ONLY))
+    page.get_by_label("Select all on this page").check()
+    expect(page.get_by_text("4 selected")).to_be_visible()
+    click(page, "Ignore", "button")
+    page.goto("/")
+    expect(page.get_by_role("status")).to_have_text("56 failures")
+    click(page, "4 ignored, not shown")
+    expect_ids(page, reversed(NAN_ONLY))
+
+
+def test_one_box_takes_any_spelling_or_an_id(page, night):
+    page.goto("/")
+    for text, id in {"F.conv2d": 1, "LayerNorm": 3, "nn.BatchNorm2d": 4, "torch.half": 4}.items():
+        search(page, text)
+        expect_ids(page, [id])
+    search(page, "F.layernrom")
+    expect(page.locator(".empty")).to_contain_text("Unknown name “F.layernrom”")
+    expect(page.locator(".empty")).to_contain_text("Did you mean layer_norm?")
+    search(page, "nn.ReLU")
+    expect(page.locator(".empty")).to_contain_text("9 passed, 0 failed")
+    search(page, "99")
+    expect(page.locator(".empty")).to_contain_text("There is no failure 99.")
+    search(page, "#44")
+    assert page.url.endswith("/failures/44")
+
+
+def test_each_red_square_leads_to_what_it_counts(page, night):
+    page.goto("/coverage")
+    labels = ["1 failure", "1 suspect", "1 failure"]
+    expect(page.locator(".squares a")).to_have_text([re.compile(f"{each}$") for each in labels])
+    expect(page.get_by_role("row", name="layer_norm")).not_to_contain_text("untried")
+    for number, ids in enumerate([[1], [], [3]]):
+        with page.expect_navigation():
+            page.locator(".squares a").nth(number).click()
+        expect_ids(page, ids)
+        expect(page.locator(".suspects li")).to_have_count(0 if ids else 1)
+        page.go_back()
+
+
+def test_coverage_says_what_was_refused_or_never_tried(page, night):
+    page.goto("/coverage")
+    totals = ["passed 1", "failed 3", "refused 1", "untried 1"]
+    expect(page.locator(".totals tr")).to_have_text(totals, use_inner_text=True)
+    for state, op in {"refused": "sort", "untried": "topk"}.items():
+        page.get_by_label("state").select_option(state)
+        expect(page.locator(".squares th")).to_have_text([op])
+    click(page, "tvm-fx")
+    search(page, "nn.Conv2d")
+    expect(page.locator("thead th")).to_have_text(["Operator", "all dtypes", "float16", "float32"])
+    expect(page.locator(".squares title")).to_have_text(
+        [re.compile(f"^{each}") for each in ("7 passed, 2", "3 passed, 0", "4 passed, 2")]
+    )
+
+
+def test_a_backend_that_never_ran_does_not_look_clean(page, stage):
+    backends = [word for name in "abc" for word in ("-b", stage.backend(name))]
+    daemon = stage.start("fuzz", *backends, "--workers", 1)
+    stage.wait_for(lambda: len(stage.journal("fuzz")) > 1)
+    daemon.send_signal(signal.SIGINT)
+    summary, _ = daemon.communicate(timeout=30)
+    assert f"Did not run: {stage.backend('b')}, {stage.backend('c')}." in summary
+    calls = re.search(r"(\d+) calls of 1 operator compared", summary)[1]
+
+    page.goto("/campaigns")  # The stage's database is the served one.
+    ran, *idle = page.locator(".runs tbody tr").all()
+    expect(ran.locator("td")).to_have_text(["backend.py:a", str(int(calls) // 2), calls, "1"])
+    assert ["did not run" in row.inner_text() for row in idle] == [True, True]
+
+
+def test_going_back_shows_the_current_state(page, night):
+    page.goto("/?status=any")
+    click(page, "conv2d: wrong values")
+    page.get_by_label("Status").select_option("ignored")
+    click(page, "Save", "button")
+    page.go_back()
+    expect(page.get_by_role("row", name="conv2d")).to_contain_text("ignored")
+
+    page.get_by_label("backend").select_option("onnx")
+    expect_ids(page, [2])
+    page.go_back()
+    expect(page.get_by_role("status")).to_have_text("60 failures")
+    expect(page.get_by_label("backend")).to_have_value("")
+
+
+def test_a_merge_names_its_target_first_and_can_be_undone(page, night, client):
+    client.patch("/api/v1/failures/1", json=dict(status="ignored")).raise_for_status()
+    page.goto("/failures/1")
+    page.get_by_label("Duplicate of").fill("#2")
+    with page.expect_event("dialog") as asked:
+        page.once("dialog", lambda dialog: dialog.dismiss())
         page.get_by_role("button", name="Save").click()
-        expect(page.locator(".byline .badge").first).to_have_text("ignored")
-        saved = client.get("/api/v1/failures/3").json()
-        assert (saved["note"], saved["upstream"]) == (markup, "https://example.test/colleague")
+    for part in ("failure 2", "linear: wrong values", "across backends: from tvm-fx into onnx"):
+        assert part in asked.value.message
+    assert client.get("/api/v1/failures/1").json()["status"] == "ignored"
 
-        assert page.title() == f"{markup} · torchdissent"
-        assert complaints == []
-        assert all(each.startswith(f"{url}/") for each in requested)
+    page.once("dialog", lambda dialog: dialog.accept())
+    click(page, "Save", "button")
+    page.goto("/?op=conv2d&backend=tvm-fx")
+    expect_ids(page, [2])
+    page.goto("/failures/1")
+    click(page, "Undo the merge", "button")
+    expect(page.get_by_label("Status")).to_have_value("ignored")
 
 
-def test_merging_behind_a_token(browser, engine, monkeypatch):
+def test_a_dropdown_can_be_used_with_the_arrow_keys(page, night):
+    page.goto("/")
+    page.get_by_label("backend").focus()
+    for backend, count in [("onnx", "1 failure"), ("tvm-fx", "59 failures")]:
+        page.keyboard.press("ArrowDown")
+        expect(page.get_by_role("status")).to_have_text(count)
+        expect(page.get_by_label("backend")).to_be_focused()
+        assert page.url.endswith(f"/?backend={backend}")
+
+
+def test_the_small_things_are_as_one_would_expect(page, night, client):
+    link = "https://example.test/issues/7"
+    client.patch("/api/v1/failures/1", json=dict(note="Reported.", upstream=link))
+    assert page.goto("/?op=conv2d&utm_source=chat").status == 200
+    row = page.get_by_role("row", name="conv2d")
+    expect(row).to_contain_text("Reported.")
+    expect(row.get_by_role("link", name="upstream")).to_have_attribute("href", link)
+
+    click(page, "conv2d: wrong values")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="repro.py").click()
+    assert download.value.suggested_filename == "repro_1.py"
+    assert download.value.path().read_text() == "print('conv2d')\n"
+
+    page.goto("/?priority=urgent")
+    expect(page.locator(".empty p").first).to_have_text(
+        "“urgent” is not a valid value for “priority” in the address."
+        " It can be 'high', 'medium' or 'low'."
+    )
+
+
+def test_paging_shows_each_failure_once_while_a_campaign_writes(page, night, engine, finding):
+    page.goto("/?sort=seen&backend=tvm-fx")
+    first = listed(page).all_inner_texts()
+    with writing(engine) as session:
+        ledger.record(session, finding("newer"))
+        ledger.recur(session, {1: 1000})  # It overtakes all that the first page showed.
+    click(page, "Next page")
+    assert sorted(map(int, first + listed(page).all_inner_texts())) == [1, *range(3, 61)]
+    click(page, "Show all 60")
+    expect(listed(page)).to_have_count(60)
+
+
+def test_the_pages_follow_a_live_campaign_but_keep_a_selection(page, stage, engine, finding):
+    def refreshed_until(locator):
+        stage.wait_for(lambda: page.clock.run_for(5000) or locator.is_visible())
+
+    stage.cue("slow-shrink")
+    daemon = stage.start(
+        "fuzz", "-b", stage.backend(bugs=2), "--workers", 1, "--serve", "--port", 0
+    )
+    served = re.search(r"http://\S+", daemon.stderr.readline())[0]
+    stage.wait_for(lambda: stage.journal("shrink"))
+    page.clock.install()
+    page.goto(served)
+    expect(page.get_by_text("No failures yet")).to_be_visible()
+    stage.uncue("slow-shrink")
+    refreshed_until(page.get_by_text("2 failures"))
+
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
+    page.get_by_label("Select failure 1").check()
+    with writing(engine) as session:
+        ledger.record(session, finding("newer"))
+    refreshes = []
+    page.on("request", lambda request: refreshes.append(request))
+    page.clock.run_for(20_000)
+    page.get_by_label("Select failure 1").uncheck()
+    assert (refreshes, listed(page).count()) == ([], 2)
+    refreshed_until(page.get_by_text("3 failures"))
+
+    page.goto(f"{served}/campaigns")
+    expect(page.locator(".campaigns .badge")).to_contain_text(["running"])
+    expect(page.locator(".legend b")).to_have_text("2")
+
+
+def test_a_token_is_the_password_for_reading_filtering_and_triage(page, night, db, monkeypatch):
     monkeypatch.setenv("DISSENT_TOKEN", "secret")
-    login = dict(username="me", password="secret")
-    with serving(engine, port=0) as url, browser.new_context(http_credentials=login) as context:
-        page = context.new_page()
-        page.on("dialog", lambda dialog: dialog.accept())
-        page.goto(f"{url}/failures/3")
-        for target, shown in [("99", "There is no failure 99"), ("2", "Merged into failure 2")]:
-            page.get_by_label("Duplicate of").fill(target)
-            page.get_by_role("button", name="Save").click()
-            expect(page.get_by_text(shown)).to_be_visible()
+    with serving(connect(db), port=0) as url:
+        wrong = dict(username="me", password="guess")
+        with page.context.browser.new_context(http_credentials=wrong) as stranger:
+            assert stranger.new_page().goto(url).status == 401
+        page.goto(url.replace("//", "//me:secret@"))
+        page.get_by_label("backend").select_option("onnx")
+        expect_ids(page, [2])
+        page.get_by_label("Select failure 2").check()
+        page.get_by_label("Merge into").fill("99")
+        page.get_by_role("button", name="Apply").click()
+        expect(page.get_by_role("alert")).to_contain_text("There is no failure 99")
+        page.get_by_label("Merge into").clear()
+        page.get_by_label("Set the priority").select_option("low")
+        click(page, "Apply", "button")
+        expect(page.get_by_role("row", name="linear")).to_contain_text("low")
 
 
-def test_no_page_is_wider_than_a_phone(browser, url):
-    with browser.new_context(viewport=dict(width=360, height=700)) as context:
-        page = context.new_page()
-        for path in ("/", "/failures/3", "/campaigns", "/coverage"):
-            page.goto(url + path)
-            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+def test_markup_stays_text_and_a_colleagues_change_is_kept(page, filled, client, markup):
+    complaints = []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto("/")
+    search(page, "<img")
+    click(page, markup)
+    expect(page.locator("h1")).to_have_text(markup)
+    expect(page.locator("mark")).to_have_text(["inf"])
+    page.get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == f"dissent replay {page.url}"
+
+    client.patch("/api/v1/failures/3", json=dict(upstream="https://example.test/colleague"))
+    page.get_by_label("Note").fill(markup)
+    click(page, "Save", "button")
+    saved = client.get("/api/v1/failures/3").json()
+    assert (saved["note"], saved["upstream"]) == (markup, "https://example.test/colleague")
+    assert (page.title(), complaints) == (f"{markup} · torchdissent", [])
+
+
+def test_no_page_is_wider_than_a_phone(page, filled):
+    page.set_viewport_size(dict(width=360, height=700))
+    for path in ("/", "/failures/3", "/campaigns", "/coverage", "/coverage?backend=onnx"):
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

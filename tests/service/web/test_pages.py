@@ -2,6 +2,9 @@ import re
 
 import pytest
 
+from fuzzer.verdict import Kind, Outcome, Verdict
+from service.store.database import writing
+from service.store.ledger import record
 from service.web.plot import staircases
 
 HTML = {"Accept": "text/html"}
@@ -22,6 +25,40 @@ def test_markup_stays_text_on_every_page(client, filled, markup):
     for page in pages:
         assert "&lt;img src=x" in page.text, page.url
         assert "<img src=x" not in page.text, page.url
+
+
+def test_control_characters_reach_neither_a_page_nor_a_report(client, engine, finding):
+    text = "\x1b[96mcyan\x1b[0m\x07\u202e"
+    error = Verdict(Outcome.FAIL, Kind.ERROR, text, site=text, log=text)
+    texts = dict.fromkeys(("title", "source", "script", "stage", "version"), text)
+    with writing(engine) as session:
+        record(session, finding(verdict=error, needs=(text,), locations=(text,), **texts))
+    for path in ("/", "/failures/1", "/api/v1/failures/1/report.md"):
+        shown = client.get(path).text
+        assert r"cyan\x07\u202e" in shown, path
+        assert shown.replace("\n", "").isprintable() and "[96m" not in shown, path
+
+
+def test_a_failure_names_its_locations_siblings_and_related_failures(client, engine, finding):
+    where = ("torch/nn/functional.py:7 l1_loss", "torch/overrides.py:9 handle")
+    with writing(engine) as session:
+        for each in [
+            finding("l1_loss", locations=where),
+            finding("l1_loss", backend="onnx", digest="another program"),
+            finding("l1_loss", backend="export", identity="another bug"),
+            finding("l1_loss", identity="same operator", trigger="{}"),
+            finding("mse_loss", locations=("torch/nn/functional.py:8 l1_loss",)),
+            finding("abs", locations=("torch/nn/functional.py:7 abs",)),
+        ]:
+            record(session, each)
+    found = client.get("/api/v1/failures/1").json()
+    others = {key: [each["id"] for each in found[key]] for key in ("siblings", "linked", "related")}
+    assert others == dict(siblings=[2], linked=[2, 3], related=[5, 4])
+    assert (found["location"], found["locations"]) == (where[0], list(where))
+    page, report = (client.get(p).text for p in ("/failures/1", "/api/v1/failures/1/report.md"))
+    assert re.findall(r'href="/failures/(\d+)"', page) == ["2", "3", "5", "4"]
+    assert all(location in page and location in report for location in where)
+    assert "shows through `onnx`." in report and "cover too: 5, 4." in report
 
 
 def test_the_page_shows_what_did_not_shrink_and_marks_it(client, filled):
