@@ -9,7 +9,7 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from io import StringIO
@@ -42,6 +42,14 @@ def _remove(folder: Path, owner: int) -> None:
 
 
 @dataclass(frozen=True)
+class Unpacking:
+    """Expressions that take apart a model's result `y`, for backends that cannot return it."""
+
+    flat: str = "y"  # only tensors
+    plain: str = "y"  # nested as it is, but with a dict in place of each object
+
+
+@dataclass(frozen=True)
 class Subject:
     source: str
     path: str | None = None  # of a user's file, which may import the files beside it
@@ -50,6 +58,7 @@ class Subject:
     excerpt: Excerpt | None = None  # lets the oracle replay only what is in doubt
     # A user's file may make other values each time that it runs, so it always gets a snapshot.
     snapshot: Snapshot | None = None
+    unpacking: Unpacking | None = None  # set for a user's model, once it has run in eager
 
     def __post_init__(self) -> None:
         if self.path and not self.snapshot:
@@ -77,6 +86,7 @@ def loaded(subject: Subject) -> Iterator[ModuleType]:
         linecache.cache[filename] = (len(text), None, StringIO(text).readlines(), filename)
         cleanup.callback(linecache.cache.pop, filename, None)
         if subject.path:
+            cleanup.enter_context(chdir("."))  # undoes the model's own `os.chdir`
             cleanup.enter_context(_importing_from(Path(subject.path).resolve().parent))
         exec(_compiled(text, filename), vars(module))
         vars(module)["__snapshot__"] = subject.snapshot

@@ -1,6 +1,6 @@
 """The strategies and the assertion for a user's own Hypothesis tests."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,17 +53,32 @@ def programs(
 
 
 def assert_agrees(
-    program: Program,
+    program: Program | torch.nn.Module,
     backend: str | Callable[..., Any],
     *,
+    inputs: torch.Tensor | Sequence[Any] | Mapping[str, Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
 ) -> None:
     """Assert that the backend gives the same results as eager mode on the CPU.
 
-    The error includes a standalone script that shows the difference. `backend` is a name that `-b`
-    accepts, or a `function(model, inputs)`, and it runs in this process. Under `@given`, a program
-    that the backend refuses is discarded.
+    `backend` is a name that `-b` accepts, or a `function(model, inputs)`, and it runs in this
+    process.
+
+    For a program, the error includes a standalone script that shows the difference. Under `@given`,
+    a program that the backend refuses is discarded.
+
+    A module needs `inputs`: a tensor, a list of arguments or a dict of keywords. Neither is
+    changed. The assertion also fails if the backend refuses it, or if an output cannot be judged.
     """
     __tracebackhide__ = True
-    assertion.assert_agrees(Subject(program.source), backend, rtol, atol)
+    if isinstance(program, torch.nn.Module):
+        if not isinstance(inputs, torch.Tensor | list | tuple | Mapping):
+            raise TypeError("A module needs inputs=: a tensor, a list or a dict of keywords.")
+        assertion.assert_module_agrees(program, inputs, backend, rtol, atol)
+    elif not hasattr(program, "source"):
+        raise TypeError(f"Expected a Program or a torch.nn.Module, not {type(program).__name__}.")
+    elif inputs is not None:
+        raise TypeError("A Program has its own inputs. Give inputs= only with a module.")
+    else:
+        assertion.assert_agrees(Subject(program.source), backend, rtol, atol)

@@ -109,6 +109,9 @@ class Backend:
     forks: bool = False
     # Whether it runs Dynamo, which opens a context on any accelerator that it finds.
     uses_dynamo: bool = False
+    # Whether it is given a user's model as it is written. Otherwise nested inputs and structured
+    # outputs are flattened for it, unless it uses Dynamo.
+    takes_any_model: bool = False
     # Whether a process may go on after it has raised. A device may be left in a broken state.
     survives_errors: bool = True
     # The modules under test, by import name. They give its version and its build's fingerprint.

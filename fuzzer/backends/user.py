@@ -69,6 +69,7 @@ def configure(function: str, /, **settings: Any) -> Backend:
         refuses=Refusals((Refusal("NotImplementedError"),)),  # also when torch.compile wraps it
         start=lambda: modules_of(place),
         example=_example(place, name),
+        takes_any_model=True,
     )
 
 

@@ -5,6 +5,8 @@ Torch reports `x + y` and `x.add(y)` in the same way, but a backend may treat th
 
 import dis
 import inspect
+import linecache
+import sys
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +14,9 @@ from types import CodeType
 
 import torch
 
+from fuzzer.run import flattening
+
+_LIBRARIES = {"torch", "fuzzer", *sys.stdlib_module_names}
 # The frames of these files lie between the model's code and the recorder, and are skipped.
 _SKIPPED_FILES = {
     *(inspect.getfile(part) for part in (torch.overrides, torch.Tensor, torch.nn.Module)),
@@ -25,6 +30,31 @@ class Site:
     is_operator: bool = False  # Whether the call is a binary, unary or comparison operator.
     leading: object = None  # The literal on the left of the operator, as in `2 - x`.
     is_discarded: bool = False  # Whether the call is a statement whose result is unused.
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    file: str
+    line: int
+    code: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def source_line() -> SourceLine | None:
+    """Return the line of the model's own code that is running, if any is.
+
+    A call from inside one of torch's modules belongs to the line that called the module.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not flattening.call.__code__:
+        file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+        if package.partition(".")[0] not in _LIBRARIES:
+            code = linecache.getline(file, frame.f_lineno).strip()
+            return SourceLine(file, frame.f_lineno, code)
+        frame = frame.f_back
+    return None
 
 
 def site(called: object) -> Site:

@@ -1,137 +1,155 @@
-"""From a model that fails to the submodule at fault and a finding."""
+"""From a model that fails to each of its bugs, with the line at fault and a finding."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
-from fuzzer.capture.isolation import deepest_failing
+from fuzzer.capture.callsite import SourceLine
+from fuzzer.capture.isolation import deepest_failing, parts_of
+from fuzzer.capture.narrowing import may_cause, narrowed
 from fuzzer.capture.recorder import Capture, Gap, capture
-from fuzzer.capture.submodules import part_of, submodule_cuts, submodule_of
-from fuzzer.identity.symptom import symptom_of
+from fuzzer.capture.submodules import Ids, part_of, repetitions, stretches, submodule_of
+from fuzzer.capture.unfinished import unfinished_finding
 from fuzzer.identity.trigger import decode_known
 from fuzzer.jobs import MAX_CASE_BYTES, Finding, Known, Result
-from fuzzer.run.packing import PackRunner
+from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.shrink.job import Shrinking
-from fuzzer.shrink.phases import SHAPES, VALUES
-from fuzzer.shrink.predicate import FailurePredicate
-from fuzzer.shrink.shrinker import Phase, shrink
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome, Verdict
-from strategies.eager.trace import trace, try_trace
+from strategies.eager.trace import try_trace
+from strategies.errors import InputError
 from strategies.program.model import Program
 
-_LIGHT = 1 << 12  # the elements of a program that is as small as a drawn one
+_TOO_LARGE = f"its case stays over {MAX_CASE_BYTES >> 20} MiB"
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    """Holds one of a finding, the known failure that explains the model, and a problem."""
+class Bug:
+    """A place in the model, with a finding, a known failure that explains it, or a problem."""
 
-    gaps: tuple[Gap, ...] = ()
-    submodule: str | None = None  # its path; empty for the model itself
-    cls: str | None = None  # the name of its class
+    submodule: str | None = None  # Its path, which is empty for the model itself.
+    cls: str | None = None  # The name of the submodule's class.
+    lines: tuple[SourceLine, ...] = ()  # The lines that make the calls at fault.
     finding: Finding | None = None
     known: int | None = None
     problem: str | None = None
 
 
-Watch = Callable[[Program, str], None]
-"""Is shown the captured program and then each smaller one, with the submodule that holds it."""
+Watch = Callable[[Program, str | None], None]
+"""Is shown the captured program, and then each smaller one with the submodule that holds it."""
 
 
-def diagnose(
-    runner: Runner, subject: Subject, verdict: Verdict, known: tuple[Known, ...], watch: Watch
-) -> Diagnosis:
-    if name := runner.traits.confirmed_on:
-        with Runner(replace(runner.target, backend=name)) as blamed:
-            verdict = blamed.judge(subject)
-            if verdict.outcome is not Outcome.FAIL:
-                return Diagnosis(problem=f"on {name}, which has the last word, it does not fail")
-            return diagnose(blamed, subject, verdict, known, watch)
-    try:
-        captured = capture(subject)
-    except Exception as error:  # the model's own code runs here
-        cause = str(error).strip().partition("\n")[0]
-        return Diagnosis(problem=f"it cannot be captured: {type(error).__name__}: {cause}")
-    watch(captured.program, "")
-    if try_trace(captured.program) and (
-        diagnosis := _shrunk(runner, captured, verdict, known, watch)
-    ):
-        return diagnosis
+class Diagnosis:
+    """Finds one bug after another. The calls of each are then computed in eager."""
 
-    def fails(part: Subject) -> bool:
-        return _may_cause(runner.judge(part), verdict)
+    def __init__(
+        self, runner: Runner, subject: Subject, known: Callable[[], tuple[Known, ...]], watch: Watch
+    ) -> None:
+        """`known` is asked before each bug, so that it can include the earlier ones."""
+        self.gaps: tuple[Gap, ...] = ()
+        self.doubt: str | None = None  # Why the rest of the model has not been seen to pass.
+        self._runner, self._subject, self._known, self._watch = runner, subject, known, watch
+        self._captured: Capture
+        self._best: Program | None = None  # The smallest failing program of the current bug.
+        self._accused: Ids = ()  # The captured calls that it came from.
 
-    submodule, cls = deepest_failing(subject, fails) or (None, None)
-    cause = "what is left out" if captured.gaps else "Python that a program cannot say"
-    problem = f"the captured program does not fail in this way, so the failure may need {cause}"
-    return Diagnosis(captured.gaps, submodule, cls, problem=problem)
-
-
-def _shrunk(
-    runner: Runner, captured: Capture, verdict: Verdict, known: tuple[Known, ...], watch: Watch
-) -> Diagnosis | None:
-    submodule = ""
-
-    def follow(program: Program) -> None:
-        nonlocal submodule
-        calls = [call.id for call in program.calls]
-        # An operator from inside one of the calls has an id of its own, and the same submodule.
-        if calls and captured.submodules.keys() >= set(calls):
-            submodule = submodule_of(calls, captured)
-        watch(program, submodule)
-
-    program = None
-    for program in _narrowed(runner, captured, verdict):
-        follow(program)
-    if program is None:
-        return None
-    result = Result()
-    Shrinking(runner, decode_known(known), result, watch=follow).run(program)
-    found = Diagnosis(captured.gaps, submodule, captured.classes.get(submodule))
-    if result.recurred:
-        return replace(found, known=next(iter(result.recurred)))
-    if result.finding is None:
-        return replace(found, problem="the shrunk program does not fail in a fresh process")
-    if len(result.finding.case) > MAX_CASE_BYTES:
-        return replace(found, problem=f"its case stays over {MAX_CASE_BYTES >> 20} MiB")
-    return replace(found, finding=result.finding)
-
-
-def _may_cause(part: Verdict, whole: Verdict) -> bool:
-    """Any wrong result of a part counts, since it may reach the outputs as something else."""
-    return part.is_wrong_result or symptom_of(part) == symptom_of(whole)
-
-
-class _CausePredicate(FailurePredicate):
-    """Holds of any part of a model that may cause its failure. It runs one part at a time."""
-
-    def shows(self, verdict: Verdict) -> bool:
-        if is_cause := _may_cause(verdict, self.verdict):
-            self.verdict = verdict
-        return is_cause
-
-    def batch_size(self, *_: object) -> int:
-        return 1
-
-
-def _narrowed(runner: Runner, captured: Capture, verdict: Verdict) -> Iterator[Program]:
-    """Yield ever smaller programs that fail, down to the size of a drawn one.
-
-    The whole capture is run only if no part of it fails, since its source holds every weight.
-    """
-    packs, sizes = PackRunner(runner), captured.varying if runner.dynamic else frozenset()
-    best = whole = trace(captured.program)
-    causes = _CausePredicate(packs, verdict)
-    for best in shrink(whole, causes, [Phase((partial(submodule_cuts, captured, sizes),))]):
-        yield best.program
-    if best is whole:
-        best = trace(part_of(whole.program, tuple(whole.facts), sizes))
-        if not causes.holds_alone(best):
+    def bugs(self, verdict: Verdict) -> Iterator[Bug]:
+        """Yield the bugs of a model that has this verdict. There is always at least one."""
+        try:
+            self._captured = self._runner.in_eager(self._subject, _capture)
+        except InputError as error:
+            yield Bug(problem=f"it cannot be captured: {error}")
             return
-        yield best.program
-    lighter = shrink(best, FailurePredicate(packs, causes.verdict), [SHAPES, VALUES])
-    while best.program.elements > _LIGHT and (smaller := next(lighter, None)):
-        best = smaller
-        yield best.program
+        self.gaps, whole = self._captured.gaps, self._captured.program
+        self._watch(whole, None)
+        if not (try_trace(whole) and (first := self._bug_in(whole, verdict))):
+            yield self._isolated(verdict)
+            return
+        yield first
+        excluded = repetitions(self._captured, self._accused)
+        for stretch in stretches(whole):
+            while bug := self._bug_among(tuple(id for id in stretch if id not in excluded)):
+                yield bug
+                if not self._accused:
+                    return
+                excluded |= repetitions(self._captured, self._accused)
+
+    def unfinished(self) -> Bug | None:
+        """Return the bug that was being shrunk when the runner was stopped, as it then stood."""
+        if self._best is None:
+            return None
+        if sum(len(leaf.storage.data) for leaf in self._best.leaves) > MAX_CASE_BYTES:
+            return replace(self._place(), problem=_TOO_LARGE)
+        return self._holding(unfinished_finding(self._runner, self._best))
+
+    @property
+    def _sizes(self) -> frozenset[int]:
+        return self._captured.varying if self._runner.dynamic else frozenset()
+
+    def _bug_among(self, ids: Ids) -> Bug | None:
+        if not ids:
+            return None
+        program = part_of(self._captured.program, ids, self._sizes)
+        if not try_trace(program):
+            self.doubt = "the rest of the model does not run in eager by itself"
+            return None
+        verdict = self._runner.judge(subject_of(program))
+        if verdict.outcome is Outcome.FAIL and (bug := self._bug_in(program, verdict)):
+            return bug
+        if verdict.outcome is not Outcome.PASS:
+            self.doubt = f"the rest of the model gives {verdict.outcome}: {verdict.explanation}"
+        return None
+
+    def _bug_in(self, program: Program, verdict: Verdict) -> Bug | None:
+        self._accused = ()
+        for smaller in narrowed(self._runner, self._captured, self._sizes, program, verdict):
+            self._follow(smaller)
+        if self._best is None:
+            return None
+        result = Result()
+        known = decode_known(self._known())
+        Shrinking(self._runner, known, result, watch=self._follow).run(self._best)
+        self._best = None
+        if result.recurred:
+            return replace(self._place(), known=next(iter(result.recurred)))
+        return self._holding(result.finding)
+
+    def _follow(self, program: Program) -> None:
+        self._best = program
+        calls = {call.id: call.op for call in program.calls}
+        # An operator from inside one of the calls has an id of its own, and the same place.
+        ours = {call.id: call.op for call in self._captured.program.calls}
+        if calls and calls.items() <= ours.items() and {*calls} <= {*(self._accused or calls)}:
+            self._accused = tuple(calls)
+        self._watch(program, submodule_of(self._accused, self._captured))
+
+    def _place(self) -> Bug:
+        submodule = submodule_of(self._accused, self._captured)
+        lines = dict.fromkeys(filter(None, map(self._captured.lines.get, self._accused)))
+        return Bug(submodule, self._captured.classes.get(submodule), tuple(lines))
+
+    def _holding(self, finding: Finding | None) -> Bug:
+        if finding is None:
+            problem = "the shrunk program does not fail in a fresh process"
+            return replace(self._place(), problem=problem)
+        if len(finding.case) > MAX_CASE_BYTES:
+            return replace(self._place(), problem=_TOO_LARGE)
+        return replace(self._place(), finding=finding)
+
+    def _isolated(self, verdict: Verdict) -> Bug:
+        def fails(part: Subject) -> bool:
+            return may_cause(self._runner.judge(part), verdict)
+
+        parts = self._runner.in_eager(self._subject, parts_of)
+        part = deepest_failing(self._subject, parts, fails)
+        cause = "what is left out" if self.gaps else "Python that a program cannot express"
+        problem = f"the captured program does not fail in this way, so the failure may need {cause}"
+        return Bug(part.path, part.cls, problem=problem) if part else Bug(problem=problem)
+
+
+def _capture(subject: Subject) -> Capture:
+    try:
+        return capture(subject)
+    except Exception as error:  # The model's own code runs here.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{type(error).__name__}: {cause}") from error

@@ -15,9 +15,10 @@ import torch
 from torch import Tensor, nn
 
 from fuzzer.capture.tape import tensors_in
-from fuzzer.oracle.reference import EagerError
+from fuzzer.run import flattening
 from fuzzer.run.observation import build, global_state_kept
 from fuzzer.subject import Subject, loaded
+from strategies.errors import InputError
 
 # This is appended to the model's source. It runs the whole model to record the submodule's
 # arguments, and then redefines `Model` and `get_inputs` so that only the submodule runs.
@@ -51,23 +52,38 @@ class Entry:
     arguments: dict[int | str, Any]  # Keyed by position or by keyword.
 
 
-def deepest_failing(subject: Subject, fails: Callable[[Subject], bool]) -> tuple[str, str] | None:
-    """Return the path and class name of the deepest submodule that fails on its real inputs."""
-    with global_state_kept(), loaded(subject) as module:
-        found = entries(module.__name__)
+@dataclass(frozen=True)
+class Part:
+    """A submodule that the model calls."""
 
-    def fails_alone(path: str) -> bool:
-        with suppress(EagerError):
-            return fails(_alone(subject, path, found[path]))
+    path: str
+    cls: str  # The name of its class.
+    caller: str
+    ending: str  # The source that makes a subject run only this submodule.
+
+
+def parts_of(subject: Subject) -> list[Part]:
+    """Run the model, and return its submodules in the order of their first calls."""
+    with global_state_kept(), loaded(subject) as module:
+        found = entries(module.__name__).items()
+    return [Part(path, type(e.module).__name__, e.caller, _ending(path, e)) for path, e in found]
+
+
+def deepest_failing(
+    subject: Subject, parts: list[Part], fails: Callable[[Subject], bool]
+) -> Part | None:
+    """Return the deepest submodule that fails on its real inputs."""
+
+    def fails_alone(part: Part) -> bool:
+        with suppress(InputError):
+            return fails(replace(subject, source=f"{subject.source}\n{part.ending}", snapshot=None))
         return False
 
-    def descend(path: str) -> str:
-        called = (child for child, entry in found.items() if entry.caller == path)
-        child = next(filter(fails_alone, called), None)
-        return descend(child) if child else path
+    def descend(path: str) -> Part | None:
+        child = next(filter(fails_alone, (part for part in parts if part.caller == path)), None)
+        return child and (descend(child.path) or child)
 
-    path = descend("")
-    return (path, type(found[path].module).__name__) if path else None
+    return descend("")
 
 
 def entries(name: str) -> dict[str, Entry]:
@@ -98,20 +114,18 @@ def entries(name: str) -> dict[str, Entry]:
                 hook = partial(enter, path)
                 hooks.enter_context(part.register_forward_pre_hook(hook, with_kwargs=True))
                 hooks.enter_context(part.register_forward_hook(leave))
-        model(*inputs)
+        flattening.call(model, inputs)
     return found
 
 
-def _alone(subject: Subject, path: str, entry: Entry) -> Subject:
-    """Return a subject that runs only the submodule at `path`."""
+def _ending(path: str, entry: Entry) -> str:
     tensors = [key for key, value in entry.arguments.items() if isinstance(value, Tensor)]
     names = {key: f"x{i}" for i, key in enumerate(tensors)}
     texts = {key: names.get(key, f"_given[{key!r}]") for key in entry.arguments}
     arguments = (text if isinstance(key, int) else f"{key}={text}" for key, text in texts.items())
-    ending = _ALONE.format(
+    return _ALONE.format(
         here=__name__,
         path=path,
         parameters=", ".join(names.values()),
         arguments=", ".join(arguments),
     )
-    return replace(subject, source=f"{subject.source}\n{ending}")

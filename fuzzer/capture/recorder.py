@@ -17,10 +17,11 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode, resolve_name
 
-from fuzzer.capture.callsite import site
+from fuzzer.capture.callsite import SourceLine, site, source_line
 from fuzzer.capture.functions import function_call
 from fuzzer.capture.modules import is_in_catalogue, module_call
 from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
+from fuzzer.run import flattening
 from fuzzer.run.observation import build, global_state_kept
 from fuzzer.subject import Subject, loaded
 from strategies.program.model import Call, Program
@@ -42,6 +43,7 @@ class Gap:
 class Capture:
     program: Program  # It has the sizes of the first set of inputs.
     submodules: Mapping[int, str]  # The path of the submodule that made each call, by call id.
+    lines: Mapping[int, SourceLine | None]  # The line of the model that made each call.
     classes: Mapping[str, str]  # The class name of each submodule, by path.
     gaps: tuple[Gap, ...]
     varying: frozenset[int]  # The sizes that change in the model's other sets of inputs.
@@ -61,12 +63,13 @@ def capture(subject: Subject) -> Capture:
         for tensor in given:
             recorder.tape.feed(tensor)
         with torch.no_grad(), recorder:
-            result = model(*inputs)
+            result = flattening.call(model, inputs)
     program = recorder.tape.program(result)
     if any(tensor.requires_grad for tensor in given):
         program = requiring_gradients(program)
     classes = {path: type(part).__name__ for path, part in model.named_modules()}
-    return Capture(program, recorder.submodules, classes, tuple(recorder.gaps), varying)
+    gaps = tuple(recorder.gaps)
+    return Capture(program, recorder.submodules, recorder.lines, classes, gaps, varying)
 
 
 class _Recorder(TorchFunctionMode):
@@ -74,6 +77,7 @@ class _Recorder(TorchFunctionMode):
         super().__init__()
         self.tape = Tape()
         self.submodules: dict[int, str] = {}
+        self.lines: dict[int, SourceLine | None] = {}
         self.gaps: dict[Gap, None] = {}
         self._paths = [""]  # The stack of running modules.
         # The stack of functions whose inner calls are being recorded.
@@ -134,6 +138,7 @@ class _Recorder(TorchFunctionMode):
         try:
             self.tape.keep(call, result, is_discarded=is_discarded)
             self.submodules[call.id] = self._paths[-1]
+            self.lines[call.id] = source_line()
         except UncapturedError as error:
             self._leave_out(name, operands, result, error)
 

@@ -8,13 +8,14 @@ from fuzzer.capture.recorder import Capture
 from fuzzer.shrink.edits import Edit, edit
 from strategies.eager.trace import try_trace
 from strategies.program.excerpt import excerpt
-from strategies.program.model import Program
+from strategies.program.model import Call, Program, Ref
 from strategies.program.modes import varying
 
 Ids = tuple[int, ...]
 
 _MAX_PARTS = 12  # into which one submodule is cut
 _SEAM = 3  # the calls that are kept on each side of the border between two parts
+_STRETCH = 1 << 23  # the elements of the weights in one stretch
 
 
 def submodule_cuts(capture: Capture, sizes: frozenset[int], program: Program) -> Iterator[Edit]:
@@ -43,6 +44,35 @@ def part_of(program: Program, ids: Ids, sizes: frozenset[int]) -> Program:
     """Return these calls, with dynamic sizes unless a call holds one of them as a constant."""
     part = excerpt(program, ids)
     return dynamic if sizes and try_trace(dynamic := varying(part, sizes)) else part
+
+
+def stretches(program: Program) -> Iterator[Ids]:
+    """Divide the calls into overlapping runs, each with weights that are quick to load.
+
+    A small model is a single run.
+    """
+    sizes = {leaf.id: leaf.storage.size for leaf in program.leaves}
+    ids: list[int] = []
+    read: set[int] = set()
+    for call in program.calls:
+        leaves = {ref.id for ref in call.operands if ref.id in sizes}
+        if read and leaves - read and sum(sizes[id] for id in read | leaves) > _STRETCH:
+            yield tuple(ids)
+            ids, read = ids[-_SEAM:], set()
+        ids.append(call.id)
+        read |= leaves
+    yield tuple(ids)
+
+
+def repetitions(capture: Capture, ids: Ids) -> set[int]:
+    """Return the last of these calls, and those that its line makes alike in other layers."""
+
+    def likeness(call: Call) -> object:
+        constants = call.rewired(lambda _: Ref(0)).arguments
+        return capture.lines.get(call.id), call.spelling, repr(constants)
+
+    wanted = [likeness(capture.program.call(id)) for id in ids[-1:]]
+    return {call.id for call in capture.program.calls if likeness(call) in wanted}
 
 
 def submodule_of(calls: Sequence[int], capture: Capture) -> str:

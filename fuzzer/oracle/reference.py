@@ -29,6 +29,7 @@ PRECEDENCE = (
     Kind.ALIAS,
     Kind.NONFINITE,
 )
+_NOTHING = "the model returns no tensor and no number, so there is nothing to compare"
 _VARIES_SLIGHTLY = "eager itself varies from run to run, within the tolerance"
 
 _Found = Mapping[Place, Value | None]  # the backend's values
@@ -87,7 +88,11 @@ class Reference:
         if compares_aliasing:
             differences += self._wrong_aliasing(observation, wrong)
         outputs = Summaries(self.expected, allowance, self._thorough).of(found, agreeing)
-        return self._verdict(tuple(differences), tuple(outputs))
+        verdict = self._verdict(tuple(differences), tuple(outputs))
+        is_empty = self._thorough and all(self.expected.values[at].is_text for at in found)
+        if is_empty and verdict.outcome is Outcome.PASS:
+            return replace(verdict, outcome=Outcome.UNDEFINED, explanation=_NOTHING)
+        return verdict
 
     def excuses(self) -> str | None:
         """Why a backend may raise or crash on this subject without being wrong, if it may."""

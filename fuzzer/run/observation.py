@@ -2,9 +2,11 @@
 
 import random
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -15,23 +17,24 @@ from torch import Tensor, nn
 from fuzzer.backends.base import Backend, Traits
 from fuzzer.oracle.memory import Memory, memory_of
 from fuzzer.oracle.values import Value, leaves, names, outline, value_of
+from fuzzer.run.flattening import Inputs, Keywords, call, keywords_of, run_fitted, unpacking_of
 from fuzzer.run.snapshot import share_values
-from fuzzer.subject import Subject, loaded, snapshot_of
+from fuzzer.subject import Subject, Unpacking, loaded, snapshot_of
 from fuzzer.verdict import Place
 from strategies.errors import InputError
 
-Inputs = list[Any]
 Surroundings = Callable[[list[Tensor]], AbstractContextManager[object]]
 """Given the inputs and weights, the context in which the forward and backward passes run."""
 Inspector = Callable[[Mapping[Place, Any]], None]
 """Is shown the tensors and other leaves of a finished run, and not just their values."""
 
-_LEADING = (__name__, "fuzzer.sandbox.tasks")
+_LEADING = (__name__, "fuzzer.run.flattening", "fuzzer.sandbox.tasks")
 
 EAGER = Backend(
     "eager",
     lambda model, inputs: model(*inputs),
     traits=Traits(writes_back=True, keeps_structure=True, keeps_aliasing=True, trains=True),
+    takes_any_model=True,
 )
 
 
@@ -82,7 +85,8 @@ def observe(
         # Reading is part of the run, since a device may report its errors only then.
         with _blaming_backend(), torch.set_grad_enabled(trains):
             with within(tensors) if within else nullcontext():
-                results = _run(backend, model, input_sets)
+                run = partial(_run, backend)
+                results = run_fitted(run, backend, model, input_sets, subject.unpacking)
                 found = _gradients(model, input_sets, learned, results) if trains else {}
             outputs = _outputs(results)
             state = _state(model, input_sets) if traits.writes_back or traits.keeps_aliasing else {}
@@ -92,6 +96,15 @@ def observe(
         if inspect:
             inspect(found)
         return Observation(values, tuple(map(outline, results)), _names(results), memory)
+
+
+def unpacking_in_eager(subject: Subject) -> Unpacking:
+    """Run a model to see how its outputs nest. If it raises, its reference will explain why."""
+    with suppress(Exception, SystemExit), global_state_kept(), loaded(subject) as module:
+        model, (inputs, *_) = build(module)
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            return unpacking_of(call(model, inputs))
+    return Unpacking()
 
 
 def build(module: ModuleType) -> tuple[nn.Module, list[Inputs]]:
@@ -106,13 +119,21 @@ def build(module: ModuleType) -> tuple[nn.Module, list[Inputs]]:
     input_sets = []
     for arguments in [(extra,) for extra in getattr(module, "EXTRA_SIZES", ())] or [()]:
         _seed()
-        inputs = module.get_inputs(*arguments)
-        if not isinstance(inputs, list | tuple | Tensor):
-            raise InputError(f"get_inputs() must return a list, not {type(inputs).__name__}")
-        input_sets.append([inputs] if isinstance(inputs, Tensor) else list(inputs))
+        input_sets.append(_as_inputs(module.get_inputs(*arguments)))
+    if len({keywords_of(inputs) for inputs in input_sets}) > 1:
+        raise InputError("get_inputs() must return the same keywords for each of EXTRA_SIZES")
     if snapshot := snapshot_of(module):
         input_sets = share_values(snapshot.folder, module, model, input_sets)
     return model, input_sets
+
+
+def _as_inputs(given: Any) -> Inputs:
+    if isinstance(given, Mapping) and all(isinstance(name, str) for name in given):
+        return [Keywords(given)]
+    if isinstance(given, list | tuple | Tensor):
+        return [given] if isinstance(given, Tensor) else list(given)
+    found = type(given).__name__
+    raise InputError(f"get_inputs() must return a list or a dict of keywords, not this {found}")
 
 
 def gradients(outputs: list[Any], sources: list[Tensor]) -> list[Tensor]:

@@ -3,15 +3,18 @@
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache, partial
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from fuzzer.backends import registry
 from fuzzer.backends.base import Option, Stage, Traits
 from fuzzer.jobs import BuildInfo, Target
 from fuzzer.run.tracing import Execution
 from fuzzer.sandbox import debugger, scripts, tasks, variables
+from fuzzer.sandbox.eager import verdict_on
 from fuzzer.sandbox.errors import Died, Fault, Stopped
+from fuzzer.sandbox.host import default_threads
+from fuzzer.sandbox.processes import Sandbox
 from fuzzer.sandbox.scripts import Ending
 from fuzzer.sandbox.tasks import Attempt, Options, Request
 from fuzzer.sandbox.warm import SETUP_SECONDS, WarmSandbox
@@ -24,16 +27,10 @@ if TYPE_CHECKING:
 
 __all__ = ["Fault", "Runner", "Stopped", "default_threads"]
 
+T = TypeVar("T")
+
 _NATIVE_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
 _SYSTEMS: dict[str, str] = {}  # the output of `collect_env`, which takes seconds, by build
-
-
-@cache
-def default_threads() -> int:
-    """Return the number of threads that torch uses by default. This imports torch."""
-    import torch
-
-    return torch.get_num_threads()
 
 
 class Runner:
@@ -43,12 +40,19 @@ class Runner:
     can still be used after each of them.
     """
 
-    def __init__(self, target: Target, stop: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self,
+        target: Target,
+        stop: Callable[[], bool] = lambda: False,
+        started: Sandbox | None = None,
+    ) -> None:
+        """`started` is an unused sandbox, which was started before the target was known."""
         self.target = target
         self.seconds = 0.0  # inside the backend
         self._canonical = replace(target, backend=registry.canonical(target.backend))
+        self._stop = stop
         self._pinned = registry.pinned(target.backend)
-        self._sandbox = WarmSandbox(self._canonical, stop)
+        self._sandbox = WarmSandbox(self._canonical, stop, started)
         self._slowest = 0.0  # of the runs that ended
         self._mean = {True: 0.0, False: 0.0}  # seconds of the latest runs, by whether they returned
         self._last: tuple[Subject, Reference] | None = None
@@ -95,9 +99,14 @@ class Runner:
         return tuple(each for each in declared if each.name not in self._pinned and each.values[1:])
 
     @property
+    def variables(self) -> Mapping[str, str]:
+        """The user's environment variables that change the backend."""
+        return self._sandbox.variables
+
+    @property
     def environment(self) -> Mapping[str, str]:
         """The variables that a script must be started with in order to run as the sandbox does."""
-        return {**self._sandbox.variables, **variables.heap_check()}
+        return {**self.variables, **variables.heap_check()}
 
     @property
     def patience(self) -> float:
@@ -135,10 +144,10 @@ class Runner:
         # An earlier stage does not run the backend's kernels.
         is_whole = not stage or stage in [s.name for s in self.stages_of(subject)[-1:]]
         expected = self.target.expect_kernel if is_whole else None
-        reference = self.reference(subject)
+        self._run_eager(subject)
         request = self._request(subject, shipped=shipped, stage=stage, record=bool(expected))
         attempt = self._attempt(request, fresh, timeout)
-        verdict = self._verdict(reference, attempt, quick)
+        verdict = self._verdict(subject, attempt, quick)
         if verdict.outcome is not Outcome.PASS or not expected:
             return verdict
         if any(expected in kernel for kernel in attempt.kernels):
@@ -167,10 +176,10 @@ class Runner:
         self, subject: Subject, stage: str | None, sources: tuple[str, ...], shipped: bool = False
     ) -> tuple[Verdict, Execution]:
         """Judge a subject, and record the backend's code that runs in the files of `sources`."""
-        reference = self.reference(subject)
+        self._run_eager(subject)
         request = self._request(subject, shipped=shipped, stage=stage, sources=sources)
         attempt = self._attempt(request)
-        return self._verdict(reference, attempt), attempt.execution
+        return self._verdict(subject, attempt), attempt.execution
 
     def stages_of(self, subject: Subject) -> tuple[Stage, ...]:
         """Return the stages with a subject's options, some of which add or replace a stage."""
@@ -259,6 +268,14 @@ class Runner:
             self._last = subject, Reference(subject, self.target.rtol, self.target.atol)
         return self._last[1]
 
+    def in_eager(self, subject: Subject, task: Callable[[Subject], T]) -> T:
+        """Run a task that runs the subject's code, in the process where eager runs it."""
+        return task(subject)
+
+    def for_backend(self, name: str) -> "Runner":
+        """Return a new runner like this one, for another backend."""
+        return Runner(replace(self.target, backend=name), self._stop)
+
     def close(self) -> None:
         self._sandbox.close()
 
@@ -299,12 +316,13 @@ class Runner:
             return replace(verdict, frames=again.frames)
         return verdict
 
-    def _verdict(self, reference: "Reference", attempt: Attempt, quick: bool = False) -> Verdict:
-        result, traits = attempt.result, self.traits
+    def _run_eager(self, subject: Subject) -> None:
+        """Raise InputError if eager fails, before any time is spent on the backend."""
+        self.reference(subject)
+
+    def _verdict(self, subject: Subject, attempt: Attempt, quick: bool = False) -> Verdict:
+        reference, traits = self.reference(subject), self.traits
         try:
-            if not isinstance(result, Verdict):
-                return reference.judge(result, traits, quick=quick)
-            excuse = result.kind in (Kind.ERROR, Kind.CRASH) and reference.excuses()
+            return verdict_on(reference, attempt.result, traits, quick)
         except Exception as error:
             raise Fault(traceback.format_exc()) from error
-        return Verdict(Outcome.UNDEFINED, None, excuse, log=result.log) if excuse else result

@@ -11,7 +11,7 @@ import pickle
 import signal
 import traceback
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
@@ -24,6 +24,14 @@ from strategies.errors import InputError
 
 DUMP_SIGNAL = signal.SIGUSR1  # makes a process write its stack and die
 STACK_FILE = "stack.txt"  # separate from the output, which a deep stack would crowd out
+
+
+@cache
+def default_threads() -> int:
+    """Return the number of threads that torch had when this was first called. It imports torch."""
+    import torch
+
+    return torch.get_num_threads()
 
 
 def send(connection: Connection, message: object) -> None:
@@ -54,6 +62,7 @@ def main(control: Connection, scratch: Path) -> None:
     gc.set_threshold(50_000)  # compilers make many objects, and the default collects too often
     import torch
 
+    default_threads()  # remembers the count before it is changed
     torch.set_num_threads(1)
     for task in _tasks(control):
         if task is not None:

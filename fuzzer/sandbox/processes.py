@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
@@ -46,7 +46,10 @@ class Usage:
 class Sandbox:
     """Starts at once and in the background. Once its host is gone it is no longer `alive`."""
 
-    def __init__(self, stop: Callable[[], bool]) -> None:
+    def __init__(
+        self, stop: Callable[[], bool], environment: Mapping[str, str] | None = None
+    ) -> None:
+        """The default `environment` is the one in which a backend runs."""
         self.scratch = Scratch()
         self._stop = stop
         self._control, theirs = Pipe()
@@ -59,7 +62,7 @@ class Sandbox:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=variables.for_sandbox() | self.scratch.environment,
+                env={**(environment or variables.for_sandbox()), **self.scratch.environment},
                 start_new_session=True,
             )
         assert self._keeper.stdout

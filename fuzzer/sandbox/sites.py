@@ -42,7 +42,23 @@ def explanation(error: BaseException) -> str:
     """Return the type and the message of the root cause, on one line."""
     root = _root_cause(error)
     line = " ".join(f"{type(root).__name__}: {_gist(str(root))}".split()).rstrip(": ")
-    return line if len(line) <= _LINE else f"{line[: _LINE // 2]}…{line[-_LINE // 2 :]}"
+    return shortened(line, _LINE)
+
+
+def full_message(error: BaseException) -> str:
+    """Return the whole message of the root cause, which often goes on to give advice."""
+    return str(_root_cause(error)).strip()
+
+
+def shortened(text: str, limit: int, gap: str = " … ") -> str:
+    """Return the start and the end of a long text, cut between words if it has several."""
+    if len(text) <= limit:
+        return text
+    half = (limit - len(gap)) // 2
+    start, end = text[: half + 1], text[-half - 1 :]
+    start = start.rstrip() if start[-1].isspace() else start.rsplit(maxsplit=1)[0]
+    end = end.lstrip() if end[0].isspace() else end.split(maxsplit=1)[-1]
+    return f"{start[:half]}{gap}{end[-half:]}"
 
 
 def site(error: BaseException) -> str:

@@ -35,6 +35,17 @@ def frames(dump: str, search_path: tuple[str, ...], skipped: tuple[str, ...]) ->
     return (*native, *islice(_python(dump, search_path, skipped), _MAX_PYTHON))
 
 
+def last_line_in(dump: str, path: str) -> int | None:
+    """Return the deepest line of this Python file that was running."""
+    lines = (int(match["line"]) for match in _PYTHON.finditer(dump) if _path(match) == path)
+    return next(lines, None)
+
+
+def _path(match: re.Match[str]) -> str:
+    # The fault handler writes other characters than ASCII as escapes.
+    return match["path"].encode("ascii", "replace").decode("unicode_escape", "replace")
+
+
 def _native(dump: str, search_path: tuple[str, ...], skipped: tuple[str, ...]) -> Iterator[Frame]:
     found = _NATIVE.finditer(dump)
     for match in takewhile(lambda match: not _INTERPRETER.match(match["function"]), found):
@@ -50,8 +61,7 @@ def _python(dump: str, search_path: tuple[str, ...], skipped: tuple[str, ...]) -
     threads = re.split(r"^(?=Current thread |Thread 0x)", dump, flags=re.MULTILINE)
     stack = next((text for text in threads if text.startswith("Current thread ")), threads[-1])
     for match in _PYTHON.finditer(stack):
-        # The fault handler writes other characters than ASCII as escapes.
-        path = match["path"].encode("ascii", "replace").decode("unicode_escape", "replace")
+        path = _path(match)
         is_stdlib = path.startswith(f"{_STDLIB}/") and "-packages/" not in path
         if not is_stdlib and not path.startswith(("<", f"{_OURS}/", *skipped)):
             line = int(match["line"])

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fuzzer.run.observation import Observation
 
 TRACEBACK_KEPT = 8000  # characters
+ADVICE_KEPT = 2000  # characters of the message with which a backend refuses
 
 Options = tuple[tuple[str, Value], ...]
 
@@ -65,13 +66,14 @@ class Request:
     record: bool = False  # record the kernels that run
     sources: tuple[str, ...] = ()  # trace the Python code in these files
     debug: bool = False  # run under a debugger, for the native stack of a crash
+    sealed: bool = False  # return the observation pickled, for a caller that has not imported torch
 
 
 @dataclass(frozen=True)
 class Attempt:
     """What one run gave: an observation, or a verdict if it gave nothing."""
 
-    result: "Observation | Verdict"
+    result: "Observation | bytes | Verdict"
     seconds: float  # inside the backend
     kernels: tuple[str, ...] = ()
     execution: Execution = field(default_factory=dict)
@@ -168,6 +170,8 @@ def attempt(request: Request) -> Attempt:
     detached = pickle.dumps(_attempt(request), pickle.HIGHEST_PROTOCOL)
     gc.collect()
     found: Attempt = pickle.loads(detached)
+    if request.sealed and not isinstance(found.result, Verdict):
+        return replace(found, result=pickle.dumps(found.result, pickle.HIGHEST_PROTOCOL))
     return found
 
 
@@ -198,6 +202,7 @@ def canary(request: Request) -> Verdict:
         dynamo.probe()  # a user's backend that calls torch.compile has compiled nothing
     if isinstance(found.result, Verdict):
         return found.result
+    assert not isinstance(found.result, bytes)
     reference = Reference(request.subject, target.rtol, target.atol)
     return reference.judge(found.result, _configured(target, ()).traits)
 
@@ -306,9 +311,9 @@ def _loading(name: str) -> Iterator[None]:
 def _raised(error: BaseException, log: str, backend: Backend) -> Verdict:
     explanation, site = sites.explanation(error), sites.site(error)
     if backend.refuses(error):
-        return Verdict(Outcome.UNSUPPORTED, None, explanation, site=site)
-    if len(log) > TRACEBACK_KEPT:  # the root cause is printed first, and the last error last
-        log = f"{log[: TRACEBACK_KEPT * 3 // 4]}\n[…]\n{log[-TRACEBACK_KEPT // 4 :]}"
+        advice = sites.shortened(sites.full_message(error), ADVICE_KEPT)
+        return Verdict(Outcome.UNSUPPORTED, None, explanation, site=site, log=advice)
+    log = sites.shortened(log, TRACEBACK_KEPT, "\n[…]\n")
     return Verdict(
         Outcome.FAIL, Kind.ERROR, explanation, site=site, log=log, frames=sites.frames(error)
     )

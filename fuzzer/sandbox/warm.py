@@ -37,11 +37,11 @@ class _Killed(UnavailableError):
 
 
 class WarmSandbox:
-    def __init__(self, target: Target, stop: Callable[[], bool]) -> None:
+    def __init__(self, target: Target, stop: Callable[[], bool], started: Sandbox | None) -> None:
         self._target = target
         self._stop = stop
         self._setup = Limits(max(target.timeout, SETUP_SECONDS), max(target.memory, Target.memory))
-        self._sandbox = Sandbox(stop)
+        self._sandbox = started or Sandbox(stop)
         self._description: Description | None = None  # set once the backend has passed its canary
         self._canaries = list(CANARIES)  # the last one to pass comes first
         self._host_is_warm = False  # if not, each executor warms up on a canary

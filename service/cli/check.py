@@ -1,43 +1,86 @@
 """`dissent check`: judge the user's own model."""
 
-import sys
-from contextlib import closing, redirect_stdout
-from dataclasses import asdict
-from importlib.util import decode_source
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Target
+from fuzzer.sandbox.errors import Fault
 from fuzzer.verdict import Outcome
-from service.cli.check_shrink import Shrink, Store, prepared, print_shrunk, shrunk
+from service.cli.check_junit import write_junit
+from service.cli.check_report import BAD_INPUT, Checked, checked_json, print_checked, shrunk_lines
+from service.cli.check_shrink import Shrinker
+from service.cli.check_stop import Stop
+from service.cli.models import load_model, stored_name
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
-from service.cli.target import Atol, BackendName, ExpectKernel, Memory, Rtol, Timeout
-from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_verdict, verdict_json
+from service.cli.target import (
+    Atol,
+    BackendName,
+    ExpectKernel,
+    Memory,
+    Rtol,
+    Threads,
+    Timeout,
+    parse_duration,
+    threads_of,
+)
+from service.cli.verdicts import CANNOT_JUDGE, print_variables
+from service.escaping import inert
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
-    from fuzzer.run.runner import Runner
-    from fuzzer.subject import Subject
+    from fuzzer.run.model_runner import ModelRunner
 
-Files = Annotated[
+Models = Annotated[
     list[Path],
-    Argument(metavar="MODEL.py...", help="Files that define a class Model and get_inputs()."),
+    Argument(
+        metavar="MODEL.py|hf:NAME...",
+        help="Files that define Model and get_inputs(), or Hugging Face models or folders.",
+    ),
 ]
-_WORST_FIRST = (2, 1, CANNOT_JUDGE, 0)
+Shrink = Annotated[
+    bool,
+    Option("--shrink", help="Find each bug in a failing model, with its line, and store it."),
+]
+Time = Annotated[
+    float | None,
+    Option(
+        "--time",
+        parser=parse_duration,
+        metavar="TIME",
+        help="Stop shrinking a model after this long, and keep the best case.",
+    ),
+]
+Accept = Annotated[
+    list[str] | None,
+    Option(
+        metavar="TITLE|ID",
+        help="Exit with 0 despite this failure, if the rest of the model passes. Implies --shrink.",
+    ),
+]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write a JUnit XML report.")]
+_WORST_FIRST = (BAD_INPUT, 1, CANNOT_JUDGE, 0)
 
 
 def check(
-    files: Files,
+    models: Models,
     backend: BackendName,
     shrink: Shrink = False,
+    seconds: Time = None,
+    accept: Accept = None,
+    threads: Threads = None,
     timeout: Timeout = Target.timeout,
     memory: Memory = Target.memory,
     rtol: Rtol = None,
     atol: Atol = None,
     expect_kernel: ExpectKernel = None,
+    junit: Junit = None,
     db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
@@ -45,64 +88,83 @@ def check(
 
     Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
     """
-    from fuzzer.run.runner import Fault, Runner
+    from fuzzer.backends import registry
 
-    codes: list[int] = []
-    with closing(Runner(Target(backend, timeout, memory, rtol, atol, expect_kernel))) as runner:
-        store = prepared(db) if shrink else None
+    if seconds and not (shrink or accept):
+        raise InputError("--time limits --shrink. To limit one run of the model, use --timeout.")
+    registry.resolve(backend)
+    threads, stop = threads_of(backend, threads), Stop()
+    shrinker = Shrinker(db, seconds, accept or (), stop) if shrink or accept else None
+    target = Target(backend, timeout, memory, rtol, atol, expect_kernel)
+    names = list(map(str, models))
+    results: list[Checked] = []
+
+    def save_report() -> None:
+        """The report is complete at every moment, so a job that is killed does not look passed."""
+        if junit:
+            rest = (Checked(name, backend, error="not checked") for name in names[len(results) :])
+            write_junit(junit, [*results, *rest])
+
+    save_report()
+    for checked in _Checker(target, threads, shrinker, stop, json).each(names):
+        results.append(checked)
+        if json:
+            print_json(checked_json(checked))
+        save_report()
+    for text in shrinker.unmet if shrinker else ():
+        err.print(inert(f"No model ran into the accepted failure: {text}"))
+    raise Exit(min((each.exit_code for each in results), key=_WORST_FIRST.index))
+
+
+@dataclass(frozen=True)
+class _Checker:
+    target: Target
+    threads: int | None
+    shrinker: Shrinker | None
+    stop: Stop
+    is_quiet: bool  # on standard output
+
+    def each(self, names: list[str]) -> Iterator[Checked]:
+        """Yield one result for each model, even if it could not be checked."""
+        from fuzzer.run.model_runner import ModelRunner
+
+        pending, problem = list(names), "Interrupted before the other models were checked."
         try:
-            for file in files:
-                codes.append(_check_file(runner, file, store, json))
-        except (UnavailableError, Fault) as error:
-            problem = f"A fault in torchdissent:\n{error}" if type(error) is Fault else str(error)
-            _report_unjudged(runner, files[len(codes) :], problem, json)
-            codes.append(CANNOT_JUDGE)
-    raise Exit(min(codes, key=_WORST_FIRST.index))
+            with closing(ModelRunner(self.target, self.threads, self.stop)) as runner:
+                print_variables(runner.variables)
+                while pending and not self.stop.is_interrupted:
+                    started = time.monotonic()
+                    checked = self._check(runner, pending[0])
+                    checked.seconds = time.monotonic() - started
+                    del pending[0]
+                    yield checked
+        except UnavailableError as error:
+            problem = str(error)
+        except Fault as error:
+            problem = f"A fault in torchdissent:\n{error}"
+        if pending:
+            err.print(f"error: {problem}")
+        yield from (Checked(name, self.target.backend, error=problem) for name in pending)
 
-
-def _report_unjudged(runner: "Runner", files: list[Path], problem: str, json: bool) -> None:
-    err.print(f"error: {problem}")
-    for file in files if json else []:
-        line = {"file": str(file), "backend": runner.target.backend, "verdict": None, "kind": None}
-        print_json({**line, "error": problem})
-
-
-def _check_file(runner: "Runner", file: Path, store: Store | None, json: bool) -> int:
-    try:
-        subject = read_subject(file)
-        with redirect_stdout(sys.stderr):  # the model may print
-            runner.reference(subject)
-    except InputError as error:
-        _report_unjudged(runner, [file], str(error), json)
-        return 2
-    rate = stage = None
-    with redirect_stdout(sys.stderr):
+    def _check(self, runner: "ModelRunner", name: str) -> Checked:
+        checked = Checked(name, self.target.backend, threads=runner.target.threads)
+        checked.variables = runner.variables
+        try:
+            subject = load_model(name, runner.eager)
+        except InputError as error:
+            err.print(f"error: {error}")
+            checked.error, checked.is_bad_input = str(error), True
+            return checked
         verdict = runner.judge(subject, fresh=True)
         if verdict.outcome is Outcome.FAIL:
-            verdict, rate = runner.confirm(subject, first=verdict)
-            stage = runner.stage_at_fault(subject) if rate == 1 else None
-    if json:
-        line = {"file": str(file), "backend": runner.target.backend, **verdict_json(verdict)}
-        more = asdict(shrunk(store, runner, subject, verdict)) if store else {}
-        print_json({**line, "rate": rate, "stage": stage, **more})
-    else:
-        out.print(f"{file}: ", end="")
-        print_verdict(verdict)
-        if rate is not None and rate < 1:
-            out.print(f"  It comes and goes: {rate:.0%} of the runs in a fresh process failed.")
-        if stage:
-            out.print(f"  stage at fault: {stage}")
-        if store:
-            print_shrunk(shrunk(store, runner, subject, verdict), store)
-    return exit_code(verdict)
-
-
-def read_subject(file: Path) -> "Subject":
-    from fuzzer.subject import Subject
-
-    try:
-        return Subject(decode_source(file.read_bytes()), str(file.resolve()))
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-    except (SyntaxError, UnicodeError) as error:
-        raise InputError(f"{file} is not Python source in UTF-8.") from error
+            verdict, checked.rate = runner.confirm(subject, first=verdict)
+            checked.stage = runner.stage_at_fault(subject) if checked.rate == 1 else None
+        checked.verdict = verdict
+        if not self.is_quiet:
+            print_checked(checked)
+        if self.shrinker:
+            model = stored_name(name)
+            checked.shrunk = self.shrinker.shrink(runner, model, subject, verdict)
+            for line in () if self.is_quiet else shrunk_lines(checked, self.shrinker.db_option):
+                out.print(f"  {inert(line)}")
+        return checked

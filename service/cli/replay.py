@@ -3,21 +3,33 @@
 import os
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.spec import Spec, parse
 from fuzzer.jobs import MAX_CASE_BYTES
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
-from service.cli.target import OptionalBackendName, parse_duration, parse_size
-from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_verdict, verdict_json
+from service.cli.target import OptionalBackendName, parse_duration, parse_size, threads_of
+from service.cli.verdicts import (
+    CANNOT_JUDGE,
+    exit_code,
+    print_variables,
+    print_verdict,
+    verdict_json,
+)
 from service.escaping import inert
 from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from fuzzer.case import Case
+    from fuzzer.run.runner import Runner
+    from fuzzer.sandbox.tasks import Options
 
 Where = Annotated[
     str,
@@ -36,6 +48,10 @@ def replay(
     ] = None,
     memory: Annotated[
         int | None, Option(parser=parse_size, metavar="SIZE", help=_LIMIT_HELP)
+    ] = None,
+    threads: Annotated[
+        int | None,
+        Option(min=1, max=1024, metavar="N", help="By default, the count recorded in the case."),
     ] = None,
     db: Db = DEFAULT_DB,
     json: Json = False,
@@ -58,15 +74,20 @@ def replay(
     if backend is None and registry.is_users(case.target.backend):
         command = f"{shlex.join(['dissent', 'replay', where, '-b', case.target.backend])}{again}"
         raise InputError(inert(f"Code that a case names is not loaded. If you trust it: {command}"))
+    threads = threads_of(backend or case.target.backend, threads)
     target = replace(
         case.target,
         backend=registry.canonical(backend or case.target.backend),
         timeout=timeout or case.target.timeout,
         memory=memory or case.target.memory,
+        threads=threads or case.target.threads,
     )
-    subject = Subject(source(case.program), options=case.program.options)
+    overridden = registry.pinned(backend or "") | ({"threads"} if threads else set())
     try:
         with Runner(target) as runner, redirect_stdout(sys.stderr):
+            print_variables(runner.variables)
+            options = _options(case, runner, overridden)
+            subject = Subject(source(case.program), options=options)
             verdict, rate = runner.confirm(subject, runs=1 if case.rate == 1 else 8)
             changes = _changes(case.environment, runner.build.environment)
     except (UnavailableError, Fault) as error:
@@ -79,10 +100,13 @@ def replay(
         raise Exit(CANNOT_JUDGE) from None
     if json:
         extra = {"rate": rate, "recorded_kind": case.kind, "environment_changes": changes}
-        print_json({"backend": target.backend, **verdict_json(verdict), **extra})
+        how = {"threads": target.threads, "options": dict(options), "variables": runner.variables}
+        print_json({"backend": target.backend, **verdict_json(verdict), **extra, **how})
     else:
         out.print(subject.source)
-        out.print(inert(f"{target.backend}: "), end="")
+        settings = {"threads": target.threads} if target.threads != 1 else {}
+        spelled = str(Spec("", {**settings, **dict(options)}))
+        out.print(inert(f"{target.backend}{spelled}: "), end="")
         print_verdict(verdict)
         if 0 < rate < 1:
             out.print(f"  It is intermittent: {rate:.0%} of the runs in a fresh process failed.")
@@ -91,6 +115,14 @@ def replay(
         for name, (there, here) in changes.items():
             out.print(inert(f"{name} differs: {here} here, and {there} where it was recorded"))
     raise Exit(exit_code(verdict))
+
+
+def _options(case: "Case", runner: "Runner", overridden: Collection[str]) -> "Options":
+    """Return the case's options. They carry over to another backend as far as it has them."""
+    is_own = parse(runner.target.backend).name == parse(case.target.backend).name
+    offered = {(option.name, value) for option in runner.options for value in option.values}
+    kept = (option for option in case.program.options if option[0] not in overridden)
+    return tuple(option for option in kept if is_own or option in offered)
 
 
 def _is_id(where: str) -> bool:

@@ -2,15 +2,16 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
 from fuzzer.jobs import Probe, Scripts, Target
+from fuzzer.sandbox import variables
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import BackendNames
-from service.cli.verdicts import CANNOT_JUDGE, inert
+from service.cli.verdicts import CANNOT_JUDGE, inert, print_variables
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ def retest(
         err.print(inert(message))
     rows = []
     for backend, batch in batches.items():
+        with suppress(InputError):  # An unknown backend is reported when it is started.
+            print_variables(variables.changing(registry.manifest(backend)))
         for failure, verdict, moved in _run(db, Target(backend), batch):
             fields = ("id", "title", "backend", "status", "version")
             row = {name: getattr(failure, name) for name in fields}

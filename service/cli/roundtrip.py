@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from service.cli.check import read_subject
+from service.cli.models import read_file
 from service.cli.options import err
 from service.cli.verdicts import CANNOT_JUDGE
 from service.escaping import inert
@@ -39,7 +39,7 @@ def roundtrip(
 
     Exits 1 if the importer fails, 2 on bad input, and 125 if the model is declined.
     """
-    subject = read_subject(file)
+    subject = read_file(file)
     if not find_spec("tvm"):
         err.print("error: TVM is not installed: pip install apache-tvm")
         raise Exit(CANNOT_JUDGE)

@@ -9,6 +9,10 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
+from fuzzer.backends import registry
+from fuzzer.backends.spec import parse
+from strategies.errors import InputError
+
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SECONDS = {
     spelling: seconds
@@ -59,6 +63,16 @@ def parse_tolerance(text: str) -> float:
     return tolerance
 
 
+def threads_of(backend: str, given: int | None) -> int | None:
+    """Return the threads that --threads asks for, or that `-b NAME,threads=N` does."""
+    pinned = parse(backend).settings.get("threads")
+    if type(pinned) is not int or registry.is_users(backend):  # A user's keyword is their own.
+        return given
+    if given not in (None, pinned):
+        raise InputError(f"--threads {given} contradicts threads={pinned}. Give only one of them.")
+    return pinned
+
+
 def _backend(more: str = "") -> object:
     return Option(
         "--backend",
@@ -90,6 +104,16 @@ Memory = Annotated[
         metavar="SIZE",
         show_default="4G",
         help="A run of the backend that holds more resident memory is a crash.",
+    ),
+]
+Threads = Annotated[
+    int | None,
+    Option(
+        "--threads",
+        min=1,
+        max=1024,
+        metavar="N",
+        help="The threads that the backend computes with. By default, as many as torch would use.",
     ),
 ]
 Rtol = Annotated[

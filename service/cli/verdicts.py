@@ -1,17 +1,20 @@
 """Presents a verdict as terminal output, as JSON and as an exit status."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from rich.padding import Padding
 from rich.table import Table
 
-from fuzzer.verdict import Difference, Outcome, Verdict
-from service.cli.options import out
+from fuzzer.sandbox.variables import spelled
+from fuzzer.verdict import Difference, Outcome, OutputSummary, Verdict
+from service.cli.options import err, out
 from service.escaping import inert as inert
 
 CANNOT_JUDGE = 125  # the exit status at which `git bisect run` skips a commit
 _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red"}
-_DIFFERENCES_SHOWN = 5
+_DIFFERENCES_SHOWN = 3
+_OUTPUTS_SHOWN = 8
 _LOG_HEAD, _LOG_TAIL = 8, 16  # lines: a crash shows its deepest frames first, and an error last
 
 
@@ -39,11 +42,43 @@ def print_verdict(verdict: Verdict) -> None:
         out.print(f"  and {more} more")
     if verdict.outcome is Outcome.FAIL and verdict.site:
         out.print(f"  site: {inert(verdict.site)}")
-        lines = verdict.log.strip().splitlines()
-        if len(lines) > _LOG_HEAD + _LOG_TAIL:
-            lines[_LOG_HEAD:-_LOG_TAIL] = ["…"]
-        for line in lines:
-            out.print(f"  | {inert(line)}", style="dim")
+        _print_log(verdict.log)
+    elif verdict.outcome is Outcome.UNSUPPORTED and verdict.log not in verdict.explanation:
+        _print_log(verdict.log)  # A refusal often goes on to say what to do about it.
+
+
+def print_outputs(outputs: Sequence[OutputSummary]) -> None:
+    """Print how far each output is from eager's. Of many, the unjudged and the worst are shown."""
+    if not outputs:
+        return
+    by_interest = sorted(outputs[1:], key=lambda x: (not x.unjudged, -(x.max_abs_error or 0)))
+    shown = {id(output) for output in (outputs[0], *by_interest[: _OUTPUTS_SHOWN - 1])}
+    table = Table("output", "compared", "max abs error", "max rel error", box=None)
+    for column in table.columns:
+        column.justify, column.overflow = "left" if column is table.columns[0] else "right", "fold"
+    for output in (output for output in outputs if id(output) in shown):
+        errors = ("-" if x is None else f"{x:.3g}" for x in _errors(output))
+        table.add_row(inert(output.name), f"{output.compared:,} of {output.elements:,}", *errors)
+    out.print(Padding(table, (0, 1), expand=False), soft_wrap=False)
+    if (more := len(outputs) - len(shown)) > 0:
+        out.print(f"  and {more} more, which --json lists")
+
+
+def print_variables(variables: Mapping[str, str]) -> None:
+    if variables:
+        err.print(inert(f"These variables change the backend: {spelled(variables)}"))
+
+
+def _errors(output: OutputSummary) -> tuple[float | None, float | None]:
+    return output.max_abs_error, output.max_rel_error
+
+
+def _print_log(log: str) -> None:
+    lines = log.strip().splitlines()
+    if len(lines) > _LOG_HEAD + _LOG_TAIL:
+        lines[_LOG_HEAD:-_LOG_TAIL] = ["…"]
+    for line in lines:
+        out.print(f"  | {inert(line)}", style="dim")
 
 
 def _side_by_side(difference: Difference) -> Table:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import Phase, given, settings
 
 import torchdissent
@@ -40,3 +41,36 @@ def test_the_example_in_the_manual():
     exec(re.search(r"```python\n(from hypothesis.*?)```", manual, re.DOTALL)[1], scope)
     (example,) = (value for name, value in scope.items() if name.startswith("test_"))
     example()
+
+
+def test_a_module_and_its_inputs_are_left_as_they_were():
+    model, x = torch.nn.Sequential(torch.nn.ReLU(True), torch.nn.BatchNorm1d(2)), torch.randn(8, 2)
+    before = x.clone()
+    torchdissent.assert_agrees(model, lambda model, inputs: model(*inputs), inputs=x)
+    assert x.equal(before)
+    assert model[1].num_batches_tracked == 0
+
+
+def test_a_module_that_is_refused_or_unjudged_has_not_passed():
+    def refusing(model, inputs):
+        raise NotImplementedError("not yet")
+
+    x = torch.randn(64)
+    with pytest.raises(AssertionError, match="not yet"):
+        torchdissent.assert_agrees(torch.nn.ReLU(), refusing, inputs=x)
+    with pytest.raises(AssertionError, match=r"cannot be judged.*eval\(\)"):
+        torchdissent.assert_agrees(torch.nn.Dropout(), lambda m, xs: m(*xs), inputs=x)
+    with pytest.raises(TypeError, match="needs inputs="):
+        torchdissent.assert_agrees(torch.nn.ReLU(), "export")
+
+
+def test_the_quantised_backend_in_the_manual_needs_a_tolerance():
+    pytest.importorskip("onnxruntime")
+    manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    scope = {}
+    exec(re.search(r"```python\n(# int8.py.*?)```", manual, re.DOTALL)[1], scope)
+    torch.manual_seed(0)
+    model, x = torch.nn.Linear(32, 8).eval(), torch.randn(2, 5, 32)
+    with pytest.raises(AssertionError, match=r"^fail: output 0"):
+        torchdissent.assert_agrees(model, scope["run"], inputs=x)
+    torchdissent.assert_agrees(model, scope["run"], inputs=x, rtol=0.05, atol=0.05)

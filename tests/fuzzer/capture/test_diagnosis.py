@@ -1,6 +1,6 @@
 import pytest
 
-from fuzzer.capture.diagnosis import diagnose
+from fuzzer.capture.diagnosis import Diagnosis
 from fuzzer.case import read_case
 from fuzzer.jobs import Target
 from fuzzer.run.runner import Runner
@@ -41,15 +41,30 @@ def run(model, inputs):
         return model(*inputs)
 """
 
+BOTH = f"""
+from fuzzer.backends.loader import load_module
+
+planted = load_module({str(PLANTED)!r})
+
+def run(model, inputs):
+    return planted.ten(lambda *inputs: planted.refuses_cos(model, inputs), inputs)
+"""
+
 
 def model(layers, body="x", input="torch.randn(3, 8)", more=""):
     return Subject(MODEL.format(layers=layers, body=body, input=input) + more)
 
 
-def diagnosed(runner, subject):
+def diagnosis_of(runner, subject, watch=lambda program, submodule: None):
     verdict = runner.judge(subject)
     assert verdict.outcome is Outcome.FAIL
-    return diagnose(runner, subject, verdict, (), lambda program, submodule: None)
+    diagnosis = Diagnosis(runner, subject, tuple, watch)
+    return diagnosis, diagnosis.bugs(verdict)
+
+
+def diagnosed(runner, subject):
+    (bug,) = diagnosis_of(runner, subject)[1]
+    return bug
 
 
 def elements(diagnosis):
@@ -84,12 +99,27 @@ def test_a_bug_across_two_submodules_belongs_to_the_one_that_holds_both(ten):
 
 
 def test_an_error_shrinks_past_an_operator_outside_the_catalogue(ten):
-    found = diagnosed(
-        ten, model("nn.Linear(8, 8), Part()", "(torch.special.i0e(x) > 0.5).cumsum(1)")
-    )
+    subject = model("nn.Linear(8, 8), Part()", "(torch.special.i0e(x) > 0.5).cumsum(1)")
+    diagnosis, (found,) = diagnosis_of(ten, subject)
     assert (found.submodule, found.finding.ops) == ("1", ("cumsum",))
     assert found.finding.verdict.kind is Kind.ERROR
-    assert [gap.operator for gap in found.gaps] == ["torch.special.i0e"]
+    assert [gap.operator for gap in diagnosis.gaps] == ["torch.special.i0e"]
+
+
+def test_a_bug_behind_an_error_is_found_in_a_model_too_large_to_run_whole(ten, monkeypatch):
+    monkeypatch.setattr("fuzzer.capture.submodules._STRETCH", 100)
+    layers = "Part(), *(nn.Linear(8, 8) for _ in range(5)), Part(), nn.Tanh(), nn.ReLU()"
+    diagnosis, bugs = diagnosis_of(ten, model(layers, "x - (x > 0).cumsum(1)"))
+    assert sorted(bug.finding.ops for bug in bugs) == [("cumsum",), ("tanh", "relu")]
+    assert diagnosis.doubt is None
+
+
+def test_a_rest_that_is_refused_has_not_passed(tmp_path):
+    (tmp_path / "mine.py").write_text(BOTH)
+    with Runner(Target(f"{tmp_path}/mine.py:run")) as runner:
+        diagnosis, bugs = diagnosis_of(runner, model("Part()", "(x > 0).cumsum(1).cos()"))
+        assert [bug.finding.ops for bug in bugs] == [("cumsum",)]
+    assert "unsupported" in diagnosis.doubt
 
 
 def test_attention_shrinks_although_its_sizes_must_stay_in_proportion(spelled):

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -15,7 +16,7 @@ def run(model, inputs):
         case "wrong":
             return outputs + torch.tensor([0, 0, 0.01])
         case "refused":
-            raise NotImplementedError("not yet")
+            raise NotImplementedError("not yet\\n\\nTry the other exporter.")
         case "error":
             raise ValueError("[bold]\\x1b[2Jbroken")
         case "flaky":
@@ -41,7 +42,7 @@ def get_inputs():
 
 
 @pytest.fixture(scope="module")
-def check(tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("check")
     (folder / "mine.py").write_text(BACKEND)
     (folder / "fuzzer.py").write_text("raise SystemExit('a file of the user was imported')")
@@ -51,7 +52,11 @@ def check(tmp_path_factory):
     (folder / "wide.py").write_text(MODEL.format(""), encoding="utf-16")
     (folder / "empty.py").write_text("")
     (folder / "eager.py").write_text(MODEL.format("").replace("x * 2", "x[7]"))
+    return folder
 
+
+@pytest.fixture(scope="module")
+def check(folder):
     def check(arguments, backend="mine.py:run"):
         command = [Path(sys.executable).with_name("dissent"), "check", "-b", backend]
         return subprocess.run(
@@ -65,8 +70,8 @@ def lines(done):
     return {line["file"]: line for line in map(json.loads, done.stdout.splitlines())}
 
 
-def test_json_has_a_line_for_each_file_and_nothing_else(check):
-    done = check("right.py saved.py wrong.py refused.py error.py flaky.py --json")
+def test_json_has_a_line_for_each_file_and_nothing_else(check, folder):
+    done = check("right.py saved.py wrong.py refused.py error.py flaky.py --json --junit a/b.xml")
     assert {file: (v["verdict"], v["kind"], v["rate"]) for file, v in lines(done).items()} == {
         "right.py": ("pass", None, None),
         "saved.py": ("pass", None, None),
@@ -77,6 +82,14 @@ def test_json_has_a_line_for_each_file_and_nothing_else(check):
     }
     assert lines(done)["right.py"]["backend"] == "mine.py:run"
     assert done.returncode == 1
+    (output,) = lines(done)["wrong.py"]["outputs"]
+    assert (output["name"], output["elements"], output["compared"]) == ("output 0", 3, 3)
+    assert output["max_abs_error"] == pytest.approx(0.01, rel=1e-3)
+    assert output["max_rel_error"] == pytest.approx(0.01 / 6, rel=1e-3)
+
+    suite = ElementTree.parse(folder / "a" / "b.xml").find("testsuite")
+    assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["6", "3", "1"]
+    assert r"\x1b[2Jbroken" in suite.find("testcase[@name='error.py']/failure").get("message")
 
 
 def test_a_failure_explains_itself(check):
@@ -85,16 +98,21 @@ def test_a_failure_explains_itself(check):
     assert rows[0] == ["wrong.py:", "fail", "(value)"]
     assert next(row[:3] for row in rows if row[-1:] == ["wrong"]) == ["[2]", "6.0", "6.01"]
     assert r"error.py: fail (error): ValueError: [bold]\x1b[2Jbroken" in done.stdout
-    assert "comes and goes: 50%" in done.stdout
+    assert "intermittent: 50%" in done.stdout
 
 
 def test_a_wider_tolerance_passes(check):
     done = check("wrong.py --rtol 1e-2")
-    assert (done.returncode, done.stdout) == (0, "wrong.py: pass\n")
+    heading, _, errors = (line.split() for line in done.stdout.splitlines())
+    assert (done.returncode, heading) == (0, ["wrong.py:", "pass"])
+    assert errors == ["output", "0", "3", "of", "3", "0.01", "0.00167"]
+    assert "noise from the model" in done.stderr
 
 
 def test_a_refusal_cannot_be_judged(check):
-    assert check("right.py refused.py").returncode == 125
+    done = check("right.py refused.py")
+    assert done.returncode == 125
+    assert "| Try the other exporter." in done.stdout
 
 
 def test_an_unavailable_backend_cannot_be_judged(check):
@@ -123,3 +141,17 @@ def test_an_unknown_backend_is_bad_usage(check):
     done = check("right.py", backend="onxx")
     assert done.returncode == 2
     assert done.stderr.startswith("error: Unknown backend 'onxx'. Did you mean onnx")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "backend", "cause"),
+    [
+        ("right.py --time 1m", "onnx", "--time limits --shrink"),
+        ("right.py --threads 2", "onnx,threads=4", "contradicts"),
+        ("right.py --junit .", "onnx", "Cannot write ."),
+    ],
+)
+def test_bad_options_are_refused_before_anything_runs(check, arguments, backend, cause):
+    done = check(arguments, backend)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr
