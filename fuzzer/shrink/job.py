@@ -79,7 +79,8 @@ class Shrinking:
         self._runner, self._known, self._result, self._watch = runner, known, result, watch
         self._deadline = time.monotonic() + seconds
         self._first_run = runner.runs - runs
-        self._whole = PackRunner(runner)
+        # Packs get the quick oracle, since the program that is kept is also judged alone.
+        self._whole = PackRunner(runner, quick=True)
         self._best: tuple[Trace, Verdict] | None = None  # to hand back if the job is paused
         self._failing: list[Trace] = []  # the programs that the last shrink went through
         self._predicate: FailurePredicate
@@ -149,7 +150,7 @@ class Shrinking:
         self, evidence: Evidence, stage: str | None, tries: int, avoided: Iterable[Trigger] = ()
     ) -> FailurePredicate:
         verdict = evidence.blame.verdict if stage else evidence.verdict
-        packs = PackRunner(self._runner, stage=stage) if stage else self._whole
+        packs = PackRunner(self._runner, quick=True, stage=stage) if stage else self._whole
         return FailurePredicate(packs, verdict, avoided=avoided, tries=tries, passed=self.passed)
 
     def _shrink(self, start: Trace, predicate: FailurePredicate, phases: Sequence[Phase]) -> Trace:
