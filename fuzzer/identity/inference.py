@@ -74,7 +74,7 @@ def _variants(
 
     def isolated(edits: Iterable[Edit]) -> list[Trace]:
         """Leave out variants that lose a notable fact too, since that could be why they pass."""
-        return [new for new in built(edits) if _keeps_notable_facts(trace, new)]
+        return [new for new in built(edits) if not variants.loses_notable_fact(trace, new)]
 
     def lacking(fact: Fact, candidates: list[Trace]) -> Iterator[Trace]:
         return (new for new in candidates if fact not in new.facts.get(call.id, facts))
@@ -140,10 +140,6 @@ def _leaf_operands(call: Call, trace: Trace) -> tuple[Ref, ...]:
 
 def _is_of_call(fact: Fact) -> bool:
     return bool(fact.argument) or fact.property is Property.IN_PLACE
-
-
-def _keeps_notable_facts(old: Trace, new: Trace) -> bool:
-    return not any(is_notable(fact) for _, fact in variants.lost(old, new))
 
 
 def _notable(facts: Facts) -> tuple[Fact, ...]:

@@ -18,7 +18,7 @@ from fuzzer.run.packing import PackRunner, is_packable
 from fuzzer.shrink.phases import CALLS
 from fuzzer.shrink.shrinker import shrink
 from fuzzer.verdict import Kind, Verdict
-from strategies.eager.facts import Property, is_notable, value_of
+from strategies.eager.facts import Property, value_of
 from strategies.eager.trace import Trace
 
 _MAX_INTERVENTIONS = 2  # for one suspect
@@ -85,7 +85,7 @@ def _intervene(evidence: Evidence, failure: int, trigger: Trigger) -> Recognitio
     if not is_packable(trace.program) and trace.program.calls:
         return None  # Its variants are too large to build. It is asked about again once shrunk.
     *_, only = chain([trace], shrink(trace, _Meets(trigger), [CALLS]))
-    if not any(is_notable(fact) for _, fact in variants.lost(trace, only)):
+    if only is trace:
         return Recognition(failure, trigger, only)  # It has nothing that a second bug could need.
     without = next((new for new in variants.plainer(trace) if not trigger.matches(new)), None)
     asked = [only, without] if without else [only]
@@ -98,7 +98,10 @@ def _intervene(evidence: Evidence, failure: int, trigger: Trigger) -> Recognitio
 
 @dataclass(frozen=True)
 class _Meets:
-    """A predicate for the shrinker that costs no backend run."""
+    """A predicate for the shrinker that costs no backend run.
+
+    It only lets notable facts go. Other edits, such as a smaller kernel, could hide the failure.
+    """
 
     trigger: Trigger
 
@@ -109,4 +112,4 @@ class _Meets:
         return 64
 
     def holding(self, candidates: Sequence[Trace], best: Trace) -> list[Trace]:
-        return list(candidates)
+        return [each for each in candidates if variants.loses_notable_fact(best, each)]

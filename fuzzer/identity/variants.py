@@ -15,7 +15,7 @@ from fuzzer.shrink.shapes import as_inputs, cast, plainer_leaves, smaller_shapes
 from strategies.catalogue.declarations import catalogue
 from strategies.catalogue.spelling import Module
 from strategies.dtypes import ALL, BY_NAME
-from strategies.eager.facts import Fact, Facts, Property, value_of
+from strategies.eager.facts import Fact, Facts, Property, is_notable, value_of
 from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace
 from strategies.program.model import Argument, Call, Leaf, Program
@@ -47,6 +47,10 @@ def lost(old: Trace, new: Trace) -> set[tuple[int | None, Fact]]:
         *((id, fact) for id, held in old.facts.items() for fact in held - new.facts.get(id, set())),
         *((None, fact) for fact in whole),
     }
+
+
+def loses_notable_fact(old: Trace, new: Trace) -> bool:
+    return any(is_notable(fact) for _, fact in lost(old, new))
 
 
 def other_spellings(call: Call, facts: Facts) -> Iterator[Edit]:
