@@ -38,12 +38,12 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
 
 
 def respelled(program: Program, id: int, name: str) -> Program:
-    """A module holds its state, a write is read back, and a plain call's result takes its place."""
+    """Write a call another way. If that is a module, the call's weights become its state."""
     old = program.call(id)
     call = replace(old, spelling=name)
     spelling = catalogue()[call.op].spellings[name]
     if spelling.signature(call.arguments) is None:
-        # A module's mode, for one, means nothing to most functions.
+        # Drop what the new spelling cannot take, such as a module's training mode.
         given = {k: v for k, v in call.arguments.items() if k != "training" and v is not None}
         call = replace(call, arguments=given)
     if isinstance(spelling, Module):
@@ -66,7 +66,7 @@ def omitting(program: Program, id: int, keys: tuple[str, ...]) -> Program:
 
 
 def setting(program: Program, id: int, key: str, shown: str, value: Argument) -> Program:
-    """`shown` keeps the edits to 1 and to 1.0 apart."""
+    """Set one argument. `shown` makes the edits to 1 and to 1.0 compare as different."""
     call = program.call(id)
     if key not in call.arguments:
         raise KeyError(key)
@@ -74,7 +74,7 @@ def setting(program: Program, id: int, key: str, shown: str, value: Argument) ->
 
 
 def exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) -> Program:
-    """A number becomes a tensor, and a tensor its first number."""
+    """Replace a number with a tensor that holds it, or a tensor with its first element."""
     call = program.call(id)
     old, new = call.arguments[key], Ref(program.next_id)
     if isinstance(old, Ref):
@@ -87,7 +87,7 @@ def exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) ->
 
 
 def _casting_first(program: Program, id: int) -> Program:
-    """An input that has the dtype already, in place of `dtype=`."""
+    """Remove `dtype=`, and give the input that dtype instead."""
     call = program.call(id)
     old, new = program.leaf(call.operands[0].id).dtype, call.arguments["dtype"]
     changed = cast(program, old, new) if isinstance(new, torch.dtype) else program
@@ -100,7 +100,7 @@ def _role(call: Call, id: int) -> Role:
 
 
 def _replacing(program: Program, old: Call, new: Call) -> Program:
-    """Keeps the outputs showing what the call computes, when it starts or stops writing."""
+    """Replace a call. If it starts or stops writing in place, the outputs follow its result."""
     before, after = written(old), written(new)
     results = {ref: Ref(new.id, (i,) if before[1:] else ()) for i, ref in enumerate(before)}
     if before and not after:

@@ -1,4 +1,4 @@
-"""Values that read well: 1, 2, 3 where that will do, or as near as the failure allows."""
+"""The shrink pass that makes values easy to read: 1, 2, 3, or as near as the failure allows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from strategies.program.model import Program
 from strategies.program.storage import Storage
 
 Change = Callable[[Tensor, int], Tensor]
-"""From a storage's values, and its place among the leaves, to a pattern."""
+"""Takes a storage's values and its position among the leaves, and returns values to repeat."""
 
 # The lengths of repeating patterns. They are primes, so that the rows of most shapes differ.
 _PERIOD, _LONG_PERIOD = 7, 61
@@ -46,12 +46,12 @@ def _changed(program: Program, ids: Ids, change: Change) -> Program:
 
 
 def _ramp(values: Tensor, place: int) -> Tensor:
-    """Each leaf starts further on, so that no two are equal."""
+    """Count upwards. Each leaf starts at another number, so that no two are equal."""
     return 1 + (torch.arange(_PERIOD) + place) % _PERIOD
 
 
 def _from_zero(values: Tensor, place: int) -> Tensor:
-    """Fit for indices and masks."""
+    """Alternate 0 and 1, which suits indices and masks."""
     return torch.arange(2)
 
 
@@ -60,7 +60,7 @@ def _signed(values: Tensor, place: int) -> Tensor:
 
 
 def _around_special(values: Tensor, place: int) -> Tensor:
-    """Keeps zeros, and values that are large, tiny or not finite."""
+    """Count upwards, but keep zeros and the values that are large, tiny or not finite."""
     size = values.double().abs()
     ramp = _ramp(values, place).repeat(len(values) // _PERIOD + 1)[: len(values)]
     return torch.where((size > 1e-3) & (size < 64), ramp.to(values.dtype), values)

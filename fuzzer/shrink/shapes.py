@@ -1,4 +1,4 @@
-"""Smaller and plainer leaves. Eager tells which changes fit the calls, at no cost in compiles."""
+"""Shrink passes that make leaves smaller and plainer. Eager rejects the edits that do not fit."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -48,7 +48,7 @@ def smaller_shapes(program: Program) -> Iterator[Edit]:
 
 
 def groups(program: Program) -> Iterator[Ids]:
-    """All the leaves at once, and then each."""
+    """Yield the ids of all the leaves together, and then of each leaf alone."""
     ids = tuple(leaf.id for leaf in program.leaves)
     yield ids
     yield from ((id,) for id in ids[:8] if len(ids) > 1)
@@ -59,7 +59,7 @@ def chosen(program: Program, ids: Ids) -> Iterator[Leaf]:
 
 
 def cast(program: Program, old: torch.dtype, new: torch.dtype) -> Program:
-    """Keeps layouts and aliasing. As an integer, a small float stays apart from zero."""
+    """Change a dtype, keeping layouts and aliasing. Floats are rounded away from zero."""
 
     def converted(leaf: Leaf) -> Leaf:
         values = leaf.storage.pattern()
@@ -90,7 +90,7 @@ def _unformatted(program: Program, ids: Ids) -> Program:
 
 
 def _filled_out(program: Program, ids: Ids, size: int) -> Program:
-    """No longer 0-d or empty."""
+    """Give elements to empty leaves, and a dimension to 0-d ones."""
 
     def filled(leaf: Leaf) -> Leaf:
         if not leaf.shape:
@@ -102,7 +102,7 @@ def _filled_out(program: Program, ids: Ids, size: int) -> Program:
 
 
 def _unshared(program: Program, id: int) -> Program:
-    """A leaf that the call takes twice gets a twin."""
+    """If a call takes a leaf twice, pass a copy the second time."""
     call, seen = program.call(id), set()
     twins: list[Leaf] = []
 
@@ -140,7 +140,7 @@ def _sliced(leaf: Leaf, sizes: list[int], tail: bool = False) -> Leaf:
 
 
 def _capped(program: Program, ids: Ids, most: int, spared: int) -> Program:
-    """Every size but the last `spared` is at most `most`."""
+    """Cut every dimension but the last `spared` down to the size `most`."""
 
     def sizes(leaf: Leaf) -> list[int]:
         free = len(leaf.shape) - spared
@@ -158,7 +158,7 @@ def _narrowed(program: Program, ids: Ids, axis: int, most: int, tail: bool) -> P
 
 
 def _without_axis(program: Program, ids: Ids, axis: int) -> Program:
-    """Calls that counted past that axis then count one less."""
+    """Remove an axis, and renumber the `dim` arguments that refer to later ones."""
 
     def without(leaf: Leaf) -> Leaf:
         gone = len(leaf.shape) + axis
@@ -188,7 +188,7 @@ def _flattened(program: Program, ids: Ids) -> Program:
 
 
 def _resized(program: Program, old: int, new: int, arguments: bool) -> Program:
-    """One size changes wherever it is, so sizes that must agree still do."""
+    """Change one size wherever it occurs, so that sizes which must agree still do."""
 
     def substituted(value: Argument) -> Argument:
         if isinstance(value, tuple):
@@ -211,7 +211,7 @@ def _resized(program: Program, old: int, new: int, arguments: bool) -> Program:
 
 
 def _scaled(program: Program, old: int, new: int) -> Program:
-    """The multiples of a size follow it, as the three stacked projections of attention must."""
+    """Change a size and its multiples, as the three stacked projections of attention need."""
 
     def sizes(leaf: Leaf) -> list[int]:
         return [size if size % old else size // old * new for size in leaf.shape]

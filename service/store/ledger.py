@@ -93,7 +93,7 @@ def retested(
 
 
 def known(session: Session, backend: str) -> tuple[Known, ...]:
-    """The triggers to steer around. Those of a fixed failure are fair game again."""
+    """Return the triggers to steer around, which are those of failures that are not fixed."""
     owner = aliased(Failure)
     rows = session.execute(
         select(owner, Trigger.text)

@@ -18,7 +18,7 @@ MAX_DEATHS = 3
 
 
 def add(session: Session, backend: str, suspects: Iterable[Suspect]) -> None:
-    """Queue what there is room for. In a full queue a new hint displaces a repeated one."""
+    """Queue the suspects that fit. In a full queue, a new hint displaces a repeated one."""
     queue = _queue(session, backend)
     for suspect in sorted(suspects, key=lambda suspect: suspect.nodes):
         rivals = [row for row in queue if _is_wrong(row) == suspect.kind.is_wrong_result]
@@ -94,7 +94,7 @@ def drop(session: Session, suspect_id: int) -> None:
 
 
 def blame(session: Session, suspect_id: int) -> None:
-    """Its worker or backend was lost. That may be chance, so it gets a few more tries."""
+    """Record that a suspect's worker was lost. That may be chance, so it gets a few more tries."""
     if row := session.get(Queued, suspect_id):
         row.claimed_by = None
         row.deaths += 1
