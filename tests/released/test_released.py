@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from fuzzer.case import read_case
@@ -95,3 +95,34 @@ def test_a_case_file_means_what_it_meant(case):
 def test_no_spelling_that_a_case_may_name_is_gone(release):
     for op, spellings in json.loads((release / "spellings.json").read_text()).items():
         assert set(spellings) <= catalogue()[op].spellings.keys()
+
+
+def test_a_campaign_files_none_of_its_failures_again(release, db, session):
+    """The campaign draws the operators of the stored failures, and so meets their bugs again."""
+    pytest.importorskip("tvm")
+    session.execute(delete(Queued))
+    session.commit()
+    before = {each.id: (each.title, each.occurrences) for each in session.scalars(select(Failure))}
+    session.rollback()
+    options = [
+        "-b",
+        "tvm-fx",
+        "--ops",
+        "celu",
+        "--dtypes",
+        "float32",
+        "--cases",
+        "12",
+        "--seed",
+        "1",
+    ]
+    command = [sys.executable, "-m", "torchdissent", "fuzz", *options, "--workers", "1", "--db", db]
+    subprocess.run(command, check=True, capture_output=True)
+
+    failures = session.scalars(select(Failure).order_by(Failure.id)).all()
+    old, new = failures[: len(before)], failures[len(before) :]
+    assert [each.title for each in old] == [title for title, _ in before.values()]
+    assert any(each.occurrences > before[each.id][1] for each in old)
+    assert all(each.signature and each.location for each in old if each.status == Status.OPEN)
+    assert {each.signature for each in old}.isdisjoint(each.signature for each in new)
+    assert {each.title for each in old}.isdisjoint(each.title for each in new)
