@@ -177,6 +177,20 @@ def converting(model, inputs):
         return model(*inputs)
 
 
+def two_mistakes(model, inputs):
+    """Its nn.ELU forgets alpha, and its F.elu doubles it."""
+    for module in model.modules():
+        module.alpha = 1.0
+
+    def convert_elu(op, given, source, call):
+        if op == "elu" and given.get("alpha", 1) != 1:
+            return call(alpha=2 * given["alpha"])
+        return None
+
+    with Planted([convert_elu]):
+        return model(*inputs)
+
+
 def flaky(model, inputs):
     """Wrong in every third run, whatever the program."""
     outputs = model(*inputs)

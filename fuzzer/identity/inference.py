@@ -103,12 +103,18 @@ def _pattern(varied: _Variants, trace: Trace, predicate: FailurePredicate) -> Ca
 
     def failing(property: Property, others: list[Trace]) -> tuple[str, ...]:
         """Return the values of a property with which it fails, or none if it never passed."""
-        answers = predicate.answers(others[:_SAMPLE], trace, likely=True)
-        if not all(answers):
-            answers = predicate.answers(others, trace, likely=True)
-        if False not in answers:
+
+        def answers(traces: list[Trace]) -> list[bool | None]:
+            found = predicate.answers(traces, trace, likely=True)
+            if property is not Property.SPELLING:
+                return found
+            # A spelling that gives another wrong result for the same call has another bug.
+            pairs = zip(traces, found, strict=True)
+            return [fails and predicate.gives_same_result(each, trace) for each, fails in pairs]
+
+        if all(answers(others[:_SAMPLE])) or False not in (found := answers(others)):
             return ()
-        shown = [trace, *(other for other, fails in zip(others, answers, strict=True) if fails)]
+        shown = [trace, *(other for other, fails in zip(others, found, strict=True) if fails)]
         return tuple(sorted({value_of(each.facts[call.id], property) or "" for each in shown}))
 
     needed = {fact for fact in trace.facts[call.id] if _is_needed(fact, varied, trace, predicate)}

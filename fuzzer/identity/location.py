@@ -44,17 +44,20 @@ def of_execution(failing: Execution, baseline: Baseline, passing: Execution | No
         also_passing = passing[function].lines if function in passing else {}
         return [line for line in new_lines(function) if line not in also_passing]
 
-    def suspicion(function: Function) -> tuple[object, ...]:
+    def is_particular(function: Function) -> bool:
         is_handling = not {function, *failing[function].callers}.isdisjoint(handlers)
-        is_rare = baseline.counts[function] < baseline.size
+        return is_handling and baseline.counts[function] < baseline.size
+
+    def suspicion(function: Function) -> tuple[object, ...]:
         return (
-            is_handling and is_rare,
+            is_particular(function),
             bool(decisive_lines(function)),
             function in handlers,
             len(new_lines(function)),
         )
 
-    suspects = [f for f in failing if new_lines(f) or f in handlers]
+    unusual = [f for f in failing if new_lines(f) or f in handlers]
+    suspects = [f for f in unusual if is_particular(f) or decisive_lines(f)] or unusual
     frames = (
         Frame(f.file, (decisive_lines(f) or list(failing[f].lines))[0], f.name)
         for f in sorted(suspects, key=suspicion, reverse=True)[:MAX_FRAMES]

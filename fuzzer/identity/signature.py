@@ -55,7 +55,7 @@ def _needs(call: CallPattern) -> tuple[Fact, ...]:
         # The operator is right when it is written another way. So the mistake is in how the
         # arguments of this form are read, whichever of them happened to show it.
         needs = [fact for fact in needs if not (fact.argument or fact in _MANNERS)]
-        needs.append(Fact(Property.SPELLING, value=call.op))
+        needs.append(Fact(Property.SPELLING, value=min(call.spellings, default=call.op)))
     if call.dtypes and "float32" not in call.dtypes:
         # Which other dtypes were tried depends on the operator, but the plainest one does not.
         needs.append(Fact(Property.DTYPE, value=min(call.dtypes, key=list(BY_NAME).index)))

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from fuzzer.identity.trigger import CallPattern, Group, Trigger
 from fuzzer.identity.wording import describe
 from fuzzer.verdict import Kind, Verdict
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import catalogue, spelling_of
+from strategies.catalogue.spelling import Module
 from strategies.dtypes import BY_NAME, INTEGERS, name_of
 from strategies.eager.facts import Fact, Property
+from strategies.program.model import Program
 
 _MAX_CALLS = 4  # that a title names
 _SYMPTOMS = {
@@ -28,9 +30,11 @@ _MANNERS = (
 _IMPLIED = {Property.BY_KEYWORD: Property.REQUIRED_BY_KEYWORD}
 
 
-def title(trigger: Trigger, verdict: Verdict) -> str:
+def title(trigger: Trigger, program: Program, verdict: Verdict) -> str:
     """Return a title such as `avg_pool2d(divisor_override=…): wrong values`."""
-    calls = [_call(call) for call in trigger.calls]
+    # A shrunk program has a module only if no function was seen to fail in its place.
+    modules = {c.op: c.spelling for c in program.calls if isinstance(spelling_of(c), Module)}
+    calls = [_call(call, modules.get(call.op) or _name(call)) for call in trigger.calls]
     if len(calls) > _MAX_CALLS:
         calls[2:-1] = [f"{len(calls) - 3} more"]
     subject, symptom = " → ".join(calls) or "any program", _symptom(verdict)
@@ -68,7 +72,7 @@ def spelled(spelling: str) -> str:
     return re.sub(r"\{(\w+)(:\*)?\}", r"\1", spelling)
 
 
-def _call(call: CallPattern) -> str:
+def _call(call: CallPattern, name: str) -> str:
     facts = _without_implied(call.facts)
     if call.op is Group.WRITE:
         facts = [fact for fact in facts if fact.property is not Property.IN_PLACE]
@@ -76,7 +80,7 @@ def _call(call: CallPattern) -> str:
     manners = [describe(fact) for fact in facts if fact.property in _MANNERS]
     operands = [describe(f) for f in facts if not f.argument and f.property not in _MANNERS]
     operands = [*_dtypes(call.dtypes), *operands]
-    words = [f"{_name(call)}({', '.join(arguments)})" if arguments else _name(call), *manners]
+    words = [f"{name}({', '.join(arguments)})" if arguments else name, *manners]
     if operands:
         words.append(f"on {', '.join(operands)}")
     return " ".join(words)

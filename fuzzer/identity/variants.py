@@ -86,6 +86,7 @@ def without(fact: Fact, call: Call, trace: Trace) -> Iterator[Edit]:
             yield edit(as_inputs, operands)
         case Property.NEGATIVE:
             yield edit(_with_values, torch.abs)
+            yield edit(_with_values, torch.relu)  # This keeps an index in range.
         case Property.ZERO:
             yield edit(_with_values, _ones_for_zeros)
 

@@ -25,7 +25,7 @@ def finding(
 ) -> Finding:
     runner, program, verdict = evidence.runner, evidence.trace.program, evidence.verdict
     subject, build = subject_of(program), runner.build
-    heading = title(trigger, verdict)
+    heading = title(trigger, program, verdict)
     target = replace(runner.target, backend=build.filed_under)
     # On a translator, the profiler would show how it traces, and none of the kernels that it makes.
     runs_in_torch = runner.traits.writes_back or registry.is_users(target.backend)
@@ -71,7 +71,7 @@ def sighting(
         failure,
         trigger=trigger.to_json(),
         identity=signature(runner.build.filed_under, trigger).digest,
-        title=title(trigger, verdict),
+        title=title(trigger, trace.program, verdict),
         source=subject_of(trace.program).source,
         ops=tuple(call.op for call in trace.program.calls),
     )

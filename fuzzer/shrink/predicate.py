@@ -38,6 +38,7 @@ class FailurePredicate:
         self._packs, self._tries, self._avoided = packs, tries, list(avoided)
         self._packs_are_proven = False
         self._answers: dict[str, bool | None] = dict.fromkeys(self.passed, False)
+        self._wrong: dict[str, object] = {}  # what the backend gave, by the program's digest
 
     def shows(self, verdict: Verdict) -> bool:
         symptom = symptom_of(verdict)
@@ -76,6 +77,11 @@ class FailurePredicate:
             self._remember(trace, verdict)
         return [self._answers[trace.digest] for trace in traces]
 
+    def gives_same_result(self, trace: Trace, control: Trace) -> bool:
+        """Whether two failing programs that compute the same thing are wrong in the same way."""
+        self.answers([control], control)
+        return self._wrong.get(trace.digest) == self._wrong.get(control.digest)
+
     def holds_alone(self, trace: Trace) -> bool:
         """Whether it shows the failure outside any pack."""
         return self.shows(self._alone(trace.program))
@@ -100,6 +106,10 @@ class FailurePredicate:
         if verdict.outcome is Outcome.PASS:
             self.passed.add(digest)
         self._answers[digest] = self.shows(verdict) or (False if digest in self.passed else None)
+        self._wrong[digest] = {
+            (each.actual_type, *(element.actual for element in each.elements if element.wrong))
+            for each in verdict.differences
+        }
         if symptom and not self.shows(verdict):
             other, _ = self.others.setdefault(symptom, (trace, verdict))
             if len(trace.program.calls) < len(other.program.calls):

@@ -98,25 +98,14 @@ def test_no_spelling_that_a_case_may_name_is_gone(release):
 
 
 def test_a_campaign_files_none_of_its_failures_again(release, db, session):
-    """The campaign draws the operators of the stored failures, and so meets their bugs again."""
+    """The campaign draws the operator of a stored failure, and so meets its bug again."""
     pytest.importorskip("tvm")
     session.execute(delete(Queued))
     session.commit()
     before = {each.id: (each.title, each.occurrences) for each in session.scalars(select(Failure))}
     session.rollback()
-    options = [
-        "-b",
-        "tvm-fx",
-        "--ops",
-        "celu",
-        "--dtypes",
-        "float32",
-        "--cases",
-        "12",
-        "--seed",
-        "1",
-    ]
-    command = [sys.executable, "-m", "torchdissent", "fuzz", *options, "--workers", "1", "--db", db]
+    options = ["--ops=var", "--dtypes=float32", "--cases=4", "--seed=1", "--workers=1", "--db", db]
+    command = [sys.executable, "-m", "torchdissent", "fuzz", "-b", "tvm-fx", *options]
     subprocess.run(command, check=True, capture_output=True)
 
     failures = session.scalars(select(Failure).order_by(Failure.id)).all()

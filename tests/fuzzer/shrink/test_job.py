@@ -227,6 +227,17 @@ def test_the_order_of_arrival_does_not_change_the_records():
     assert alone["add"] == alone["sub"] != alone["rsub"]
 
 
+def test_spellings_that_give_different_wrong_results_are_different_failures():
+    found = []
+    with runner_of("two_mistakes") as runner:
+        for spelling in ("F.elu", "nn.ELU"):
+            w = Writer()
+            elu = w.call("elu", w.holding(torch.tensor([-1.0])), spelling, alpha=2.0)
+            found.append(shrink(runner, w.program(elu), found).finding)
+    assert [each.title.partition("(")[0] for each in found] == ["F.elu", "nn.ELU"]
+    assert found[0].identity != found[1].identity
+
+
 def test_of_two_bugs_in_one_program_the_other_is_queued(ten):
     w = Writer()
     product = w.call("prod", w.input(3, dtype=torch.int8), dim=0, keepdim=True)
