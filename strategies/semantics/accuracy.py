@@ -131,9 +131,14 @@ def kernel_terms(call: AtenCall, result: Tensor) -> int:
 
 
 def sum_magnitudes(call: AtenCall, results: list[Tensor]) -> list[Tensor]:
+    """Infinite where the finite terms alone overflow float64."""
+
+    def size(operand: Tensor) -> Tensor:
+        return widened(operand.abs().nan_to_num_(0, 0).to(operand.dtype))
+
     scales = {name: abs(call.arguments.get(name, 1)) for name in ("alpha", "beta")}
-    sums = call.having(**scales).in_float64(results, lambda t: widened(t.abs().to(t.dtype)))
-    return [total.abs().double().nan_to_num(0, 0) for total in sums]
+    sums = call.having(**scales).in_float64(results, size)
+    return [total.abs().double().nan_to_num(0, math.inf) for total in sums]
 
 
 def norm_magnitudes(call: AtenCall, results: list[Tensor]) -> list[Tensor]:

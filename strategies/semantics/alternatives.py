@@ -42,8 +42,8 @@ def linspace_formula(call: AtenCall, result: Tensor) -> list[Tensor]:
     if is_inexact(result.dtype) or all(end.is_integer() for end in ends):
         return []
     true = torch.linspace(ends[0], ends[1], len(result), dtype=torch.float64)
-    # A point that is a whole number may be computed on either side of it.
-    margin = 1e-6 * max(map(abs, ends))
+    # A point after the start that is a whole number may be computed on either side of it.
+    margin = 1e-6 * max(map(abs, ends)) * (torch.arange(len(result)) > 0)
     return [(true + shift).to(result.dtype) for shift in (margin, -margin)]
 
 

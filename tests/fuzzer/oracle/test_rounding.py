@@ -6,6 +6,11 @@ HALVES = "T([0.3, 1.1]).half(), T([1024.0, 512.0]).half()"
 
 HONEST = {
     "cancelling sum": ("x.sum()", "T([1e8, 1.0, -1e8, 1.0] * 5)", "x.double().sum().float()"),
+    "terms at the limit of float64": (
+        "x.sum()",
+        "T([1.7e308, -1.7e308, 3.0], dtype=torch.float64)",
+        "x[0] + (x[1] + x[2])",
+    ),
     "long sum, term by term": (
         "x.sum()",
         "torch.full((100_000,), 0.1)",

@@ -159,6 +159,11 @@ DEFINED = {
     "the sign of a negated zero": ("(-x).signbit()", "T([0.0])", "T([False])"),
     "the sign of an absolute zero": ("(x * 0).abs().signbit()", "T([-1.0])", "T([True])"),
     "a copied sign of zero": ("y.copysign(x)", "T([-0.0]), T([2.0])", "y"),
+    "the start of a range": (
+        "torch.linspace(-1, 0.25, 1, dtype=torch.int16)",
+        "",
+        "T([0]).short()",
+    ),
     "stable sort": ("x.sort(stable=True)[1]", "T([2, 2])", "T([1, 0])"),
     "tied values": ("x.topk(2)[0]", "T([3.0, 3.0, 1.0])", "T([3.0, 1.0])"),
     "shift through a copy": ("x[1:] = x[:-1].clone(); x", "T([1, 2, 3])", "T([1, 1, 1])"),
