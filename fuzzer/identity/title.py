@@ -114,7 +114,7 @@ def _dtypes(dtypes: tuple[str, ...]) -> list[str]:
         return ["dtypes other than float32"]
     integers = [name for name in map(name_of, INTEGERS) if name in dtypes]
     if len(integers) > 2:
-        integers = ["integers" if {"int64", "int32"} & set(integers) else "narrow integers"]
+        integers = ["integers" if "int64" in integers else "narrow integers"]
     others = [name for name in dtypes if BY_NAME[name] not in INTEGERS]
     return [" or ".join([*integers, *others])]
 
