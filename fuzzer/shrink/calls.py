@@ -32,9 +32,12 @@ def plainer_calls(program: Program) -> Iterator[Edit]:
             yield edit(_casting_first, call.id)
         for key in optional:
             yield edit(omitting, call.id, tuple(other for other in optional if other != key))
+        # A flag that is 1 means the same as True, but would no longer be seen as set.
+        flags = {p.key for p in signature_of(call) if isinstance(p.default, bool)}
         for key, value in call.arguments.items():
             yield edit(omitting, call.id, (key,))
-            yield from (edit(setting, call.id, key, repr(new), new) for new in _smaller(value))
+            for new in () if key in flags else _smaller(value):
+                yield edit(setting, call.id, key, repr(new), new)
 
 
 def respelled(program: Program, id: int, name: str) -> Program:
