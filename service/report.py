@@ -115,7 +115,8 @@ def _entry_point(backend: Spec) -> str:
 
 def _description(failure: Detail, backend: Spec, entry_point: str) -> Iterator[str]:
     symptom = _SYMPTOMS.get(failure.kind, "returns other values than eager PyTorch does")
-    settings = [_code(_last_names(f"{key}={value}")) for key, value in backend.settings.items()]
+    chosen = (f"{key}={value}" for key, value in backend.settings.items() if key != "python")
+    settings = [_code(_last_names(setting)) for setting in chosen]
     with_settings = f" with {' and '.join(settings)}" if settings else ""
     yield f"On the model below, {_code(entry_point)}{with_settings} {symptom}."
     if failure.trigger:

@@ -13,7 +13,7 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-from fuzzer.backends import builtin
+from fuzzer.backends import builtin, interpreter
 from fuzzer.backends.base import Backend, UnavailableError
 from fuzzer.backends.manifest import TELEMETRY_OFF, Manifest, Setting
 from fuzzer.backends.spec import Spec, Value, is_dotted, located, parse, spell
@@ -30,6 +30,7 @@ MAIN = ("tvm-fx", "tvm-export", "onnx", "openvino", "inductor")
 DEVICES = ("cuda", "npu", "xpu", "mps", "lazy")
 ENTRY_POINTS = "torchdissent.backends"
 LISTING = "`dissent backends` lists them; your own is file.py:function, and any device is name:0."
+_PYTHON = Setting("python", read=interpreter.located)  # Every backend takes it.
 
 
 def names() -> list[str]:
@@ -48,7 +49,12 @@ def pinned(text: str) -> frozenset[str]:
 
 
 def is_users(text: str) -> bool:
-    """Return whether loading it could run code from a path or a module that the text names."""
+    """Return whether running it could run code from a path or a module that the text names."""
+    return "python" in parse(text).settings or loads_users_code(text)
+
+
+def loads_users_code(text: str) -> bool:
+    """Return whether the backend itself is the user's, whatever interpreter it runs in."""
     spec = parse(text)
     # A text among Inductor's options may be the path of a compiler, or a pass to import.
     configures = any("." in key and isinstance(value, str) for key, value in spec.settings.items())
@@ -76,8 +82,11 @@ def manifest(text: str) -> Manifest:
 def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
     """Make a backend ready to run in this process. A process that will fork must not `probe`."""
     spec, found = resolve(text), manifest(text)
+    if "python" in spec.settings and not is_function(spec) and not interpreter.current():
+        raise InputError("python= is for the `dissent` command. Run this code in that environment.")
     if spec.name in BUILT_IN and (absent := missing(spec.name)):
-        raise UnavailableError(f"{absent[0]} is not installed: pip install {' '.join(absent)}")
+        advice = interpreter.how_to_install(absent)
+        raise UnavailableError(f"{absent[0]} is not installed: {advice}")
     os.environ.update(TELEMETRY_OFF)
     os.environ.update({k: v.format(threads=threads) for k, v in found.environment.items()})
     backend = configure(text)
@@ -90,11 +99,19 @@ def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
 def configure(text: str, drawn: Mapping[str, Value] | None = None) -> Backend:
     """Return the backend with the options drawn for a run. It is not yet ready to run."""
     spec, found = resolve(text), manifest(text)
-    backend = found.configure(**spec.settings)
+    settings = dict(spec.settings)
+    # Outside another interpreter, `python` is a keyword of the user's function.
+    python = (
+        settings.pop("python", None) if interpreter.current() or not is_function(spec) else None
+    )
+    backend = found.configure(**settings)
     if drawn:
         # A case file may hold anything, so only what a campaign could have drawn is accepted.
         choices = {option.name: Setting(option.name, option.values) for option in backend.options}
-        backend = found.configure(**_checked(Spec(spec.name, drawn), choices) | dict(spec.settings))
+        backend = found.configure(**_checked(Spec(spec.name, drawn), choices) | settings)
+    if python and (other := backend.traits.confirmed_on):
+        traits = replace(backend.traits, confirmed_on=canonical(f"{other},python={python}"))
+        backend = replace(backend, traits=traits)
     return replace(backend, name=str(spec))
 
 
@@ -125,6 +142,11 @@ def is_device(spec: Spec) -> bool:
     if colon:
         return name.isidentifier() and index.isdecimal()
     return name in DEVICES or (name.isidentifier() and "plugin" in spec.settings)
+
+
+def is_function(spec: Spec) -> bool:
+    """Return whether a resolved backend is a user's function, by its path or its entry point."""
+    return spec.name not in BUILT_IN and not is_device(spec)
 
 
 def missing(name: str) -> list[str]:
@@ -164,7 +186,7 @@ def _configure_users(function: str, /, **settings: Value) -> Backend:
 
 def _accepted(found: Manifest) -> dict[str, Setting]:
     options = (Setting(option.name, option.values) for option in found.options)
-    return {setting.name: setting for setting in (*options, *found.settings)}
+    return {setting.name: setting for setting in (*options, *found.settings, _PYTHON)}
 
 
 def _checked(spec: Spec, accepted: Mapping[str, Setting]) -> dict[str, Value]:
@@ -174,7 +196,7 @@ def _checked(spec: Spec, accepted: Mapping[str, Setting]) -> dict[str, Value]:
         head, dot, _ = key.partition(".")
         if not (setting := accepted.get(head + dot)):
             listed = (f"{name}NAME" if name.endswith(".") else name for name in accepted)
-            takes = f"{spec.name} takes {', '.join(listed) or 'none'}."
+            takes = f"{spec.name} takes {', '.join(listed)}."
             raise unknown_name("setting", key, accepted, takes)
         choices = [spell(choice) for choice in setting.values]
         if spell(value) in choices:

@@ -1,13 +1,16 @@
-"""Finds which backends load here. To be quick, they share one sandbox and run no canary."""
+"""Finds which backends load here, and in which interpreter. To be quick, it runs no canary."""
 
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 
-from fuzzer.backends import registry
+from fuzzer.backends import interpreter, registry
+from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.spec import parse
 from fuzzer.jobs import Target
 from fuzzer.sandbox import tasks
 from fuzzer.sandbox.errors import Died
 from fuzzer.sandbox.processes import Limits, Sandbox
+from strategies.errors import InputError
 
 
 def obstacles() -> dict[str, str | None]:
@@ -17,9 +20,36 @@ def obstacles() -> dict[str, str | None]:
         for name in registry.names():
             if name not in registry.BUILT_IN:
                 sandbox.retire()  # devices and plugins may not be able to share a process
-            try:
-                task = partial(tasks.obstacle, name)
-                found[name] = sandbox.call(task, Limits(Target.timeout, Target.memory))
-            except Died as death:
-                found[name] = f"Loading {name}, it {death}."
+            found[name] = _obstacle(sandbox, name)
     return found
+
+
+@cache
+def interpreter_of(backend: str) -> str | None:
+    """Return the interpreter that a backend must run in, or None for the default one.
+
+    Raises UnavailableError if that interpreter lacks something. The backend must come from the
+    command line, since this runs what it names.
+    """
+    if "python" not in parse(backend).settings:
+        return None
+    if python := interpreter.current():
+        return python
+    spec, obstacle = registry.resolve(backend), None
+    if registry.is_function(spec):
+        with closing(Sandbox(stop=lambda: False)) as sandbox:
+            if not (obstacle := _obstacle(sandbox, backend)):
+                return None  # The user's function takes `python` as a keyword of its own.
+    try:
+        python = interpreter.located(spec.settings["python"])
+    except InputError as error:
+        raise UnavailableError(f"{error} Taken as a keyword: {obstacle}") from None
+    interpreter.require(python)
+    return python
+
+
+def _obstacle(sandbox: Sandbox, backend: str) -> str | None:
+    try:
+        return sandbox.call(partial(tasks.obstacle, backend), Limits(Target.timeout, Target.memory))
+    except Died as death:
+        return f"Loading {backend}, it {death}."

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import TypeVar, cast
 
 import psutil
 
+from fuzzer.backends import interpreter
 from fuzzer.sandbox import keeper, variables
 from fuzzer.sandbox.debugger import BACKTRACE_FILE
 from fuzzer.sandbox.errors import Died, Stopped
@@ -54,7 +54,7 @@ class Sandbox:
         self._stop = stop
         self._control, theirs = Pipe()
         with theirs:
-            module = [sys.executable, "-P", "-u", "-m", keeper.__name__]
+            module = interpreter.command(keeper.__name__)
             self._keeper = subprocess.Popen(
                 [*module, str(theirs.fileno()), self.scratch.path],
                 bufsize=0,

@@ -18,6 +18,7 @@ from service.cli.check_report import BAD_INPUT, Checked, checked_json, print_che
 from service.cli.check_shrink import Shrinker
 from service.cli.check_stop import Stop
 from service.cli.models import load_model, stored_name
+from service.cli.interpreter import switch_interpreter
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import (
     Atol,
@@ -93,6 +94,7 @@ def check(
     if seconds and not (shrink or accept):
         raise InputError("--time limits --shrink. To limit one run of the model, use --timeout.")
     registry.resolve(backend)
+    switch_interpreter(backend)
     threads, stop = threads_of(backend, threads), Stop()
     shrinker = Shrinker(db, seconds, accept or (), stop) if shrink or accept else None
     target = Target(backend, timeout, memory, rtol, atol, expect_kernel)

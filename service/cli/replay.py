@@ -14,6 +14,7 @@ from typer import Argument, Exit, Option
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.spec import Spec, parse
 from fuzzer.jobs import MAX_CASE_BYTES
+from service.cli.interpreter import switch_interpreter
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import OptionalBackendName, parse_duration, parse_size, threads_of
 from service.cli.verdicts import (
@@ -60,6 +61,7 @@ def replay(
 
     Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
     """
+    switch_interpreter(backend)
     where = where.strip()
     text, again = _fetch(where, db)
 

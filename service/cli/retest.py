@@ -68,7 +68,6 @@ def retest(
 
 def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, list[int]]:
     """Return the ids of the failures to run, by the backend to run them on."""
-    from fuzzer.backends.registry import is_users
     from service.store import ledger, queries
 
     chosen = [queries.failure(session, id) for id in ids] or ledger.distinct(session, named)
@@ -76,7 +75,7 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
     for failure in dict.fromkeys(chosen):
         backend = failure.backend
         if named and backend not in named:
-            if not (len(named) == 1 and is_users(named[0]) and is_users(backend)):
+            if not (len(named) == 1 and _may_have_moved(backend, named[0])):
                 command = shlex.join(["dissent", "replay", str(failure.id), "-b", named[0]])
                 raise InputError(
                     f"#{failure.id} is a failure of {inert(backend)}, and only that backend can"
@@ -85,6 +84,15 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
             backend = named[0]  # the user's file has moved
         batches.setdefault(backend, []).append(failure.id)
     return batches
+
+
+def _may_have_moved(stored: str, named: str) -> bool:
+    """Return whether both are the user's code, and run in the same interpreter."""
+    from fuzzer.backends.registry import loads_users_code
+    from fuzzer.backends.spec import parse
+
+    interpreters = {parse(backend).settings.get("python") for backend in (stored, named)}
+    return len(interpreters) == 1 and loads_users_code(stored) and loads_users_code(named)
 
 
 def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "Verdict", bool]]:

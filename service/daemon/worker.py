@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from threading import TIMEOUT_MAX, Lock, Timer
@@ -14,8 +13,12 @@ from typing import Protocol
 
 import psutil
 
+from fuzzer.backends import interpreter
+from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Job, Probe, Result
+from fuzzer.sandbox.availability import interpreter_of
 from service.daemon.child import GRACE_SECONDS
+from strategies.errors import InputError
 
 JOBS = "fuzzer.worker"  # The module that provides `perform(job, stop)` and `close()`.
 MAX_GROWTH = 1 << 30  # A worker is replaced once its resident memory grows by this many bytes.
@@ -70,11 +73,17 @@ class LocalWorker:
 
     def run(self, job: Job) -> Result:
         _require_space()
+        try:
+            python = interpreter_of(job.target.backend)
+        except (InputError, UnavailableError) as error:
+            return Result(unavailable=str(error))
+        if self._process and self._process.python != python:
+            self._process.close()
         with self._lock:
             if self.is_gone:
                 raise LostError("was stopped")
             if self._process is None or not self._process.is_alive():
-                self._process = _Process()
+                self._process = _Process(python)
             process, self._starting = self._process, isinstance(job, Probe)
         try:
             result = process.call(job)
@@ -104,13 +113,15 @@ class LocalWorker:
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, python: str | None) -> None:
+        self.python = python
         self._channel, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self._first_size = 0
         with theirs:
             self._popen = subprocess.Popen(
-                [sys.executable, "-P", "-m", "service.daemon.child", JOBS, str(theirs.fileno())],
+                [*interpreter.command("service.daemon.child", python), JOBS, str(theirs.fileno())],
+                env=interpreter.environment(python),
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,

@@ -1,0 +1,29 @@
+"""Moves a command that judges in its own process to the interpreter that its backend names."""
+
+import os
+import sys
+
+from typer import Exit
+
+from service.cli.options import err
+from service.cli.verdicts import CANNOT_JUDGE
+from service.escaping import inert
+
+
+def switch_interpreter(backend: str | None) -> None:
+    """Start this command again under `python=PATH`, so that its torch is the reference.
+
+    Call it before reading or writing anything. It returns only if no switch is needed.
+    """
+    from fuzzer.backends import interpreter
+    from fuzzer.backends.base import UnavailableError
+    from fuzzer.sandbox.availability import interpreter_of
+
+    try:
+        python = interpreter_of(backend) if backend else None
+    except UnavailableError as error:
+        err.print(inert(f"error: {error}"))
+        raise Exit(CANNOT_JUDGE) from None
+    if python and python != interpreter.current():
+        command = [*interpreter.command("torchdissent", python), *sys.argv[1:]]
+        os.execve(python, command, interpreter.environment(python))
