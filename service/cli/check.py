@@ -17,8 +17,8 @@ from service.cli.check_junit import write_junit
 from service.cli.check_report import BAD_INPUT, Checked, checked_json, print_checked, shrunk_lines
 from service.cli.check_shrink import Shrinker
 from service.cli.check_stop import Stop
-from service.cli.models import load_model, stored_name
 from service.cli.interpreter import switch_interpreter
+from service.cli.models import load_model, stored_name
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import (
     Atol,
