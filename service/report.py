@@ -76,7 +76,7 @@ def _paragraphs(failure: Detail, evidence: Evidence) -> Iterator[str]:
     backend = parse(failure.backend)
     entry_point = _entry_point(backend)
     script = _portable(failure.short or evidence.script, backend)
-    yield f"# {_code(entry_point)}: {_code(failure.title)}"
+    yield f"# {_code(entry_point)}: {_words(failure.title)}"
     todo = "".join(f"- {item}\n" for item in _before_filing(failure, script, entry_point))
     yield f"<!-- Before you file this:\n{todo}-->"
     yield "## Describe the bug"
@@ -230,6 +230,12 @@ def _comparison(difference: Difference) -> str:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines += ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
     return "\n".join(lines)
+
+
+def _words(text: str) -> str:
+    """Return the text as it is if Markdown can make nothing of it, and otherwise as code."""
+    is_plain = re.fullmatch(r"([^\W_]|[ ,.()=…→>-]|(?<=[^\W_])_(?=[^\W_])|<(?=[\d-])|: )+", text)
+    return text if is_plain and "www." not in text.lower() else _code(text)
 
 
 def _code(text: str) -> str:

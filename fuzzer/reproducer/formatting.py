@@ -91,7 +91,14 @@ def _is_bare_tuple(node: ast.expr | None) -> bool:
 
 
 def _text(node: ast.AST | None) -> str:
-    return _respelled(ast.unparse(node)) if node else ""
+    if node is None:
+        return ""
+    text = ast.unparse(node)
+    for inner in ast.walk(node):
+        match inner:
+            case ast.Call(args=[ast.GeneratorExp() as only], keywords=[]):
+                text = text.replace(f"({ast.unparse(only)})", ast.unparse(only))
+    return _respelled(text)
 
 
 def _respelled(line: str) -> str:
@@ -136,11 +143,16 @@ def _pieces(node: ast.AST) -> _Pieces:
         case ast.Tuple(items) if len(items) > 1:
             return [_Brackets("(", [_pieces(item) for item in items], ")", False)]
         case ast.ListComp(element, clauses):
-            loops: list[_Pieces] = [[_text(clause).strip()] for clause in clauses]
+            loops: list[_Pieces] = [[text] for clause in clauses for text in _clauses(clause)]
             return [_Brackets("[", [_pieces(element), *loops], "]", True, separator="")]
         case ast.GeneratorExp():
             raise _UnknownLayoutError
     return [_text(node)]
+
+
+def _clauses(loop: ast.comprehension) -> Iterator[str]:
+    yield _text(ast.comprehension(loop.target, loop.iter, [], 0)).strip()
+    yield from (f"if {_text(condition)}" for condition in loop.ifs)
 
 
 def _operand(node: ast.expr) -> _Pieces:

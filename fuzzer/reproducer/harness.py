@@ -21,9 +21,10 @@ def agrees(name: str, actual: Any, expected: Any, allowed: Any = 0) -> bool:
     print(f"  actual   {actual.dtype} {actual}")
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return False
-    equal = (actual == expected) | (actual.isnan() & expected.isnan())
+    both_nan = actual.isnan() & expected.isnan()
     error = (actual.cdouble() - expected.cdouble()).abs().nan_to_num(1e308)
-    return bool((equal | (error < torch.as_tensor(allowed, dtype=error.dtype))).all())
+    close = error < torch.as_tensor(allowed, dtype=error.dtype)
+    return bool(((actual == expected) | both_nan | close).all())
 
 
 def settled(actual: Any, expected: Any, answers: Mapping[int, list[tuple[float, float]]]) -> Any:

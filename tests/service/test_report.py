@@ -1,8 +1,9 @@
 import pytest
 from markdown_it import MarkdownIt
 
+from fuzzer.backends import dynamo
 from fuzzer.verdict import Kind, Outcome, Verdict
-from service.report import draft
+from service.report import ABLATION, draft
 from service.store import queries
 from service.store.database import writing
 from service.store.detail import detail
@@ -27,6 +28,37 @@ def test_it_holds_what_maintainers_ask_for(report):
     assert 'It fails with `backend="aot_eager"`, and passes with `eager`.' in text
     assert "torch: 2.13.0" in text
     assert ["[0]", "1.0", "-1.0", "1e-06", "wrong"] in map(str.split, text.splitlines())
+
+
+def test_it_shows_the_short_reproducer_under_the_backends_own_name(report):
+    text = report(backend="tvm-export", short="short()\n", locations=("tvm/a.py:1 _abs",))
+    assert text.startswith("# `from_exported_program`: abs: wrong values\n")
+    assert "```python\nshort()\n```" in text and "print('abs')" not in text
+    assert "- `tvm/a.py:1 _abs`" in text
+    assert "topic: fuzzer" not in text
+
+
+def test_pytorch_gets_what_its_template_asks_for(report):
+    text = report(backend="export", short="assert_close(a, b)", system="OS: Debian")
+    assert all(part in text for part in ("OS: Debian", "topic: fuzzer", "default tolerances."))
+
+
+def test_the_ablation_names_the_stages_of_torch_compile():
+    stages = {stage.name: backend for backend, stage in dynamo.STAGES.items()}
+    assert stages | {dynamo.INDUCTOR.name: "inductor"} == ABLATION
+
+
+def test_the_log_keeps_the_backends_words_but_no_folder_or_frame_of_ours(report):
+    log = """Traceback (most recent call last):
+  File "/home/me/torchdissent/fuzzer/run/observation.py", line 9, in observe
+    return run(model, inputs)
+  File "/home/me/.venv/lib/python3.11/site-packages/tvm/relax/op.py", line 3, in take
+    raise KeyError
+[12:00:00] /home/me/tvm/src/take.cc:7: Warning: index 5 is out of bounds
+"""
+    text = report(verdict=Verdict(Outcome.FAIL, Kind.ERROR, "KeyError", log=log))
+    assert 'File "tvm/relax/op.py", line 3' in text and "take.cc:7: Warning: index 5" in text
+    assert not any(part in text for part in ("/home", "observ", "run(model"))
 
 
 def test_it_says_what_must_be_done_before_filing(report):

@@ -7,23 +7,21 @@ from typing import TYPE_CHECKING, Any
 from fuzzer.backends.base import Example
 from fuzzer.backends.builtin.export import export_dynamic, exported
 from fuzzer.backends.tvm.capture import compact
-from fuzzer.backends.tvm.compiled import manifest, run_on_each
+from fuzzer.backends.tvm.compiled import manifest, run_on_each, to_tvm, unpack
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 
-def run(model: nn.Module, inputs: list[Tensor], keep_params: bool = False) -> object:
+def run(model: nn.Module, inputs: list[Tensor]) -> object:
     import torch
-    import tvm.relax.frontend.torch
+    import tvm
+    from tvm.relax.frontend.torch import from_exported_program
 
-    ep = torch.export.export(model, tuple(x.data.contiguous().clone() for x in inputs))
-    module = tvm.relax.frontend.torch.from_exported_program(ep, keep_params_as_input=keep_params)
-    module, params = tvm.relax.frontend.detach_params(module)
-    main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    xs = [tvm.runtime.from_dlpack(x.data.contiguous().clone()).copyto(tvm.cpu()) for x in inputs]
-    ys = main(*xs, *params.get("main", []))
-    return [torch.utils.dlpack.from_dlpack(y) if hasattr(y, "__dlpack__") else y for y in ys]
+    program = torch.export.export(model, tuple(map(compact, inputs)))
+    module = from_exported_program(program)
+    vm = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())
+    return unpack(vm["main"](*map(to_tvm, inputs)))
 
 
 def run_tuned(

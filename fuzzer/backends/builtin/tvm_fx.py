@@ -5,22 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.base import Example
-from fuzzer.backends.tvm.compiled import manifest, run_on_each, unpack
+from fuzzer.backends.tvm.compiled import manifest, run_on_each, to_tvm, unpack
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 
-def run(model: nn.Module, inputs: list[Tensor], keep_params: bool = False) -> object:
+def run(model: nn.Module, inputs: list[Tensor]) -> object:
     import torch
-    import tvm.relax.frontend.torch
+    import tvm
+    from tvm.relax.frontend.torch import from_fx
 
-    traced, types = torch.fx.symbolic_trace(model), [(x.shape, str(x.dtype)[6:]) for x in inputs]
-    module = tvm.relax.frontend.torch.from_fx(traced, types, keep_params_as_input=keep_params)
-    module, params = tvm.relax.frontend.detach_params(module)
-    main = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())["main"]
-    xs = [tvm.runtime.from_dlpack(x.data.contiguous().clone()).copyto(tvm.cpu()) for x in inputs]
-    return unpack(main(*xs, *params.get("main", [])))
+    types = [(x.shape, str(x.dtype).removeprefix("torch.")) for x in inputs]
+    module = from_fx(torch.fx.symbolic_trace(model), types)
+    vm = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())
+    return unpack(vm["main"](*map(to_tvm, inputs)))
 
 
 def run_tuned(

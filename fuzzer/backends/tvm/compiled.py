@@ -34,11 +34,14 @@ def run_on_each(
     passes = tvm.relax.get_default_pipeline(cpu) if pipeline == "fusing" else "default"
     built = tvm.compile(module, cpu, relax_pipeline=passes)
     main = tvm.relax.VirtualMachine(built, tvm.cpu())["main"]
-    # The inputs are copied, because TVM's kernels reject the strides of torch's empty tensors.
-    sets = [
-        [tvm.runtime.from_dlpack(compact(x)).copyto(tvm.cpu()) for x in xs] for xs in input_sets
-    ]
-    return [unpack(main(*xs, *params.get("main", []))) for xs in sets]
+    return [unpack(main(*map(to_tvm, xs), *params.get("main", []))) for xs in input_sets]
+
+
+def to_tvm(x: Tensor) -> Any:
+    import tvm
+
+    # It is copied, because TVM's kernels reject the strides of torch's empty tensors.
+    return tvm.runtime.from_dlpack(compact(x)).copyto(tvm.cpu())
 
 
 def unpack(y: Any) -> object:
@@ -105,7 +108,7 @@ def manifest(
     run_dynamic: Run,
     example: Example,
 ) -> Manifest:
-    """`run` is the shortest to print, and `run_tuned` takes the options."""
+    """`run` is the shortest to print, and `run_tuned` takes the settings and options."""
 
     def configure(weights: str = "embedded", **options: str) -> Backend:
         keep_params = {"keep_params": True} if weights == "parameters" else {}
@@ -117,7 +120,7 @@ def manifest(
         is_exported = importer == "export"
         return Backend(
             f"tvm-{importer}",
-            guarded(run_tuned if options else run, importer),
+            guarded(run_tuned if options or keep_params else run, importer),
             {**keep_params, **options},
             run_dynamic=guarded(run_dynamic, importer, dynamic=True),
             stages=(export.stage(run_exported), *stages) if is_exported else stages,

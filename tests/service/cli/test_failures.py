@@ -1,5 +1,6 @@
 """The commands that read and triage stored failures."""
 
+import ast
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fuzzer.jobs import ScriptStatus
 from fuzzer.verdict import Kind, Outcome, Verdict
 from service.cli.app import main
 from service.store import database
@@ -125,10 +127,42 @@ def test_show_names_the_locations_siblings_and_related_failures(dissent, engine,
     assert listed(dissent, field="location")[:2] == ["a.py:1 convert", None]
 
 
+SHORT = "import torch\n\n\nclass Model:\n    pass\n\n\nassert torch.ones(1) == 2\n"
+
+
+def test_the_short_form_is_shown_if_there_is_one(dissent, engine, finding):
+    with database.writing(engine) as session:
+        record(session, finding("relu", short=SHORT, script_status=ScriptStatus.VERIFIED))
+    shown = dissent("show", "4", "--format", "short")
+    assert (shown.out, shown.err) == (SHORT, "")
+    assert SHORT in dissent("show", "4").out and "verified" in dissent("show", "4").out
+    assert "    assert torch.ones(1) == 2" in dissent("show", "4", "--format", "pytest").out
+    fallback = dissent("show", "1", "--format", "short")
+    assert fallback.out == "print('…')\n" and "no short reproducer" in fallback.err
+
+
+def test_export_writes_a_test_for_each_listed_failure(dissent, engine, finding, tmp_path):
+    with database.writing(engine) as session:
+        record(session, finding("relu", script_status=ScriptStatus.DID_NOT_FAIL))
+    folder = tmp_path / "new" / "tests"
+    done = dissent("export", "-b", "tvm-fx", "--out", str(folder))
+    assert (done.code, done.err) == (0, "#4 does not reproduce alone, so its test may pass.\n")
+    assert {path.name: path.read_text(encoding="utf-8") for path in folder.iterdir()} == {
+        f"test_failure_{id}.py": dissent("show", id, "--format", "pytest").out for id in "14"
+    }
+    refused = dissent("export", "--out", str(folder / "test_failure_1.py"))
+    assert refused.code == 2 and refused.err.startswith("error: Cannot write")
+
+
+def test_a_title_stays_text_in_a_test(dissent):
+    (*_, test) = ast.parse(dissent("show", "3", "--format", "pytest").out).body
+    assert ast.get_docstring(test) == " ".join(MARKUP.split())
+
+
 def test_show_prints_files_exactly(dissent, finding):
     assert dissent("show", "1", "--format", "py").out == "print('…')\n"
     assert dissent("show", "1", "--format", "case").out == finding("conv2d").case
-    assert dissent("show", "1", "--format", "md").out.startswith("# `from_fx`: `conv2d: wrong")
+    assert dissent("show", "1", "--format", "md").out.startswith("# `from_fx`: conv2d: wrong")
 
 
 def test_a_merged_id_stands_for_its_target_until_it_is_reopened(dissent):

@@ -101,11 +101,13 @@ def test_the_files_are_served_as_stored(client, finding):
     assert client.get(f"{FAILURES}/1/case.json").text == finding("conv2d").case
     assert client.get(f"{FAILURES}/1/repro.py").text == finding("conv2d").script
     assert finding("conv2d").script in client.get(f"{FAILURES}/1/report.md").text
+    assert client.get(f"{FAILURES}/1/short.py").text == finding("conv2d").script
+    assert "def test_1_conv2d_wrong_values(" in client.get(f"{FAILURES}/1/test.py").text
 
 
 def test_unknown_ids_give_404(client):
     for id in (99, 0, -1, 2**31, 2**64):
-        for file in ("", "/case.json", "/repro.py", "/report.md"):
+        for file in ("", "/case.json", "/repro.py", "/short.py", "/test.py", "/report.md"):
             assert client.get(f"{FAILURES}/{id}{file}").status_code == 404
         assert client.patch(f"{FAILURES}/{id}", json={}).status_code == 404
 
