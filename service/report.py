@@ -4,6 +4,7 @@ Text from a backend goes only into code spans and fences, where it cannot become
 a mention. Nothing in a report names a folder of this machine or a function of ours.
 """
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -28,15 +29,15 @@ ABLATION = {
 }
 _LOG_LINES = 40
 _SYMPTOMS = {
-    Kind.DTYPE: "returns another dtype than eager PyTorch does",
-    Kind.SHAPE: "returns another shape than eager PyTorch does",
-    Kind.STRUCTURE: "returns other outputs than eager PyTorch does",
-    Kind.NONFINITE: "handles NaN or Inf differently from eager PyTorch",
-    Kind.MUTATION: "leaves an input or a buffer in another state than eager PyTorch does",
-    Kind.ALIAS: "differs from eager PyTorch in which tensors share memory",
-    Kind.ERROR: "raises an error, although eager PyTorch runs it",
-    Kind.CRASH: "crashes, although eager PyTorch runs it",
-    Kind.TIMEOUT: "hangs, although eager PyTorch runs it",
+    Kind.DTYPE: "returns a different dtype than in eager PyTorch",
+    Kind.SHAPE: "returns a different shape than in eager PyTorch",
+    Kind.STRUCTURE: "returns a different number or nesting of outputs than in eager PyTorch",
+    Kind.NONFINITE: "handles NaN or Inf differently than in eager PyTorch",
+    Kind.MUTATION: "leaves an input or a buffer in a different state than in eager PyTorch",
+    Kind.ALIAS: "returns tensors that share memory differently than in eager PyTorch",
+    Kind.ERROR: "raises an error. It runs in eager PyTorch",
+    Kind.CRASH: "crashes. It runs in eager PyTorch",
+    Kind.TIMEOUT: "hangs. It runs in eager PyTorch",
 }
 
 _OURS = r"(fuzzer|strategies)/"
@@ -75,10 +76,13 @@ def draft(failure: Detail, evidence: Evidence) -> str:
 def _paragraphs(failure: Detail, evidence: Evidence) -> Iterator[str]:
     backend = parse(failure.backend)
     entry_point = _entry_point(backend)
+    at_fault = _at_fault(entry_point, failure.stage)
     script = _portable(failure.short or evidence.script, backend)
-    yield f"# {_code(entry_point)}: {_words(failure.title)}"
-    todo = "".join(f"- {item}\n" for item in _before_filing(failure, script, entry_point))
-    yield f"<!-- Before you file this:\n{todo}-->"
+    baseline = _baseline(failure, backend, evidence.case)
+    yield f"# [{_code(at_fault)}] {_words(failure.title)}"
+    todo = list(_before_filing(failure, script, entry_point, at_fault))
+    todo += ["Run the float64 baseline, which nothing has run yet."] * bool(baseline)
+    yield "\n- ".join(["<!-- Before you file this:", *todo]) + "\n-->"
     yield "## Describe the bug"
     yield from _description(failure, backend, entry_point)
 
@@ -89,9 +93,8 @@ def _paragraphs(failure: Detail, evidence: Evidence) -> Iterator[str]:
     if failure.script_status is ScriptStatus.DID_NOT_FAIL:
         yield "This script did not fail when run alone. The bug showed after other models had run."
 
-    yield "## Expected and actual results"
     yield from _results(failure)
-    if baseline := _baseline(failure, backend):
+    if baseline:
         yield "## Float64 baseline"
         yield "This prints False if the error is more than rounding."
         yield _fence(baseline, "python")
@@ -113,19 +116,27 @@ def _entry_point(backend: Spec) -> str:
     return PurePath(backend.name).name
 
 
+def _at_fault(entry_point: str, stage: str | None) -> str:
+    """Return the entry point, or another project's if the first wrong stage is that project's."""
+    if stage == "runtime" and entry_point.startswith("torch.onnx."):
+        return "onnxruntime"
+    return {"tracer": "torch.jit.trace", "export": "torch.export"}.get(stage or "", entry_point)
+
+
 def _description(failure: Detail, backend: Spec, entry_point: str) -> Iterator[str]:
-    symptom = _SYMPTOMS.get(failure.kind, "returns other values than eager PyTorch does")
+    symptom = _SYMPTOMS.get(failure.kind, "returns different values than in eager PyTorch")
     chosen = (f"{key}={value}" for key, value in backend.settings.items() if key != "python")
     settings = [_code(_last_names(setting)) for setting in chosen]
-    with_settings = f" with {' and '.join(settings)}" if settings else ""
-    yield f"On the model below, {_code(entry_point)}{with_settings} {symptom}."
-    if failure.trigger:
-        yield "The bug appears with:"
-        yield "\n".join(f"- {_code(need)}" for need in failure.trigger)
-    if failure.stage:
-        yield _stage(failure.stage, entry_point)
+    with_settings = f" and {', '.join(settings)}" if settings else ""
+    summary = f"With {_code(entry_point)}{with_settings}, the model below {symptom}."
+    yield f"{summary} {_stage(failure.stage, entry_point)}" if failure.stage else summary
+    conditions = (part for need in failure.trigger for part in re.split("[:;] ", need))
+    if any(condition not in failure.title for condition in conditions):
+        yield "Trying variants of the model showed that the bug needs:"
+        yield "\n".join(f"- {_words(need)}" for need in failure.trigger)
     if locations := [each for each in failure.locations if not re.match(_OURS, each)]:
-        yield "The code most likely at fault, the likeliest first:"
+        is_raised = failure.kind in (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT)
+        yield "It happens in (innermost first):" if is_raised else "The likeliest code at fault:"
         yield "\n".join(f"- {_code(_without_folders(location))}" for location in locations)
     if failure.rate < 1:
         yield f"It is intermittent: {failure.rate:.0%} of runs in a fresh process failed."
@@ -133,8 +144,10 @@ def _description(failure: Detail, backend: Spec, entry_point: str) -> Iterator[s
 
 def _stage(stage: str, entry_point: str) -> str:
     """Say where it first goes wrong. For `torch.compile`, that is the ablation of its backends."""
+    if (at_fault := _at_fault(entry_point, stage)) != entry_point:
+        return f"It first goes wrong in {_code(at_fault)}."
     if entry_point != "torch.compile" or stage not in ABLATION:
-        return f"The first step that goes wrong is {_code(stage)}."
+        return f"It first goes wrong in the {_words(stage)} stage."
     *right, wrong = list(ABLATION.values())[: list(ABLATION).index(stage) + 1]
     passing = f", and passes with {', '.join(map(_code, right))}" if right else ""
     return f'It fails with `backend="{wrong}"`{passing}.'
@@ -142,15 +155,21 @@ def _stage(stage: str, entry_point: str) -> str:
 
 def _results(failure: Detail) -> Iterator[str]:
     verdict = failure.verdict
-    compared = "\n\n".join(map(_comparison, verdict.differences))
-    yield _fence(compared or _without_folders(verdict.explanation))
+    log = _without_folders(_OUR_FRAME.sub("", inert_lines(verdict.log))).strip()
+    if verdict.differences:
+        yield "## Expected and actual results"
+        yield _fence("\n\n".join(map(_comparison, verdict.differences)))
     if failure.kind in (Kind.VALUE, Kind.NONFINITE, Kind.MUTATION):
         yield (
-            "The allowed error bounds what rounding can do to that element in this model."
+            "The allowed error is a bound on rounding for that element."
             + " The script compares with the default tolerances." * _is_default(failure)
         )
-    if log := _without_folders(_OUR_FRAME.sub("", inert_lines(verdict.log))).strip():
+    if not verdict.differences:
         yield "## Error logs"
+        yield _fence(_without_folders(verdict.explanation))
+    elif log:
+        yield "The backend also printed:"
+    if log:
         yield _fence("\n".join(log.splitlines()[-_LOG_LINES:]))
     if failure.kernels:
         yield f"Kernels that ran: {', '.join(map(_code, failure.kernels))}."
@@ -160,8 +179,10 @@ def _is_default(failure: Detail) -> bool:
     return "assert_close(" in (short := failure.short or "") and "rtol=" not in short
 
 
-def _before_filing(failure: Detail, script: str, entry_point: str) -> Iterator[str]:
+def _before_filing(failure: Detail, script: str, entry_point: str, at_fault: str) -> Iterator[str]:
     yield "Run the script on the latest build, and search the tracker for the same bug."
+    if at_fault.startswith("torch.") and not entry_point.startswith("torch."):
+        yield f"File it with PyTorch: it goes wrong in {at_fault}, before the backend runs."
     if failure.upstream:
         yield "This failure is already linked to an upstream report."
     if not failure.minimized:
@@ -170,24 +191,24 @@ def _before_filing(failure: Detail, script: str, entry_point: str) -> Iterator[s
         yield f"`dissent retest {failure.id}` writes a shorter script, and runs it."
     if (lines := len(script.splitlines())) >= MAX_SCRIPT_LINES:
         yield f"Shorten the script: it has {lines} lines, and should have under {MAX_SCRIPT_LINES}."
-    if _baseline(failure, parse(failure.backend)):
-        yield "Run the float64 baseline, which nothing has run yet."
     if entry_point == "torch.compile" and not failure.stage:
         yield f"Name the first backend that fails of {', '.join(ABLATION.values())}."
-    if entry_point.startswith("torch."):
+    if at_fault.startswith("torch."):
         if failure.kind is Kind.VALUE and not _is_default(failure):
             yield "PyTorch asks for default tolerances, and this script sets its own."
         yield 'In the PyTorch tracker, add the label "topic: fuzzer".'
 
 
-def _baseline(failure: Detail, backend: Spec) -> str | None:
-    if backend.name == "inductor" and any(
-        each.kind is Kind.VALUE and each.place.role == "output"
-        for each in failure.verdict.differences
-    ):
-        device = backend.settings.get("device", "cpu")
-        return f"{failure.source.rstrip()}\n\n\n{_BASELINE.format(device=device)}"
-    return None
+def _baseline(failure: Detail, backend: Spec, case: str) -> str | None:
+    """Return the check, if a plain call of `torch.compile` is all that the failure needs."""
+    wrong = {(each.kind, each.place.role) for each in failure.verdict.differences}
+    if backend.name != "inductor" or (Kind.VALUE, "output") not in wrong:
+        return None
+    settings = {**backend.settings, **json.loads(case).get("options", {})}
+    device = settings.pop("device", "cpu")
+    if set(settings) - {"python"} or "EXTRA_SIZES" in failure.source:
+        return None
+    return f"{failure.source.rstrip()}\n\n\n{_BASELINE.format(device=device)}"
 
 
 def _versions(environment: Mapping[str, str]) -> Iterator[str]:
@@ -220,7 +241,7 @@ def _last_names(text: str) -> str:
 
 def _comparison(difference: Difference) -> str:
     lines = [difference.summary]
-    if difference.elements:
+    if difference.elements[1:]:  # the summary gives the worst element
         rows = [("index", "expected", "actual", "allowed error", "")]
         rows += [("type", difference.expected_type, difference.actual_type, "", "")]
         rows += [
@@ -234,7 +255,7 @@ def _comparison(difference: Difference) -> str:
 
 def _words(text: str) -> str:
     """Return the text as it is if Markdown can make nothing of it, and otherwise as code."""
-    is_plain = re.fullmatch(r"([^\W_]|[ ,.()=…→>-]|(?<=[^\W_])_(?=[^\W_])|<(?=[\d-])|: )+", text)
+    is_plain = re.fullmatch(r"([^\W_]|[ ,.()=…→>-]|(?<=[^\W_])_(?=[^\W_])|<(?=[\d-])|[:;] )+", text)
     return text if is_plain and "www." not in text.lower() else _code(text)
 
 

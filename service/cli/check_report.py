@@ -104,7 +104,7 @@ def _found_lines(found: Found, db_option: str) -> Iterator[str]:
     if found.submodule or (found.submodule is not None and not found.lines):
         yield f"  submodule at fault: {_submodule(found.submodule)} ({found.submodule_class})"
     if found.failure is not None:
-        yield f"  Its script:  dissent show {found.failure} --format py{db_option}"
+        yield f"  Its script:  dissent show {found.failure} --format short{db_option}"
 
 
 def _submodule(path: str) -> str:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -22,8 +24,10 @@ def report(engine, finding):
     return make
 
 
-def test_it_holds_what_maintainers_ask_for(report):
-    text = report(backend="inductor", stage="aot")
+def test_it_holds_what_maintainers_ask_for(report, finding):
+    wrong = finding().verdict.differences[0]
+    verdict = replace(finding().verdict, differences=(replace(wrong, elements=wrong.elements * 2),))
+    text = report(backend="inductor", stage="aot", verdict=verdict)
     assert "```python\nprint('abs')\n```" in text
     assert 'It fails with `backend="aot_eager"`, and passes with `eager`.' in text
     assert "torch: 2.13.0" in text
@@ -32,10 +36,22 @@ def test_it_holds_what_maintainers_ask_for(report):
 
 def test_it_shows_the_short_reproducer_under_the_backends_own_name(report):
     text = report(backend="tvm-export", short="short()\n", locations=("tvm/a.py:1 _abs",))
-    assert text.startswith("# `from_exported_program`: abs: wrong values\n")
+    assert text.startswith("# [`from_exported_program`] abs: wrong values\n")
     assert "```python\nshort()\n```" in text and "print('abs')" not in text
     assert "- `tvm/a.py:1 _abs`" in text
     assert "topic: fuzzer" not in text
+
+
+def test_a_bug_in_another_projects_stage_is_addressed_to_that_project(report):
+    traced = report(backend="openvino", stage="tracer")
+    assert traced.startswith("# [`torch.jit.trace`]") and "File it with PyTorch" in traced
+    runtime = report(backend="onnx", stage="runtime")
+    assert runtime.startswith("# [`onnxruntime`]") and "topic: fuzzer" not in runtime
+
+
+def test_it_lists_only_the_conditions_that_the_title_lacks(report):
+    assert "needs" not in report()
+    assert "\n- neg: zeros; in int8\n" in report("neg", needs=("neg: zeros; in int8",))
 
 
 def test_pytorch_gets_what_its_template_asks_for(report):
@@ -93,3 +109,4 @@ def test_the_float64_baseline_tells_a_bug_from_rounding(
     exec(baseline, {"torch": torch})
     assert capsys.readouterr().out == printed
     assert "baseline" not in report(backend="onnx")
+    assert "baseline" not in report("neg", backend="inductor", case='{"options": {"a": true}}')

@@ -131,7 +131,7 @@ def test_the_terminal_shows_progress_the_line_and_what_was_left_out(dissent, tmp
     assert f"at {tmp_path}/wrong.py:10: return torch.sub(x, x.sin(), alpha=3).relu()" in wrong
     assert "submodule at fault: 1.1 (Gate)" in wrong
     assert f"new failure 1: {SUB}" in wrong
-    assert "dissent show 1 --format py --db other.db" in wrong
+    assert "dissent show 1 --format short --db other.db" in wrong
     assert "the rest of the captured model passes" in wrong
     assert "left out: torch.special.i1 in 1.1: it is outside the catalogue" in exotic
     assert "not shrunk: " in exotic

@@ -162,7 +162,7 @@ def test_a_title_stays_text_in_a_test(dissent):
 def test_show_prints_files_exactly(dissent, finding):
     assert dissent("show", "1", "--format", "py").out == "print('…')\n"
     assert dissent("show", "1", "--format", "case").out == finding("conv2d").case
-    assert dissent("show", "1", "--format", "md").out.startswith("# `from_fx`: conv2d: wrong")
+    assert dissent("show", "1", "--format", "md").out.startswith("# [`from_fx`] conv2d: wrong")
 
 
 def test_a_merged_id_stands_for_its_target_until_it_is_reopened(dissent):
