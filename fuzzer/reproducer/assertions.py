@@ -135,6 +135,8 @@ def _closeness(
         options += ["equal_nan=True"] * bool(np.isnan(row.expected.array).any())
         arguments = [actual + index, expected + index, *options, *keywords]
         yield f"torch.testing.assert_close({', '.join(arguments)})"
+    elif row.tolerance and row.expected.is_tensor:  # no one tolerance suits all of its values
+        yield f"assert {actual}.shape == {expected}.shape"
 
 
 def _whole(row: Row, wrong: Difference | None) -> list[str] | None:

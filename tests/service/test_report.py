@@ -59,9 +59,10 @@ def test_pytorch_gets_what_its_template_asks_for(report):
     assert all(part in text for part in ("OS: Debian", "topic: fuzzer", "default tolerances."))
 
 
-def test_the_ablation_names_the_stages_of_torch_compile():
+def test_the_ablation_names_the_stages_of_torch_compile(report):
     stages = {stage.name: backend for backend, stage in dynamo.STAGES.items()}
     assert stages | {dynamo.INDUCTOR.name: "inductor"} == ABLATION
+    assert '`backend="eager"`.' in report(backend="inductor", stage="dynamo")
 
 
 def test_the_log_keeps_the_backends_words_but_no_folder_or_frame_of_ours(report):
