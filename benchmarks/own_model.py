@@ -1,8 +1,10 @@
-"""Times `dissent check --shrink` on whole networks that each contain one real bug.
+"""Times `dissent check` on whole networks.
 
     python benchmarks/own_model.py [NAME...]
 
-Each network must shrink to at most three operators, in the right submodule, within five minutes.
+`resnet` and `encoder` each contain one real bug. They must shrink to at most three operators, in
+the right submodule, within five minutes. `bert` passes, and must take at most twice the time and
+memory of a bare export and run. It downloads BERT-base from the Hugging Face hub.
 """
 
 import json
@@ -10,11 +12,26 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-MAX_NODES, MAX_SECONDS = 3, 300
+import psutil
+
+from fuzzer.backends.manifest import TELEMETRY_OFF
+
+MAX_NODES, MAX_SECONDS, MAX_RATIO = 3, 300, 2
+DISSENT = str(Path(sys.executable).with_name("dissent"))
+BERT = "google-bert/bert-base-uncased"
+
+BARE = f"""
+import torch
+from fuzzer.hub import examples, loading
+
+model, inputs = loading.model({BERT!r}), examples.inputs({BERT!r})
+torch.onnx.export(model, kwargs=inputs, verbose=False)(**inputs)
+"""
 
 IMPORTS = """
 import torch
@@ -115,7 +132,7 @@ def meets_target(name: str) -> bool:
     network = NETWORKS[name]
     with TemporaryDirectory() as folder:
         Path(folder, "model.py").write_text(IMPORTS + network.source)
-        command = [str(Path(sys.executable).with_name("dissent")), "check", "model.py"]
+        command = [DISSENT, "check", "model.py"]
         options = ["-b", network.backend, "--shrink", "--db", "dissent.db", "--json"]
         start = time.monotonic()
         done = subprocess.run(command + options, cwd=folder, stdout=subprocess.PIPE, check=False)
@@ -129,6 +146,41 @@ def meets_target(name: str) -> bool:
     return is_found and found["nodes"] <= MAX_NODES and seconds <= MAX_SECONDS
 
 
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # the peak over all its processes, counting a shared page once
+
+
+def cost_of(*command: str) -> Cost:
+    """Run a command that must succeed, and sample it and its descendants meanwhile."""
+    start, peak, cpu = time.monotonic(), 0, {}
+    root = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | TELEMETRY_OFF)
+    while root.poll() is None:
+        memory = 0
+        with suppress(psutil.Error):
+            for process in (root, *root.children(recursive=True)):
+                cpu[process] = sum(process.cpu_times()[:2])
+                memory += process.memory_full_info().pss
+        peak = max(peak, memory)
+        time.sleep(0.25)
+    if root.returncode:
+        sys.exit(f"{command[0]} exited with status {root.returncode}")
+    return Cost(time.monotonic() - start, sum(cpu.values()), peak / 2**20)
+
+
+def passes_cheaply() -> bool:
+    fetch = f"from fuzzer.hub import loading; loading.fetch({BERT!r})"
+    subprocess.run([sys.executable, "-c", fetch], check=True)
+    bare = cost_of(sys.executable, "-c", BARE)
+    checked = cost_of(DISSENT, "check", f"hf:{BERT}", "-b", "onnx")
+    print(f"bert on onnx at load {os.getloadavg()[0]:.1f}")
+    for name, ours, theirs in zip(Cost._fields, checked, bare, strict=True):
+        print(f"  {name}: {ours:.0f} checked, {theirs:.0f} bare, {ours / theirs:.2f}x")
+    return all(ours <= MAX_RATIO * theirs for ours, theirs in zip(checked, bare, strict=True))
+
+
 if __name__ == "__main__":
-    met = [meets_target(name) for name in sys.argv[1:] or NETWORKS]
+    names = sys.argv[1:] or [*NETWORKS, "bert"]
+    met = [passes_cheaply() if name == "bert" else meets_target(name) for name in names]
     sys.exit(not all(met))

@@ -155,6 +155,23 @@ class Mode(StrEnum):
     DYNAMIC = "dynamic"  # compiled once with symbolic sizes, and run at several
 
 
+class Fragment(NamedTuple):
+    """One call of a user's model, or a few connected ones."""
+
+    program: str  # as JSON
+    place: str  # the line and the submodule of the last call
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """What a user's model uses. A campaign that is given one fuzzes around it."""
+
+    model: str
+    ops: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    fragments: tuple[Fragment, ...]
+
+
 @dataclass(frozen=True)
 class Fuzz:
     target: Target
@@ -167,6 +184,7 @@ class Fuzz:
     draws_options: bool = True
     coverage: Coverage = field(default_factory=dict)
     known: tuple[Known, ...] = ()
+    like: Likeness | None = None
 
 
 @dataclass(frozen=True)
@@ -177,6 +195,7 @@ class Shrink:
     suspect: Suspect
     seconds: float
     known: tuple[Known, ...] = ()
+    like: Likeness | None = None
 
 
 @dataclass(frozen=True)
@@ -218,6 +237,8 @@ class Result:
     recurred: Counter[int] = field(default_factory=Counter)  # known failures met again, by id
     finding: Finding | None = None
     sightings: list[Sighting] = field(default_factory=list)
+    # Where the job's model makes the calls of a failure, by its id. None stands for the finding's.
+    uses: dict[int | None, str] = field(default_factory=dict)
     unfinished: Suspect | None = None
     runs: int = 0  # of the backend, for the suspect of a shrink job
     verdict: Verdict | None = None  # of a retest

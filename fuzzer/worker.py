@@ -55,6 +55,7 @@ class _Worker:
         was_warm = job.target in self._runners
         runner = self._switch_to(job.target)
         # These import torch, which the sandbox is doing meanwhile.
+        from fuzzer.like.uses import note_uses
         from fuzzer.search.batches import Pace
         from fuzzer.search.job import fuzz
         from fuzzer.shrink.job import run_shrink
@@ -77,6 +78,8 @@ class _Worker:
             raise UnavailableError(str(error)) from error
         finally:
             result.backend_seconds = runner.seconds - before
+            if not isinstance(job, Probe) and job.like:
+                note_uses(job.like, job.known, result)
 
     def _retest(self, job: Retest, result: Result) -> None:
         from fuzzer.case import read_case

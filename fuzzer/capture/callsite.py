@@ -7,6 +7,7 @@ import dis
 import inspect
 import linecache
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -40,6 +41,12 @@ class SourceLine:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+def place(lines: Iterable[SourceLine], submodule: str | None) -> str:
+    """Return words such as "at model.py:12 in layers.0"."""
+    listed = ", ".join(map(str, lines))
+    return " ".join(filter(None, [listed and f"at {listed}", submodule and f"in {submodule}"]))
 
 
 def source_line() -> SourceLine | None:

@@ -56,7 +56,7 @@ class Diagnosis:
     def bugs(self, verdict: Verdict) -> Iterator[Bug]:
         """Yield the bugs of a model that has this verdict. There is always at least one."""
         try:
-            self._captured = self._runner.in_eager(self._subject, _capture)
+            self._captured = self._runner.in_eager(self._subject, capture)
         except InputError as error:
             yield Bug(problem=f"it cannot be captured: {error}")
             return
@@ -145,11 +145,3 @@ class Diagnosis:
         cause = "what is left out" if self.gaps else "Python that a program cannot express"
         problem = f"the captured program does not fail in this way, so the failure may need {cause}"
         return Bug(part.path, part.cls, problem=problem) if part else Bug(problem=problem)
-
-
-def _capture(subject: Subject) -> Capture:
-    try:
-        return capture(subject)
-    except Exception as error:  # The model's own code runs here.
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{type(error).__name__}: {cause}") from error

@@ -17,13 +17,14 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode, resolve_name
 
-from fuzzer.capture.callsite import SourceLine, site, source_line
+from fuzzer.capture.callsite import SourceLine, place, site, source_line
 from fuzzer.capture.functions import function_call
 from fuzzer.capture.modules import is_in_catalogue, module_call
 from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
 from fuzzer.run import flattening
 from fuzzer.run.observation import build, global_state_kept
 from fuzzer.subject import Subject, loaded
+from strategies.errors import InputError
 from strategies.program.model import Call, Program
 from strategies.program.modes import requiring_gradients
 
@@ -48,8 +49,20 @@ class Capture:
     gaps: tuple[Gap, ...]
     varying: frozenset[int]  # The sizes that change in the model's other sets of inputs.
 
+    def place(self, id: int) -> str:
+        return place(filter(None, [self.lines[id]]), self.submodules[id])
+
 
 def capture(subject: Subject) -> Capture:
+    """Run the model and record its calls. Raise InputError if it raises while it is observed."""
+    try:
+        return _capture(subject)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{type(error).__name__}: {cause}") from error
+
+
+def _capture(subject: Subject) -> Capture:
     with global_state_kept(), loaded(subject) as module, warnings.catch_warnings(action="ignore"):
         model, (inputs, *others) = build(module)
         recorder, given = _Recorder(model), tensors_in(inputs)

@@ -6,6 +6,8 @@ There are three kinds of batch, and each gets a share of the time:
   raises, it is easy to tell which.
 - Longer programs combine calls that are likely to run, so their packs can be large.
 - If the backend has a quick early stage, programs of views, writes and gradients stop after it.
+
+A job that is given a user's model has a fourth kind: variations of that model's own calls.
 """
 
 import time
@@ -18,6 +20,8 @@ from statistics import fmean
 
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Fuzz, Mode
+from fuzzer.like.uses import programs_of
+from fuzzer.like.variations import variations
 from fuzzer.run.runner import Runner
 from fuzzer.search.options import draw_options
 from fuzzer.search.steering import Steering
@@ -97,6 +101,10 @@ class BatchSource:
             even = dict.fromkeys(modes, 1) | ({Mode.DYNAMIC: 0.2} if Mode.DYNAMIC in modes else {})
             source = self._source(_LONGER, replace(cautious, writes=40), even)
             self._sources["early"] = replace(source, stage=stage)
+        if job.like:
+            self._sources["like"] = _Source(
+                [variations(programs_of(job.like), self._random)], [1], modes
+            )
 
     def batches(self, left: Callable[[], int]) -> Iterator[Batch]:
         """Yield batches until `left()`, the number of programs that may still be drawn, is zero."""
@@ -119,11 +127,12 @@ class BatchSource:
     def _next_kind(self) -> str:
         """Return the kind of batch that is furthest behind its share of the time."""
         longer = self._steering.share_of_longer()
-        if not longer or self._sweep.progress.is_in_first_pass:
+        if not self._job.like and (not longer or self._sweep.progress.is_in_first_pass):
             self._pace.seconds.clear()
             return "single"
-        shares = {"single": 1 - longer, "longer": longer, "early": _EARLY_STAGE}
-        return min(self._sources, key=lambda kind: self._pace.seconds[kind] / shares[kind])
+        shares = {"single": 1 - longer, "longer": longer, "early": _EARLY_STAGE, "like": 1}
+        kinds = sorted(filter(shares.get, self._sources), key=lambda kind: kind != "like")
+        return min(kinds, key=lambda kind: self._pace.seconds[kind] / shares[kind])
 
     def _source(
         self, sizes: Mapping[tuple[int, int], float], bias: Bias, modes: Mapping[Mode, float]

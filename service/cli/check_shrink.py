@@ -134,6 +134,7 @@ class Shrinker:
             return tuple(x for x in ledger.known(session, backend) if x.failure not in unfinished)
 
     def _stored(self, bug: "Bug", model: str, shrunk: Shrunk) -> Found:
+        from fuzzer.capture.callsite import place
         from service.cli.session import editing
         from service.store import ledger, queries, usage
 
@@ -151,7 +152,7 @@ class Shrinker:
             if shrunk.incomplete and not failure.minimized:
                 usage.record_unfinished(failure, model)
             else:
-                usage.record_use(failure, model, _place(bug))
+                usage.record_use(failure, model, place(bug.lines, bug.submodule))
                 usage.supersede_unfinished(session, failure, model)
             matched = {str(failure.id), _as_typed(failure.title)} & self._accepted.keys()
             self._met |= matched
@@ -164,11 +165,6 @@ class Shrinker:
                 minimized=failure.minimized,
                 accepted=bool(matched),
             )
-
-
-def _place(bug: "Bug") -> str:
-    lines = f"at {', '.join(map(str, bug.lines))}" if bug.lines else ""
-    return " ".join(filter(None, [lines, bug.submodule and f"in {bug.submodule}"]))
 
 
 def _as_typed(text: str) -> str:

@@ -13,6 +13,7 @@ from typer import Exit, Option
 
 from fuzzer.identity.priority import Priority
 from fuzzer.jobs import Mode, Target
+from service.cli.models import read_likeness
 from service.cli.options import DEFAULT_DB, Db, Json, err, print_json
 from service.cli.target import (
     Atol,
@@ -48,6 +49,10 @@ Ops = Annotated[
     list[str] | None, Option(metavar="A,B", help="Only these operators of `dissent ops`.")
 ]
 Dtypes = Annotated[list[str] | None, Option(metavar="A,B", help="Only these dtypes.")]
+Like = Annotated[
+    str | None,
+    Option(metavar="MODEL.py|hf:NAME", help="Fuzz around the calls, dtypes and shapes of a model."),
+]
 Modes = Annotated[
     list[Mode] | None,
     Option("--mode", case_sensitive=False, help="Only this mode. By default, all modes."),
@@ -79,6 +84,7 @@ def fuzz(
     cases: Cases = None,
     ops: Ops = None,
     dtypes: Dtypes = None,
+    like: Like = None,
     modes: Modes = None,
     options: Options = OptionChoice.DRAWN,
     workers: Workers = None,
@@ -104,6 +110,10 @@ def fuzz(
     started = time.monotonic()
     if min_priority and not fail_on_new:
         raise InputError("--min-priority says which failures fail the job. Add --fail-on-new.")
+    if like is not None and (ops or dtypes):
+        raise InputError(
+            "--like takes its operators and dtypes from the model. Omit --ops and --dtypes."
+        )
     from fuzzer.backends import registry
     from service.cli import progress
     from service.cli.db_option import db_option
@@ -119,6 +129,9 @@ def fuzz(
         stack.enter_context(progress.logged())
         pool = stack.enter_context(open_pool(cluster, workers))
         engine = connect(db)
+        likeness = None if like is None else read_likeness(like, timeout, memory)
+        if likeness:
+            chosen, started = (likeness.ops, likeness.dtypes), time.monotonic()
         if serve:
             from service.web.server import serving
 
@@ -134,6 +147,7 @@ def fuzz(
             *chosen,
             modes=tuple(modes or Mode),
             draws_options=options is OptionChoice.DRAWN,
+            like=likeness,
             named=bool(names),
             started=started,
         )

@@ -1,9 +1,12 @@
 """Reads the model that a command names: a file, or `hf:NAME`."""
 
+from contextlib import closing
+from functools import partial
 from importlib.util import decode_source
 from pathlib import Path
 
 from fuzzer.hub.subject import PREFIX, hub_subject
+from fuzzer.jobs import Likeness, Target
 from fuzzer.sandbox.eager import EagerSandbox
 from fuzzer.subject import Subject
 from service.cli.options import err
@@ -34,6 +37,27 @@ def load_model(name: str, eager: EagerSandbox) -> Subject:
     finally:
         err.print(eager.output, end="" if eager.output[-1:] in "\n" else "\n")
     return subject
+
+
+def read_likeness(name: str, timeout: float, memory: int) -> Likeness:
+    """Run a model in a sandbox, and return what it uses."""
+    with closing(EagerSandbox(Target("", timeout, memory), lambda: False)) as eager:
+        subject = load_model(name, eager)
+        try:
+            likeness, left_out = eager.ask(partial(_likeness_of, stored_name(name), subject))
+        except InputError as error:
+            raise InputError(f"{name} cannot be captured: {error}.") from None
+    counts = f"{len(likeness.ops)} operators in {len(likeness.fragments)} fragments"
+    err.print(inert(f"{name} uses {counts}."))
+    if left_out:
+        err.print(inert(f"These cannot be fuzzed: {', '.join(left_out)}."))
+    return likeness
+
+
+def _likeness_of(name: str, subject: Subject) -> tuple[Likeness, list[str]]:
+    from fuzzer.like.fragments import likeness_of  # which imports torch
+
+    return likeness_of(name, subject)
 
 
 def stored_name(name: str) -> str:

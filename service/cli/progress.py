@@ -80,6 +80,10 @@ def print_summary(campaign: Campaign, db_option: str) -> None:
     _print_failures("New", progress.new)
     _print_failures("Regressed", progress.regressed)
     _print_failures("Fixed", progress.fixed)
+    if progress.used:
+        out.print("\nThe model makes the calls of these failures:", style="bold")
+    for id, (title, place) in sorted(progress.used.items()):
+        out.print(f"  #{id:<4} {inert(title)}\n        {inert(place)}".rstrip())
     out.print()
     if campaign.queued:
         out.print("The next campaign on these backends takes up the suspects that are queued.")
@@ -117,6 +121,7 @@ def summary_json(campaign: Campaign) -> dict[str, object]:
         "new": [failure.id for failure in progress.new],
         "regressed": [failure.id for failure in progress.regressed],
         "fixed": [failure.id for failure in progress.fixed],
+        "used": sorted(progress.used),
         "queued": campaign.queued,
         "faults": progress.faults,
         "backends": {

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from fuzzer.jobs import Mode, Target
+from fuzzer.jobs import Likeness, Mode, Target
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Plan:
     dtypes: tuple[str, ...] | None = None
     modes: tuple[Mode, ...] = tuple(Mode)
     draws_options: bool = True
+    like: Likeness | None = None
     # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short
     # campaign may skip some of the defaults.
     named: bool = True

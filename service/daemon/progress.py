@@ -60,6 +60,8 @@ class Progress:
         self.new: list[Failure] = []
         self.regressed: list[Failure] = []
         self.fixed: list[Failure] = []
+        # With `--like`, the title and the place of each failure whose calls the model makes.
+        self.used: dict[int, tuple[str, str]] = {}
         self.faults = 0
         self._logged: set[str] = set()
         self._lock = Lock()

@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from service.daemon.progress import Progress
 from service.daemon.retest import retest
 from service.daemon.scheduler import Scheduler, Turn
 from service.daemon.worker import LostError, Worker
-from service.store import ledger, suspects
+from service.store import ledger, suspects, usage
 from service.store.models import Evidence, Failure, Status
 
 FUZZ_SECONDS = 8.0
@@ -136,6 +136,7 @@ class WorkerLoop:
             draws_options=context.plan.draws_options,
             coverage=context.coverage.snapshot((self.backend, self.build.version)),
             known=self._known(),
+            like=context.plan.like,
         )
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
@@ -169,7 +170,7 @@ class WorkerLoop:
             return False
         suspect_id, suspect = claimed
         seconds = min(SHRINK_SECONDS, max(self.turn.left, 5))
-        job = Shrink(lane.target, suspect, seconds, self._known())
+        job = Shrink(lane.target, suspect, seconds, self._known(), context.plan.like)
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
         with self.lock:
@@ -252,6 +253,13 @@ class WorkerLoop:
     def _store(self, session: Session, result: Result) -> None:
         ledger.recur(session, result.recurred)
         suspects.add(session, self.backend, result.suspects)
+        self._store_uses(session, result.uses)
+
+    def _store_uses(self, session: Session, uses: Mapping[int | None, str]) -> None:
+        for failure_id, place in uses.items():
+            if self.context.plan.like and (failure := ledger.resolve(session, failure_id or 0)):
+                usage.record_use(failure, self.context.plan.like.model, place)
+                self.context.progress.used[failure.id] = failure.title, place
 
     def _store_shrink(
         self, session: Session, suspect_id: int, suspect: Suspect, result: Result
@@ -277,4 +285,6 @@ class WorkerLoop:
         was_fixed = ledger.is_fixed(session, result.finding)
         failure_id, is_new = ledger.record(session, result.finding, self.context.campaign_id)
         ledger.add_sightings(session, self.build.filed_under, result.sightings, failure_id)
+        if None in result.uses:
+            self._store_uses(session, {failure_id: result.uses[None]})
         return session.get_one(Failure, failure_id) if is_new or was_fixed else None

@@ -1,0 +1,90 @@
+"""Cuts a model into small programs: each distinct call, alone and with the calls that feed it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from fuzzer.capture.recorder import Capture, capture
+from fuzzer.jobs import Fragment, Likeness
+from fuzzer.like.variations import sampled, within_budget
+from fuzzer.subject import Subject
+from strategies.catalogue.declarations import written
+from strategies.dtypes import name_of
+from strategies.eager.interpreter import Interpreter, InvalidProgramError
+from strategies.errors import InputError
+from strategies.program.encoding import encode
+from strategies.program.model import Call, Leaf, Program, Ref
+
+_CHAIN = 4  # calls at most, which is enough for most of the patterns that optimisers fuse
+
+
+def likeness_of(name: str, subject: Subject) -> tuple[Likeness, list[str]]:
+    """Run the model. Return what it uses, and the operators that had to be left out."""
+    captured = capture(subject)
+    try:
+        distinct = _distinct(captured)
+    except InvalidProgramError as error:
+        raise InputError(f"its calls do not run apart from the model: {error}") from error
+    programs = [(small, place) for each, place in distinct if (small := within_budget(each))]
+    if not programs:
+        raise InputError("it makes no call that `dissent ops` lists")
+    ops = {call.op for call in captured.program.calls}
+    dtypes = {name_of(leaf.dtype) for program, _ in distinct for leaf in program.leaves} or {
+        "float32"
+    }
+    fragments = (Fragment(json.dumps(encode(program)), place) for program, place in programs)
+    likeness = Likeness(name, tuple(sorted(ops)), tuple(sorted(dtypes)), tuple(fragments))
+    return likeness, sorted({gap.operator for gap in captured.gaps})
+
+
+def _distinct(captured: Capture) -> list[tuple[Program, str]]:
+    """Return each fragment once, with the first place at which the model has it."""
+    interpreter = Interpreter.loaded(captured.program)
+    calls: dict[int, Call] = {}
+    found: dict[str, tuple[Program, str]] = {}
+    for call in captured.program.calls:
+        interpreter.run(call)
+        calls[call.id] = call
+        for chain in ([call], _chain(call, calls)):
+            if program := _fragment(chain, interpreter):
+                gist = repr((program.leaves, program.calls))  # all but the values
+                found.setdefault(gist, (program, captured.place(call.id)))
+    return list(found.values())
+
+
+def _chain(last: Call, calls: dict[int, Call]) -> list[Call]:
+    """Return a call and the nearest of the calls that it depends on, in their order."""
+    ids = [last.id]
+    for id in ids:
+        sources = dict.fromkeys(ref.id for ref in calls[id].operands if ref.id in calls)
+        ids += [source for source in sources if source not in ids][: _CHAIN - len(ids)]
+    return [calls[id] for id in sorted(ids)]
+
+
+def _fragment(calls: Sequence[Call], interpreter: Interpreter) -> Program | None:
+    """Return these calls as a program, or None if they read a result that is not a tensor.
+
+    Its ids start at zero, so the same calls of two layers make the same program.
+    """
+    ids = {call.id: id for id, call in enumerate(calls)}
+    read = dict.fromkeys(ref for call in calls for ref in call.operands)
+    leaves: dict[Ref, Leaf] = {}
+    for ref in (ref for ref in read if ref.id not in ids):
+        if not isinstance(tensor := interpreter[ref], Tensor):
+            return None
+        role = interpreter.leaves[ref.id].role if ref.id in interpreter.leaves else "input"
+        leaves[ref] = replace(sampled(len(ids) + len(leaves), tensor), role=role)
+
+    def renamed(ref: Ref) -> Ref:
+        return Ref(leaves[ref].id) if ref in leaves else Ref(ids[ref.id], ref.path)
+
+    outputs = dict.fromkeys(map(renamed, _outputs(calls[-1], interpreter)))
+    own = tuple(replace(call.rewired(renamed), id=ids[call.id]) for call in calls)
+    return Program(tuple(leaves.values()), own, tuple(outputs))
+
+
+def _outputs(call: Call, interpreter: Interpreter) -> Iterator[Ref]:
+    results = (ref for ref, value in interpreter.results(call) if isinstance(value, Tensor))
+    yield from written(call) or results
