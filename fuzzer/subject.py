@@ -58,6 +58,7 @@ class Subject:
     excerpt: Excerpt | None = None  # lets the oracle replay only what is in doubt
     # A user's file may make other values each time that it runs, so it always gets a snapshot.
     snapshot: Snapshot | None = None
+    is_seeded: bool = False  # It makes the same values each time, so its snapshot stays empty.
     unpacking: Unpacking | None = None  # set for a user's model, once it has run in eager
 
     def __post_init__(self) -> None:
@@ -89,7 +90,7 @@ def loaded(subject: Subject) -> Iterator[ModuleType]:
             cleanup.enter_context(chdir("."))  # undoes the model's own `os.chdir`
             cleanup.enter_context(_importing_from(Path(subject.path).resolve().parent))
         exec(_compiled(text, filename), vars(module))
-        vars(module)["__snapshot__"] = subject.snapshot
+        vars(module)["__snapshot__"] = None if subject.is_seeded else subject.snapshot
         yield module
 
 

@@ -6,6 +6,7 @@ of all ones hides the bugs in masking.
 """
 
 import inspect
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,15 @@ _SECONDS = (1.0, 0.6)
 _RATE = 16_000  # samples a second
 _FRAMES = 100  # of features, unless the model has a fixed number
 
+_preprocessor = cache(loading.preprocessor)  # The oracle asks for the inputs once for each replay.
+
 
 def inputs(name: str) -> dict[str, Any]:
     config = loading.config(name)
     found: dict[str, Any] = {}
     for kind in loading.input_kinds(config):
         prepared, random = _MAKERS[kind]
-        preprocessor = loading.preprocessor(name, kind)
+        preprocessor = _preprocessor(name, kind)
         found |= random(config) if preprocessor is None else prepared(preprocessor)
     if config.is_encoder_decoder:
         found["decoder_input_ids"] = _decoder_tokens(config, len(next(iter(found.values()))))

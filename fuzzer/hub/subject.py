@@ -39,7 +39,8 @@ def hub_subject(text: str, eager: EagerSandbox) -> Subject:
     eager.prepare(partial(_fetch, text, name))
     # A subject may import the files beside it, so it must not lie in the model's own folder.
     snapshot = Snapshot()
-    return Subject(_SOURCE.format(name=name), str(snapshot.folder / "hub.py"), snapshot=snapshot)
+    path = str(snapshot.folder / "hub.py")
+    return Subject(_SOURCE.format(name=name), path, snapshot=snapshot, is_seeded=True)
 
 
 def _fetch(text: str, name: str) -> None:
