@@ -65,6 +65,8 @@ class Diagnosis:
         if not (try_trace(whole) and (first := self._bug_in(whole, verdict))):
             yield self._isolated(verdict)
             return
+        if self.gaps:
+            self.doubt = "the calls that were left out have not been judged"
         yield first
         excluded = repetitions(self._captured, self._accused)
         for stretch in stretches(whole):

@@ -5,6 +5,7 @@ import traceback
 
 from typer import Typer
 
+from fuzzer.backends.base import UnavailableError
 from service.cli.backends import backends
 from service.cli.check import check
 from service.cli.compare import compare
@@ -56,6 +57,9 @@ def main() -> None:
     except InputError as error:
         err.print(f"error: {error}")
         sys.exit(2)
+    except UnavailableError as error:
+        err.print(f"error: {error}")
+        sys.exit(CANNOT_JUDGE)
     except Exception:
         # Python would exit with 1, which tells a script or `git bisect` that the bug is there.
         err.print(f"error: A fault in torchdissent:\n{traceback.format_exc()}", end="")

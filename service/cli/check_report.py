@@ -68,6 +68,8 @@ def print_checked(checked: Checked) -> None:
         out.print(
             f"  It is intermittent: {checked.rate:.0%} of the runs in a fresh process failed."
         )
+    if checked.verdict.site in ("timeout", "memory"):
+        out.print(f"  If the model is just large, raise --{checked.verdict.site}.")
     if checked.stage:
         out.print(f"  stage at fault: {checked.stage}")
 

@@ -104,6 +104,7 @@ def test_an_error_shrinks_past_an_operator_outside_the_catalogue(ten):
     assert (found.submodule, found.finding.ops) == ("1", ("cumsum",))
     assert found.finding.verdict.kind is Kind.ERROR
     assert [gap.operator for gap in diagnosis.gaps] == ["torch.special.i0e"]
+    assert "left out" in diagnosis.doubt
 
 
 def test_a_bug_behind_an_error_is_found_in_a_model_too_large_to_run_whole(ten, monkeypatch):

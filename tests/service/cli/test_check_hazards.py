@@ -49,6 +49,7 @@ MODELS = {
     "segfault": dict(body="ctypes.string_at(0)"),
     "hang": dict(body="time.sleep(1000)"),
     "exits": dict(head="os._exit(0)"),
+    "bad_target": dict(body="F.binary_cross_entropy(x, x + 3)"),
     "logs": dict(body="x + os.write(1, b'native noise')"),
     "unseeded_right": dict(input=UNSEEDED),
     "unseeded_wrong": dict(body="x.cosh()", input=UNSEEDED),
@@ -123,6 +124,10 @@ def test_a_model_that_dies_in_eager_gets_a_message(lines):
     assert "fails in eager: it died of SIGSEGV" in lines["segfault"]["error"]
     assert "at line 11" in lines["segfault"]["error"]
     assert "exited with status 0" in lines["exits"]["error"]
+
+
+def test_what_eager_refuses_is_bad_input(lines):
+    assert "fails in eager: RuntimeError: all elements of target" in lines["bad_target"]["error"]
 
 
 def test_a_model_that_hangs_in_eager_gets_a_message(check):

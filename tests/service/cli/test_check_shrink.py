@@ -81,6 +81,25 @@ class Model(nn.Module):
 def get_inputs():
     return {"tokens": torch.randint(20, (2, 4)), "mask": torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]])}
 """
+UNRULY = """
+import os
+import torch
+
+runs = 0
+
+class Buggy(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func.__name__ == "cosh":
+            os._exit(0)
+        result = func(*args, **kwargs or {})
+        return result + 1 if func.__name__ == "sinh" and runs > 1 else result
+
+def run(model, inputs):
+    global runs
+    runs += 1
+    with Buggy():
+        return model(*inputs)
+"""
 SUB = "torch.sub(alpha=…): wrong values"
 
 
@@ -179,6 +198,17 @@ def test_a_shrink_that_runs_out_of_time_accepts_nothing(dissent):
     done = dissent("check wrong.py -b mine.py:run --json --time 1ms --accept", SUB)
     line = json.loads(done.stdout)
     assert (done.returncode, line["verdict"], line["incomplete"]) == (1, "fail", "--time ran out")
+
+
+def test_a_script_never_passes_unnoticed_while_the_bug_is_there(dissent, tmp_path):
+    (tmp_path / "unruly.py").write_text(UNRULY)
+    (tmp_path / "exits.py").write_text(MODEL.format("x.cosh()"))
+    (tmp_path / "stale.py").write_text(MODEL.format("x.sinh()"))
+    done = dissent("check exits.py stale.py -b unruly.py:run --shrink --json")
+    assert [json.loads(line)["failure"] for line in done.stdout.splitlines()] == [1, 2]
+    (tmp_path / "repro.py").write_text(dissent("show 1 --format py").stdout)
+    assert subprocess.run([sys.executable, "repro.py"], cwd=tmp_path).returncode == 1
+    assert "does not reproduce alone" in dissent("show 2").stdout
 
 
 def test_a_bad_database_is_refused_before_anything_runs(dissent):
