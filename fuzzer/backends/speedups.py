@@ -1,6 +1,6 @@
 """Patches that make a backend faster during the search. No final verdict or script uses them.
 
-Each is a context manager that undoes itself, and none changes the code that a backend generates.
+Each is a context manager that undoes itself, and none changes the source that a backend generates.
 """
 
 import ctypes
@@ -44,7 +44,7 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
 @cache
 def memoised(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return a caching version of a function, whose cache lasts from one run to the next."""
-    return cache(function)
+    return lru_cache(1 << 15, typed=True)(function)
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def quick_simplify() -> Iterator[None]:
 @cache
 def _simplifier(simplify: Callable[..., Any]) -> Callable[..., Any]:
     sympy = import_module("sympy")
-    remembered = lru_cache(1 << 14, typed=True)(simplify)
+    remembered = memoised(simplify)
 
     def is_affine(expression: Any) -> bool:
         terms = (term.as_coeff_Mul() for term in sympy.Add.make_args(expression))
@@ -124,6 +124,16 @@ def _simplifier(simplify: Callable[..., Any]) -> Callable[..., Any]:
         return remembered(expression, *arguments, **keywords)
 
     return quickly
+
+
+@contextmanager
+def remembered_algebra() -> Iterator[None]:
+    """Remember SymPy's comparisons and expansions, since graphs share most of their indices."""
+    sympy, relational = import_module("sympy"), import_module("sympy.core.relational")
+    with ExitStack() as patches:
+        for owner, name in ((relational, "is_ge"), (relational, "is_eq"), (sympy, "expand")):
+            patches.enter_context(replaced(owner, name, memoised(getattr(owner, name))))
+        yield
 
 
 @contextmanager
@@ -196,9 +206,9 @@ class _TranslationUnit:
 
 @contextmanager
 def _lean_build() -> Iterator[None]:
-    """Build with no warnings or debug information, and link to none of the large libraries.
+    """Build with `-O1` and no warnings or debug information, and link to no large library.
 
-    This process has loaded them already. The flags are changed at the last moment, because Inductor
+    This process has loaded those already. The flags are changed at the last moment, since Inductor
     would precompile its header again for others. `-w` would hide some errors too.
     """
     import torch
@@ -210,8 +220,22 @@ def _lean_build() -> Iterator[None]:
     def run_lean(command: str, cwd: str) -> None:
         if ".main.cpp " in command:  # not the header or the CPU's probes, which later runs reuse
             command = re.sub(r" (-ltorch\w*|-Wall)(?= )", "", command)
-            command += " -Wno-overflow -g0 -nodefaultlibs -lm -lc -lgcc"
+            command += " -O1 -Wno-overflow -g0 -nodefaultlibs -lm -lc -lgcc"
         run(command, cwd)
+
+    with replaced(cpp_builder, "run_compile_cmd", run_lean):
+        yield
+
+
+@contextmanager
+def lean_package() -> Iterator[None]:
+    """Barely optimise AOTInductor's wrapper. With `-O0`, g++ would reject the compiled header."""
+    from torch._inductor import cpp_builder
+
+    run = cpp_builder.run_compile_cmd
+
+    def run_lean(command: str, cwd: str) -> None:
+        run(f"{command} -Og -g0" if ".wrapper.cpp " in command else command, cwd)
 
     with replaced(cpp_builder, "run_compile_cmd", run_lean):
         yield
@@ -255,7 +279,9 @@ def cached_onnx_registry() -> Iterator[None]:
 
 
 DYNAMO = (no_compile_logs, no_collection_after_compile, no_random_state_tracker)
-INDUCTOR = (*DYNAMO, no_graph_caches, one_dtype_table, quick_simplify)
+LOWERING = (one_dtype_table, quick_simplify, remembered_algebra)
+INDUCTOR = (*DYNAMO, *LOWERING, no_graph_caches)
 INDUCTOR_CPU = (*INDUCTOR, one_translation_unit)
 EXPORT = (cached_operator_tables, cpu_overrides_only, no_random_state_tracker)
+AOTI = (*EXPORT, *LOWERING, lean_package)
 ONNX = (*EXPORT, cached_onnx_registry)

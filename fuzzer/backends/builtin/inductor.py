@@ -38,6 +38,7 @@ CPU_OPTIONS = (
 CUDA_OPTIONS = (Option("cudagraphs", (False, True), cost=2),)
 # The names of options in `torch._inductor.config`, where they differ from ours.
 CONFIG_NAMES = {"simdlen": "cpp.simdlen", "cudagraphs": "triton.cudagraphs"}
+ANY_OPTION = Setting("options.", read=lambda value: value)  # of `torch._inductor.config`
 MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
@@ -196,7 +197,7 @@ MANIFEST = Manifest(
         Setting("threads", (1,), positive_integer),
         Setting("simdlen", ("native",), positive_integer),
         Setting("mode", MODES),
-        Setting("options.", read=lambda value: value),
+        ANY_OPTION,
     ),
     variables=(*VARIABLES, *devices.VARIABLES),
     entry_point="torch.compile",

@@ -71,7 +71,7 @@ def test_inductor_generates_the_same_code_and_builds_it_at_once(monkeypatch, tmp
             backend.run(Model(), inputs(index=7))
     assert code == shipped_code and actual.equal(expected)
     ((command, _),) = commands
-    assert "-ltorch" not in command and "-O3" in command
+    assert "-ltorch" not in command and re.findall(r"-O\w", command)[-1] == "-O1"
 
 
 def test_a_kernel_that_does_not_compile_has_the_same_site(monkeypatch):
@@ -112,7 +112,17 @@ def test_onnx_exports_the_same_graph(monkeypatch):
         assert exported() == expected
 
 
+def test_aotinductors_wrapper_is_barely_optimised(monkeypatch):
+    commands, run = [], cpp_builder._run_compile_cmd
+    monkeypatch.setattr(cpp_builder, "_run_compile_cmd", lambda *a: commands.append(a) or run(*a))
+    x = torch.rand(3)  # a constant of the model, so that no earlier build serves
+    (model := torch.nn.PReLU()).weight.data = x[:1]
+    with speedups.lean_package(), torch.no_grad():
+        assert registry.load("aoti").run(model, [-x]).equal(model(-x))
+    assert sum("-Og" in command for command, _ in commands) == 1
+
+
 def test_the_tests_above_cover_each_speedup():
     public = inspect.getmembers(speedups, lambda member: hasattr(member, "__wrapped__"))
     defined = {f for name, f in public if name[0] != "_" and not inspect.signature(f).parameters}
-    assert defined == {*registry.configure("inductor").speedups, *speedups.ONNX}
+    assert defined == {*speedups.INDUCTOR_CPU, *speedups.ONNX, speedups.lean_package}

@@ -1,0 +1,1 @@
+"""Runs the Triton kernels that Inductor generates for a GPU, on a machine that has none."""
