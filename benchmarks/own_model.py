@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import psutil
 
-from fuzzer.backends.manifest import TELEMETRY_OFF
+from fuzzer.backends.registry import telemetry_off
 
 MAX_NODES, MAX_SECONDS, MAX_RATIO = 3, 300, 2
 DISSENT = str(Path(sys.executable).with_name("dissent"))
@@ -155,7 +155,7 @@ class Cost(NamedTuple):
 def cost_of(*command: str) -> Cost:
     """Run a command that must succeed, and sample it and its descendants meanwhile."""
     start, peak, cpu = time.monotonic(), 0, {}
-    root = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | TELEMETRY_OFF)
+    root = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | telemetry_off())
     while root.poll() is None:
         memory = 0
         with suppress(psutil.Error):

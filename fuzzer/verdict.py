@@ -86,10 +86,10 @@ class Frame:
 
     file: str  # from the top of its package
     line: int  # 0 if it is unknown
-    function: str
+    function: str  # empty if it is unknown
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line} {self.function}"
+        return f"{self.file}:{self.line} {self.function}".rstrip()
 
 
 @dataclass(frozen=True)

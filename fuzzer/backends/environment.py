@@ -6,9 +6,11 @@ import platform
 import re
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +29,16 @@ SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 SAMPLE = 1 << 14  # bytes from each end of a library
 
 
-def build_info(backend: Backend, loaded: Collection[Path] = ()) -> BuildInfo:
-    """Describe a backend's build. `loaded` holds the files that starting it brought in."""
+def build_info(
+    backend: Backend, loaded: Collection[Path] = (), packages: Mapping[str, str] | None = None
+) -> BuildInfo:
+    """Describe a backend's build.
+
+    `loaded` holds the files that starting it brought in, and `packages` is its manifest's.
+    """
     modules = [name for name in dict.fromkeys([*backend.modules, "torch"]) if root(name)]
-    versions = {name: found for name in modules if (found := version(name))}
+    packages = packages or {}
+    versions = {name: found for name in modules if (found := version(name, packages.get(name)))}
     build = fingerprint([path for name in modules if (path := root(name))], loaded)
     name, number = next(iter(versions.items()))
     environment = {
@@ -67,25 +75,29 @@ def loaded_files() -> set[Path]:
 
 
 def root(module: str) -> Path | None:
-    """Return the folder of the package that holds a module, or the file of a lone module."""
-    top = module.partition(".")[0]
-    if file := getattr(sys.modules.get(top), "__file__", None):
-        path = Path(file)
-    elif spec := find_spec(top):
-        path = Path(spec.origin or sys.modules[module].__file__ or top)  # a namespace has no file
-    else:
-        return None
-    return path.parent if path.name == "__init__.py" else path
+    """Return the folder of the package that holds a module, or the file of a lone module.
+
+    Several distributions may share a namespace package, so one counts only if it is itself named.
+    """
+    folders: Iterable[str] = ()
+    for name in accumulate(module.split("."), "{}.{}".format):
+        if not (file := getattr(sys.modules.get(name), "__file__", None)):
+            if not (spec := find_spec(name)):
+                return None
+            file, folders = spec.origin, spec.submodule_search_locations or ()
+        if file:
+            return Path(file).parent if Path(file).name == "__init__.py" else Path(file)
+    return next(map(Path, folders), None)
 
 
-def version(module: str) -> str | None:
+def version(module: str, package: str | None = None) -> str | None:
     top = module.partition(".")[0]
     if number := getattr(sys.modules.get(top), "__version__", None):
         return str(number)
-    try:
-        return metadata.version(top)
-    except metadata.PackageNotFoundError:
-        return None
+    for name in filter(None, (top, package)):
+        with suppress(metadata.PackageNotFoundError):
+            return metadata.version(name)
+    return None
 
 
 def fingerprint(roots: Iterable[Path], loaded: Iterable[Path]) -> str:

@@ -6,14 +6,6 @@ from dataclasses import dataclass, field
 from fuzzer.backends.base import Backend, Option
 from fuzzer.backends.spec import Value
 
-# These libraries send usage reports as soon as they are imported. Every process that loads a
-# backend sets all of them, since a user's backend may import any.
-TELEMETRY_OFF = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "OPENVINO_TELEMETRY_OPTOUT": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-}
-
 THREADS = Option("threads", (1, 4))
 
 
@@ -48,3 +40,5 @@ class Manifest:
     # The function by which its maintainers know it, for the title of a bug report. One that starts
     # with `torch.` is reported in the form that PyTorch's tracker asks for.
     entry_point: str = ""
+    # The variables that stop its libraries from sending usage reports when they are imported.
+    telemetry_off: Mapping[str, str] = field(default_factory=dict)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from fuzzer.backends import builtin, interpreter
 from fuzzer.backends.base import Backend, UnavailableError
-from fuzzer.backends.manifest import TELEMETRY_OFF, Manifest, Setting
+from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.spec import Spec, Value, is_dotted, located, parse, spell
 from strategies.errors import InputError, unknown_name
 
@@ -79,6 +79,18 @@ def manifest(text: str) -> Manifest:
     return Manifest(partial(_configure_users, function), variables=tuple(sorted(variables)))
 
 
+def telemetry_off(source: str | None = None) -> dict[str, str]:
+    """Return the variables that stop the libraries in a script's source from reporting usage.
+
+    Without a source it returns all of them, since a user's code may import any library.
+    """
+    variables = {} if source else {"HF_HUB_DISABLE_TELEMETRY": "1"}
+    for found in map(_built_in, BUILT_IN):
+        if not source or any(module in source for module in found.packages):
+            variables |= found.telemetry_off
+    return variables
+
+
 def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
     """Make a backend ready to run in this process. A process that will fork must not `probe`."""
     spec, found = resolve(text), manifest(text)
@@ -87,7 +99,7 @@ def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
     if spec.name in BUILT_IN and (absent := missing(spec.name)):
         advice = interpreter.how_to_install(absent)
         raise UnavailableError(f"{absent[0]} is not installed: {advice}")
-    os.environ.update(TELEMETRY_OFF)
+    os.environ.update(telemetry_off())
     os.environ.update({k: v.format(threads=threads) for k, v in found.environment.items()})
     backend = configure(text)
     modules = (*found.packages, *backend.modules, *backend.start())
@@ -152,7 +164,7 @@ def is_function(spec: Spec) -> bool:
 def missing(name: str) -> list[str]:
     """Return the packages that a built-in backend needs and that are not installed."""
     packages = _built_in(name).packages.items()
-    return list(dict.fromkeys(package for module, package in packages if not find_spec(module)))
+    return list(dict.fromkeys(package for module, package in packages if not _exists(module)))
 
 
 def accelerators() -> list[str]:
@@ -167,6 +179,11 @@ def accelerators() -> list[str]:
     answer = subprocess.run([sys.executable, "-P", "-c", ask], capture_output=True, text=True)
     found = re.findall(r"^found (\w+)", answer.stdout, re.MULTILINE)
     return [name if name in DEVICES else f"{name}:0" for name in found]
+
+
+def _exists(module: str) -> bool:
+    """Return whether a module is installed. If it is dotted, its parent must be a namespace."""
+    return bool(find_spec(module.partition(".")[0]) and find_spec(module))
 
 
 def _built_in(name: str) -> Manifest:

@@ -7,11 +7,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from fuzzer.backends.manifest import TELEMETRY_OFF
-
-# The modules whose use in a script shows that a switch of TELEMETRY_OFF is needed.
-_TELEMETRY = {"onnx": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
-
 
 def imports_of(source: str) -> list[str]:
     """Return the top-level imports, with one name each."""
@@ -56,12 +51,6 @@ def merged(imports: Iterable[str]) -> str:
             names[origin].append(name)
     plain = [line for line in lines if line.startswith("import ")]
     return "\n".join(plain + [f"{origin} import {', '.join(n)}" for origin, n in names.items()])
-
-
-def telemetry_off(source: str, runs_unknown_code: bool = False) -> dict[str, str]:
-    """Return the variables that keep the libraries in a script from sending usage reports."""
-    used = [name for library, name in _TELEMETRY.items() if library in source]
-    return {name: TELEMETRY_OFF[name] for name in (TELEMETRY_OFF if runs_unknown_code else used)}
 
 
 def setting(variables: Mapping[str, str]) -> Iterator[str]:

@@ -17,7 +17,8 @@ def marks_of(verdict: Verdict) -> tuple[str, ...] | None:
     if verdict.kind is not Kind.ERROR or verdict.site == "missing kernel":
         return None
     name, _, message = verdict.explanation.partition(": ")
-    theirs = [frame for frame in verdict.frames[:1] if not frame.file.startswith("fuzzer/")]
+    named = [frame for frame in verdict.frames if frame.function]
+    theirs = [frame for frame in named[:1] if not frame.file.startswith("fuzzer/")]
     function = "".join(f"in {frame.function.rpartition('.')[2]}" for frame in theirs)
     return tuple(filter(None, [name, _phrase(message) or function]))
 

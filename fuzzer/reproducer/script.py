@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import indent
 
 from fuzzer.backends.dynamo import OFF_SWITCHES
+from fuzzer.backends.registry import telemetry_off
 from fuzzer.oracle.reference import Reference
 from fuzzer.reproducer import harness, imports
 from fuzzer.reproducer.adapter import Adapter, standalone_source
@@ -89,7 +90,7 @@ def _head(subject: Subject, text: str, ours: str, adapter: Adapter) -> str:
         for line in theirs
         if not imports.is_standard(line) and imports.package_of(line) not in _ALWAYS_THERE
     ]
-    telemetry = imports.telemetry_off(text + ours, adapter.is_users or bool(foreign))
+    telemetry = telemetry_off(None if adapter.is_users or foreign else text + ours)
     set_up = list(imports.setting({**adapter.variables, **adapter.environment, **telemetry}))
     if foreign and subject.path:
         set_up.append(f"sys.path.insert(0, {str(Path(subject.path).resolve().parent)!r})")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from fuzzer.backends.registry import telemetry_off
 from fuzzer.oracle.reference import Reference
 from fuzzer.reproducer import imports
 from fuzzer.reproducer.adapter import Adapter, ExampleText, standalone_source
@@ -181,7 +182,7 @@ class _Writer:
 
     def _assembled(self, subject: str, helpers: str, statements: str) -> str:
         adapter, everything = self.adapter, "\n".join([subject, helpers, statements])
-        variables = {**adapter.variables, **imports.telemetry_off(everything)}
+        variables = {**adapter.variables, **telemetry_off(everything)}
         if "set_num_threads(" in statements:
             variables |= adapter.environment
         definitions = [imports.without_imports(part) for part in (subject, helpers)]

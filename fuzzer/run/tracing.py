@@ -48,7 +48,7 @@ def tracing(sources: tuple[str, ...]) -> Iterator[Execution]:
         if (file := files.get(code.co_filename)) is None:
             file = package_path(code.co_filename)
             file = files[code.co_filename] = file if file.startswith(sources) else ""
-        if not file:
+        if not file or is_rebuilt(code):
             return None
         function = Function(file, function_name(code.co_qualname))
         if function not in execution:
@@ -79,6 +79,14 @@ def tracing(sources: tuple[str, ...]) -> Iterator[Execution]:
 def package_path(filename: str) -> str:
     """Return the path of a source file from the top of its package, or its name if it has none."""
     return _package_path(filename, tuple(sys.path))
+
+
+def is_rebuilt(code: CodeType) -> bool:
+    """Return whether this code only stands for a frame in a traceback that native code has made.
+
+    TVM makes such a frame by running a renamed expression, whose qualified name stays "<module>".
+    """
+    return code.co_qualname == "<module>" != code.co_name
 
 
 @cache

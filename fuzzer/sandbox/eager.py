@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
 from fuzzer.backends.base import Traits, UnavailableError
-from fuzzer.backends.manifest import TELEMETRY_OFF
+from fuzzer.backends.registry import telemetry_off
 from fuzzer.jobs import Target
 from fuzzer.sandbox import stacks, tasks
 from fuzzer.sandbox.errors import Died
@@ -106,7 +106,7 @@ class EagerSandbox:
         self._sandbox.close()
 
     def _started(self) -> Sandbox:
-        return Sandbox(self._stop, os.environ | TELEMETRY_OFF)
+        return Sandbox(self._stop, os.environ | telemetry_off())
 
     def _renew(self) -> None:
         self._sandbox.retire()

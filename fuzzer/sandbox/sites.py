@@ -12,13 +12,14 @@ import tempfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from types import TracebackType
+from types import CodeType, TracebackType
 
-from fuzzer.run.tracing import function_name, package_path
+from fuzzer.run.tracing import function_name, is_rebuilt, package_path
+from fuzzer.sandbox.stacks import without_types
 from fuzzer.verdict import Frame
 
 _NATIVE_FILE = r"\.(?:c|cc|cpp|cu|cuh|h|hpp|mm)"
-_NATIVE_PLACE = re.compile(rf"([\w-]+{_NATIVE_FILE})\"?:\d+")
+_NATIVE_PLACE = re.compile(rf"([\w-]+{_NATIVE_FILE})\"?:(\d+)")
 _DIAGNOSTIC = re.compile(r"\d: (?:fatal )?error: .*")
 _CONVERTER_ERROR = re.compile(r"(?s)Exception happened during conversion .*?\n(.*?)(\n-- |\n\n|$)")
 # These files raise or dispatch on behalf of their callers, so they say nothing about a bug.
@@ -67,9 +68,7 @@ def site(error: BaseException) -> str:
     entry = next((entry for entry in _deepest_first(root) if _is_meaningful(entry)), None)
     if entry is None:
         return f"{name}: {_stem(message)}"
-    # TVM puts its C++ frames into the traceback, under their full signatures.
-    function = entry.tb_frame.f_code.co_name.partition("(")[0].split()[-1]
-    where = f"{name} at {_file(entry)}:{function}"
+    where = f"{name} at {_file(entry)}:{_name(entry.tb_frame.f_code)}"
     # Python's own errors quote the program's names and values, and their frame says enough.
     is_pythons = isinstance(root, LookupError | AttributeError | NameError)
     if (is_pythons or _raises_itself(entry)) and not _DIAGNOSTIC.search(message):
@@ -78,18 +77,29 @@ def site(error: BaseException) -> str:
 
 
 def frames(error: BaseException) -> tuple[Frame, ...]:
-    """Return the frames through which the root cause was raised, the deepest first."""
-    entries = filter(_is_meaningful, _deepest_first(_root_cause(error)))
-    return tuple(map(_frame, islice(entries, _MAX_FRAMES)))
+    """Return the frames through which the root cause was raised, the deepest first.
+
+    Most native code leaves no frames, but names the line of the failed check in its message.
+    """
+    root = _root_cause(error)
+    entries = filter(_is_meaningful, _deepest_first(root))
+    found = tuple(map(_frame, islice(entries, _MAX_FRAMES)))
+    named = _NATIVE_PLACE.findall(_gist(str(root)))[-1:]
+    if any(re.search(f"{_NATIVE_FILE}$", frame.file) for frame in found):
+        return found
+    return (*(Frame(file, int(line), "") for file, line in named), *found)
 
 
 def _frame(entry: TracebackType) -> Frame:
     code = entry.tb_frame.f_code
-    # TVM puts its C++ frames into the traceback, under their full signatures. It makes each by
-    # renaming a module's code, which keeps "<module>" as its qualified name.
-    signature = code.co_qualname if code.co_qualname.endswith(code.co_name) else code.co_name
-    name = function_name(signature.partition("(")[0].split()[-1])
+    name = _name(code) if is_rebuilt(code) else function_name(code.co_qualname)
     return Frame(package_path(code.co_filename), entry.tb_lineno, name)
+
+
+def _name(code: CodeType) -> str:
+    """Return a function's name. TVM puts C++ frames into a traceback, under their signatures."""
+    is_native = re.search(f"{_NATIVE_FILE}$", code.co_filename)
+    return without_types(code.co_name) if is_native else code.co_name
 
 
 def _root_cause(error: BaseException) -> BaseException:
@@ -155,7 +165,7 @@ def _gist(message: str) -> str:
 def _stem(message: str) -> str:
     """Return the native file that a message names, and its words without the values."""
     text = _gist(message)
-    files = _NATIVE_PLACE.findall(text)[-1:]
+    files = [file for file, _ in _NATIVE_PLACE.findall(text)[-1:]]
     text = re.sub(r"\(([A-Z]\w+)\)", r" \1 ", text)  # onnxruntime's name for the operator
     text = re.sub(r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`|‘[^’]*’", " ", text)  # noqa: RUF001
     for _ in range(4):  # brackets nest

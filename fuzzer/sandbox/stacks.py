@@ -49,7 +49,7 @@ def _path(match: re.Match[str]) -> str:
 def _native(dump: str, search_path: tuple[str, ...], skipped: tuple[str, ...]) -> Iterator[Frame]:
     found = _NATIVE.finditer(dump)
     for match in takewhile(lambda match: not _INTERPRETER.match(match["function"]), found):
-        path, name = match["source"] or match["library"], _without_types(match["function"])
+        path, name = match["source"] or match["library"], without_types(match["function"])
         if not path or name == "??" or _RUNTIME.search(path) or "python3" in Path(path).name:
             continue
         if not path.startswith((*skipped, f"{_STDLIB}/lib-dynload/")):
@@ -68,7 +68,7 @@ def _python(dump: str, search_path: tuple[str, ...], skipped: tuple[str, ...]) -
             yield Frame(_relative(path, search_path), line, _qualified(path, line, match["name"]))
 
 
-def _without_types(function: str) -> str:
+def without_types(function: str) -> str:
     """Return a C++ function's name without its parameters, template arguments and return type."""
     name, count = function.replace("(anonymous namespace)::", ""), 1
     while count:

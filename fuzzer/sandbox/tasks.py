@@ -131,7 +131,7 @@ def describe(target: Target) -> Description:
 
     backend, files = _loaded(target.backend, target.threads)
     with _loading(target.backend):
-        build = build_info(backend, files)
+        build = build_info(backend, files, registry.manifest(target.backend).packages)
     return Description(
         build,
         backend.traits,

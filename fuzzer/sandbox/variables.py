@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from ctypes.util import find_library
 from functools import cache
 
-from fuzzer.backends.manifest import TELEMETRY_OFF, Manifest
+from fuzzer.backends import registry
+from fuzzer.backends.manifest import Manifest
 
 FIXED = {
     # The host must have no pool of threads, since a fork would not inherit it.
@@ -18,7 +19,6 @@ FIXED = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "OMP_WAIT_POLICY": "PASSIVE",  # idle threads would otherwise spin, and slow other workers
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or asking whether there is a GPU would forbid a fork
-    **TELEMETRY_OFF,
 }
 # These choose among torch's own CPU kernels, under any backend.
 _TORCH = ("ATEN_CPU_CAPABILITY", "ONEDNN_", "DNNL_", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS")
@@ -39,7 +39,7 @@ def heap_check() -> Mapping[str, str]:
 
 
 def for_sandbox() -> dict[str, str]:
-    variables = os.environ | FIXED | dict(heap_check())
+    variables = os.environ | FIXED | registry.telemetry_off() | dict(heap_check())
     if "LD_PRELOAD" in heap_check() and (users := os.environ.get("LD_PRELOAD")):
         variables["LD_PRELOAD"] = f"{users}:{variables['LD_PRELOAD']}"  # their allocator wins
     return variables
@@ -54,7 +54,7 @@ def stop_checking_children() -> None:
 
 def changing(manifest: Manifest) -> dict[str, str]:
     """Return the user's variables that change a backend, without those that may hold secrets."""
-    ours = {*FIXED, *_FOLDERS, *manifest.environment}
+    ours = {*FIXED, *_FOLDERS, *manifest.environment, *registry.telemetry_off()}
     return {
         name: value
         for name, value in sorted(os.environ.items())

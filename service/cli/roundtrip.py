@@ -58,7 +58,7 @@ def roundtrip(
 
 
 def _translate(subject: "Subject", importer: str) -> "Translation":
-    from fuzzer.backends.tvm.capture import compact, require_capturable
+    from fuzzer.backends.capture import compact, require_capturable
     from fuzzer.backends.tvm.refusals import refuses
     from fuzzer.backends.tvm.relax.generator import translate
     from fuzzer.backends.tvm.relax.importers import to_relax

@@ -213,4 +213,5 @@ MANIFEST = Manifest(
     settings=(Setting("opset", ("default",), positive_integer), *RUNTIME_SETTINGS),
     variables=("ORT_", "TORCHLIB_", "TORCH_ONNX_"),
     entry_point="torch.onnx.export",
+    telemetry_off={"ORT_DISABLE_TELEMETRY": "1"},
 )

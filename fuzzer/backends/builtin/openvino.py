@@ -148,4 +148,5 @@ MANIFEST = Manifest(
     ),
     variables=("OV_", "OPENVINO_"),
     entry_point="openvino.convert_model",
+    telemetry_off={"OPENVINO_TELEMETRY_OPTOUT": "1"},
 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.base import Example
 from fuzzer.backends.builtin.export import export_dynamic, exported
-from fuzzer.backends.tvm.capture import compact
+from fuzzer.backends.capture import compact
 from fuzzer.backends.tvm.compiled import manifest, run_on_each, to_tvm, unpack
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fuzzer.backends.base import Backend, UnavailableError
+from fuzzer.backends.capture import guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm import compiled
-from fuzzer.backends.tvm.capture import guarded
 from fuzzer.backends.tvm.refusals import refuses
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from fuzzer.backends import speedups
 from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.capture import compact, guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm import compiled
-from fuzzer.backends.tvm.capture import compact, guarded
 from fuzzer.backends.tvm.refusals import refuses
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from fuzzer.backends import speedups
 from fuzzer.backends.base import Backend, Example, Option, Run, Stage, static
 from fuzzer.backends.builtin import export
+from fuzzer.backends.capture import compact, guarded
 from fuzzer.backends.manifest import Manifest, Setting
-from fuzzer.backends.tvm.capture import compact, guarded
 from fuzzer.backends.tvm.refusals import refuses
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 
 NEEDS_HARDWARE_OR_A_BUILD = {"cuda", "npu", "xpu", "mps", "nnpack", "onednn-off", "tvm-msc"}
-VARIANTS = ["torchscript,mode=trace", "inductor,device=cuda"]
+VARIANTS = ["executorch,xnnpack=true", "torchscript,mode=trace", "inductor,device=cuda"]
 SPECS = [*registry.BUILT_IN, *registry.DEVICES, *VARIANTS]
 
 
@@ -49,6 +49,7 @@ AWKWARD = subject(
     "torch.randn(2).expand(3, 2), torch.randn(3) > 0, torch.randn(2).bfloat16()",
     init="self.linear = nn.Linear(4, 2)",
 )
+UNSIGNED = subject("x", "return x + x", "torch.tensor([1, 100], dtype=torch.uint8)")
 SQUARE = subject("x", "return x * x", "base")
 EMPTY = subject("x, y", "return x + x, y + y", "torch.ones(0, 2), base")
 NO_INPUTS = subject("", "return self.w + self.w", "", init="self.w = nn.Parameter(torch.randn(3))")
@@ -82,7 +83,9 @@ def backend(request):
     try:
         return registry.load(spec)
     except UnavailableError as error:
-        absent = spec in registry.BUILT_IN and registry.missing(spec) and "CI" not in os.environ
+        name = spec.partition(",")[0]
+        may_be_absent = name == "litert" or "CI" not in os.environ  # it has its own environment
+        absent = name in registry.BUILT_IN and registry.missing(name) and may_be_absent
         if absent or spec.rpartition("=")[2] in NEEDS_HARDWARE_OR_A_BUILD:
             pytest.skip(str(error))
         raise
@@ -106,7 +109,14 @@ def assert_passes(subject, backend):
 
 
 def test_takes_awkward_inputs_and_outputs(backend):
-    assert_passes(AWKWARD, printed(backend))
+    awkward = AWKWARD
+    if backend.name == "litert":  # it refuses bfloat16
+        awkward = Subject(AWKWARD.source.replace(".bfloat16()", ""))
+    assert_passes(awkward, printed(backend))
+
+
+def test_returns_an_unsigned_result_as_one(backend):
+    assert_passes(UNSIGNED, backend)
 
 
 def test_takes_a_dict_as_its_last_input_or_refuses(backend):

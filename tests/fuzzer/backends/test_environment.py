@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fuzzer.backends.base import Backend, Traits
-from fuzzer.backends.environment import build_info, fingerprint
+from fuzzer.backends.environment import build_info, fingerprint, root
 from fuzzer.jobs import Target
 from fuzzer.sandbox import tasks
 from fuzzer.sandbox.processes import Limits, Sandbox
@@ -29,6 +29,20 @@ def test_a_rebuild_under_one_version_string_is_a_new_version(tmp_path, monkeypat
     assert version(copy) == first
     library.write_bytes(b"build 2" + bytes(1 << 20))
     assert version(package.parent) != first
+
+
+def test_a_package_in_a_namespace_has_its_distributions_version(tmp_path, monkeypatch):
+    for name in ("compiler", "neighbour"):
+        (tmp_path / "shared_name" / name).mkdir(parents=True)
+        (tmp_path / "shared_name" / name / "__init__.py").touch()
+    (tmp_path / "its_compiler-3.1.dist-info").mkdir()
+    (tmp_path / "its_compiler-3.1.dist-info/METADATA").write_text("Name: x\nVersion: 3.1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    backend = Backend("vendor", print, modules=("shared_name.compiler",))
+    found = build_info(backend, packages={"shared_name.compiler": "its-compiler"})
+    assert found.version.startswith("shared_name.compiler 3.1 ")
+    assert root("shared_name.compiler") == tmp_path / "shared_name" / "compiler"
+    assert root("shared_name") == tmp_path / "shared_name"
 
 
 def test_names_who_is_blamed_and_what_it_ran_on():

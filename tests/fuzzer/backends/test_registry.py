@@ -90,6 +90,12 @@ def test_manifests_are_read_without_torch():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_a_script_switches_off_the_telemetry_of_the_libraries_that_it_uses():
+    assert registry.telemetry_off("import torch") == {}
+    assert registry.telemetry_off("torch.onnx.export(model)") == {"ORT_DISABLE_TELEMETRY": "1"}
+    assert {"ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"} < set(registry.telemetry_off())
+
+
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(registry.manifest("openvino").packages, "absent_module", "its-package")
     assert "openvino" not in registry.defaults()

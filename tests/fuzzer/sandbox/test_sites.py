@@ -87,11 +87,18 @@ def test_openvino_errors_are_known_by_their_innermost_file():
     assert site(error) == site(from_native(TOP_K.format(2101, "aten::topk/TopK_3")))
     assert ":native: topk.cpp Check failed at TopK node" in site(error)
     assert explanation(error).startswith("RuntimeError: Check 'top_k >= 1' failed")
+    assert str(frames(error)[0]) == "topk.cpp:2087"
 
 
-def test_tvm_errors_are_known_by_their_native_frame():
+@pytest.mark.parametrize(
+    "name",
+    [
+        "llvm::Value* tvm::codegen::CodeGenLLVM::CreateAdd(tvm::PrimType, llvm::Value*)",
+        "void tvm::codegen::(anonymous namespace)::CodeGenLLVM<A, B>::CreateAdd(T) [with T = int]",
+    ],
+)
+def test_tvm_errors_are_known_by_their_native_frame(name):
     code = compile("1 / 0", "/project/src/target/llvm/codegen_llvm.cc", "eval")
-    name = "llvm::Value* tvm::codegen::CodeGenLLVM::CreateAdd(tvm::PrimType, llvm::Value*)"
     error = caught(eval, code.replace(co_name=name), {})
     function = "tvm::codegen::CodeGenLLVM::CreateAdd"
     assert site(error) == f"ZeroDivisionError at codegen_llvm.cc:{function}"

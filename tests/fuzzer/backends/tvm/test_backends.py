@@ -1,9 +1,14 @@
 """The TVM backends, judged by the real oracle."""
 
+import io
+import pickle
+import sys
 import textwrap
 from dataclasses import replace
+from types import ModuleType, SimpleNamespace
 
 import pytest
+import torch
 import tvm
 
 from fuzzer.backends.base import UnavailableError
@@ -12,6 +17,7 @@ from fuzzer.backends.tvm.relax.operators import OPERATORS
 from fuzzer.oracle.reference import Reference
 from fuzzer.reproducer.adapter import describe
 from fuzzer.run.observation import BackendError, observe
+from fuzzer.run.tracing import tracing
 from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 
@@ -234,6 +240,50 @@ def test_msc_refuses_an_operator_that_it_cannot_write():
     message = "Check failed: (it != ops_map->end()) is false: Unsupported torch op(full_like)"
     assert configure("tvm-msc").refuses(tvm.error.InternalError(message))
     assert not configure("tvm-msc").refuses(tvm.error.InternalError("Check failed: (i < n)"))
+
+
+def test_msc_can_load_the_weights_that_it_has_saved(monkeypatch):
+    """The stand-in pickles the three globals that `torch.load` rejected on TVM 0.19.0."""
+
+    def to_torch(graph, weights):
+        torch.save(weights, file := io.BytesIO())
+        loaded = torch.load(io.BytesIO(file.getvalue()))
+        (generated := torch.nn.PReLU()).load_state_dict({str(k): v for k, v in loaded.items()})
+        return generated
+
+    def from_torch(model, types):
+        name = sys.modules["tvm.runtime.container"].String("weight")
+        name.handle = sys.modules["tvm.runtime.object"].Object()
+        return SimpleNamespace(get_inputs=lambda: types), {name: model.weight.detach()}
+
+    for name, source in {
+        "runtime.container": "class String(str): pass",
+        "runtime.object": "def _new_object(cls): return cls()\n"
+        "class Object:\n def __reduce__(self): return _new_object, (Object,)",
+        "contrib.msc.framework.torch.codegen": "",
+        "contrib.msc.framework.torch.frontend.translate": "",
+    }.items():
+        monkeypatch.setitem(sys.modules, f"tvm.{name}", module := ModuleType(f"tvm.{name}"))
+        exec(source, vars(module))
+        module.to_torch, module.from_torch = to_torch, from_torch
+    model = torch.nn.PReLU(init=0.5)
+    with pytest.raises(pickle.UnpicklingError, match=r"tvm\.runtime\.container\.String"):
+        to_torch(*from_torch(model, []))
+    assert configure("tvm-msc").run(model, [torch.tensor([-2.0])]).tolist() == [-1.0]
+
+
+def test_the_frames_that_tvm_rebuilds_are_named_and_are_not_traced():
+    """An error that passes through C++ comes back with a new frame for each that it has left."""
+
+    def legalise():
+        tvm.topi.max(tvm.te.placeholder((2,), "bool"))
+
+    with tracing(("tvm/topi/",)) as execution, pytest.raises(Exception, match="bool") as caught:
+        tvm.runtime.convert(legalise)()
+    assert "max" in {function.name for function in execution}
+    names = [frame.function for frame in sites.frames(caught.value)]
+    assert names[0].endswith("::min_value") and names[1] == "max"
+    assert "<module>" not in [*names, *(function.name for function in execution)]
 
 
 def test_a_native_error_of_an_old_tvm_has_a_site_of_its_own():

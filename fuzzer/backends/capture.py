@@ -1,17 +1,19 @@
-"""Refuses a program whose meaning is lost before TVM sees it, so that TVM is not blamed.
+"""Refuses a program whose meaning is lost before a translator sees it, so that it is not blamed.
 
-TVM gets a captured graph and a compact copy of each input. The copies lose their strides, which
-decide whether a reshape is a view. fx does not record that `+=` writes, and folds calls that have
-only constant arguments. A dynamic export may hold for some sizes only.
+The translator gets a captured graph and a compact copy of each input. The copies lose their
+strides, which decide whether a reshape is a view. fx does not record that `+=` writes, and folds
+calls that have only constant arguments. A dynamic export may hold for some sizes only.
 """
 
 from __future__ import annotations
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Run
+from fuzzer.backends.base import Run, Stage
+from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.export import export_dynamic
 
 if TYPE_CHECKING:
@@ -32,11 +34,20 @@ def guarded(run: Run, importer: str, *, dynamic: bool = False) -> Run:
     return guard
 
 
+def run_decomposed(model: nn.Module, inputs: list[Tensor]) -> Any:
+    return export.run(model, [compact(x) for x in inputs])
+
+
+def export_stage(run: Run = run_decomposed) -> Stage:
+    """Return PyTorch's part of a translator that exports on compact inputs, with static shapes."""
+    return replace(export.stage(), run=run, run_dynamic=None)
+
+
 def require_capturable(model: nn.Module, input_sets: list[list[Any]], importer: str) -> None:
     import torch
 
     if not all(torch.is_tensor(x) for inputs in input_sets for x in inputs):
-        raise NotImplementedError("The TVM backends take only tensors as inputs")
+        raise NotImplementedError("This backend takes only tensors as inputs")
     try:
         compare_capture(model, input_sets, importer)
     except Exception as error:

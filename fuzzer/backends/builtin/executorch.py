@@ -1,0 +1,127 @@
+"""ExecuTorch: export, lower to the Edge dialect, and run on its CPU kernels or on XNNPACK."""
+
+from __future__ import annotations
+
+import io
+from contextlib import redirect_stderr
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends import speedups
+from fuzzer.backends.base import Backend, Example, Option, Stage
+from fuzzer.backends.builtin import export
+from fuzzer.backends.capture import compact, export_stage, guarded
+from fuzzer.backends.manifest import Manifest
+from fuzzer.backends.refusals import Refusal, Refusals
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+REFUSALS = (
+    *export.REFUSALS,
+    Refusal("SpecViolationError", text="not in Core ATen opset"),
+    Refusal("RuntimeError", text=r"kernel '\S+' not found|Unhandled dtype"),
+)
+OPTIONS = (Option("xnnpack", (False, True), cost=1.5),)
+EDGE = ("executorch/exir/passes/", "executorch/exir/verification/")
+XNNPACK = ("executorch/backends/xnnpack/operators/", "executorch/backends/xnnpack/_passes/")
+_GLUE = {"getitem", "dim_order_ops._to_dim_order_copy", "aten.scalar_tensor"}
+
+
+def run(model: nn.Module, inputs: list[Tensor], xnnpack: bool = False) -> Any:
+    from executorch.runtime import Runtime
+
+    program = to_edge(model, inputs, xnnpack).to_executorch()
+    # The runtime raises only an error's code. The first line that it prints gives the reason.
+    with redirect_stderr(io.StringIO()) as log:
+        try:
+            method = Runtime.get().load_program(program.buffer).load_method("forward")
+            outputs = method.execute([compact(x) for x in inputs])
+        except RuntimeError as error:
+            error.args = (log.getvalue().partition("\n")[0] or str(error),)
+            error.add_note(log.getvalue())
+            raise
+    # The inputs that the model writes to come back as the first outputs.
+    return outputs[len(program.exported_program().graph_signature.user_inputs_to_mutate) :]
+
+
+def to_edge(model: nn.Module, inputs: list[Tensor], xnnpack: bool = False) -> Any:
+    import torch
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+
+    exported = torch.export.export(model, tuple(map(compact, inputs)))
+    partitioner = [XnnpackPartitioner()] if xnnpack else None
+    return to_edge_transform_and_lower(exported, partitioner=partitioner)
+
+
+def run_edge(model: nn.Module, inputs: list[Tensor]) -> Any:
+    """Run the graph of the Edge dialect on eager's kernels."""
+    return to_edge(model, inputs).exported_program().module()(*map(compact, inputs))
+
+
+def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
+    nodes = to_edge(model, inputs).exported_program().graph.nodes
+    names = (node.target.__name__ for node in nodes if node.op == "call_function")
+    return {name.removesuffix(".default") for name in names} - _GLUE
+
+
+def example(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+    from executorch.exir import to_edge_transform_and_lower
+    from executorch.runtime import Runtime
+
+    exported = torch.export.export(model, tuple(t.contiguous() for t in inputs))
+    pte = to_edge_transform_and_lower(exported).to_executorch().buffer
+    method = Runtime.get().load_program(pte).load_method("forward")
+    return method.execute([t.contiguous() for t in inputs])
+
+
+def example_xnnpack(model: nn.Module, inputs: list[Tensor], xnnpack: bool = True) -> Any:
+    import torch
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+    from executorch.runtime import Runtime
+
+    exported = torch.export.export(model, tuple(t.contiguous() for t in inputs))
+    edge = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])
+    pte = edge.to_executorch().buffer
+    method = Runtime.get().load_program(pte).load_method("forward")
+    return method.execute([t.contiguous() for t in inputs])
+
+
+def configure(xnnpack: bool = False) -> Backend:
+    on_kernels = guarded(run, "export")
+    stages = [export_stage(), Stage("edge", EDGE, run_edge)]
+    if xnnpack:
+        stages += [Stage("kernels", run=on_kernels), Stage("xnnpack", XNNPACK)]
+    else:
+        stages += [Stage("kernels")]
+    return Backend(
+        "executorch",
+        on_kernels,
+        {"xnnpack": True} if xnnpack else {},
+        stages=tuple(stages),
+        options=OPTIONS,
+        lowered=lowered,
+        refuses=Refusals(REFUSALS),
+        speedups=speedups.EXPORT,
+        start=start,
+        forks=True,
+        example=Example(example_xnnpack if xnnpack else example, returns="flat"),
+    )
+
+
+def start() -> tuple[str, ...]:
+    import_module("executorch.backends.xnnpack.partition.xnnpack_partitioner")
+    # By default the runtime starts a thread for each core, in every worker.
+    import_module("executorch.extension.pybindings.portable_lib")._unsafe_reset_threadpool(1)
+    return ()
+
+
+MANIFEST = Manifest(
+    configure,
+    packages={"executorch": "executorch"},
+    options=OPTIONS,
+    entry_point="executorch.exir.to_edge_transform_and_lower",
+)

@@ -1,0 +1,119 @@
+"""IREE: import with Turbine, compile for the CPU through LLVM, and run on IREE's runtime."""
+
+from __future__ import annotations
+
+import re
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.backends import speedups
+from fuzzer.backends.base import Backend, Example, Option, Stage
+from fuzzer.backends.builtin import export
+from fuzzer.backends.capture import compact, export_stage, guarded
+from fuzzer.backends.manifest import Manifest
+from fuzzer.backends.refusals import Refusal, Refusals
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+REFUSALS = (
+    *export.REFUSALS,
+    Refusal("CompilerToolError", text=r"failed to legalize operation 'torch\."),
+)
+OPTIONS = (Option("level", ("O0", "O2", "O3")),)
+# By default IREE computes float64 as float32.
+FLAGS = ["--iree-llvmcpu-target-cpu=host", "--iree-input-demote-f64-to-f32=false"]
+
+
+def run(model: nn.Module, inputs: list[Tensor], level: str = "O0") -> Any:
+    import iree.compiler
+    import iree.runtime
+    import torch
+    from iree.turbine import aot
+
+    exported = decomposed(model, inputs)
+    mlir = str(aot.export(exported).mlir_module)
+    flags = [*FLAGS, f"--iree-opt-level={level}"]
+    vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags)
+    main = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync").main
+    outputs = torch.utils._pytree.tree_leaves(main(*map(to_numpy, inputs)))
+    outputs = [y.to_host().copy() if hasattr(y, "to_host") else y for y in outputs]
+    # IREE's integers have no sign, so its runtime calls an unsigned result a signed one.
+    dtypes = {node.name: getattr(node.meta.get("val"), "dtype", 0) for node in exported.graph.nodes}
+    names = exported.graph_signature.user_outputs
+    unsigned = {i for i, name in enumerate(names) if dtypes.get(name) == torch.uint8}
+    return [y.view("uint8") if i in unsigned else y for i, y in enumerate(outputs)]
+
+
+def decomposed(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import torch
+    from iree.turbine import aot
+
+    exported = torch.export.export(model, tuple(map(compact, inputs)))
+    return exported.run_decompositions(aot.current_aot_decompositions())
+
+
+def to_numpy(x: Tensor) -> Any:
+    import ml_dtypes
+    import torch
+
+    if x.dtype == torch.bfloat16:
+        return compact(x).view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return compact(x).numpy()
+
+
+def run_decomposed(model: nn.Module, inputs: list[Tensor]) -> Any:
+    return decomposed(model, inputs).module()(*map(compact, inputs))
+
+
+def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
+    from iree.turbine import aot
+
+    mlir = str(aot.export(decomposed(model, inputs)).mlir_module)
+    names = set(re.findall(r"\btorch\.(?:aten|prims)\.\w+", mlir))
+    return names - {"torch.aten._to_copy", "torch.prims.convert_element_type"}
+
+
+def example(model: nn.Module, inputs: list[Tensor], level: str = "O0") -> Any:
+    import iree.compiler
+    import iree.runtime
+    from iree.turbine import aot
+
+    mlir = str(aot.export(model, args=tuple(t.contiguous() for t in inputs)).mlir_module)
+    flags = [*FLAGS, "--iree-opt-level=" + level]
+    vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags)
+    module = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync")
+    return module.main(*[t.detach().numpy() for t in inputs])
+
+
+def configure(**settings: str) -> Backend:
+    return Backend(
+        "iree",
+        guarded(run, "export"),
+        settings,
+        stages=(export_stage(run_decomposed), Stage("iree")),
+        options=OPTIONS,
+        lowered=lowered,
+        refuses=Refusals(REFUSALS),
+        speedups=speedups.EXPORT,
+        start=start,
+        example=Example(example, to_torch="torch.tensor({}.to_host())"),
+    )
+
+
+def start() -> tuple[str, ...]:
+    import_module("iree.turbine.aot")  # once, before the sandbox forks its executors
+    return ()
+
+
+MANIFEST = Manifest(
+    configure,
+    packages={
+        "iree.compiler": "iree-base-compiler",
+        "iree.runtime": "iree-base-runtime",
+        "iree.turbine": "iree-turbine",
+    },
+    options=OPTIONS,
+    variables=("IREE_",),
+    entry_point="iree-compile",
+)
