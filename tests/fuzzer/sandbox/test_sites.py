@@ -128,7 +128,7 @@ def test_a_quoted_traceback_ends_with_the_cause():
 
 
 def test_an_explanation_is_one_short_line():
-    line = explanation(caught(convert, "start\n" + "x" * 1000 + "\nend"))
+    line = explanation(caught(convert, "start\n" + "x " * 500 + "\nend"))
     assert line.startswith("ValueError: start x")
     assert line.endswith("x end")
     assert len(line) < 310
