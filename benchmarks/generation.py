@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from fuzzer.subject import Subject, loaded
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import operators_with
 from strategies.generate import strategy as generator
 from strategies.generate.builder import Builder
 from strategies.generate.sampling import stream
@@ -58,7 +58,7 @@ def main(count: int) -> None:
     print(f"finite, if meant to be    {seen['finite'] / seen['meant finite']:7.2%}")
     print(f"repeated operator list    {seen['repeats'] / count:7.2%}")
     print(f"only constant or empty    {seen['constant'] / count:7.2%}")
-    print(f"operators that appear     {len(used)} of {len(catalogue())}")
+    print(f"operators that appear     {len(used)} of {len(operators_with())}")
     print(f"the rarest                {used.most_common()[:-4:-1]}")
 
 

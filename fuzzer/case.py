@@ -23,7 +23,7 @@ from strategies.errors import InputError
 from strategies.program import encoding
 from strategies.program.model import Program
 
-FORMAT = 2  # adds `threads` and `options`. A case that needs neither is written as format 1.
+FORMAT = 2  # adds `threads`, `options` and features. A case that needs none is written as format 1.
 _EAGER_SECONDS = 60
 
 
@@ -42,7 +42,7 @@ class Case:
             newer["options"] = dict(self.program.options)
         fields = ("backend", "timeout", "memory", "rtol", "atol", "expect_kernel")
         head = {
-            "format": FORMAT if newer else 1,
+            "format": FORMAT if newer or encoding.has_features(self.program) else 1,
             **{name: getattr(target, name) for name in fields},
             **newer,
             "kind": self.kind,

@@ -11,6 +11,8 @@ BOOL: Dtypes = (torch.bool,)
 NUMBERS: Dtypes = FLOATS + INTEGERS
 EXACT: Dtypes = INTEGERS + BOOL
 ALL: Dtypes = NUMBERS + BOOL
+# Only the operators of the feature "complex" start a program in these.
+COMPLEX: Dtypes = (torch.complex64, torch.complex128)
 
 
 def name_of(dtype: torch.dtype) -> str:
@@ -18,3 +20,4 @@ def name_of(dtype: torch.dtype) -> str:
 
 
 BY_NAME = {name_of(dtype): dtype for dtype in ALL}
+STORED_BY_NAME = {name_of(dtype): dtype for dtype in ALL + COMPLEX}

@@ -29,7 +29,7 @@ class Program:
             model: torch.nn.Module = module.Model()
         return model
 
-    def inputs(self) -> list[torch.Tensor]:
+    def inputs(self) -> list[Any]:
         """Return the inputs. They are new tensors each time, since the model may write to them."""
         with loaded(Subject(self.source)) as module:
             return list(module.get_inputs())
@@ -42,13 +42,16 @@ def programs(
     ops: str | Iterable[str] | None = None,
     dtypes: str | Iterable[str | torch.dtype] | None = None,
     nodes: int | tuple[int, int] = (1, 6),
+    *,
+    features: str | Iterable[str] | None = None,
 ) -> st.SearchStrategy[Program]:
     """Return a Hypothesis strategy for programs that run in eager mode.
 
     `ops` and `dtypes` restrict the operators and dtypes, although indices and masks always have the
-    dtypes that they need. `nodes` is the number of calls, or its minimum and maximum.
+    dtypes that they need. `nodes` is the number of calls, or its minimum and maximum. `features`
+    names wider forms of program, such as "numbers,control-flow", or is "all".
     """
-    drawn = generator.programs(ops, dtypes, nodes)
+    drawn = generator.programs(ops, dtypes, nodes, features=() if features is None else features)
     return drawn.map(lambda p: Program(source(p), tuple(call.op for call in p.calls)))
 
 

@@ -12,7 +12,7 @@ import torch
 
 from fuzzer.capture.callsite import Site
 from fuzzer.capture.tape import Tape, UncapturedError
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import catalogue, operators_with
 from strategies.catalogue.signature import Signature
 from strategies.catalogue.spelling import Arguments, Function, Template, positional_range, resolve
 from strategies.program.model import Argument, Call, Ref
@@ -173,7 +173,7 @@ def _mismatch(call: Call) -> tuple[int, bool, int]:
 def _templates() -> dict[str, tuple[str, Template]]:
     return {
         spelling.name: (op, spelling)
-        for op, operator in catalogue().items()
+        for op, operator in operators_with().items()
         for spelling in operator.spellings.values()
         if isinstance(spelling, Template)
     }
@@ -186,7 +186,7 @@ def _spellings() -> dict[Any, list[tuple[str, Function | Template]]]:
     for text, entry in _templates().items():
         if called := _CALLED.fullmatch(text):
             found[resolve(f"{called[1].replace('{input}', 'Tensor')}.{called[2]}")].append(entry)
-    for op, operator in catalogue().items():
+    for op, operator in operators_with().items():
         for spelling in operator.spellings.values():
             if isinstance(spelling, Function):
                 found[resolve(spelling.name)].append((op, spelling))

@@ -11,7 +11,7 @@ from torch import nn
 
 from fuzzer.capture.functions import bound, without_defaults
 from fuzzer.capture.tape import Tape, UncapturedError
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import operators_with
 from strategies.catalogue.spelling import Module
 from strategies.program.model import Argument, Call
 
@@ -71,7 +71,7 @@ def _settings(tape: Tape, module: nn.Module, spelling: Module) -> dict[str, Argu
 def _spellings() -> dict[type, tuple[str, Module]]:
     return {
         spelling.cls: (op, spelling)
-        for op, operator in catalogue().items()
+        for op, operator in operators_with().items()
         for spelling in operator.spellings.values()
         if isinstance(spelling, Module)
     }

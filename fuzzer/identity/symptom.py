@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from fuzzer.verdict import Kind, Verdict
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import operators_with
 
 _COARSEST_FIRST = (Kind.SHAPE, Kind.DTYPE, Kind.VALUE, Kind.NONFINITE)
 
@@ -37,5 +37,5 @@ def symptom_of(verdict: Verdict) -> Symptom | None:
     # A message often names the operator and its rank, which are for the trigger to say.
     place, colon, message = verdict.site.partition(": ")
     place = re.sub(r"[123](?=[dD]\b)", "N", place)
-    words = ("…" if word.lower() in catalogue() else word for word in message.split())
+    words = ("…" if word.lower() in operators_with() else word for word in message.split())
     return Symptom(verdict.kind, f"{place}{colon}{' '.join(words)}")

@@ -32,6 +32,7 @@ _OTHER_NAMES = {
     "gt": "greater",
     "instance_norm": "InstanceNorm1d InstanceNorm2d InstanceNorm3d",
     "interpolate": "Upsample UpsamplingNearest2d",
+    "inverse": "inv",
     "kl_div": "KLDivLoss",
     "le": "less_equal",
     "lgamma": "gammaln",
@@ -40,6 +41,7 @@ _OTHER_NAMES = {
     "mul": "multiply",
     "ne": "not_equal",
     "neg": "negative",
+    "nonzero": "argwhere",
     "outer": "ger",
     "pad": "constant_pad_nd ConstantPad1d ConstantPad2d ConstantPad3d"
     " ZeroPad1d ZeroPad2d ZeroPad3d",

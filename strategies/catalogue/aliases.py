@@ -24,6 +24,8 @@ def fold(name: str) -> str:
     `F.avg_pool2d`, `AvgPool2d` and `aten::avg_pool2d.default` all become "avgpool2d".
     """
     parts = name.strip().lower().removesuffix("()").replace("::", ".").split(".")
+    if parts[-2:-1] == ["fft"]:  # That is a namespace, and also an operator.
+        del parts[-2]
     return next((part for part in parts if part not in _NAMESPACES), "").replace("_", "")
 
 

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
 
 import torch
@@ -11,7 +11,17 @@ from torch import nn
 
 from strategies import operators
 from strategies.catalogue.signature import Signature, overloads
-from strategies.catalogue.spelling import Arguments, Function, Module, Spelling, Template, resolve
+from strategies.catalogue.spelling import (
+    Arguments,
+    Block,
+    Expression,
+    Function,
+    Module,
+    Spelling,
+    Template,
+    resolve,
+)
+from strategies.features import NO_FEATURES, Feature, Features
 from strategies.program.model import Call, Ref, refs
 
 Spelled = str | type[nn.Module] | Spelling
@@ -24,6 +34,12 @@ class Operator:
     spellings: Mapping[str, Spelling]  # The ways to write a call, with the simplest first.
     common: bool  # Whether everyday models use it. Common operators are drawn more often.
     view: bool  # Whether a result may share memory with the argument `input`.
+    feature: Feature | None = None  # It is drawn only for those who ask for this feature.
+
+    @cached_property
+    def stands_alone(self) -> bool:
+        """Whether one call of it is a whole program. A loop, for one, needs calls for its body."""
+        return not any(isinstance(each, Block | Expression) for each in self.spellings.values())
 
     @cached_property
     def is_pointwise(self) -> bool:
@@ -48,6 +64,7 @@ def declare(
     family: str,
     common: bool = False,
     view: bool = False,
+    feature: Feature | None = None,
     renames: Mapping[str, str] | None = None,
     without: tuple[str, ...] = (),
 ) -> None:
@@ -68,7 +85,7 @@ def declare(
     }
     if name in _declared or not spellings:
         raise ValueError(f"{name} is declared twice, or has no spelling")
-    _declared[name] = Operator(name, family, spellings, common, view)
+    _declared[name] = Operator(name, family, spellings, common, view, feature)
 
 
 def _spellings(item: Spelled) -> Iterator[Spelling]:
@@ -99,6 +116,12 @@ def catalogue() -> Mapping[str, Operator]:
     for family in pkgutil.iter_modules(operators.__path__):
         import_module(f"{operators.__name__}.{family.name}")
     return dict(sorted(_declared.items()))
+
+
+@lru_cache(maxsize=64)
+def operators_with(features: Features = NO_FEATURES) -> Mapping[str, Operator]:
+    """Return the operators that need no feature, and those of these features."""
+    return {name: op for name, op in catalogue().items() if op.feature in (None, *features)}
 
 
 def spelling_of(call: Call) -> Spelling:

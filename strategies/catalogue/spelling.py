@@ -1,6 +1,7 @@
-"""Spellings are the ways to write a call: a function, a method, a template or a module."""
+"""Spellings are the ways to write a call: a function, a method, a template, a block or a module."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,7 +26,7 @@ from strategies.program.literals import Namer
 from strategies.program.model import Argument, Call, Leaf, Ref, refs
 
 Arguments = Mapping[str, Argument]
-NAMESPACES = {"torch": torch, "F": F, "nn": nn, "Tensor": torch.Tensor}
+NAMESPACES = {"torch": torch, "F": F, "nn": nn, "Tensor": torch.Tensor, "math": math}
 
 
 def resolve(path: str) -> Any:
@@ -103,6 +104,10 @@ class Template:
 
     name: str
 
+    @property
+    def code(self) -> str:
+        return self.name
+
     @cached_property
     def writes(self) -> bool:
         """Whether the template is an assignment, which is a statement and has no result."""
@@ -110,8 +115,8 @@ class Template:
 
     @cached_property
     def signatures(self) -> tuple[Signature, ...]:
-        keys = dict.fromkeys(key for _, key, _, _ in Formatter().parse(self.name) if key)
-        return (tuple(Parameter(key, key) for key in keys),)
+        keys = dict.fromkeys(key for _, key, _, _ in Formatter().parse(self.code) if key)
+        return (tuple(Parameter(key, key) for key in keys if key != "result"),)
 
     def signature(self, arguments: Arguments) -> Signature | None:
         if self.writes and not isinstance(arguments.get("input"), Ref):
@@ -125,14 +130,40 @@ class Template:
             return None
         return self.signatures[0] if accepts(self.signatures[0], arguments) else None
 
-    def text(self, call: Call, name: Namer) -> str:
-        text = ""
-        for before, key, spec, _ in Formatter().parse(self.name):
+    def text(self, call: Call, name: Namer, fields: Mapping[str, str] | None = None) -> str:
+        """`fields` holds the text of those fields that are not rendered from an argument."""
+        text, fields = "", fields or {}
+        for before, key, spec, _ in Formatter().parse(self.code):
             write = literals.items if spec == "*" else literals.argument
-            value = write(call.arguments[key], name) if key else ""
+            value = (fields.get(key) or write(call.arguments[key], name)) if key else ""
             needs_parentheses = value.startswith("-") and f"{{{key}}} **" in self.name
             text += before + (f"({value})" if needs_parentheses else value)
         return text
+
+
+@dataclass(frozen=True)
+class Expression(Template):
+    """A template of Python's own arithmetic, whose operands are numbers and never tensors."""
+
+    def signature(self, arguments: Arguments) -> Signature | None:
+        are_numbers = all(isinstance(value, Ref | int | float) for value in arguments.values())
+        fits = are_numbers and accepts(self.signatures[0], arguments)
+        return self.signatures[0] if fits else None
+
+
+@dataclass(frozen=True)
+class Block(Template):
+    """Statements that assign to the field `{result}`. Its `name` is only for people.
+
+    The fields `{function}` and `{otherwise}` are functions: see `strategies.program.functions`.
+    """
+
+    statements: str
+    definition: str = ""  # a class that the statements use
+
+    @property
+    def code(self) -> str:
+        return self.statements
 
 
 @dataclass(frozen=True)

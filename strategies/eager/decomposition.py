@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import catalogue, operators_with
 from strategies.eager.interpreter import InvalidProgramError
 from strategies.eager.trace import Trace, run_source, try_trace
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Slice
@@ -106,7 +106,7 @@ def _piece(func: Any, args: Any, kwargs: dict[str, Any], writes: bool) -> Progra
     if op in ("index", "_unsafe_index"):
         index = [Slice() if item is None else item for item in given.pop("indices")]
         op, given = "getitem", {**given, "index": index}
-    if op not in catalogue():
+    if op not in operators_with():
         return None
     leaves: list[Leaf] = []
     ids = count(1)

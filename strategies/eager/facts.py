@@ -32,6 +32,8 @@ class Property(StrEnum):
     TYPE = "type"  # "int", "float" or "tensor", where an argument may be any of them
     NUMBER = "number"  # the first operand is a Python number
     INDEX = "index"  # the kind of one item of a subscript
+    PASSED_IN = "passed_in"  # it holds a Python number that is an input
+    COMPUTED = "computed"  # it holds a Python number that an earlier call has computed
 
     # The tensors that the call reads.
     DTYPE = "dtype"
@@ -51,10 +53,14 @@ class Property(StrEnum):
     TINY = "tiny"
     NEGATIVE = "negative"
     ZERO = "zero"
+    DATA_DEPENDENT = "data_dependent"  # a shape or a number depends on the values of a tensor
 
     # The program as a whole.
     BACKWARD = "backward"
     DYNAMIC = "dynamic"
+    REPEATS = "repeats"  # the module is called several times
+    LATER = "later"  # what is different about the inputs of a later call
+    AUTOCAST = "autocast"  # around the call
     NO_INPUTS = "no_inputs"
     RETURNS_INPUT = "returns_input"
     TUPLE_OF_ONE = "tuple_of_one"
@@ -73,7 +79,7 @@ _INCIDENTAL = frozenset(
     {
         *(Property.SPELLING, Property.BY_KEYWORD, Property.TYPE, Property.DTYPE, Property.RANK),
         *(Property.UNIT_SIZE, Property.LONG, Property.BROADCAST, Property.WEIGHT),
-        *(Property.NEGATIVE, Property.ZERO),
+        *(Property.NEGATIVE, Property.ZERO, Property.DATA_DEPENDENT),
     }
 )
 

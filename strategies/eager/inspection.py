@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import combinations
 
+import torch
 from torch import Tensor
 
 from strategies.catalogue.declarations import catalogue, signature_of, spelling_of, written
-from strategies.catalogue.signature import REQUIRED, Parameter
+from strategies.catalogue.signature import REQUIRED, Parameter, Signature
 from strategies.catalogue.spelling import Function, positional_range
 from strategies.dtypes import name_of
 from strategies.eager.facts import Fact, Facts, Property, option_fact
 from strategies.eager.interpreter import Interpreter, shares_storage
-from strategies.program.model import Argument, Call, Program, Ref, Slice, atoms
+from strategies.program.model import Argument, Call, Program, Ref, Slice, atoms, refs
 
 _NUMBER_OR_TENSOR = ("other", "exponent", "value", "min", "max", "repeats")
 _SCALARS = (*_NUMBER_OR_TENSOR, "input", "fill_value")
@@ -27,9 +28,14 @@ _HUGE, _TINY = 64, 1e-3
 
 def facts_of(call: Call, interpreter: Interpreter) -> Facts:
     """Return the facts of a call. Ask before the call runs, since it may overwrite its operands."""
-    return frozenset(
-        (*spelling_facts(call), *_of_arguments(call), *_of_operands(call, interpreter))
-    )
+    resolved = interpreter.resolved(call)
+    facts = [*spelling_facts(call), *_of_operands(resolved, interpreter)]
+    facts += _of_arguments(signature_of(call), resolved)
+    if resolved is not call:
+        facts += _of_python_values(call, interpreter)
+    if not interpreter.data_dependent.isdisjoint(ref.id for ref in call.operands):
+        facts.append(Fact(Property.DATA_DEPENDENT))
+    return frozenset(facts)
 
 
 def program_facts(program: Program) -> Facts:
@@ -39,13 +45,18 @@ def program_facts(program: Program) -> Facts:
     holds = {
         Property.BACKWARD: program.has_gradients,
         Property.DYNAMIC: program.is_dynamic,
-        Property.NO_INPUTS: not inputs,
+        Property.REPEATS: program.repeats,
+        Property.AUTOCAST: program.autocast is not None,
+        Property.NO_INPUTS: not inputs and not program.numbers,
         Property.RETURNS_INPUT: any(ref.id in ids for ref in program.outputs),
         Property.TUPLE_OF_ONE: program.tupled and len(program.outputs) == 1,
         Property.ALIASED_INPUTS: len({leaf.storage.id for leaf in inputs}) < len(inputs),
     }
-    options = (option_fact(name, value) for name, value in program.options)
-    return frozenset((*(Fact(property) for property in holds if holds[property]), *options))
+    facts = [Fact(property) for property in holds if holds[property]]
+    facts += (option_fact(name, value) for name, value in program.options)
+    facts += (Fact(Property.LATER, value=leaf.later.value) for leaf in inputs if leaf.later)
+    facts += (Fact(Property.LATER, value="numbers") for each in program.numbers if each.varies)
+    return frozenset(facts)
 
 
 def spelling_facts(call: Call) -> Iterator[Fact]:
@@ -63,8 +74,17 @@ def spelling_facts(call: Call) -> Iterator[Fact]:
             yield Fact(Property.REQUIRED_BY_KEYWORD)
 
 
-def _of_arguments(call: Call) -> Iterator[Fact]:
-    for parameter in signature_of(call):
+def _of_python_values(call: Call, interpreter: Interpreter) -> Iterator[Fact]:
+    for key, value in call.arguments.items():
+        for ref in refs(value):
+            if ref.id in interpreter.numbers:
+                yield Fact(Property.PASSED_IN, key)
+            elif not isinstance(interpreter[ref], Tensor):
+                yield Fact(Property.COMPUTED, key)
+
+
+def _of_arguments(signature: Signature, call: Call) -> Iterator[Fact]:
+    for parameter in signature:
         key = parameter.key
         if key not in call.arguments or key == "inplace":
             continue
@@ -123,7 +143,7 @@ def _of_argument(parameter: Parameter, value: Argument, is_optional: bool) -> It
 
 def _of_index(item: Argument) -> Iterator[str]:
     match item:
-        case Slice(start, stop, step):
+        case Slice(int() | None as start, int() | None as stop, step):
             if step not in (None, 1):
                 yield "step"
             if min(start or 0, stop or 0) < 0:
@@ -185,7 +205,7 @@ def _of_tensor(tensor: Tensor) -> Iterator[Property]:
         yield Property.UNIT_SIZE
     if count >= _LONG:
         yield Property.LONG
-    flat = tensor.reshape(-1)
+    flat = (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).flatten()
     seen = set((flat if count <= _SAMPLED else flat[:_SAMPLED]).tolist())
     finite = [value for value in seen if math.isfinite(value)]
     if len(finite) < len(seen):

@@ -2,17 +2,25 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from strategies.catalogue.declarations import catalogue, spelling_of, written
-from strategies.catalogue.spelling import NAMESPACES, Module, Template
-from strategies.program.model import Call, Leaf, Program, Ref, Slice
+from strategies.catalogue.spelling import NAMESPACES, Block, Expression, Module, Template
+from strategies.eager.branching import checked_cond, cond_replaced
+from strategies.features import Feature
+from strategies.program import later
+from strategies.program.functions import bodies, without_functions
+from strategies.program.model import Call, Leaf, Number, Program, Ref, Slice
+from strategies.program.statements import Scope, definitions
 from strategies.program.storage import Storage
 from strategies.semantics.operators import semantics
 from strategies.semantics.record import Sharing
+
+_MAX_NUMBER = 2**31  # Python's arithmetic has no limit, but that of a compiled graph has.
 
 
 class InvalidProgramError(Exception):
@@ -20,18 +28,29 @@ class InvalidProgramError(Exception):
 
 
 class Interpreter:
-    def __init__(self) -> None:
+    def __init__(self, autocast: torch.dtype | None = None) -> None:
         self.leaves: dict[int, Leaf] = {}
+        self.numbers: dict[int, Number] = {}
+        self.calls: dict[int, Call] = {}
+        self.data_dependent: set[int] = set()  # the calls whose results have such a shape
+        self._autocast = autocast
         self._storages: dict[Storage, Tensor] = {}
         self._values: dict[int, Any] = {}
         self._copied: list[Tensor] = []  # what a reshape has copied, and the copies
         self._scope = {**NAMESPACES, "v": self._values}
 
     @classmethod
-    def loaded(cls, program: Program) -> "Interpreter":
-        interpreter = cls()
+    def loaded(cls, program: Program, extra: int = 0) -> "Interpreter":
+        """With `extra`, the inputs are those of a later call, though at their first sizes."""
+        interpreter = cls(program.autocast)
         for leaf in program.leaves:
             interpreter.add(leaf)
+        for number in program.numbers:
+            interpreter.add_number(number)
+        if extra:
+            lines = [*later.changes(program, lambda id: _name(Ref(id)))]
+            lines += (f"{_name(Ref(each.id))} = {later.number(each)}" for each in program.numbers)
+            exec("\n".join(lines), {**interpreter._scope, "extra": extra})
         return interpreter
 
     def add(self, leaf: Leaf) -> Tensor:
@@ -40,6 +59,23 @@ class Interpreter:
         tensor = self._storages[leaf.storage].as_strided(leaf.shape, leaf.strides, leaf.offset)
         self.leaves[leaf.id], self._values[leaf.id] = leaf, tensor
         return tensor
+
+    def add_number(self, number: Number) -> None:
+        self.numbers[number.id], self._values[number.id] = number, number.value
+
+    def resolved(self, call: Call) -> Call:
+        """Return the call without its functions, and with constants for its Python values."""
+        call = without_functions(call)
+        if all(isinstance(self[ref], Tensor) for ref in call.operands):
+            return call
+        return call.rewired(lambda ref: ref if isinstance(self[ref], Tensor) else self.value(ref))
+
+    def value(self, ref: Ref) -> Any:
+        """Return a Python value as a constant that can be an argument."""
+        value = self[ref]
+        if not isinstance(value, int | float | torch.Size):
+            raise InvalidProgramError("an operand is neither a tensor nor a number")
+        return tuple(value) if isinstance(value, torch.Size) else value
 
     def __getitem__(self, ref: Ref) -> Any:
         value = self._values[ref.id]
@@ -57,19 +93,19 @@ class Interpreter:
         if spelling.signature(call.arguments) is None:
             raise InvalidProgramError(f"{call.spelling} does not take {', '.join(call.arguments)}")
         try:
-            self._check_preconditions(call)
-            self._check_writes(call)
-            self._check_subscript(call)
+            resolved = self.resolved(call)
+            if resolved is not call or isinstance(spelling, Expression):
+                self._check_python_values(call, resolved)
+            self._check_preconditions(resolved)
+            self._check_writes(resolved)
+            self._check_subscript(resolved)
             shapes = {ref: self[ref].shape for ref in written(call)}
-            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-                if isinstance(spelling, Module):
-                    self._values[~call.id] = self._module(call, spelling)
-                text = spelling.text(call, _name)
-                if isinstance(spelling, Template) and spelling.writes:
-                    exec(text, self._scope)
-                    self._values[call.id] = None
-                else:
-                    self._values[call.id] = eval(text, self._scope)
+            with (
+                torch.no_grad(),
+                autocasting(self._autocast),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                self._values[call.id] = self._evaluate(call)
         except Exception as error:
             raise InvalidProgramError(f"{call.spelling}: {error}") from error
         if not catalogue()[call.op].view and any(self[r].shape != s for r, s in shapes.items()):
@@ -77,6 +113,46 @@ class Interpreter:
         if semantics(call.op).sharing is Sharing.OR_VIEW:
             pair = self[call.operands[0]], self._values[call.id]
             self._copied += () if shares_storage(*pair) else pair
+        if isinstance(spelling, Expression) and not abs(self.value(Ref(call.id))) < _MAX_NUMBER:
+            raise InvalidProgramError("a Python number is too large, or is not finite")
+        self.calls[call.id] = call
+        self._note_data_dependence(call)
+
+    def _evaluate(self, call: Call) -> Any:
+        spelling = spelling_of(call)
+        if isinstance(spelling, Block):
+            self._check_functions(call)
+            scope = Scope(self.calls, _name, "t{}".format)
+            with cond_replaced(checked_cond):
+                exec("\n".join([*definitions(call), *scope.statements(call)]), self._scope)
+            return self._scope[scope.variable(call.id)]
+        if isinstance(spelling, Module):
+            self._values[~call.id] = self._module(call, spelling)
+        if isinstance(spelling, Template) and spelling.writes:
+            return exec(spelling.text(call, _name), self._scope)
+        return eval(spelling.text(call, _name), self._scope)
+
+    def _note_data_dependence(self, call: Call) -> None:
+        is_source = catalogue()[call.op].feature is Feature.DATA_DEPENDENT
+        if is_source or not self.data_dependent.isdisjoint(ref.id for ref in call.operands):
+            value = self._values[call.id]
+            if not isinstance(value, Tensor) or value.ndim:
+                self.data_dependent.add(call.id)
+
+    def _check_python_values(self, call: Call, resolved: Call) -> None:
+        spelling = spelling_of(call)
+        if isinstance(spelling, Expression) and (resolved.operands or not call.operands):
+            raise InvalidProgramError("it is not arithmetic on a Python variable")
+        if spelling.signature({**call.arguments, **resolved.arguments}) is None:
+            raise InvalidProgramError("it has a Python value in place of its tensor")
+
+    def _check_functions(self, call: Call) -> None:
+        """A function may run any number of times, so it must have no effect but its result."""
+        for body in bodies(call, self.calls).values():
+            if not body.calls and body.result != body.parameter:
+                raise InvalidProgramError("a function does not depend on its parameter")
+            if not isinstance(self[body.result], Tensor) or not all(map(is_pure, body.calls)):
+                raise InvalidProgramError("a function returns no tensor, or has a side effect")
 
     def _module(self, call: Call, spelling: Module) -> nn.Module:
         module: nn.Module = eval(spelling.construction(call, self.leaves), self._scope)
@@ -142,6 +218,16 @@ class Interpreter:
 
     def _trained(self) -> Iterator[Leaf]:
         return (x for x in self.leaves.values() if x.role == "parameter" or x.requires_grad)
+
+
+def autocasting(dtype: torch.dtype | None) -> AbstractContextManager[object]:
+    return torch.autocast("cpu", dtype) if dtype else nullcontext()
+
+
+def is_pure(call: Call) -> bool:
+    """Whether the call changes no tensor, as a norm does its statistics."""
+    has_state = any(key.startswith("running_") or key == "max_norm" for key in call.arguments)
+    return not (written(call) or has_state or call.arguments.get("training"))
 
 
 def _follows_strides(call: Call) -> bool:

@@ -12,11 +12,15 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from strategies.eager.branching import cond_replaced
 from strategies.eager.facts import Facts
 from strategies.eager.inspection import facts_of
-from strategies.eager.interpreter import Interpreter, InvalidProgramError
+from strategies.eager.interpreter import Interpreter, InvalidProgramError, autocasting
+from strategies.program.later import EXTRA_SIZES
 from strategies.program.model import Program, Ref
-from strategies.program.render import EXTRA_SIZES, source
+from strategies.program.render import source
+
+_EAGER_ERRORS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,7 @@ class Trace:
 
 
 def trace(program: Program) -> Trace:
-    """Run the program, including its backward pass and each of its dynamic sizes.
+    """Run the program, including its backward pass and its later calls.
 
     Raises InvalidProgramError if eager rejects it or its behaviour is undefined.
     """
@@ -47,9 +51,10 @@ def trace(program: Program) -> Trace:
             interpreter.run(call)
         if not program.outputs or not all(_is_result(interpreter, ref) for ref in program.outputs):
             raise InvalidProgramError("an output is missing")
-        if program.has_gradients or program.is_dynamic:
+        _check_later_calls(program)
+        if program.has_gradients or program.has_later_calls:
             run_source(program)
-    except (LookupError, TypeError, AttributeError, ValueError, RuntimeError) as error:
+    except _EAGER_ERRORS as error:
         raise InvalidProgramError(f"{type(error).__name__}: {error}") from error
     return Trace(program, facts, interpreter)
 
@@ -61,8 +66,20 @@ def try_trace(program: Program) -> Trace | None:
         return None
 
 
+def _check_later_calls(program: Program) -> None:
+    """Check that other inputs do not make a call undefined, which the source would not tell."""
+    if any(leaf.later for leaf in program.leaves) or any(each.varies for each in program.numbers):
+        if not program.repeats:
+            raise InvalidProgramError("an input changes, but there is no later call")
+        for extra in EXTRA_SIZES[1:]:
+            interpreter = Interpreter.loaded(program, extra)
+            for call in program.calls:
+                interpreter.run(call)
+
+
 def _is_result(interpreter: Interpreter, ref: Ref) -> bool:
-    return isinstance(interpreter[ref], Tensor | torch.Size | int | float)
+    # Not a Python float, since nothing says in what precision a backend computes it.
+    return isinstance(interpreter[ref], Tensor | torch.Size | int)
 
 
 def run_source(program: Program, within: AbstractContextManager[object] | None = None) -> None:
@@ -73,12 +90,16 @@ def run_source(program: Program, within: AbstractContextManager[object] | None =
     """
     scope: dict[str, Any] = {}
     exec(source(program), scope)
-    for arguments in [(extra,) for extra in EXTRA_SIZES] if program.is_dynamic else [()]:
-        model, inputs = scope["Model"](), scope["get_inputs"](*arguments)
-        sizes = [input.numel() for input in inputs]
+    model = scope["Model"]()
+    for arguments in [(extra,) for extra in EXTRA_SIZES] if program.has_later_calls else [()]:
+        inputs = scope["get_inputs"](*arguments)
+        tensors = inputs[: len(program.inputs)]
+        sizes = [input.numel() for input in tensors]
         with (
             within or nullcontext(),
             torch.set_grad_enabled(program.has_gradients),
+            autocasting(program.autocast),
+            cond_replaced(),
             warnings.catch_warnings(action="ignore"),
         ):
             try:
@@ -90,5 +111,5 @@ def run_source(program: Program, within: AbstractContextManager[object] | None =
                 if not sums:
                     raise InvalidProgramError("no output has a gradient")
                 torch.autograd.backward(sums)
-        if sizes != [input.numel() for input in inputs]:
+        if sizes != [input.numel() for input in tensors]:
             raise InvalidProgramError("it resizes what it writes to, which is deprecated")

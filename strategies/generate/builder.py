@@ -1,38 +1,82 @@
 """Builds a program call by call, running each call in eager mode and dropping invalid ones."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from math import isfinite
 from typing import Any
 
 from torch import Tensor
 
-from strategies.catalogue.declarations import Operator, signature_of, spelling_of, written
+from strategies.catalogue.declarations import (
+    Operator,
+    catalogue,
+    signature_of,
+    spelling_of,
+    written,
+)
 from strategies.catalogue.signature import REQUIRED
 from strategies.catalogue.spelling import Arguments, Function, Module, Spelling, positional_range
-from strategies.dtypes import ALL
+from strategies.dtypes import ALL, COMPLEX
 from strategies.eager.budget import Budget
 from strategies.eager.facts import Facts
 from strategies.eager.inspection import facts_of
-from strategies.eager.interpreter import InvalidProgramError, overlaps_itself, shares_storage
+from strategies.eager.interpreter import (
+    InvalidProgramError,
+    is_pure,
+    overlaps_itself,
+    shares_storage,
+)
+from strategies.features import Feature
+from strategies.generate import variables
 from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import MAX_ELEMENTS, Draw
 from strategies.generate.family import Drawn, rule_of
+from strategies.generate.menu import Menu
+from strategies.program.functions import enclosed
 from strategies.program.model import Argument, Call, Program, Ref, Slice
 
 KeepProbability = Callable[[str, Facts], float]
 """Returns the probability of keeping a call of this operator that has these facts."""
 
+MAX_NODES = 100
+_TRIES = 8  # The number of attempts to draw each call.
+
 
 class Builder:
-    def __init__(self, draw: Draw, keep_probability: KeepProbability | None = None) -> None:
-        self.draw = draw
+    def __init__(
+        self,
+        draw: Draw,
+        menu: Menu,
+        limit: int = MAX_NODES,
+        keep_probability: KeepProbability | None = None,
+    ) -> None:
+        """`menu` holds every operator that may be drawn, and `limit` is the most calls."""
+        self.draw, self.menu = draw, menu
+        self.room = limit  # The calls that can still be added, less those that are under way.
+        self.depth = 0  # The number of functions that the next call lies within.
         self.calls: list[Call] = []
         self._keep_probability = keep_probability
         self._results: list[Ref] = []
         self._kept: list[Ref] = []  # Outputs whatever reads them, such as overwritten tensors.
         self._moved_to_cpu: list[Tensor] = []
+
+    def step(
+        self,
+        menu: Menu,
+        focus: Tensor | None = None,
+        write: float = 0.12,
+        second: Tensor | None = None,
+    ) -> Tensor | None:
+        """Try to add one call on `focus`. Return its result, or `focus` if every attempt fails."""
+        for _ in range(_TRIES if menu.weights and self.room else 0):
+            self.draw.realign()
+            self.draw.focus, self.draw.second = focus, second
+            try:
+                return self.place(menu.pick(self.draw), write)
+            except (RejectedDrawError, InvalidProgramError):
+                continue
+        return focus
 
     def place(
         self, operator: Operator, write: float = 0.12, given: Drawn | None = None
@@ -43,13 +87,39 @@ class Builder:
         preferred with probability `write`. If no valid call is drawn, this raises RejectedDrawError
         or InvalidProgramError and leaves the program unchanged.
         """
-        drawn = rule_of(operator)(self.draw) if given is None else given
-        arguments = {key: self._argument(v) for key, v in drawn.items() if v is not OMIT}
+        if not self.room:
+            raise RejectedDrawError("the program is full")
+        with self.undone_if_rejected():
+            self.room -= 1
+            drawn = rule_of(operator)(self.draw) if given is None else given
+            arguments: Arguments = {k: self._argument(v) for k, v in drawn.items() if v is not OMIT}
+            if self.draw.features:
+                arguments = variables.lifted(self, operator, arguments)
+            return self._spell(operator, arguments, 0 if self.depth else write)
+
+    @contextmanager
+    def undone_if_rejected(self) -> Iterator[None]:
+        """Take back the calls that were added for the arguments of one that is then rejected."""
+        draw, count, room = self.draw, len(self.calls), self.room
+        try:
+            yield
+        except (RejectedDrawError, InvalidProgramError):
+            self.room = room
+            if undone := {call.id for call in self.calls[count:]}:
+                del self.calls[count:]
+                for refs in (self._results, self._kept, draw.variables):
+                    refs[:] = [ref for ref in refs if ref.id not in undone]
+                draw.pool[:] = [t for t in draw.pool if draw.ref(t).id not in undone]
+            raise
+
+    def _spell(self, operator: Operator, arguments: Arguments, write: float) -> Tensor | None:
         id = next(self.draw.ids)
         failure = InvalidProgramError(
             f"no spelling of {operator.name} takes {', '.join(arguments)}"
         )
-        spellings = self._spellings(operator, arguments, self.draw.chance(write))
+        # A Python value rules out the spellings that a constant would, such as the methods.
+        resolved = self.draw.interpreter.resolved(Call(id, operator.name, "", arguments)).arguments
+        spellings = self._spellings(operator, {**arguments, **resolved}, self.draw.chance(write))
         has_out = self.draw.chance(0.03 if self.calls else 0.1) and "device" not in arguments
         if has_out:
             spellings = iter(sorted(spellings, key=lambda each: not _takes_out(each, arguments)))
@@ -72,16 +142,22 @@ class Builder:
         intermediate results.
         """
         read = {ref for call in self.calls for ref in call.operands}
-        outputs = [ref for ref in self._results if ref not in read or self.draw.chance(0.1)]
+        interpreter, inner = self.draw.interpreter, enclosed(self.calls)
+        results = (r for r in self._results if r.id not in inner)
+        results = (r for r in results if not isinstance(interpreter[r], float))
+        outputs = [ref for ref in results if ref not in read or self.draw.chance(0.1)]
         outputs = list(dict.fromkeys(outputs + self._kept))
-        leaves = tuple(self.draw.interpreter.leaves.values())
-        return Program(leaves, tuple(self.calls), tuple(outputs)).without_unused_leaves()
+        leaves, numbers = tuple(interpreter.leaves.values()), tuple(interpreter.numbers.values())
+        whole = Program(leaves, tuple(self.calls), tuple(outputs), numbers=numbers)
+        return whole.without_unused_leaves()
 
     def _argument(self, value: Any) -> Argument:
         if isinstance(value, Tensor):
             return self.draw.ref(value)
         if isinstance(value, slice):
             return Slice(value.start, value.stop, value.step)
+        if callable(value):
+            return self._argument(value(self))
         if isinstance(value, tuple | list):
             return tuple(map(self._argument, value))
         constant: Argument = value
@@ -132,6 +208,8 @@ class Builder:
     def _commit(self, call: Call) -> Tensor | None:
         """Run the call and append it to the program. If it is rejected, undo its writes."""
         interpreter = self.draw.interpreter
+        if self.depth and (not is_pure(call) or _moves_to_cpu(call)):
+            raise InvalidProgramError("a function must have no side effect")
         self._assign_roles(call)
         if self._keep_probability and not self.draw.chance(
             self._keep_probability(call.op, facts_of(call, interpreter))
@@ -144,7 +222,7 @@ class Builder:
         try:
             self._run(call)
             results = list(interpreter.results(call))
-            self._check([value for _, value in results] + targets)
+            self._check(call, [value for _, value in results] + targets)
             for target, before, _ in saved:
                 if not target.is_set_to(before) and self._is_leaf(target):
                     raise InvalidProgramError("it changes the shape or the strides of an input")
@@ -155,7 +233,7 @@ class Builder:
                     target.copy_(values)
             raise
         self.calls.append(call)
-        if call.arguments.get("device") == "cpu" or "cpu" in call.spelling:
+        if _moves_to_cpu(call):
             # On a device this result is on the CPU, where later calls could not combine it with
             # other tensors. It may therefore only be returned.
             self._results += (ref for ref, _ in results)
@@ -167,11 +245,14 @@ class Builder:
         with Budget() if self.draw.profile.large else nullcontext():
             self.draw.interpreter.run(call)
 
-    def _check(self, values: list[Any]) -> None:
+    def _check(self, call: Call, values: list[Any]) -> None:
         """Reject results that are too large, have an unfuzzed dtype, or are not finite."""
+        is_complex = Feature.COMPLEX in self.draw.features
         for tensor in (value for value in values if isinstance(value, Tensor)):
+            if catalogue()[call.op].family == "creation" and not self.draw.allows(tensor.dtype):
+                raise RejectedDrawError("torch has inferred a dtype that was not asked for")
             too_large = tensor.numel() > 4 * MAX_ELEMENTS and not self.draw.profile.large
-            if too_large or tensor.ndim > 6 or tensor.dtype not in ALL:
+            if too_large or tensor.ndim > 6 or tensor.dtype not in ALL + COMPLEX * is_complex:
                 raise RejectedDrawError("the result is too large, or of a dtype that is not fuzzed")
             if self.draw.profile.palette != "nonfinite" and not _is_finite(tensor):
                 raise RejectedDrawError("the result is not finite")
@@ -188,12 +269,13 @@ class Builder:
             return
         leaves = self.draw.interpreter.leaves
         # Ids only increase, so leaves with a higher id than this were made for this call.
-        newest = self.calls[-1].id if self.calls else -1
+        # The `out` of the last call was made after that call got its id.
+        newest = max((node.id for c in self.calls[-1:] for node in (c, *c.operands)), default=-1)
         for ref in call.operands[1:]:
             leaf = leaves.get(ref.id)
             if (
                 leaf is None
-                or leaf.id < newest
+                or leaf.id <= newest
                 or leaf.storage.id != leaf.id
                 or ref in written(call)
             ):
@@ -224,8 +306,12 @@ class Builder:
             elif not draw.chance(0.5):
                 continue  # Later calls keep using the name from before the write.
             if isinstance(value, Tensor):
+                if self.depth and draw.is_named(value):
+                    continue  # It is an operand, whose name must still hold outside the function.
                 draw.name(value, ref)
                 tensors.append(value)
+            elif isinstance(value, int | float):
+                draw.variables.append(ref)
         for tensor in reversed(tensors + targets):
             self._add_to_pool(tensor)
         return next(iter(tensors + targets), None)
@@ -235,10 +321,16 @@ class Builder:
             self.draw.pool[:] = [*(t for t in self.draw.pool if t is not tensor), tensor]
 
 
+def _moves_to_cpu(call: Call) -> bool:
+    return call.arguments.get("device") == "cpu" or "cpu" in call.spelling
+
+
 def _takes_out(spelling: Spelling, arguments: Arguments) -> bool:
     return spelling.signature({**arguments, "out": None}) is not None
 
 
 def _is_finite(tensor: Tensor) -> bool:
     # A sum is faster than a mask, and it is finite for nearly every finite tensor.
+    if tensor.is_complex():
+        return bool(tensor.isfinite().all())
     return not tensor.is_floating_point() or isfinite(tensor.sum()) or bool(tensor.isfinite().all())

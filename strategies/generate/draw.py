@@ -17,6 +17,7 @@ from torch import Tensor
 
 from strategies.dtypes import ALL, NUMBERS, Dtypes
 from strategies.eager.interpreter import Interpreter, overlaps_itself
+from strategies.features import NO_FEATURES, Features
 from strategies.generate.choices import Choices, RejectedDrawError
 from strategies.generate.layouts import layout
 from strategies.generate.values import UNBOUNDED, Bounds, Palette, values
@@ -54,6 +55,8 @@ class Draw(Choices):
         self.interpreter = Interpreter()
         self.profile = ValueProfile()
         self.pool: list[Tensor] = []  # The tensors that later calls may use, oldest first.
+        self.variables: list[Ref] = []  # The same for Python numbers and flags.
+        self.features: Features = NO_FEATURES
         self.focus: Tensor | None = None  # The preferred choice for the next operand.
         self.second: Tensor | None = None  # The preferred choice for the operand after that.
         self.ids = count()
@@ -84,8 +87,14 @@ class Draw(Choices):
         if shape is not None:
             low = high = len(shape)
 
+        focus = self.focus
+        # An index or a mask of another dtype than was asked for is not used as data.
+        usable = [dtype for dtype in dtypes if dtype in self._dtypes] or dtypes
+
         def fits(tensor: Tensor) -> bool:
-            if tensor.dtype not in dtypes or not low <= tensor.ndim <= high:
+            # A style offers a complex tensor only to operators that can take it for a real one.
+            dtype = tensor.dtype.to_real() if tensor is focus else tensor.dtype
+            if dtype not in usable or not low <= tensor.ndim <= high:
                 return False
             sizes = zip(shape or [None] * tensor.ndim, tensor.shape, strict=True)
             return (
@@ -125,7 +134,7 @@ class Draw(Choices):
         self, tensor: Tensor, dtypes: Dtypes = NUMBERS, *, within: Bounds = UNBOUNDED
     ) -> Tensor:
         """Draw another operand that broadcasts with `tensor`, and sometimes has another dtype."""
-        mixed = tensor.dtype not in dtypes or self.chance(0.15)
+        mixed = tensor.dtype.to_real() not in dtypes or self.chance(0.15)
         dtype = self.dtype(dtypes, evenly=True) if mixed else tensor.dtype
         shape = () if mixed and self.chance(0.3) else self.broadcast(tensor.shape, grow=True)
         return self.like(tensor, shape, dtype=dtype, within=within)
@@ -273,6 +282,9 @@ class Draw(Choices):
         # The tensor is kept too, so that its id is not reused.
         self._refs[id(tensor)] = ref, tensor
 
+    def is_named(self, tensor: Tensor) -> bool:
+        return id(tensor) in self._refs
+
     def ref(self, tensor: Tensor) -> Ref:
         return self._refs[id(tensor)][0]
 
@@ -321,6 +333,8 @@ def _checked_size(shape: Sequence[int]) -> Shape:
 def _is_within(tensor: Tensor, within: Bounds) -> bool:
     if within == UNBOUNDED or not tensor.numel():
         return True
+    if tensor.is_complex():
+        return False
     low, high = tensor.aminmax()
     return _between(low.item(), high.item(), within)
 

@@ -11,7 +11,7 @@ from strategies.catalogue.declarations import Operator
 Slot = Callable[[Operator], bool]
 
 
-def _of(names: str) -> Slot:
+def slot_of(names: str) -> Slot:
     """Return a slot for these space-separated names of operators or families."""
     wanted = set(names.split())
     return lambda operator: operator.name in wanted or operator.family in wanted
@@ -25,15 +25,17 @@ def _view(operator: Operator) -> bool:
     return operator.view
 
 
-SAME: Slot = _of("")  # This slot repeats the operator of the previous call.
+SAME: Slot = slot_of("")  # This slot repeats the operator of the previous call.
+# Autocast changes the dtype of most of these.
+AUTOCAST_AWARE = slot_of("matrices convolution attention losses")
 
-_ARITHMETIC = _of("add sub mul div")
-_BOUND = _of("clamp relu relu6 hardtanh clamp_min clamp_max maximum minimum")
-_CAST = _of("casts")
+_ARITHMETIC = slot_of("add sub mul div")
+_BOUND = slot_of("clamp relu relu6 hardtanh clamp_min clamp_max maximum minimum")
+_CAST = slot_of("casts")
 # These operators depend on the order of the elements.
-_ORDERED = _of("argmax argmin argsort cumsum flatten")
-_REDUCTION = _of("reductions")
-_TRANSPOSE = _of("transpose permute t")
+_ORDERED = slot_of("argmax argmin argsort cumsum flatten")
+_REDUCTION = slot_of("reductions")
+_TRANSPOSE = slot_of("transpose permute t")
 
 MOTIFS: tuple[tuple[Slot, ...], ...] = (
     (_any, SAME),
@@ -45,12 +47,12 @@ MOTIFS: tuple[tuple[Slot, ...], ...] = (
     (_ARITHMETIC, _ARITHMETIC, _any),
     (_view, _view, _view),
     (_view, _ARITHMETIC, _REDUCTION),
-    (_TRANSPOSE, _of("unary arithmetic"), _REDUCTION),
-    (_TRANSPOSE, _of("unary arithmetic"), _ORDERED),
-    (_of("creation"), _any),
-    (_of("creation"), _of("reductions scans")),
-    (_of("comparisons"), _of("where masked_fill reductions scans logical")),
-    (_of("joining"), _of("split chunk getitem narrow")),
-    (_of("split chunk unbind"), _of("joining")),
+    (_TRANSPOSE, slot_of("unary arithmetic"), _REDUCTION),
+    (_TRANSPOSE, slot_of("unary arithmetic"), _ORDERED),
+    (slot_of("creation"), _any),
+    (slot_of("creation"), slot_of("reductions scans")),
+    (slot_of("comparisons"), slot_of("where masked_fill reductions scans logical")),
+    (slot_of("joining"), slot_of("split chunk getitem narrow")),
+    (slot_of("split chunk unbind"), slot_of("joining")),
     (_REDUCTION, _ARITHMETIC, _REDUCTION),
 )

@@ -5,7 +5,6 @@ that it matches by mistake: one with another permutation, a second user of an in
 a broadcast operand or another dtype. So each step of a pattern has a small chance of such a change.
 """
 
-from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -25,10 +24,10 @@ _WRITE = 0.03  # the chance that a call is written in place
 class NearMiss:
     """Any method may raise RejectedDrawError, which ends the pattern where it is."""
 
-    def __init__(self, builder: Builder, allowed: Collection[str], calls: int) -> None:
-        """`allowed` holds the operators that may be used, and `calls` is the pattern's length."""
+    def __init__(self, builder: Builder, calls: int) -> None:
+        """`calls` is the pattern's length."""
         self.draw = builder.draw
-        self._builder, self._allowed = builder, allowed
+        self._builder, self._allowed = builder, builder.menu.weights
         self._miss = 1 / (calls + 1)  # A third of the programs then match exactly.
         self._dtype = self.draw.dtype(FLOATS)
         # If all sizes are equal, a wrong permutation still gives a valid program.

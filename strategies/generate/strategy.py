@@ -8,16 +8,20 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from strategies.catalogue import selection
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import catalogue, operators_with
 from strategies.dtypes import ALL, BY_NAME, Dtypes
 from strategies.errors import InputError
-from strategies.generate import styles
-from strategies.generate.builder import Builder, KeepProbability
+from strategies.features import NO_FEATURES, Feature, Features, parse_features
+from strategies.generate import forms, styles
+from strategies.generate.builder import MAX_NODES, Builder, KeepProbability
 from strategies.generate.draw import Draw, Ranks, ValueProfile
-from strategies.generate.styles import Menu, Style
+from strategies.generate.menu import Menu
+from strategies.generate.styles import Style
 from strategies.program.model import Program, Ref
 
-MAX_NODES = 100
+_FEATURES_AT_ONCE = 3  # on average, in a program that may have more
+# These bring dtypes of their own, so they are left out if the dtypes are limited.
+_OWN_DTYPES = frozenset({Feature.AUTOCAST, Feature.COMPLEX})
 
 _PROFILES = {
     ValueProfile(): 66,
@@ -56,40 +60,74 @@ def programs(
     dtypes: str | Iterable[str | torch.dtype] | None = None,
     nodes: int | tuple[int, int] = (1, 6),
     bias: Bias = _NO_BIAS,
+    features: str | Iterable[str] = NO_FEATURES,
 ) -> st.SearchStrategy[Program]:
-    """Return a strategy for programs of `nodes` calls, limited to these operators and dtypes."""
+    """Return a strategy for programs of `nodes` calls, limited to these operators and dtypes.
+
+    A feature adds its operators to `ops`, unless `ops` names some of them. Naming one of its
+    operators turns a feature on.
+    """
     least, most = (nodes, nodes) if isinstance(nodes, int) else nodes
     if not 0 <= least <= most <= MAX_NODES:
         raise InputError(f"A program has 0 to {MAX_NODES} calls, so {nodes} is out of range.")
-    chosen = catalogue() if ops is None else selection.operators(ops)
+    named = tuple(operators_with()) if ops is None else selection.operators(ops)
+    implied = features_of(named)
+    added = parse_features(features) - implied - (NO_FEATURES if dtypes is None else _OWN_DTYPES)
+    chosen = [*named, *(op for op, each in catalogue().items() if each.feature in added)]
     menu = Menu(
         {op: (4 if catalogue()[op].common else 1) * bias.weights.get(op, 1) for op in chosen}
     )
-    return _programs(menu, _dtypes(dtypes), least, most, bias)
+    return _programs(_Request(menu, _dtypes(dtypes), least, most, bias, implied | added))
+
+
+def features_of(ops: Iterable[str]) -> Features:
+    """Return the features that these operators belong to."""
+    return frozenset(filter(None, (catalogue()[op].feature for op in ops)))
+
+
+@dataclass(frozen=True)
+class _Request:
+    menu: Menu
+    dtypes: Dtypes
+    least: int
+    most: int
+    bias: Bias
+    features: Features
+    _menus: dict[Features, Menu] = field(default_factory=dict, init=False)
+
+    def menu_with(self, features: Features) -> Menu:
+        if features not in self._menus:
+            allowed = operators_with(features)
+            self._menus[features] = Menu(
+                {k: w for k, w in self.menu.weights.items() if k in allowed}
+            )
+        return self._menus[features]
 
 
 @st.composite
-def _programs(
-    source: st.DrawFn, menu: Menu, dtypes: Dtypes, least: int, most: int, bias: Bias
-) -> Program:
-    draw = Draw(source, dtypes, bias.formats)
+def _programs(source: st.DrawFn, request: _Request) -> Program:
+    least, most, bias = request.least, request.most, request.bias
+    draw = Draw(source, request.dtypes, bias.formats)
+    share = _FEATURES_AT_ONCE / max(len(request.features), 1)
+    draw.features = frozenset(each for each in sorted(request.features) if draw.chance(share))
     nodes = draw.integer(least, most)
     if not bias.is_plain:
-        is_large = nodes == 1 and draw.chance(_LARGE_SHARE)
+        is_large = nodes == 1 and not draw.features and draw.chance(_LARGE_SHARE)
         profiles = _SINGLE_CALL_PROFILES if most == 1 else _PROFILES
         draw.profile = ValueProfile(large=True) if is_large else draw.weighted(profiles)
-    builder = Builder(draw, bias.keep_probability)
-    styles.fill(builder, menu, _styles(draw, nodes, bias), nodes)
+    builder = Builder(draw, request.menu_with(draw.features), nodes, bias.keep_probability)
+    styles.fill(builder, request.menu_with(NO_FEATURES), _styles(draw, nodes, bias), nodes)
     assume(len(builder.calls) >= least)
     program = builder.program()
-    if not builder.calls or draw.chance(0.02):
+    if not program.outputs or draw.chance(0.02):
         program = _returning_an_input(draw, program)
     if len(program.outputs) == 1 and draw.chance(0.03):
         program = replace(program, tupled=True)
-    return program
+    return forms.finished(draw, program)
 
 
 def _styles(draw: Draw, nodes: int, bias: Bias) -> Iterator[Style]:
+    yield from forms.styles(draw)
     weights: dict[Style, float] = {styles.graph: 4, styles.motif: 3, styles.optimiser_pattern: 4}
     weights[styles.views_and_writes] = bias.writes
     for _ in range(nodes // 4 + 1 if nodes > 1 else 0):
@@ -102,7 +140,8 @@ def _returning_an_input(draw: Draw, program: Program) -> Program:
         draw.pool, draw.focus = [], None
         leaf = draw.interpreter.leaves[draw.ref(draw.tensor(ALL)).id]
         program = replace(program, leaves=(*program.leaves, leaf))
-    return replace(program, outputs=(*program.outputs, Ref(draw.pick(*program.inputs).id)))
+    returned = Ref(draw.pick(*program.inputs).id)
+    return replace(program, outputs=tuple(dict.fromkeys((*program.outputs, returned))))
 
 
 def tensors(

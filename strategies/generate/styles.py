@@ -1,49 +1,19 @@
 """Styles decide the structure of a program. Each adds up to `nodes` calls from a `Menu`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-from torch import Tensor
-
-from strategies.catalogue.declarations import Operator, catalogue
+from strategies.catalogue.declarations import Operator
 from strategies.dtypes import ALL
-from strategies.eager.interpreter import InvalidProgramError, shares_storage
+from strategies.eager.interpreter import shares_storage
 from strategies.generate.builder import Builder
-from strategies.generate.choices import Choices, RejectedDrawError
-from strategies.generate.motifs import MOTIFS, SAME, Slot
+from strategies.generate.choices import RejectedDrawError
+from strategies.generate.menu import Menu
+from strategies.generate.motifs import MOTIFS, SAME
 from strategies.generate.near_miss import NearMiss
 from strategies.generate.patterns import PATTERNS
 
-_TRIES = 8  # The number of attempts to draw each call.
 _MOVERS = ("flip", "roll", "transpose", "cumsum", "sum", "gather", "getitem", "cat")
-
-
-@dataclass(frozen=True)
-class Menu:
-    """The operators that may be drawn, each with its weight."""
-
-    weights: Mapping[str, float]
-
-    @cached_property
-    def _table(self) -> tuple[list[str], list[float]]:
-        return list(self.weights), list(accumulate(self.weights.values()))
-
-    @cached_property
-    def _parts(self) -> dict[Slot, "Menu"]:
-        return {}
-
-    def pick(self, choose: Choices) -> Operator:
-        names, cumulative = self._table
-        return catalogue()[names[choose.index(cumulative)]]
-
-    def part(self, slot: Slot) -> "Menu":
-        """Return the menu of only those operators that fit the slot."""
-        if slot not in self._parts:
-            kept = {name: w for name, w in self.weights.items() if slot(catalogue()[name])}
-            self._parts[slot] = Menu(kept)
-        return self._parts[slot]
 
 
 def graph(builder: Builder, menu: Menu, nodes: int) -> None:
@@ -51,7 +21,7 @@ def graph(builder: Builder, menu: Menu, nodes: int) -> None:
     if nodes > 2 and builder.draw.chance(0.3):
         menu = Menu({menu.pick(builder.draw).name: 1 for _ in range(4 + nodes // 2)})
     for _ in range(nodes):
-        _step(builder, menu)
+        builder.step(menu)
 
 
 def motif(builder: Builder, menu: Menu, nodes: int) -> None:
@@ -60,13 +30,13 @@ def motif(builder: Builder, menu: Menu, nodes: int) -> None:
     for slot in builder.draw.pick(*(each for each in MOTIFS if len(each) <= max(nodes, 2)))[:nodes]:
         repeated = slot is SAME and builder.calls
         part = Menu({builder.calls[-1].op: 1}) if repeated else menu.part(slot)
-        latest = _step(builder, part, focus=latest, write=0.04)
+        latest = builder.step(part, focus=latest, write=0.04)
 
 
 def optimiser_pattern(builder: Builder, menu: Menu, nodes: int) -> None:
     """Add a pattern that an optimiser rewrites, or a near miss of one. Long ones fit seldom."""
     chosen = builder.draw.weighted({each: n**2 for each, n in PATTERNS.items() if n <= nodes})
-    chosen(NearMiss(builder, menu.weights, PATTERNS[chosen]))
+    chosen(NearMiss(builder, PATTERNS[chosen]))
 
 
 def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
@@ -83,7 +53,7 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
         alias = replace(leaf, id=next(draw.ids), shape=shape, offset=offset)
         draw.pool.append(draw.add(alias))
     elif nodes > 2 and draw.chance(0.4):
-        made = _step(builder, menu.part(_is_pointwise), focus=base, write=0)
+        made = builder.step(menu.part(_is_pointwise), focus=base, write=0)
         base = base if made is None else made
     for step in range(nodes):
         if len(builder.calls) >= most:
@@ -92,18 +62,20 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
         action = draw.pick("view", "write") if step == 0 else draw.pick(*_ACTIONS)
         focus = draw.pick(aliases[-1], *aliases)
         if action == "view":
-            _step(builder, menu.part(_is_view), focus, write=0)
+            builder.step(menu.part(_is_view), focus, write=0)
         elif action == "overwrite what was read":
             # A compiler that delays a read past this write gets the new values.
-            last = builder.calls[-1].operands[-1:] if builder.calls else ()
+            last = (
+                draw.interpreter.resolved(builder.calls[-1]).operands[-1:] if builder.calls else ()
+            )
             read = next(map(draw.interpreter.__getitem__, last), focus)
-            _step(builder, menu.part(_only_writes), read, write=1)
+            builder.step(menu.part(only_writes), read, write=1)
         elif action == "write":
-            _step(builder, menu.part(draw.pick(_can_write, _only_writes)), focus, write=1)
+            builder.step(menu.part(draw.pick(_can_write, only_writes)), focus, write=1)
         else:
-            read = _step(builder, menu.part(draw.pick(_is_pointwise, _moves_elements)), focus, 0)
+            read = builder.step(menu.part(draw.pick(_is_pointwise, _moves_elements)), focus, 0)
             if action == "read and write back" and len(builder.calls) < most:
-                _step(builder, menu.part(_only_writes), focus, write=1, second=read)
+                builder.step(menu.part(only_writes), focus, write=1, second=read)
 
 
 _ACTIONS = ("write", "write", "view", "read", "read and write back", "overwrite what was read")
@@ -120,24 +92,6 @@ def fill(builder: Builder, menu: Menu, styles: Iterable[Style], nodes: int) -> N
             style(builder, menu, nodes - len(builder.calls))
         except RejectedDrawError:
             continue
-
-
-def _step(
-    builder: Builder,
-    menu: Menu,
-    focus: Tensor | None = None,
-    write: float = 0.12,
-    second: Tensor | None = None,
-) -> Tensor | None:
-    """Try to add one call on `focus`. Return its result, or `focus` if every attempt fails."""
-    for _ in range(_TRIES if menu.weights else 0):
-        builder.draw.realign()
-        builder.draw.focus, builder.draw.second = focus, second
-        try:
-            return builder.place(menu.pick(builder.draw), write)
-        except (RejectedDrawError, InvalidProgramError):
-            continue
-    return focus
 
 
 def _is_pointwise(operator: Operator) -> bool:
@@ -160,5 +114,5 @@ def _can_write(operator: Operator) -> bool:
     return any(spelling.writes for spelling in operator.spellings.values())
 
 
-def _only_writes(operator: Operator) -> bool:
+def only_writes(operator: Operator) -> bool:
     return operator.family == "writes" or operator.name in ("add", "sub", "mul")

@@ -24,6 +24,9 @@ def values(
         low, high = within
         drawn = (rng.random(count) < 0.5) | (low is not None and low > 0)
         return torch.from_numpy(drawn & (high is None or high >= 1))
+    if dtype.is_complex:
+        parts = (values(rng, count, dtype.to_real(), palette, within) for _ in range(2))
+        return torch.complex(*parts)
     make = _floats if dtype.is_floating_point else _integers
     return torch.from_numpy(make(rng, count, dtype, palette, within)).to(dtype)
 

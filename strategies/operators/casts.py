@@ -7,7 +7,8 @@ from torch import Tensor
 
 from strategies.catalogue.signature import Parameter, Signature
 from strategies.catalogue.spelling import Arguments, Function
-from strategies.dtypes import ALL, INTEGERS, Dtypes
+from strategies.dtypes import ALL, INTEGERS, NUMBERS, Dtypes
+from strategies.features import Feature
 from strategies.generate.choices import OMIT, Omit
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
@@ -102,3 +103,10 @@ def type_as(draw: Draw) -> Drawn:
     input = draw.tensor(ALL)
     shape = draw.pick(input.shape, (draw.size(),), ())
     return dict(input=input, other=draw.like(input, shape, dtype=_target(draw, input)))
+
+
+@family.operator("{input}.view({dtype})", feature=Feature.EXTRA_OPS, common=True, view=True)
+def view_dtype(draw: Draw) -> Drawn:
+    input = draw.tensor(NUMBERS)
+    alike = tuple(dtype for dtype in NUMBERS if dtype.itemsize == input.itemsize)
+    return dict(input=input, dtype=draw.dtype(draw.pick(alike, NUMBERS), evenly=True))

@@ -1,6 +1,7 @@
 """Operators that overwrite elements, most often through a view."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from strategies.catalogue.spelling import Function
 from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
 from strategies.eager.interpreter import share_elements
+from strategies.features import Feature
 from strategies.generate.draw import Draw, Ranks
 from strategies.generate.family import Drawn, Family
 from strategies.operators.indexing import filler
@@ -55,6 +57,23 @@ def setitem(draw: Draw) -> Drawn:
     basic = not any(isinstance(item, Tensor) for item in index)
     value = _source(draw, input, input[index].shape, converts=basic)
     return dict(input=input, index=index, value=value)
+
+
+@family.operator("{input}[{index:*}] = {input}[{source:*}]", feature=Feature.EXTRA_OPS, common=True)
+def copy_within(draw: Draw) -> Drawn:
+    """Copy rows within a tensor. They may overlap only if a tensor of indices reads them first."""
+    input = draw.tensor(ALL, (1, 4), least=2, writable=True)
+    axis = draw.pick(0, draw.integer(0, input.ndim - 1))
+    size, count = input.shape[axis], draw.integer(1, input.shape[axis] // 2)
+    places: list[Any] = draw.shuffled([slice(None, count), slice(-count, None)])
+    if draw.chance(0.3):
+        places = draw.shuffled(range(size))[:2]
+    elif draw.chance(0.7):
+        count = draw.integer(1, size)
+        written = draw.pick(slice(None, count), draw.indices((count,), size, unique=1))
+        places = [written, draw.indices((count,), size, negative=True)]
+    index, source = ((*[slice(None)] * axis, place) for place in places)
+    return dict(input=input, index=index, source=source)
 
 
 def _copy(self: Tensor, other: Tensor, non_blocking: bool = False) -> None:

@@ -12,10 +12,21 @@ from typing import Any, TypeVar, get_args
 import torch
 
 from strategies.catalogue.declarations import catalogue
-from strategies.dtypes import BY_NAME, name_of
+from strategies.dtypes import BY_NAME, STORED_BY_NAME, name_of
 from strategies.eager.budget import MAX_BYTES
 from strategies.errors import InputError
-from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Shape, Slice
+from strategies.program.model import (
+    Argument,
+    Call,
+    Change,
+    Leaf,
+    Number,
+    Program,
+    Ref,
+    Role,
+    Shape,
+    Slice,
+)
 from strategies.program.storage import Storage
 
 MAX_NODES = 4000  # The most calls and leaves in a program, taken together.
@@ -28,12 +39,13 @@ _NAMED: dict[str, Argument] = {
     **{text: float(text) for text in ("nan", "inf", "-inf")},
     **{f"torch.{name}": getattr(torch, name) for name in (*BY_NAME, *_FORMATS)},
 }
+_AUTOCAST = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 T = TypeVar("T")
 
 
 def encode(program: Program) -> dict[str, Any]:
     storages = {s: i for i, s in enumerate(dict.fromkeys(leaf.storage for leaf in program.leaves))}
-    places = {node.id: i for i, node in enumerate(program.leaves + program.calls)}
+    places = {node.id: i for i, node in enumerate(program.leaves + program.calls + program.numbers)}
     program = program.rewired(lambda ref: Ref(places[ref.id], ref.path))
     return {
         "storages": list(map(_encode_storage, storages)),
@@ -42,6 +54,7 @@ def encode(program: Program) -> dict[str, Any]:
                 "storage": storages[leaf.storage],
                 **{key: getattr(leaf, key) for key in ("shape", "strides", "offset", "role")},
                 **{key: getattr(leaf, key) for key in ("requires_grad", "dynamic", "format")},
+                **({"later": leaf.later} if leaf.later else {}),
             }
             for leaf in program.leaves
         ],
@@ -56,13 +69,37 @@ def encode(program: Program) -> dict[str, Any]:
         ],
         "outputs": list(map(_encode_argument, program.outputs)),
         "tupled": program.tupled,
+        **_encode_forms(program),
     }
+
+
+def has_features(program: Program) -> bool:
+    """Whether the program is more than one call of the operators that need no feature."""
+    operands = {ref.id for call in program.calls for ref in call.operands}
+    return (
+        bool(_encode_forms(program))
+        or any(leaf.dtype.is_complex for leaf in program.leaves)
+        or any(catalogue()[call.op].feature for call in program.calls)
+        or any(call.op in ("size", "numel") and call.id in operands for call in program.calls)
+    )
+
+
+def _encode_forms(program: Program) -> dict[str, Any]:
+    forms = {
+        "numbers": [
+            {"value": _encode_argument(number.value), "varies": number.varies}
+            for number in program.numbers
+        ],
+        "repeats": program.repeats,
+        "autocast": program.autocast and name_of(program.autocast),
+    }
+    return {key: value for key, value in forms.items() if value}
 
 
 def _encode_storage(storage: Storage) -> dict[str, Any]:
     head = {"dtype": name_of(storage.dtype), "size": storage.size}
     pattern = storage.pattern()
-    if len(pattern) > _MAX_LISTED:
+    if len(pattern) > _MAX_LISTED or pattern.is_complex():
         return head | {"zlib": base64.b64encode(zlib.compress(storage.data)).decode()}
     # The values are text, because editors and jq round 64-bit integers, and JSON has no NaN.
     number = float if storage.dtype.is_floating_point else int
@@ -74,7 +111,7 @@ def _encode_argument(value: Argument) -> Any:
         case Ref(id, path):
             return {"ref": [id, *path]}
         case Slice(start, stop, step):
-            return {"slice": [start, stop, step]}
+            return {"slice": _encode_argument((start, stop, step))}
         case tuple():
             return list(map(_encode_argument, value))
         case float() if math.isfinite(value):
@@ -93,20 +130,36 @@ def decode(data: Any) -> Program:
     Raises InputError, KeyError, TypeError or ValueError if the data is not a valid program.
     """
     nodes = len(_as(list, data["leaves"])) + len(_as(list, data["calls"]))
-    if max(nodes, len(_as(list, data["storages"]))) > MAX_NODES:
+    listed = _as(list, data.get("numbers", []))
+    if max(nodes + len(listed), len(_as(list, data["storages"]))) > MAX_NODES:
         raise InputError(f"it has over {MAX_NODES} calls and tensors")
-    sizes = (_count(s["size"]) * BY_NAME[s["dtype"]].itemsize for s in data["storages"])
+    sizes = (_count(s["size"]) * STORED_BY_NAME[s["dtype"]].itemsize for s in data["storages"])
     if sum(sizes) > MAX_BYTES:
         raise InputError(f"its tensors need over {MAX_BYTES >> 20} MiB")
     storages = [_decode_storage(i, storage) for i, storage in enumerate(data["storages"])]
     leaves = tuple(_decode_leaf(i, leaf, storages) for i, leaf in enumerate(data["leaves"]))
     calls = tuple(_decode_call(i, call) for i, call in enumerate(data["calls"], len(leaves)))
     outputs = tuple(_as(Ref, _decode_argument(output)) for output in _as(list, data["outputs"]))
-    return Program(leaves, calls, outputs, _as(bool, data["tupled"]))
+    return Program(
+        leaves,
+        calls,
+        outputs,
+        _as(bool, data["tupled"]),
+        numbers=tuple(_decode_number(i, number) for i, number in enumerate(listed, nodes)),
+        repeats=_as(bool, data.get("repeats", False)),
+        autocast=_AUTOCAST[data["autocast"]] if "autocast" in data else None,
+    )
+
+
+def _decode_number(id: int, data: Any) -> Number:
+    value = _decode_argument(data["value"])
+    if not isinstance(value, int | float):
+        raise TypeError(f"{repr(value)[:40]} is not a number")
+    return Number(id, value, _as(bool, data["varies"]))
 
 
 def _decode_storage(id: int, data: Any) -> Storage:
-    dtype, size = BY_NAME[data["dtype"]], data["size"]
+    dtype, size = STORED_BY_NAME[data["dtype"]], data["size"]
     if "values" in data:
         number = float if dtype.is_floating_point else int
         values = [number(word) for word in _as(str, data["values"]).split()]
@@ -131,7 +184,8 @@ def _decode_leaf(id: int, data: Any, storages: list[Storage]) -> Leaf:
         raise InputError(f"its tensors need over {MAX_BYTES >> 20} MiB")
     storage, offset = storages[_count(data["storage"])], _count(data["offset"])
     gradient, format = _as(bool, data["requires_grad"]), _optional_int(data["format"])
-    return Leaf(id, storage, shape, strides, offset, data["role"], gradient, dynamic, format)
+    role, later = data["role"], Change(data["later"]) if "later" in data else None
+    return Leaf(id, storage, shape, strides, offset, role, gradient, dynamic, format, later)
 
 
 def _decode_call(id: int, data: Any) -> Call:
@@ -153,7 +207,7 @@ def _decode_argument(data: Any, depth: int = 0) -> Argument:
             id, *path = _counts(numbers)
             return Ref(id, tuple(path))
         case {"slice": [start, stop, step]}:
-            return Slice(*map(_optional_int, (start, stop, step)))
+            return Slice(_decode_end(start), _decode_end(stop), _optional_int(step))
         case {"float": str(text)}:
             return float(text)
         case {"int": str(text)}:
@@ -165,6 +219,11 @@ def _decode_argument(data: Any, depth: int = 0) -> Argument:
         case int() | float() | str() | None:
             return data
     raise ValueError(f"{str(data)[:40]} is not a valid argument")
+
+
+def _decode_end(data: Any) -> int | Ref | None:
+    end = _decode_argument(data, MAX_NESTING)
+    return end if isinstance(end, Ref) else _optional_int(end)
 
 
 def _as(kind: type[T], value: object) -> T:

@@ -27,10 +27,15 @@ def argument(value: Argument, name: Namer) -> str:
             return f"({items(value, name)})" if value else "()"
         case Slice(start, stop, step):
             bounds = (start, stop) if step is None else (start, stop, step)
-            return ":".join("" if bound is None else str(bound) for bound in bounds)
+            return ":".join("" if bound is None else argument(bound, name) for bound in bounds)
         case float():
             return _float(value)
     return "..." if value is Ellipsis else repr(value)
+
+
+def subscripted(variable: str, ref: Ref) -> str:
+    """Render a reference, given the variable that holds all the results of its call."""
+    return variable + "".join(f"[{index}]" for index in ref.path)
 
 
 def items(value: Argument, name: Namer) -> str:
@@ -72,13 +77,21 @@ def storage(values: Storage, shape: Shape) -> str:
 
 
 def _tensor_literal(flat: torch.Tensor, shape: Shape) -> str:
-    floating = flat.dtype.is_floating_point
-    texts = [_float(v) for v in _shortest(flat)] if floating else [str(v) for v in flat.tolist()]
+    texts = _elements(flat)
     nested = len(shape) <= 2  # With more levels of brackets, the shape is hard to read.
     for size in reversed(shape if nested else (len(texts),)):
         texts = [f"[{', '.join(texts[i : i + size])}]" for i in range(0, len(texts), size)]
     dtype = "" if flat.dtype in _INFERRED else f", dtype={flat.dtype}"
     return f"torch.tensor({texts[0]}{dtype}){'' if nested else f'.reshape{shape}'}"
+
+
+def _elements(flat: torch.Tensor) -> list[str]:
+    if flat.is_complex():
+        parts = zip(_elements(flat.real), _elements(flat.imag), strict=True)
+        return [f"complex({real}, {imaginary})" for real, imaginary in parts]
+    if flat.is_floating_point():
+        return [_float(value) for value in _shortest(flat)]
+    return [str(value) for value in flat.tolist()]
 
 
 def _shortest(flat: torch.Tensor) -> list[float]:

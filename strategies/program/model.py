@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cached_property
 from types import EllipsisType
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import torch
 
@@ -17,7 +18,7 @@ Options = tuple[tuple[str, bool | int | float | str], ...]  # Names and values, 
 
 @dataclass(frozen=True)
 class Ref:
-    """A reference to a leaf or to the result of a call. `path` selects one of several results."""
+    """A reference to a leaf, a number or a call's result. `path` selects one of several results."""
 
     id: int
     path: tuple[int, ...] = ()
@@ -25,13 +26,34 @@ class Ref:
 
 @dataclass(frozen=True)
 class Slice:
-    start: int | None = None
-    stop: int | None = None
+    start: int | Ref | None = None
+    stop: int | Ref | None = None
     step: int | None = None
+
+    @property
+    def ends(self) -> tuple[int | Ref | None, ...]:
+        return self.start, self.stop
 
 
 Constant = bool | int | float | str | torch.dtype | torch.memory_format | EllipsisType | None
 Argument: TypeAlias = "Constant | Slice | Ref | tuple[Argument, ...]"
+
+
+class Change(StrEnum):
+    """How an input differs in the later calls of a module."""
+
+    VALUES = "values"
+    STRIDES = "strides"
+    ALIASING = "aliasing"  # It is the same tensor as an earlier input.
+
+
+@dataclass(frozen=True)
+class Number:
+    """An input that is a Python number or flag. These are passed after the tensors."""
+
+    id: int
+    value: bool | int | float
+    varies: bool = False  # Whether it has other values in later calls.
 
 
 @dataclass(frozen=True)
@@ -47,6 +69,7 @@ class Leaf:
     requires_grad: bool = False
     dynamic: tuple[int, ...] = ()  # The dimensions whose size varies between runs.
     format: int | None = None  # A device-specific storage format, such as Ascend's.
+    later: Change | None = None
 
     @classmethod
     def of(cls, id: int, tensor: torch.Tensor, role: Role = "input") -> "Leaf":
@@ -73,7 +96,8 @@ class Leaf:
         """Return this leaf with the values of `tensor`, in a contiguous storage of its own."""
         plain = Leaf.of(self.id, tensor, self.role)
         gradient = self.requires_grad and tensor.is_floating_point()
-        return replace(plain, requires_grad=gradient, dynamic=self.dynamic, format=self.format)
+        kept = replace(plain, dynamic=self.dynamic, format=self.format, later=self.later)
+        return replace(kept, requires_grad=gradient)
 
     def tensor(self) -> torch.Tensor:
         return self.storage.tensor().as_strided(self.shape, self.strides, self.offset)
@@ -94,12 +118,15 @@ class Call:
     def operands(self) -> tuple[Ref, ...]:
         return tuple(refs(tuple(self.arguments.values())))
 
-    def rewired(self, change: Callable[[Ref], Ref]) -> "Call":
+    def rewired(self, change: Callable[[Ref], Any]) -> "Call":
         """Return this call with `change` applied to each of its references."""
 
         def visit(argument: Argument) -> Argument:
             if isinstance(argument, tuple):
                 return tuple(map(visit, argument))
+            if isinstance(argument, Slice):
+                ends = (change(x) if isinstance(x, Ref) else x for x in argument.ends)
+                return Slice(next(ends), next(ends), argument.step)
             return change(argument) if isinstance(argument, Ref) else argument
 
         return replace(self, arguments={k: visit(v) for k, v in self.arguments.items()})
@@ -114,6 +141,9 @@ class Program:
     # The backend's options that it runs with. They are no part of its source, but are held here so
     # that they are packed, shrunk and named in a title like everything else that a failure needs.
     options: Options = ()
+    numbers: tuple[Number, ...] = ()
+    repeats: bool = False  # Whether one instance of the module is called several times.
+    autocast: torch.dtype | None = None  # of an autocast region around the call
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:
@@ -128,6 +158,14 @@ class Program:
         return any(leaf.dynamic for leaf in self.leaves)
 
     @property
+    def has_later_calls(self) -> bool:
+        return self.repeats or self.is_dynamic
+
+    @property
+    def has_graph_break(self) -> bool:
+        return any(call.op == "graph_break" for call in self.calls)
+
+    @property
     def elements(self) -> int:
         """The number of elements in the storages of all the leaves."""
         return sum(leaf.storage.size for leaf in self.leaves)
@@ -135,7 +173,7 @@ class Program:
     @property
     def next_id(self) -> int:
         ids = (id for leaf in self.leaves for id in (leaf.id, leaf.storage.id))
-        return max((*ids, *(call.id for call in self.calls)), default=-1) + 1
+        return max((*ids, *(node.id for node in self.calls + self.numbers)), default=-1) + 1
 
     def call(self, id: int) -> Call:
         return {call.id: call for call in self.calls}[id]
@@ -161,7 +199,9 @@ class Program:
     def without_unused_leaves(self) -> "Program":
         used = {ref.id for call in self.calls for ref in call.operands}
         used.update(ref.id for ref in self.outputs)
-        return replace(self, leaves=tuple(leaf for leaf in self.leaves if leaf.id in used))
+        leaves = tuple(leaf for leaf in self.leaves if leaf.id in used)
+        numbers = tuple(number for number in self.numbers if number.id in used)
+        return replace(self, leaves=leaves, numbers=numbers)
 
 
 def atoms(argument: Argument) -> Iterator[Argument]:
@@ -174,7 +214,11 @@ def atoms(argument: Argument) -> Iterator[Argument]:
 
 
 def refs(argument: Argument) -> Iterator[Ref]:
-    return (atom for atom in atoms(argument) if isinstance(atom, Ref))
+    for atom in atoms(argument):
+        if isinstance(atom, Ref):
+            yield atom
+        elif isinstance(atom, Slice):
+            yield from refs(atom.ends)
 
 
 def contiguous_strides(shape: Shape) -> Shape:

@@ -8,13 +8,16 @@ from strategies.program.model import Program, Ref
 
 
 def pack(programs: Sequence[Program]) -> Program:
-    """Return one program that computes them all. They must have the same options."""
+    """Return one program that computes them all. They must have the same options and modes."""
     members = list(renumbered(programs))
     return Program(
         tuple(leaf for member in members for leaf in member.leaves),
         tuple(call for member in members for call in member.calls),
         tuple(ref for member in members for ref in member.outputs),
         options=programs[0].options,
+        numbers=tuple(number for member in members for number in member.numbers),
+        repeats=programs[0].repeats,
+        autocast=programs[0].autocast,
     )
 
 
@@ -33,7 +36,9 @@ def _shifted(program: Program, by: int) -> Program:
         for leaf in program.leaves
     )
     calls = (replace(call.rewired(shift), id=call.id + by) for call in program.calls)
-    return Program(tuple(leaves), tuple(calls), tuple(map(shift, program.outputs)))
+    numbers = (replace(number, id=number.id + by) for number in program.numbers)
+    outputs = tuple(map(shift, program.outputs))
+    return Program(tuple(leaves), tuple(calls), outputs, numbers=tuple(numbers))
 
 
 def _shifted_ref(ref: Ref, by: int) -> Ref:

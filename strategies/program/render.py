@@ -4,18 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from strategies.catalogue.declarations import spelling_of
-from strategies.catalogue.spelling import Module
-from strategies.program import literals
+from strategies.catalogue.spelling import Block, Module
+from strategies.program import later, literals
+from strategies.program.functions import top_level
+from strategies.program.later import EXTRA_SIZES
 from strategies.program.model import Call, Leaf, Program, Ref
-
-EXTRA_SIZES = (0, 1, 4)  # How much the dynamic sizes grow in each run.
+from strategies.program.statements import Scope, definitions
 
 # Each line is emitted if its key occurs in the rendered code.
 _IMPORTS = {
     "base64.": "import base64",
+    "math.": "import math",
     "zlib.": "import zlib",
     "": "import torch",
     "F.": "import torch.nn.functional as F",
+    "utils.checkpoint.": "import torch.utils.checkpoint",
     "nn.": "from torch import nn",
     "_nnpack_": "\ntorch._nnpack_available()  # initialises NNPACK",
 }
@@ -23,22 +26,27 @@ _IMPORTS = {
 
 def source(program: Program) -> str:
     names = names_of(program)
-    methods = [list(_init(program, names)), list(_forward(program, names))]
+    attributes = ["fullgraph = False"] * program.has_graph_break
+    methods = [attributes, list(_init(program, names)), list(_forward(program, names))]
     body = "\n\n".join("\n".join(f"    {line}" for line in method) for method in methods if method)
     text = f"{body}\n\n\n" + "\n".join(_get_inputs(program, names))
     imports = "\n".join(line for used, line in _IMPORTS.items() if used in text)
-    sizes = f"\n\nEXTRA_SIZES = {EXTRA_SIZES}" if program.is_dynamic else ""
-    return f"{imports}{sizes}\n\n\nclass Model(torch.nn.Module):\n{text}\n"
+    constants = [f"EXTRA_SIZES = {EXTRA_SIZES}"] * program.has_later_calls
+    constants += [f"AUTOCAST_AROUND_CALL = {program.autocast}"] * bool(program.autocast)
+    classes = dict.fromkeys(each for call in program.calls for each in definitions(call))
+    head = "\n\n".join(filter(None, [imports, "\n".join(constants)]))
+    return "\n\n\n".join([head, *classes, f"class Model(torch.nn.Module):\n{text}\n"])
 
 
 def names_of(program: Program) -> dict[int, str]:
-    """Return the name in the source of each leaf and each used result, by id.
+    """Return the name in the source of each leaf, each number and each used result, by id.
 
     The module of a call is listed under `~call.id`.
     """
     inputs = program.inputs
     short = len(inputs) <= 3
     names = {leaf.id: "xyz"[i] if short else f"x{i}" for i, leaf in enumerate(inputs)}
+    names |= {number.id: f"n{i}" for i, number in enumerate(program.numbers)}
     for i, (call, module) in enumerate(_modules(program)):
         names[~call.id] = f"self.m{i}"
         for key, ref in module.state(call.arguments).items():
@@ -47,8 +55,16 @@ def names_of(program: Program) -> dict[int, str]:
     names |= {leaf.id: f"self.w{i}" for i, leaf in enumerate(held)}
     used = {ref.id for call in program.calls for ref in call.operands}
     used.update(ref.id for ref in program.outputs)
-    results = (call for call in program.calls if call.id in used)
+    results = (call for call in program.calls if call.id in used or _is_block(call))
     return names | {call.id: f"t{i}" for i, call in enumerate(results)}
+
+
+def _is_block(call: Call) -> bool:
+    return isinstance(spelling_of(call), Block)
+
+
+def _parameters(program: Program, names: Mapping[int, str]) -> list[str]:
+    return [names[input.id] for input in program.inputs + program.numbers]
 
 
 def _modules(program: Program) -> Iterator[tuple[Call, Module]]:
@@ -95,11 +111,15 @@ def _weight(leaf: Leaf, frozen: bool) -> str:
 
 def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:
     def name(ref: Ref) -> str:
-        return names[ref.id] + "".join(f"[{index}]" for index in ref.path)
+        return literals.subscripted(names[ref.id], ref)
 
-    yield f"def forward({', '.join(['self', *(names[leaf.id] for leaf in program.inputs)])}):"
+    yield f"def forward({', '.join(['self', *_parameters(program, names)])}):"
     lone = len(program.outputs) == 1 and not program.tupled
-    for call in program.calls:
+    scope = Scope({call.id: call for call in program.calls}, name, names.__getitem__)
+    for call in top_level(program):
+        if _is_block(call):
+            yield from (f"    {line}" for line in scope.statements(call))
+            continue
         text = spelling_of(call).text(call, name)
         if lone and call is program.calls[-1] and program.outputs == (Ref(call.id),):
             yield f"    return {text}"
@@ -110,7 +130,7 @@ def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:
 
 
 def _get_inputs(program: Program, names: Mapping[int, str]) -> Iterator[str]:
-    yield f"def get_inputs({'extra=0' if program.is_dynamic else ''}):"
+    yield f"def get_inputs({'extra=0' if program.has_later_calls else ''}):"
     storages = Counter(leaf.storage for leaf in program.inputs)
     shared = {s: f"base{i}" for i, s in enumerate(s for s, n in storages.items() if n > 1)}
     for storage, base in shared.items():
@@ -120,9 +140,15 @@ def _get_inputs(program: Program, names: Mapping[int, str]) -> Iterator[str]:
         for dim in leaf.dynamic:
             size = leaf.shape[dim]
             text += f".index_select({dim}, torch.arange({size} + extra) % {size})"
-        if leaf.requires_grad:
+        if leaf.requires_grad and not leaf.later:
             text += ".requires_grad_()"
         yield f"    {names[leaf.id]} = {text}"
         if leaf.format is not None:
             yield f"    {names[leaf.id]}.storage_format = {leaf.format}"
-    yield f"    return [{', '.join(names[leaf.id] for leaf in program.inputs)}]"
+    yield from (f"    {line}" for line in later.changes(program, names.__getitem__))
+    for leaf in program.inputs:
+        if leaf.requires_grad and leaf.later:
+            yield f"    {names[leaf.id]}.requires_grad_()"
+    for number in program.numbers:
+        yield f"    {names[number.id]} = {later.number(number)}"
+    yield f"    return [{', '.join(_parameters(program, names))}]"

@@ -4,6 +4,7 @@ from itertools import islice, tee
 
 import pytest
 
+from strategies.catalogue.declarations import catalogue
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import programs
 
@@ -19,6 +20,7 @@ def programs_of():
 
     @cache
     def kept(operator):
-        return tee(islice(stream(programs(ops=[operator], nodes=(1, 2)), seed=0), _PATIENCE), 1)[0]
+        nodes = (1, 2 if catalogue()[operator].stands_alone else 4)
+        return tee(islice(stream(programs(ops=[operator], nodes=nodes), seed=0), _PATIENCE), 1)[0]
 
     return lambda operator: copy(kept(operator))

@@ -16,6 +16,9 @@ CALLED_AS = {
     "_adaptive_avg_pool3d": "adaptive_avg_pool3d",
     "_cdist_forward": "cdist",
     "_embedding_bag": "embedding_bag",
+    "_fft_c2r": "irfft",
+    "_fft_r2c": "rfft",
+    "_local_scalar_dense": "item",
     "_log_softmax": "log_softmax",
     "_pdist_forward": "pdist",
     "_softmax": "softmax",
@@ -41,8 +44,6 @@ CALLED_AS = {
 UNREACHED = {
     "it draws random numbers": "native_dropout rand randn randperm",
     "its values are uninitialised": "empty empty_strided resize_",
-    "its result depends on values for its shape, or is no tensor": "_local_scalar_dense nonzero",
-    "it takes or gives complex numbers": "_fft_c2r _fft_r2c",
     "only autograd calls it": """
         _adaptive_avg_pool2d_backward avg_pool2d_backward convolution_backward
         embedding_dense_backward max_pool2d_with_indices_backward native_group_norm_backward

@@ -33,11 +33,11 @@ NEVER_VARIED = {
         gru.proj_size rnn.proj_size
     """,
     "it overwrites the weight": "embedding*.max_norm embedding*.norm_type",
-    "the result would depend on how a dtype lays out its bits": "view.dtype",
     "the shapes of the results would depend on values": "tensor_split.tensor_indices_or_sections",
     "it makes gradients sparse": "embedding*.sparse gather.sparse_grad",
-    "that overload is another operator: maximum, max or type_as": """
+    "that overload is another operator: maximum, max, type_as or view_dtype": """
         max.other min.other maximum.dim maximum.keepdim minimum.dim minimum.keepdim to.other
+        view.dtype
     """,
 }
 PATTERNS = " ".join(NEVER_VARIED.values()).split()

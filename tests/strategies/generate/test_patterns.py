@@ -1,10 +1,11 @@
 import pytest
 from hypothesis import strategies as st
 
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import operators_with
 from strategies.generate.builder import Builder
 from strategies.generate.choices import RejectedDrawError
 from strategies.generate.draw import Draw
+from strategies.generate.menu import Menu
 from strategies.generate.near_miss import NearMiss
 from strategies.generate.patterns import PATTERNS, attention
 from strategies.generate.sampling import sample
@@ -15,9 +16,9 @@ def drawn(pattern, count):
 
     @st.composite
     def programs(source):
-        builder = Builder(Draw(source))
+        builder = Builder(Draw(source), Menu(dict.fromkeys(operators_with(), 1)))
         try:
-            pattern(NearMiss(builder, catalogue(), PATTERNS[pattern]))
+            pattern(NearMiss(builder, PATTERNS[pattern]))
         except RejectedDrawError:
             return None
         return builder.program()
