@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fuzzer.identity.priority import Priority
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Coverage
+from strategies.features import Features
 
 MAX_CASE_BYTES = 16 << 20
 
@@ -182,6 +183,7 @@ class Fuzz:
     dtypes: tuple[str, ...] | None = None
     modes: tuple[Mode, ...] = tuple(Mode)  # of these, those that the backend offers
     draws_options: bool = True
+    features: Features | None = None  # by default, those that the backend supports
     coverage: Coverage = field(default_factory=dict)
     known: tuple[Known, ...] = ()
     like: Likeness | None = None

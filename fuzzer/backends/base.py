@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fuzzer.backends.spec import Value
+from strategies.features import NO_FEATURES, Features
 
 Run = Callable[..., Any]
 """`run(model, inputs, **settings) -> outputs`. Reproducers print it as it stands.
@@ -30,6 +31,7 @@ class Traits:
     keeps_structure: bool = False  # must return tuples and Python numbers, not just flat tensors
     keeps_aliasing: bool = False  # must preserve which outputs and inputs share memory
     trains: bool = False  # must give gradients
+    features: Features = NO_FEATURES  # the wider forms of program that it must get right
     is_eager: bool = False  # runs one ATen operator at a time, as a device does
     formats: tuple[int, ...] = ()  # storage formats that an input can be cast to
     # Documented limits: by the dtype whose wrong results they explain, the reason in words.
@@ -112,6 +114,7 @@ class Backend:
     # Whether it is given a user's model as it is written. Otherwise nested inputs and structured
     # outputs are flattened for it, unless it uses Dynamo.
     takes_any_model: bool = False
+    is_reference: bool = False  # whether it is our own run in eager, where nothing may be compiled
     # Whether a process may go on after it has raised. A device may be left in a broken state.
     survives_errors: bool = True
     # The modules under test, by import name. They give its version and its build's fingerprint.

@@ -12,11 +12,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.base import Option, Run, Stage, Traits, UnavailableError
+from strategies.features import ALL_FEATURES
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-TRAITS = Traits(writes_back=True, keeps_structure=True, keeps_aliasing=True, trains=True)
+TRAITS = Traits(
+    writes_back=True, keeps_structure=True, keeps_aliasing=True, trains=True, features=ALL_FEATURES
+)
 DYNAMIC = Option("dynamic", (False, True), cost=3)
 VARIABLES = ("TORCHDYNAMO_", "TORCH_COMPILE_", "TORCHINDUCTOR_", "PYTORCH_TENSORIFY_")
 OFF_SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
@@ -49,7 +52,7 @@ def run(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
     import torch
 
     torch.compiler.reset()
-    return torch.compile(model, fullgraph=True, **settings)(*inputs)
+    return torch.compile(model, fullgraph=getattr(model, "fullgraph", True), **settings)(*inputs)
 
 
 def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **settings: Any) -> list[Any]:
@@ -61,7 +64,7 @@ def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **settings: An
             if len(set(sizes)) > 1:
                 for x in tensors:
                     torch._dynamo.maybe_mark_dynamic(x, dim)
-    compiled = torch.compile(model, fullgraph=True, **settings)
+    compiled = torch.compile(model, fullgraph=getattr(model, "fullgraph", True), **settings)
     return [compiled(*inputs) for inputs in input_sets]
 
 

@@ -23,6 +23,7 @@ from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.spec import Value, is_dotted
 from fuzzer.run.tracing import package_path
 from strategies.errors import InputError, unknown_name
+from strategies.features import Features, parse_features
 
 TRAITS = ("writes_back", "keeps_structure", "keeps_aliasing", "trains")
 
@@ -62,7 +63,7 @@ def configure(function: str, /, **settings: Any) -> Backend:
         function,
         run,
         {"function": function, **settings},
-        Traits(**traits),
+        Traits(**traits, features=_features(static, name)),
         run_dynamic if _find(module, f"{name}_dynamic") else None,
         stages=(Stage("", _sources(module)),),  # the one stage has no name to show
         options=options,
@@ -94,6 +95,14 @@ def _find(module: object, name: str) -> Run | None:
     except AttributeError:
         return None
     return function if callable(function) else None
+
+
+def _features(function: Run, name: str) -> Features:
+    """Return the features that a function declares, as in `run.features = "numbers,repeats"`."""
+    declared = getattr(function, "features", ()) if inspect.isfunction(function) else ()
+    if not isinstance(declared, str | list | tuple | set | frozenset):
+        raise InputError(f'{name}.features must name features, as in "numbers,repeats" or "all".')
+    return parse_features(declared)
 
 
 def _options(function: Run, name: str) -> tuple[Option, ...]:

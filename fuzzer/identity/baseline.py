@@ -60,7 +60,7 @@ def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
     known = _baselines.setdefault(runner, {})
     if key not in known:
         baseline = Baseline()
-        sizes = "EXTRA_SIZES = (0, 1)\n" if program.is_dynamic else ""
+        sizes = "EXTRA_SIZES = (0, 1)\n" if program.has_later_calls else ""
         for expression in _PANEL:
             text = _SOURCE.format(
                 sizes=sizes, expression=expression, gradient=program.has_gradients

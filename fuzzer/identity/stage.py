@@ -85,8 +85,9 @@ def _under_torch_function(runner: Runner, subject: Subject, verdict: Verdict) ->
         with tracing(TORCH_FUNCTION.sources) as execution, _PassThrough():
             return model(*inputs)
 
+    eager = Backend(TORCH_FUNCTION.name, run, traits=runner.traits, is_reference=True)
     try:
-        observed = observe(subject, Backend(TORCH_FUNCTION.name, run, traits=runner.traits))
+        observed = observe(subject, eager)
     except BackendError:
         return None
     found = runner.reference(subject).judge(observed, runner.traits)

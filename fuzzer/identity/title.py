@@ -27,7 +27,7 @@ _MANNERS = (
     Property.REQUIRED_BY_KEYWORD,
 )
 # If the second holds, a title that also gave the first would say the same thing twice.
-_IMPLIED = {Property.BY_KEYWORD: Property.REQUIRED_BY_KEYWORD}
+_IMPLIED = {Property.BY_KEYWORD: Property.REQUIRED_BY_KEYWORD, Property.REPEATS: Property.LATER}
 
 
 def title(trigger: Trigger, program: Program, verdict: Verdict) -> str:
@@ -39,7 +39,7 @@ def title(trigger: Trigger, program: Program, verdict: Verdict) -> str:
         calls[2:-1] = [f"{len(calls) - 3} more"]
     subject, symptom = " → ".join(calls) or "any program", _symptom(verdict)
     conditions = []
-    for fact in trigger.facts:
+    for fact in _without_implied(trigger.facts):
         if fact.property is Property.BACKWARD and _is_in_backward(verdict):
             symptom += " in backward"
         elif fact.property is Property.DYNAMIC:
@@ -64,7 +64,7 @@ def needs(trigger: Trigger) -> Iterator[str]:
         elif call.dtypes:
             parts.append(f"in {' or '.join(call.dtypes)}")
         yield f"{call.op}: {'; '.join(parts)}" if parts else str(call.op)
-    yield from map(describe, trigger.facts)
+    yield from map(describe, _without_implied(trigger.facts))
 
 
 def spelled(spelling: str) -> str:

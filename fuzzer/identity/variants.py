@@ -9,6 +9,7 @@ from torch import Tensor
 from fuzzer.shrink.calls import exchanged, passing, plainer_calls, respelled
 from fuzzer.shrink.crash_guard import guarded
 from fuzzer.shrink.edits import Edit, edit
+from fuzzer.shrink.forms import plainer_forms
 from fuzzer.shrink.graph import cuts, outputs
 from fuzzer.shrink.numbers import plainer_values
 from fuzzer.shrink.shapes import as_inputs, cast, plainer_leaves, smaller_shapes
@@ -34,7 +35,7 @@ def applied(trace: Trace, edits: Iterable[Edit]) -> Iterator[Trace]:
 
 def plainer(trace: Trace) -> list[Trace]:
     """Return the programs that lack something which this one has, the most similar first."""
-    passes = (outputs, plainer_calls, plainer_leaves, plainer_values, cuts)
+    passes = (outputs, plainer_forms, plainer_calls, plainer_leaves, plainer_values, cuts)
     edits = (change for propose in passes for change in propose(trace.program))
     variants = [(len(lost(trace, new)), new) for new in applied(trace, edits)]
     return [new for count, new in sorted(variants, key=lambda pair: pair[0]) if count]

@@ -194,7 +194,12 @@ class Replays:
 
     def _masking_kinks(self, spread: Spread, numbers: range) -> Spread:
         """There is no derivative where a gradient is not finite, or jumps as the inputs move."""
-        gradients = {at: value for at, value in self.expected.items() if at.role == "gradient"}
+        inside = self.masks.survey.differentiates  # Then any result may hold a derivative.
+        gradients = {
+            at: value
+            for at, value in self.expected.items()
+            if at.role == "gradient" or (inside and value.is_tensor and "float" in value.dtype)
+        }
         if not gradients:
             return spread
         finite = {
@@ -203,7 +208,10 @@ class Replays:
         }
         moved = dict(widen(spread, gradients, finite))
         for number in numbers[:_KINK_REPLAYS]:
-            if values := replayed(self._subject, Nudging(number, self._rtol, off_kinks=True)):
+            if values := replayed(
+                self._subject,
+                Nudging(number, self._rtol, off_kinks=lambda x: inside or x.requires_grad),
+            ):
                 moved = dict(widen(moved, gradients, values))
         for place, value in gradients.items():
             if (strayed := moved.get(place)) is not None:

@@ -99,7 +99,9 @@ class Masks:
     def of_inference(self) -> dict[str, Spread]:
         """By cause, the further masks of a backend that need not write to inputs and buffers."""
         outputs = {at: value for at, value in self._expected.items() if at.role == "output"}
-        apart = rerun(self._subject, backend=Backend("apart", _run_apart)) or outputs
+        apart = (
+            rerun(self._subject, backend=Backend("apart", _run_apart, is_reference=True)) or outputs
+        )
         found = {_SHARED_WRITE: self._moved(outputs, apart)}
         if self.survey.updates_statistics:
             found[STATISTICS] = self._reach(STATISTICS)

@@ -14,7 +14,7 @@ from fuzzer.backends.base import Backend, Traits
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.tolerance import Tolerance
 from fuzzer.oracle.values import Value, leaves, value_of
-from fuzzer.run.observation import global_state_kept, learned_positions, observe
+from fuzzer.run.observation import autocast_of, global_state_kept, learned_positions, observe
 from fuzzer.subject import loaded
 from fuzzer.verdict import Difference, Kind, Place, Verdict
 
@@ -46,8 +46,10 @@ class Requirements:
     writes: bool  # eager changes an input or a buffer
     strided: bool  # an input is not contiguous
     dynamic: bool
+    autocast: bool  # the model is called in an autocast region
     listing: str  # the format of an expression that makes a list of what get_inputs() returns
-    nested: bool  # inputs that are not all tensors
+    numbers: bool  # inputs that are Python numbers
+    nested: bool  # inputs that are neither tensors nor numbers
     text: bool  # outputs that are neither tensors nor numbers
     empty_size: bool  # the size of a 0-d tensor, which may or may not come back
     structure: bool  # the backend must preserve Python types, and they may be what it gets wrong
@@ -57,7 +59,7 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
     subject, expected = reference.subject, reference.expected
     with global_state_kept(), loaded(subject) as module:
         sizes = getattr(module, "EXTRA_SIZES", ())
-        given = module.get_inputs(*sizes[:1])
+        given, autocast = module.get_inputs(*sizes[:1]), autocast_of(module)
         seeds = ["torch.manual_seed(0)"] if _is_random(module, sizes[:1]) else []
     if re.search(r"\brandom\b", subject.text):
         seeds += ["np.random.seed(0)", "random.seed(0)"]
@@ -71,6 +73,7 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
     roles = {"output", "gradient", *written, *(each.place.role for each in verdict.differences)}
     tolerances = {at: t for at, t in reference.tolerances(traits).items() if at.role in roles}
     outputs = [value for place, value in expected.values.items() if place.role == "output"]
+    listed = [given] if isinstance(given, Tensor) else given
     text = any(value.is_text for value in outputs)
     empty_size = any(value.dtype == "Size" and not value.array.size for value in outputs)
     rows = (
@@ -89,8 +92,10 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
         writes=bool(written),
         strided=not all(x.is_contiguous() for x in leaves(given) if isinstance(x, Tensor)),
         dynamic=bool(sizes),
+        autocast=bool(autocast),
         listing="[{}]" if isinstance(given, Tensor) else "{}" if type(given) is list else "[*{}]",
-        nested=not (isinstance(given, Tensor) or all(isinstance(x, Tensor) for x in given)),
+        numbers=any(isinstance(x, int | float) for x in listed),
+        nested=not all(isinstance(x, Tensor | int | float) for x in listed),
         text=text,
         empty_size=empty_size,
         structure=traits.keeps_structure and (text or verdict.kind is Kind.STRUCTURE),

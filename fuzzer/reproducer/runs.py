@@ -60,6 +60,7 @@ def collecting(required: Requirements) -> Iterator[str]:
     lines = [] if has_mappings else [TREE_LEAVES]
     lines += ["import numpy as np"] * required.text
     lines += ["@torch.no_grad()"] * ("gradient" not in required.roles)
+    lines += ['@torch.autocast("cpu", AUTOCAST_AROUND_CALL)'] * required.autocast
     statements = _collecting(required, "leaves" if has_mappings else "tree_leaves")
     yield "\n".join([*lines, "def results(call):", *(f"    {line}" for line in statements)])
 
@@ -77,7 +78,7 @@ def _collecting(required: Requirements, flat: str) -> Iterator[str]:
     if required.empty_size:
         yield "found = [y for y in found if torch.as_tensor(y).shape != (0,)]"
     if "input" in required.roles:
-        is_plain = not (required.nested or required.dynamic)
+        is_plain = not (required.nested or required.numbers or required.dynamic)
         yield "found += inputs" if is_plain else f"found += filter(torch.is_tensor, {flat}(inputs))"
     if "buffer" in required.roles:
         yield "found += dict(model.named_buffers(remove_duplicate=False)).values()"

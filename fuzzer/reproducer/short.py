@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from textwrap import indent
 
 from fuzzer.backends.registry import telemetry_off
 from fuzzer.oracle.reference import Reference
@@ -107,7 +108,12 @@ class _Writer:
 
         conditions = [f"torch.set_num_threads({adapter.threads})"] * bool(adapter.threads)
         conditions += ["torch.set_grad_enabled(False)"] * ("gradient" not in required.roles)
-        statements = "\n".join([*conditions * is_exact, *making, *running, *checks])
+        statements = "\n".join([*making, *running, *checks])
+        if required.autocast:
+            statements = (
+                f'with torch.autocast("cpu", AUTOCAST_AROUND_CALL):\n{indent(statements, "    ")}'
+            )
+        statements = "\n".join([*conditions * is_exact, statements])
         if "gradients(" in statements:
             helpers += f"\n\n\n{standalone_source(gradients)}"
         if "tree_leaves(" in statements:

@@ -21,6 +21,8 @@ from fuzzer.run.flattening import Inputs, Keywords, call, keywords_of, run_fitte
 from fuzzer.run.snapshot import share_values
 from fuzzer.subject import Subject, Unpacking, loaded, snapshot_of
 from fuzzer.verdict import Place
+from strategies.eager.branching import cond_replaced
+from strategies.eager.interpreter import autocasting
 from strategies.errors import InputError
 
 Surroundings = Callable[[list[Tensor]], AbstractContextManager[object]]
@@ -35,6 +37,7 @@ EAGER = Backend(
     lambda model, inputs: model(*inputs),
     traits=Traits(writes_back=True, keeps_structure=True, keeps_aliasing=True, trains=True),
     takes_any_model=True,
+    is_reference=True,
 )
 
 
@@ -84,7 +87,12 @@ def observe(
         tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()] if within else []
         # Reading is part of the run, since a device may report its errors only then.
         with _blaming_backend(), torch.set_grad_enabled(trains):
-            with within(tensors) if within else nullcontext():
+            # The backward pass is inside the autocast too, which is what `torch.compile` assumes.
+            with (
+                cond_replaced() if backend.is_reference else nullcontext(),
+                autocasting(autocast_of(module)),
+                within(tensors) if within else nullcontext(),
+            ):
                 run = partial(_run, backend)
                 results = run_fitted(run, backend, model, input_sets, subject.unpacking)
                 found = _gradients(model, input_sets, learned, results) if trains else {}
@@ -96,6 +104,11 @@ def observe(
         if inspect:
             inspect(found)
         return Observation(values, tuple(map(outline, results)), _names(results), memory)
+
+
+def autocast_of(module: ModuleType) -> torch.dtype | None:
+    """The dtype of the autocast region in which a loaded subject asks to be called, if any."""
+    return getattr(module, "AUTOCAST_AROUND_CALL", None)
 
 
 def unpacking_in_eager(subject: Subject) -> Unpacking:

@@ -117,7 +117,13 @@ def subject_of(program: Program) -> Subject:
 
 def modes_of(program: Program) -> Facts:
     """Return the facts that all the members of a pack must share."""
-    shared = (Property.BACKWARD, Property.DYNAMIC, Property.OPTION)
+    shared = (
+        Property.BACKWARD,
+        Property.DYNAMIC,
+        Property.OPTION,
+        Property.REPEATS,
+        Property.AUTOCAST,
+    )
     return frozenset(fact for fact in program_facts(program) if fact.property in shared)
 
 
@@ -129,7 +135,10 @@ def is_packable(program: Program) -> bool:
 def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
     filling: dict[object, list[_Member]] = defaultdict(list)
     for member in sorted(members, key=lambda member: member.risk):
-        kind = modes_of(member.program) if is_packable(member.program) else member
+        program = member.program
+        # Beside a graph break, what a compiler would refuse runs in eager and seems to pass.
+        modes = modes_of(program), program.autocast, program.has_graph_break
+        kind = modes if is_packable(program) else member
         if filling[kind] and sum(each.risk for each in (*filling[kind], member)) > most_risk:
             yield filling.pop(kind)
         filling[kind].append(member)

@@ -1,13 +1,14 @@
 """Draws the programs of one fuzz job, in batches that take a few compiles each.
 
-There are three kinds of batch, and each gets a share of the time:
+There are four kinds of batch, and each gets a share of the time:
 
 - Single calls explore what is untried, first by the sweep and then by sampling. If one of them
   raises, it is easy to tell which.
 - Longer programs combine calls that are likely to run, so their packs can be large.
 - If the backend has a quick early stage, programs of views, writes and gradients stop after it.
+- Programs with features use the wider forms that the backend supports, a few in each batch.
 
-A job that is given a user's model has a fourth kind: variations of that model's own calls.
+A job that is given a user's model has a fifth kind: variations of that model's own calls.
 """
 
 import time
@@ -26,9 +27,11 @@ from fuzzer.run.runner import Runner
 from fuzzer.search.options import draw_options
 from fuzzer.search.steering import Steering
 from fuzzer.search.sweep import Sweep
+from fuzzer.search.themes import draw_theme, mode_shares, offered_features
 from strategies.eager.facts import Fact, Property
 from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace, try_trace
+from strategies.features import NO_FEATURES, Feature, Features
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import Bias, programs
 from strategies.program.model import Program
@@ -37,11 +40,15 @@ from strategies.program.modes import with_dynamic_shapes, with_gradients
 # The share of programs of each length, by the fewest and the most calls.
 _SINGLE = {(1, 1): 0.995, (0, 0): 0.005}
 _LONGER = {(2, 4): 0.8, (5, 10): 0.2}
+_FEATURED = {(1, 1): 0.1, (2, 5): 0.65, (6, 10): 0.25}
+_NETWORKS = {(6, 10): 0.4, (11, 24): 0.6}
 _MIN_CALLS, _MAX_CALLS = 48, 80  # in a batch. Between them, it holds what a job has time for.
 _FIRST_CALLS = 24  # in a batch, before the cost of a call is known
 _MODE_COST = 2  # of a call with gradients or dynamic shapes, where a plain one costs 1
 _ALONE = 0.1  # the share of batches that are one program
 _EARLY_STAGE = 0.15  # the share of the time that goes to the quick early stage
+# The time for programs with features, where single calls and longer programs together get 1.
+_MIN_FEATURES, _NAMED_FEATURES = 0.1, 8
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
 
@@ -97,6 +104,8 @@ class BatchSource:
             "single": self._source(_SINGLE, curious, modes),
             "longer": self._source(_LONGER, cautious, modes),
         }
+        self._features = offered_features(job, traits)
+        self._bias, self._modes = cautious, modes
         if stage := next((each.name for each in runner.stages[:-1] if each.is_quick), None):
             even = dict.fromkeys(modes, 1) | ({Mode.DYNAMIC: 0.2} if Mode.DYNAMIC in modes else {})
             source = self._source(_LONGER, replace(cautious, writes=40), even)
@@ -112,6 +121,8 @@ class BatchSource:
             kind, start = self._next_kind(), time.monotonic()
             if kind == "single" and not self._sweep.progress.is_done:
                 batch = Batch(self._sweep.batch(min(most, self._size))[:most])
+            elif kind == "features":
+                batch = self._sampled(self._featured(), most)
             else:
                 batch = self._sampled(self._sources[kind], most)
             yield batch
@@ -126,18 +137,36 @@ class BatchSource:
 
     def _next_kind(self) -> str:
         """Return the kind of batch that is furthest behind its share of the time."""
-        longer = self._steering.share_of_longer()
-        if not self._job.like and (not longer or self._sweep.progress.is_in_first_pass):
+        job, longer = self._job, self._steering.share_of_longer()
+        if not (job.like or job.features) and (not longer or self._sweep.progress.is_in_first_pass):
             self._pace.seconds.clear()
             return "single"
-        shares = {"single": 1 - longer, "longer": longer, "early": _EARLY_STAGE, "like": 1}
-        kinds = sorted(filter(shares.get, self._sources), key=lambda kind: kind != "like")
+        features = _NAMED_FEATURES if job.features else max(_MIN_FEATURES, longer / 2)
+        shares = {
+            "like": "like" in self._sources,
+            "features": features * bool(self._features),
+            "single": 1 - longer,
+            "longer": longer,
+            "early": _EARLY_STAGE * ("early" in self._sources),
+        }
+        kinds = (kind for kind in shares if shares[kind])
         return min(kinds, key=lambda kind: self._pace.seconds[kind] / shares[kind])
 
+    def _featured(self) -> _Source:
+        theme = draw_theme(self._features, self._random)
+        modes = {mode: mode_shares(theme)[mode] for mode in self._modes}
+        sizes = _NETWORKS if Feature.BLOCKS in theme else _FEATURED
+        return self._source(sizes, self._bias, modes, theme)
+
     def _source(
-        self, sizes: Mapping[tuple[int, int], float], bias: Bias, modes: Mapping[Mode, float]
+        self,
+        sizes: Mapping[tuple[int, int], float],
+        bias: Bias,
+        modes: Mapping[Mode, float],
+        features: Features = NO_FEATURES,
     ) -> _Source:
-        strategies = (programs(self._job.ops, self._job.dtypes, size, bias) for size in sizes)
+        job = self._job
+        strategies = (programs(job.ops, job.dtypes, size, bias, features) for size in sizes)
         streams = [stream(each, self._random.getrandbits(64)) for each in strategies]
         return _Source(streams, list(sizes.values()), modes)
 
@@ -182,7 +211,7 @@ class BatchSource:
 
     def _is_welcome(self, trace: Trace) -> bool:
         """Whether the program is new to this job, and steering has nothing against it."""
-        gist = repr((trace.program.leaves, trace.program.calls))  # all but the values
+        gist = repr(replace(trace.program, outputs=()))  # all but the values
         is_new = gist not in self._seen
         self._seen.add(gist)
         return is_new and self._steering.admits(trace, self._random)

@@ -12,10 +12,11 @@ from fuzzer.search.batches import BatchSource, Pace
 from fuzzer.search.steering import Steering
 from fuzzer.search.suspects import suspect
 from fuzzer.search.sweep import Sweep
+from fuzzer.search.themes import offered_features
 from fuzzer.verdict import Outcome, Verdict
-from strategies.catalogue.declarations import catalogue
+from strategies.catalogue.declarations import catalogue, operators_with
 from strategies.coverage import ANY, Tally, add
-from strategies.eager.facts import key_of
+from strategies.eager.facts import Facts, Property, key_of
 from strategies.eager.trace import Trace, trace, try_trace
 from strategies.program.excerpt import excerpt
 from strategies.program.model import Program
@@ -32,12 +33,12 @@ def fuzz(job: Fuzz, runner: Runner, result: Result, pace: Pace) -> None:
     deadline, random = time.monotonic() + job.seconds, Random(job.seed)
     steering = Steering(job.coverage, decode_known(job.known), pace.cost)
     is_swept = job.dtypes is None and Mode.PLAIN in job.modes
-    sweep = Sweep((job.ops or catalogue()) if is_swept else (), steering, random)
+    offered = operators_with(offered_features(job, runner.traits))
+    swept = job.ops or [name for name, operator in offered.items() if operator.stands_alone]
+    sweep = Sweep(swept if is_swept else (), steering, random)
     source = BatchSource(job, runner, steering, sweep, pace)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
-    add(
-        result.coverage, {(op, ANY): Tally() for op in catalogue() if (op, ANY) not in job.coverage}
-    )
+    add(result.coverage, {(op, ANY): Tally() for op in offered if (op, ANY) not in job.coverage})
     for batch in source.batches(lambda: job.cases - result.verdicts.total()):
         is_quick = pace.cost < _SLOW_CALL_SECONDS
         packs = PackRunner(runner, quick=is_quick, gives_up=True, stage=batch.stage)
@@ -122,15 +123,19 @@ class _Round:
         return settled
 
     def _tally(self, trace: Trace, verdict: Verdict) -> None:
+        records = self._steering.records(trace)
+        is_longer = len(trace.program.calls) > 1
         if verdict.outcome is Outcome.PASS:
             tally = Tally(passed=1)
-        elif verdict.outcome is Outcome.UNDEFINED or len(trace.program.calls) > 1:
-            return  # No single call is to blame.
         elif verdict.outcome is Outcome.UNSUPPORTED:
             tally = Tally(refused=1)
+            if is_longer:  # No call is refused alone, so it is the forms that join them.
+                records = ((op, _of_forms(op, facts)) for op, facts in records)
+        elif verdict.outcome is Outcome.UNDEFINED or is_longer:
+            return  # No single call is to blame.
         else:
             tally = Tally(failed=1) if _was_compared(verdict) else Tally(raised=1)
-        for op, facts in self._steering.records(trace):
+        for op, facts in records:
             learned = {(op, key_of(fact)): tally for fact in facts}
             add(self._result.coverage, learned)
             self._steering.learn(learned)
@@ -155,6 +160,12 @@ class _Round:
         alike = sum(other.hint == new.hint for other in self._result.suspects)
         if alike < _SUSPECTS_A_HINT:
             self._result.suspects.append(new)
+
+
+def _of_forms(op: str, facts: Facts) -> Facts:
+    """Return those facts of a call that it has only because the program has features."""
+    forms = (Property.PASSED_IN, Property.COMPUTED, Property.DATA_DEPENDENT)
+    return facts if catalogue()[op].feature else frozenset(f for f in facts if f.property in forms)
 
 
 def _was_compared(verdict: Verdict) -> bool:

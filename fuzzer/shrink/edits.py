@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from strategies.catalogue.declarations import catalogue
-from strategies.dtypes import ALL
+from strategies.dtypes import ALL, COMPLEX
 from strategies.eager.facts import Fact, Property, is_notable
 from strategies.eager.inspection import program_facts
 from strategies.eager.interpreter import InvalidProgramError
@@ -42,6 +42,7 @@ def complexity(trace: Trace) -> tuple[float, ...]:
     """Return a sort key: fewer calls, then plainer calls, smaller tensors and plainer numbers."""
     program, facts = trace.program, [fact for held in trace.facts.values() for fact in held]
     arguments = [atom for call in program.calls for atom in atoms(tuple(call.arguments.values()))]
+    arguments += (number.value for number in program.numbers)
     patterns = [leaf.storage.pattern()[:64].tolist() for leaf in program.leaves]
     whole = program_facts(program)
     return (
@@ -50,9 +51,10 @@ def complexity(trace: Trace) -> tuple[float, ...]:
         sum(map(is_notable, facts)),
         len(program.outputs),
         Fact(Property.RETURNS_INPUT) in whole,
-        sum(ALL.index(leaf.dtype) for leaf in program.leaves),
+        sum((ALL + COMPLEX).index(leaf.dtype) for leaf in program.leaves),
         sum(list(catalogue()[call.op].spellings).index(call.spelling) for call in program.calls),
-        len(program.leaves),
+        len(program.leaves) + len(program.numbers),
+        sum(bool(leaf.later) for leaf in program.leaves) + sum(n.varies for n in program.numbers),
         sum(leaf.role != "input" for leaf in program.leaves),
         sum(leaf.storage.size for leaf in program.leaves),
         sum(len(leaf.shape) + len(leaf.dynamic) + leaf.requires_grad for leaf in program.leaves),

@@ -1,6 +1,7 @@
 """The order in which the shrinker's passes run."""
 
 from fuzzer.shrink.calls import plainer_calls
+from fuzzer.shrink.forms import plainer_forms
 from fuzzer.shrink.graph import cuts, outputs
 from fuzzer.shrink.numbers import plainer_values
 from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
@@ -10,7 +11,7 @@ from fuzzer.shrink.shrinker import Phase
 _COSMETIC_SECONDS = 5.0
 
 CUTS = Phase((cuts,))
-CALLS = Phase((outputs, plainer_calls, plainer_leaves))
+CALLS = Phase((outputs, plainer_forms, plainer_calls, plainer_leaves))
 SHAPES = Phase((smaller_shapes,), _COSMETIC_SECONDS)
 VALUES = Phase((plainer_values,), _COSMETIC_SECONDS)
 

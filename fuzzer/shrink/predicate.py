@@ -143,4 +143,6 @@ def innocent_program(beside: Program) -> Program:
     dynamic = (0,) if beside.is_dynamic else ()
     leaf = replace(leaf, requires_grad=beside.has_gradients, dynamic=dynamic)
     call = Call(1, "neg", "torch.neg", {"input": Ref(0)})
-    return Program((leaf,), (call,), (Ref(1),), options=beside.options)
+    return replace(
+        beside, leaves=(leaf,), calls=(call,), outputs=(Ref(1),), numbers=(), tupled=False
+    )

@@ -27,6 +27,7 @@ from service.cli.target import (
 from service.cli.verdicts import CANNOT_JUDGE
 from service.escaping import inert
 from strategies.errors import InputError
+from strategies.features import Feature, parse_features
 
 if TYPE_CHECKING:
     from service.daemon.campaign import Campaign
@@ -57,6 +58,14 @@ Modes = Annotated[
     list[Mode] | None,
     Option("--mode", case_sensitive=False, help="Only this mode. By default, all modes."),
 ]
+FeatureNames = Annotated[
+    list[str] | None,
+    Option(
+        "--features",
+        metavar="A,B",
+        help=f"Concentrate on these forms of program: {', '.join(Feature)}; or all, or none.",
+    ),
+]
 Options = Annotated[
     OptionChoice, Option(case_sensitive=False, help="Whether to vary the backends' own options.")
 ]
@@ -86,6 +95,7 @@ def fuzz(
     dtypes: Dtypes = None,
     like: Like = None,
     modes: Modes = None,
+    features: FeatureNames = None,
     options: Options = OptionChoice.DRAWN,
     workers: Workers = None,
     seed: Seed = None,
@@ -125,6 +135,7 @@ def fuzz(
 
     names = list(dict.fromkeys(map(registry.canonical, backends or [])))
     chosen = select(*(",".join(each) if each else None for each in (ops, dtypes)))
+    wanted = parse_features(",".join(features)) if features else None
     with ExitStack() as stack:
         stack.enter_context(progress.logged())
         pool = stack.enter_context(open_pool(cluster, workers))
@@ -148,6 +159,7 @@ def fuzz(
             modes=tuple(modes or Mode),
             draws_options=options is OptionChoice.DRAWN,
             like=likeness,
+            features=wanted,
             named=bool(names),
             started=started,
         )

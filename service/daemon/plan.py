@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from fuzzer.jobs import Likeness, Mode, Target
+from strategies.features import Features
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Plan:
     modes: tuple[Mode, ...] = tuple(Mode)
     draws_options: bool = True
     like: Likeness | None = None
+    features: Features | None = None  # by default, those that each backend supports
     # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short
     # campaign may skip some of the defaults.
     named: bool = True

@@ -134,6 +134,7 @@ class WorkerLoop:
             dtypes=context.plan.dtypes,
             modes=context.plan.modes,
             draws_options=context.plan.draws_options,
+            features=context.plan.features,
             coverage=context.coverage.snapshot((self.backend, self.build.version)),
             known=self._known(),
             like=context.plan.like,

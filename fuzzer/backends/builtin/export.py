@@ -10,6 +10,7 @@ from fuzzer.backends import speedups
 from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, static
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
+from strategies.features import Feature
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -21,6 +22,10 @@ REFUSALS = (
     # The program was exported for some of the sizes only, and says so.
     Refusal("AssertionError", text="^Guard failed"),
     Refusal("RuntimeError", text="^Runtime assertion failed|^Expected input at"),
+)
+# A graph that is exported once cannot follow Python inputs, or other strides in a later call.
+FEATURES = frozenset(
+    {Feature.SIZES, Feature.DATA_DEPENDENT, Feature.CONTROL_FLOW, Feature.EXTRA_OPS, Feature.BLOCKS}
 )
 OPTIONS = (Option("strict", (False, True), cost=1.5), Option("reload", (False, True), cost=2))
 CAPTURE_SOURCES = ("torch/export/", "torch/_export/")
@@ -111,7 +116,7 @@ def configure(reload: bool = False, **options: Any) -> Backend:
         "export",
         run_reloaded if reload else run,
         options,
-        Traits(writes_back=True, keeps_structure=True),
+        Traits(writes_back=True, keeps_structure=True, features=FEATURES | {Feature.COMPLEX}),
         run_dynamic_reloaded if reload else run_dynamic,
         stages=tuple(stages),
         options=OPTIONS,

@@ -16,6 +16,7 @@ from fuzzer.backends.manifest import THREADS, Manifest, Setting
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 from fuzzer.backends.spec import Value, positive_integer
 from strategies.errors import InputError
+from strategies.features import ALL_FEATURES, Feature
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -39,6 +40,8 @@ CUDA_OPTIONS = (Option("cudagraphs", (False, True), cost=2),)
 # The names of options in `torch._inductor.config`, where they differ from ours.
 CONFIG_NAMES = {"simdlen": "cpp.simdlen", "cudagraphs": "triton.cudagraphs"}
 ANY_OPTION = Setting("options.", read=lambda value: value)  # of `torch._inductor.config`
+# Each device has its own rules for autocast, and its own rounding in Fourier transforms.
+CPU_FEATURES = frozenset({Feature.AUTOCAST, Feature.COMPLEX})
 MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
@@ -138,7 +141,9 @@ def configure(
         run=compiling(run_on),
         run_dynamic=compiling(run_dynamic_on),
         settings={"device": device, **settings},
-        traits=replace(dynamo.TRAITS, limits=devices.LIMITS.get(kind, {})),
+        traits=replace(
+            dynamo.TRAITS, limits=devices.LIMITS.get(kind, {}), features=ALL_FEATURES - CPU_FEATURES
+        ),
         # A kernel that is wrong in eager mode on the device is not the compiler's fault.
         stages=(
             Stage("device", run=eager, run_dynamic=lambda m, sets: [eager(m, xs) for xs in sets]),

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Example, Option, Stage, UnavailableError, static
+from fuzzer.backends.base import Backend, Example, Option, Stage, Traits, UnavailableError, static
 from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.export import export_dynamic
 from fuzzer.backends.manifest import THREADS, Manifest, Setting
@@ -151,6 +151,7 @@ def configure(
         "onnx",
         run,
         options | runtime_settings(**runtime),
+        Traits(features=export.FEATURES),
         run_dynamic=run_dynamic,
         stages=(*stages, Stage("runtime")),
         options=OPTIONS,

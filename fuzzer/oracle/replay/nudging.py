@@ -1,6 +1,6 @@
 """A replay that makes, at each operator, another of the choices that PyTorch leaves open."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import torch
@@ -22,12 +22,17 @@ _NARROW_ATTENTION = range(4, 10)  # the replays in which attention does not wide
 class Nudging(Replay):
     """Rounds differently, breaks ties differently, and puts stand-ins for undefined values.
 
-    A `lenient` replay also takes the liberties that make a failure minor. With `off_kinks` the
-    inputs move too, so that gradients are taken on each side of a kink.
+    A `lenient` replay also takes the liberties that make a failure minor. The inputs for which
+    `off_kinks` is true move too, so that gradients are taken on each side of a kink.
     """
 
     def __init__(
-        self, number: int, rtol: float | None, *, lenient: bool = False, off_kinks: bool = False
+        self,
+        number: int,
+        rtol: float | None,
+        *,
+        lenient: bool = False,
+        off_kinks: Callable[[Tensor], bool] = lambda input: False,
     ) -> None:
         self.noise = Noise(number)
         super().__init__(self.noise)
@@ -41,7 +46,7 @@ class Nudging(Replay):
             if is_ordinary(tensor) and tensor.is_floating_point():
                 if self.noise.number in _FLUSHING:
                     self._flush(storage_of(tensor), keeps_sign_of_zero=True)
-                if self._off_kinks and tensor.requires_grad:
+                if self._off_kinks(tensor):
                     values = storage_of(tensor)
                     size = values.abs().masked_fill(values == 0, 1).nan_to_num(0, 0)
                     values += size * precision(tensor.dtype).nudge * self.noise.like(values)

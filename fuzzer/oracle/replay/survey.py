@@ -39,6 +39,7 @@ class Survey(Replay):
         self.has_alternatives = False
         self.has_minor_liberties = False
         self.updates_statistics = False
+        self.differentiates = False  # whether the model itself takes derivatives, with `torch.func`
         self.links: dict[Place, list[Link]] = {}
         self._selections = Selections()
         self._pending: list[tuple[Selection, Tensor]] = []
@@ -51,6 +52,13 @@ class Survey(Replay):
         demands_first = record.ranking is not None and record.ranking.ties is Ties.FIRST
         self.has_minor_liberties |= demands_first or bool(record.shortcuts)
         self._pending += self._selections.add(call, record, results)
+
+    def _call_function(
+        self, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        transform = torch._C._functorch.peek_interpreter_stack()
+        self.differentiates |= transform is not None and transform.key().name in ("Grad", "Jvp")
+        return super()._call_function(function, name, args, kwargs)
 
     def finish(self, call: AtenCall, record: Semantics, results: list[Tensor]) -> None:
         if record.rearranges and any(map(self._is_followed, call.operands)):
