@@ -270,7 +270,8 @@ class Builder:
         leaves = self.draw.interpreter.leaves
         # Ids only increase, so leaves with a higher id than this were made for this call.
         # The `out` of the last call was made after that call got its id.
-        newest = max((node.id for c in self.calls[-1:] for node in (c, *c.operands)), default=-1)
+        last = self.calls[-1] if self.calls else None
+        newest = max(ref.id for ref in (Ref(last.id), *last.operands)) if last else -1
         for ref in call.operands[1:]:
             leaf = leaves.get(ref.id)
             if (
