@@ -154,6 +154,10 @@ class Mode(StrEnum):
     PLAIN = "plain"
     BACKWARD = "backward"  # gradients are compared too
     DYNAMIC = "dynamic"  # compiled once with symbolic sizes, and run at several
+    INVALID = "invalid"  # changed so that eager rejects it, which the backend must do too
+
+
+DEFAULT_MODES = (Mode.PLAIN, Mode.BACKWARD, Mode.DYNAMIC)
 
 
 class Fragment(NamedTuple):
@@ -181,7 +185,7 @@ class Fuzz:
     cases: int  # at most
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
-    modes: tuple[Mode, ...] = tuple(Mode)  # of these, those that the backend offers
+    modes: tuple[Mode, ...] = DEFAULT_MODES  # of these, those that the backend offers
     draws_options: bool = True
     features: Features | None = None  # by default, those that the backend supports
     coverage: Coverage = field(default_factory=dict)

@@ -59,6 +59,7 @@ class Subject:
     # A user's file may make other values each time that it runs, so it always gets a snapshot.
     snapshot: Snapshot | None = None
     is_seeded: bool = False  # It makes the same values each time, so its snapshot stays empty.
+    is_invalid: bool = False  # Eager rejects it, and so should the backend.
     unpacking: Unpacking | None = None  # set for a user's model, once it has run in eager
 
     def __post_init__(self) -> None:

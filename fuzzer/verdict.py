@@ -20,6 +20,7 @@ class Kind(StrEnum):
     STRUCTURE = "structure"
     MUTATION = "mutation"  # only inputs or buffers differ
     ALIAS = "alias"  # an output shares memory that it must not, or the reverse
+    UNCHECKED = "unchecked"  # a call that eager rejects returns a result
     ERROR = "error"
     CRASH = "crash"
     TIMEOUT = "timeout"

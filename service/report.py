@@ -35,6 +35,7 @@ _SYMPTOMS = {
     Kind.NONFINITE: "handles NaN or Inf differently than in eager PyTorch",
     Kind.MUTATION: "leaves an input or a buffer in a different state than in eager PyTorch",
     Kind.ALIAS: "returns tensors that share memory differently than in eager PyTorch",
+    Kind.UNCHECKED: "returns a result",
     Kind.ERROR: "raises an error. It runs in eager PyTorch",
     Kind.CRASH: "crashes. It runs in eager PyTorch",
     Kind.TIMEOUT: "hangs. It runs in eager PyTorch",
@@ -67,6 +68,8 @@ def outputs(compiled=False, wide=False):
 eager, compiled, fp64 = outputs(), outputs(compiled=True), outputs(wide=True)
 print(torch._dynamo.utils.same(eager, compiled, fp64_ref=fp64, equal_nan=True))
 """
+# The marks in a program's source of later calls, autocast, a graph break and a Python input.
+_NOT_PLAIN = r"EXTRA_SIZES|(?i:autocast)|fullgraph|\bn0\b"
 
 
 def draft(failure: Detail, evidence: Evidence) -> str:
@@ -84,7 +87,8 @@ def _paragraphs(failure: Detail, evidence: Evidence) -> Iterator[str]:
     todo += ["Run the float64 baseline, which nothing has run yet."] * bool(baseline)
     yield "\n- ".join(["<!-- Before you file this:", *todo]) + "\n-->"
     yield "## Describe the bug"
-    yield from _description(failure, backend, entry_point)
+    is_invalid = "invalid" in json.loads(evidence.case).get("program", ())
+    yield from _description(failure, backend, entry_point, is_invalid)
 
     yield "## To reproduce"
     if not failure.short:
@@ -123,8 +127,12 @@ def _at_fault(entry_point: str, stage: str | None) -> str:
     return {"tracer": "torch.jit.trace", "export": "torch.export"}.get(stage or "", entry_point)
 
 
-def _description(failure: Detail, backend: Spec, entry_point: str) -> Iterator[str]:
+def _description(
+    failure: Detail, backend: Spec, entry_point: str, is_invalid: bool
+) -> Iterator[str]:
     symptom = _SYMPTOMS.get(failure.kind, "returns different values than in eager PyTorch")
+    if is_invalid:
+        symptom = f"{symptom.partition('.')[0]}. Eager PyTorch rejects it with an error"
     chosen = (f"{key}={value}" for key, value in backend.settings.items() if key != "python")
     settings = [_code(_last_names(setting)) for setting in chosen]
     with_settings = f" and {', '.join(settings)}" if settings else ""
@@ -206,7 +214,7 @@ def _baseline(failure: Detail, backend: Spec, case: str) -> str | None:
         return None
     settings = {**backend.settings, **json.loads(case).get("options", {})}
     device = settings.pop("device", "cpu")
-    if set(settings) - {"python"} or "EXTRA_SIZES" in failure.source:
+    if set(settings) - {"python"} or re.search(_NOT_PLAIN, failure.source):
         return None
     return f"{failure.source.rstrip()}\n\n\n{_BASELINE.format(device=device)}"
 

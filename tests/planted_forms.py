@@ -1,5 +1,9 @@
-"""Backends that are eager PyTorch, and wrong only in one of the wider forms of program."""
+"""A backend that is eager PyTorch, with a bug in each of the wider forms of program.
 
+`only=NAME` leaves one bug, and `only=none` leaves a sound backend.
+"""
+
+from contextlib import ExitStack
 from copy import deepcopy
 from unittest.mock import patch
 
@@ -20,100 +24,43 @@ class Replacing(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def honest(model, inputs):
-    return model(*inputs)
-
-
-def honest_dynamic(model, input_sets):
-    return [model(*inputs) for inputs in input_sets]
-
-
-honest.features = "all"
-
-
-def tensors_only(model, inputs):
-    """It has not opted in to anything, and fails if it is given more than it was promised."""
-    assert all(map(torch.is_tensor, inputs))
-    assert not torch.is_autocast_enabled("cpu")
-    return model(*inputs)
-
-
-def rounding(model, inputs):
-    """Floats that are passed in lose their fractions."""
-    return model(*(float(int(x)) if isinstance(x, float) else x for x in inputs))
-
-
 class Size(int):
     def __mod__(self, other):
         return int(self) % other + 1
 
 
-def symbolic(model, inputs):
-    """The remainder of a size is one too large."""
-    with Replacing(lambda size, *args: Size(size(*args)) if args[1:] else size(*args), "size"):
-        return model(*inputs)
+def remainder_of_a_size():
+    return Replacing(lambda size, *args: Size(size(*args)) if args[1:] else size(*args), "size")
 
 
-def specialising(model, inputs):
-    return model(*inputs)
+def reversed_selection():
+    return Replacing(lambda select, *args, **more: select(*args, **more).flip(0), "masked_select")
 
 
-def specialising_dynamic(model, input_sets):
-    """Python inputs keep the values that they had in the first call."""
-    pairs = (zip(inputs, input_sets[0], strict=True) for inputs in input_sets)
-    return [model(*(x if torch.is_tensor(x) else first for x, first in pair)) for pair in pairs]
+def first_branch():
+    return patch("torch.cond", lambda pred, first, second, operands: first(*operands))
 
 
-def forgetful(model, inputs):
-    return model(*inputs)
+def doubled_tangent():
+    jvp = torch.func.jvp
+    return patch("torch.func.jvp", lambda f, primals, tangents: jvp(f, primals, (2 * tangents[0],)))
 
 
-def forgetful_dynamic(model, input_sets):
-    """Each call starts from the buffers that the module was made with."""
-    return [deepcopy(model)(*inputs) for inputs in input_sets]
+def no_autocast():
+    return torch.autocast("cpu", enabled=False)
 
 
-def reversing(model, inputs):
-    with Replacing(lambda select, *args, **more: select(*args, **more).flip(0), "masked_select"):
-        return model(*inputs)
+def no_conjugate():
+    return Replacing(lambda conj, input: input, "conj")
 
 
-def one_sided(model, inputs):
-    """`torch.cond` always takes its first branch."""
-    with patch("torch.cond", lambda pred, first, second, operands: first(*operands)):
-        return model(*inputs)
+def lower_triangle():
+    return Replacing(
+        lambda factor, input, upper=0, **more: factor(input, **more), "linalg_cholesky"
+    )
 
 
-def doubling(model, inputs):
-    real = torch.func.jvp
-
-    def jvp(function, primals, tangents):
-        return real(function, primals, (2 * tangents[0],))
-
-    with patch("torch.func.jvp", jvp):
-        return model(*inputs)
-
-
-def precise(model, inputs):
-    """It does not see an autocast region around the call."""
-    with torch.autocast("cpu", enabled=False):
-        return model(*inputs)
-
-
-def unconjugated(model, inputs):
-    with Replacing(lambda conj, input: input, "conj"):
-        return model(*inputs)
-
-
-def one_triangle(model, inputs):
-    def cholesky(function, input, upper=False, **more):
-        return function(input, **more)
-
-    with Replacing(cholesky, "linalg_cholesky"):
-        return model(*inputs)
-
-
-def fusing(model, inputs):
+def unsigned_rotation():
     """It recognises the rotation of a rotary embedding, and loses the sign."""
     negated = {}
 
@@ -125,5 +72,43 @@ def fusing(model, inputs):
         first, *rest = args[0] if args else kwargs.pop("tensors")
         return function([-first if id(first) in negated else first, *rest], *args[1:], **kwargs)
 
-    with Replacing(call, "neg", "cat"):
+    return Replacing(call, "neg", "cat")
+
+
+def clamped_index():
+    def take(function, input, index, **more):
+        return function(input, index.clamp(-input.numel(), input.numel() - 1), **more)
+
+    return Replacing(take, "take")
+
+
+BUGS = (
+    *(remainder_of_a_size, reversed_selection, first_branch, doubled_tangent, no_autocast),
+    *(no_conjugate, lower_triangle, unsigned_rotation, clamped_index),
+)
+
+
+def run(model, inputs, only=None):
+    if only in (None, "whole_numbers"):
+        inputs = [float(int(x)) if isinstance(x, float) else x for x in inputs]
+    with ExitStack() as stack:
+        for bug in BUGS:
+            if only in (None, bug.__name__):
+                stack.enter_context(bug())
         return model(*inputs)
+
+
+def run_dynamic(model, input_sets, only=None):
+    """With `forgetful`, each call starts from the buffers that the module was made with."""
+    copy = deepcopy if only in (None, "forgetful") else lambda model: model
+    return [run(copy(model), inputs, only) for inputs in input_sets]
+
+
+run.features = "all"
+
+
+def tensors_only(model, inputs):
+    """It has not opted in to anything, and fails if it is given more than it was promised."""
+    assert all(map(torch.is_tensor, inputs))
+    assert not torch.is_autocast_enabled("cpu")
+    return run(model, inputs, "reversed_selection")

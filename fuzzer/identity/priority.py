@@ -74,4 +74,8 @@ def assess(
 
 def is_exotic(fact: Fact) -> bool:
     is_empty_tuple = fact.property is Property.EQUALS and fact.value == "()"
-    return fact in _EXOTIC or is_empty_tuple or fact.property is Property.NOT_FINITE
+    return (
+        fact in _EXOTIC
+        or is_empty_tuple
+        or fact.property in (Property.NOT_FINITE, Property.INVALID)
+    )

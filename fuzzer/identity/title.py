@@ -18,6 +18,7 @@ _SYMPTOMS = {
     Kind.NONFINITE: "wrong NaN or Inf",
     Kind.MUTATION: "wrong inputs or buffers afterwards",
     Kind.ALIAS: "wrong aliasing",
+    Kind.UNCHECKED: "raises no error",
     Kind.TIMEOUT: "timeout",
 }
 _MANNERS = (
@@ -88,9 +89,12 @@ def _call(call: CallPattern, name: str) -> str:
 
 def _name(call: CallPattern) -> str:
     """Return the operator's name, or a spelling if only some of its spellings fail."""
-    if isinstance(call.op, Group) or not call.spellings:
+    if isinstance(call.op, Group):
         return str(call.op)
-    first = next(name for name in catalogue()[call.op].spellings if name in call.spellings)
+    operator = catalogue()[call.op]
+    if not call.spellings and operator.family != "numbers":  # `%` says more than its name does.
+        return call.op
+    first = next(name for name in operator.spellings if name in (call.spellings or [name]))
     return f"`{spelled(first)}`" if "{" in first else first
 
 

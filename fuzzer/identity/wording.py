@@ -44,6 +44,7 @@ _WORDS = {
     Property.REPEATS: "several calls",
     Property.LATER: "other {value} in a later call",
     Property.AUTOCAST: "autocast around the call",
+    Property.INVALID: "{value}",
     Property.NO_INPUTS: "no inputs",
     Property.RETURNS_INPUT: "an input returned unchanged",
     Property.TUPLE_OF_ONE: "a tuple of one as the result",

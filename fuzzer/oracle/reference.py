@@ -94,6 +94,11 @@ class Reference:
             return replace(verdict, outcome=Outcome.UNDEFINED, explanation=_NOTHING)
         return verdict
 
+    def judge_failure(self, verdict: Verdict) -> Verdict:
+        """The verdict on a run that gave no results, once any excuse is taken into account."""
+        excuse = verdict.kind in (Kind.ERROR, Kind.CRASH) and self.excuses()
+        return Verdict(Outcome.UNDEFINED, None, excuse, log=verdict.log) if excuse else verdict
+
     def excuses(self) -> str | None:
         """Why a backend may raise or crash on this subject without being wrong, if it may."""
         return self._replays.hazard()

@@ -47,6 +47,7 @@ class Requirements:
     strided: bool  # an input is not contiguous
     dynamic: bool
     autocast: bool  # the model is called in an autocast region
+    must_raise: bool  # eager rejects the call, so there are no results to compare
     listing: str  # the format of an expression that makes a list of what get_inputs() returns
     numbers: bool  # inputs that are Python numbers
     nested: bool  # inputs that are neither tensors nor numbers
@@ -93,6 +94,7 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
         strided=not all(x.is_contiguous() for x in leaves(given) if isinstance(x, Tensor)),
         dynamic=bool(sizes),
         autocast=bool(autocast),
+        must_raise=subject.is_invalid,
         listing="[{}]" if isinstance(given, Tensor) else "{}" if type(given) is list else "[*{}]",
         numbers=any(isinstance(x, int | float) for x in listed),
         nested=not all(isinstance(x, Tensor | int | float) for x in listed),

@@ -38,6 +38,7 @@ class _Trial:
     memory: int
     expect_kernel: str | None
     warm_up: bool
+    must_raise: bool
 
 
 def standalone(
@@ -60,8 +61,11 @@ def standalone(
     required = requirements_of(reference, adapter.traits, verdict)
     source, call = backend_call(adapter, required.dynamic)
     eager = eager_call(required.dynamic)
-    trial = _Trial(adapter, verdict, eager, call, timeout, memory, expect_kernel, warm_up)
-    pieces = [source, *collecting(required), *comparison(required), *_ending(trial, tries)]
+    trial = _Trial(
+        adapter, verdict, eager, call, timeout, memory, expect_kernel, warm_up, required.must_raise
+    )
+    comparing = () if required.must_raise else comparison(required)
+    pieces = [source, *collecting(required), *comparing, *_ending(trial, tries)]
     definitions = (imports.without_imports(piece).split("\n\n\n") for piece in pieces)
     unique = dict.fromkeys(each.strip("\n") for several in definitions for each in several)
     body = "\n\n\n".join(filter(None, unique))
@@ -125,6 +129,9 @@ def _main(trial: _Trial) -> Iterator[str]:
         yield "torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs"
     if verdict.site == "memory":
         yield f"resource.setrlimit(resource.RLIMIT_DATA, ({trial.memory}, {trial.memory}))"
+    if trial.must_raise:
+        yield from _expecting_an_error(trial)
+        return
     yield from _running(trial)
     if adapter.uses_dynamo:
         yield "if not torch._dynamo.convert_frame.FRAME_COUNTER:"
@@ -152,8 +159,7 @@ def _running(trial: _Trial) -> Iterator[str]:
     yield f"    expected = results({trial.eager})"
     if is_the_bug:
         yield from [*cannot_tell, "try:"]
-    if trial.verdict.kind is Kind.TIMEOUT:
-        yield f"    faulthandler.dump_traceback_later({trial.timeout:g}, exit=True)"
+    yield from _deadline(trial)
     if trial.warm_up:
         yield f"    results({trial.backend})  # the bug may need an earlier run in the process"
     if trial.expect_kernel:
@@ -166,6 +172,29 @@ def _running(trial: _Trial) -> Iterator[str]:
     yield "    # Another error, such as a refusal or a missing tool, is not this bug."
     yield '    error = " ".join(traceback.format_exc().split())'
     yield from (f"    {line}" for line in is_the_bug)
+
+
+def _expecting_an_error(trial: _Trial) -> Iterator[str]:
+    """Yield statements that return the status for a call which eager rejects."""
+    yield "try:"
+    yield f"    results({trial.eager})"
+    yield '    print("Eager accepts the call.")'
+    yield "    return 125"
+    yield "except Exception as error:"
+    yield '    print(f"Eager raises {error!r}")'
+    yield "try:"
+    yield from _deadline(trial)
+    yield f"    actual = results({trial.backend})"
+    yield "except Exception:"
+    yield "    traceback.print_exc()"
+    yield "    return 0"
+    yield 'print("The backend returns", *actual)'
+    yield "return 1"
+
+
+def _deadline(trial: _Trial) -> Iterator[str]:
+    if trial.verdict.kind is Kind.TIMEOUT:
+        yield f"    faulthandler.dump_traceback_later({trial.timeout:g}, exit=True)"
 
 
 def _recognition(verdict: Verdict) -> list[str]:

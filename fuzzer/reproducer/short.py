@@ -41,7 +41,7 @@ def drafts(
     mode that the failure was found with. The last makes the calls that found it.
     """
     required = requirements_of(reference, adapter.traits, verdict)
-    if "{" in required.outline or required.nested or required.seeds:
+    if "{" in required.outline or required.nested or required.seeds or required.must_raise:
         return
     own = _own_calls(adapter)
     is_usable = adapter.example and _function(adapter.example, required, adapter)

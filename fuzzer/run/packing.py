@@ -112,7 +112,7 @@ class PackRunner:
 
 
 def subject_of(program: Program) -> Subject:
-    return Subject(source(program), options=program.options)
+    return Subject(source(program), options=program.options, is_invalid=bool(program.invalid))
 
 
 def modes_of(program: Program) -> Facts:
@@ -138,7 +138,7 @@ def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
         program = member.program
         # Beside a graph break, what a compiler would refuse runs in eager and seems to pass.
         modes = modes_of(program), program.autocast, program.has_graph_break
-        kind = modes if is_packable(program) else member
+        kind = modes if is_packable(program) and not program.invalid else member
         if filling[kind] and sum(each.risk for each in (*filling[kind], member)) > most_risk:
             yield filling.pop(kind)
         filling[kind].append(member)

@@ -260,12 +260,16 @@ class Runner:
         import torch
 
         from fuzzer.oracle.reference import Reference
+        from fuzzer.oracle.rejection import Rejection
 
         subject = replace(subject, options=())  # they are the backend's alone
         if self._last is None or self._last[0] != subject:
             default_threads()  # remembers the count before it is changed
             torch.set_num_threads(1)
-            self._last = subject, Reference(subject, self.target.rtol, self.target.atol)
+            if subject.is_invalid:
+                self._last = subject, Rejection(subject)
+            else:
+                self._last = subject, Reference(subject, self.target.rtol, self.target.atol)
         return self._last[1]
 
     def in_eager(self, subject: Subject, task: Callable[[Subject], T]) -> T:

@@ -22,7 +22,7 @@ from fuzzer.sandbox.host import default_threads
 from fuzzer.sandbox.processes import Limits, Sandbox
 from fuzzer.sandbox.warm import SETUP_SECONDS
 from fuzzer.subject import Subject, Unpacking
-from fuzzer.verdict import Kind, Outcome, Verdict
+from fuzzer.verdict import Outcome, Verdict
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
@@ -143,8 +143,7 @@ def verdict_on(
         return reference.judge(pickle.loads(result), traits, quick=quick)
     if not isinstance(result, Verdict):
         return reference.judge(result, traits, quick=quick)
-    excuse = result.kind in (Kind.ERROR, Kind.CRASH) and reference.excuses()
-    return Verdict(Outcome.UNDEFINED, None, excuse, log=result.log) if excuse else result
+    return reference.judge_failure(result)
 
 
 def _advice(death: Died) -> str:

@@ -8,7 +8,7 @@ There are four kinds of batch, and each gets a share of the time:
 - If the backend has a quick early stage, programs of views, writes and gradients stop after it.
 - Programs with features use the wider forms that the backend supports, a few in each batch.
 
-A job that is given a user's model has a fifth kind: variations of that model's own calls.
+Two more kinds come on request: variations of the calls of a user's model, and invalid calls.
 """
 
 import time
@@ -28,11 +28,13 @@ from fuzzer.search.options import draw_options
 from fuzzer.search.steering import Steering
 from fuzzer.search.sweep import Sweep
 from fuzzer.search.themes import draw_theme, mode_shares, offered_features
+from fuzzer.shrink.crash_guard import guarded
 from strategies.eager.facts import Fact, Property
 from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace, try_trace
 from strategies.features import NO_FEATURES, Feature, Features
-from strategies.generate.sampling import stream
+from strategies.generate.invalid import as_invalid, spoiled
+from strategies.generate.sampling import ExhaustedError, stream
 from strategies.generate.strategy import Bias, programs
 from strategies.program.model import Program
 from strategies.program.modes import with_dynamic_shapes, with_gradients
@@ -49,6 +51,7 @@ _ALONE = 0.1  # the share of batches that are one program
 _EARLY_STAGE = 0.15  # the share of the time that goes to the quick early stage
 # The time for programs with features, where single calls and longer programs together get 1.
 _MIN_FEATURES, _NAMED_FEATURES = 0.1, 8
+_INVALID_CALLS = 12  # valid ones, from which a batch of invalid calls is made
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
 
@@ -94,8 +97,8 @@ class BatchSource:
             Mode.BACKWARD: special * traits.trains,
             Mode.DYNAMIC: special * runner.dynamic,
         }
-        modes = {mode: shares[mode] for mode in job.modes if shares[mode]}
-        if not modes:
+        modes = {mode: shares[mode] for mode in job.modes if shares.get(mode)}
+        if not modes and Mode.INVALID not in job.modes:
             raise UnavailableError(f"It has no {' or '.join(job.modes)} mode.")
         curious = Bias(steering.untried(), steering.curious, traits.formats)
         writes = 5 if traits.writes_back else 1.5
@@ -121,6 +124,8 @@ class BatchSource:
             kind, start = self._next_kind(), time.monotonic()
             if kind == "single" and not self._sweep.progress.is_done:
                 batch = Batch(self._sweep.batch(min(most, self._size))[:most])
+            elif kind == "invalid":
+                batch = Batch(self._invalid()[:most])
             elif kind == "features":
                 batch = self._sampled(self._featured(), most)
             else:
@@ -138,12 +143,16 @@ class BatchSource:
     def _next_kind(self) -> str:
         """Return the kind of batch that is furthest behind its share of the time."""
         job, longer = self._job, self._steering.share_of_longer()
-        if not (job.like or job.features) and (not longer or self._sweep.progress.is_in_first_pass):
+        if not self._modes:
+            return "invalid"
+        is_directed = job.like or job.features or Mode.INVALID in job.modes
+        if not is_directed and (not longer or self._sweep.progress.is_in_first_pass):
             self._pace.seconds.clear()
             return "single"
         features = _NAMED_FEATURES if job.features else max(_MIN_FEATURES, longer / 2)
         shares = {
             "like": "like" in self._sources,
+            "invalid": Mode.INVALID in job.modes,
             "features": features * bool(self._features),
             "single": 1 - longer,
             "longer": longer,
@@ -151,6 +160,23 @@ class BatchSource:
         }
         kinds = (kind for kind in shares if shares[kind])
         return min(kinds, key=lambda kind: self._pace.seconds[kind] / shares[kind])
+
+    def _invalid(self) -> list[Trace]:
+        """Return calls that eager rejects. Each runs alone, since it is meant to raise."""
+        job, random = self._job, self._random
+        bias = Bias(self._steering.proven(), self._steering.cautious, is_plain=True)
+        valid = stream(programs(job.ops, job.dtypes, 1, bias), random.getrandbits(64))
+        for _ in range(_PATIENCE):
+            variants = [
+                new for old in islice(valid, _INVALID_CALLS) for new in spoiled(old, random)
+            ]
+            random.shuffle(variants)
+            found = {_check_made(trace): trace for _, trace in guarded(as_invalid, variants)}
+            kept = [trace for trace in found.values() if self._steering.admits(trace, random)]
+            if kept:
+                untried = (x for x in kept if not self._steering.has_tried(*_check_made(x)))
+                return list(untried) or kept
+        raise ExhaustedError("No invalid call can be drawn: eager checks none of those operators.")
 
     def _featured(self) -> _Source:
         theme = draw_theme(self._features, self._random)
@@ -215,3 +241,7 @@ class BatchSource:
         is_new = gist not in self._seen
         self._seen.add(gist)
         return is_new and self._steering.admits(trace, self._random)
+
+
+def _check_made(trace: Trace) -> tuple[str, Fact]:
+    return trace.program.calls[0].op, Fact(Property.INVALID, value=trace.program.invalid or "")

@@ -16,7 +16,7 @@ from fuzzer.search.themes import offered_features
 from fuzzer.verdict import Outcome, Verdict
 from strategies.catalogue.declarations import catalogue, operators_with
 from strategies.coverage import ANY, Tally, add
-from strategies.eager.facts import Facts, Property, key_of
+from strategies.eager.facts import Fact, Facts, Property, key_of
 from strategies.eager.trace import Trace, trace, try_trace
 from strategies.program.excerpt import excerpt
 from strategies.program.model import Program
@@ -124,6 +124,8 @@ class _Round:
 
     def _tally(self, trace: Trace, verdict: Verdict) -> None:
         records = self._steering.records(trace)
+        if check := trace.program.invalid:  # It says nothing about the operator's valid calls.
+            records = ((op, frozenset({Fact(Property.INVALID, value=check)})) for op, _ in records)
         is_longer = len(trace.program.calls) > 1
         if verdict.outcome is Outcome.PASS:
             tally = Tally(passed=1)

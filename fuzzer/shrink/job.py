@@ -266,7 +266,7 @@ class Shrinking:
         program, is_eager = outer.trace.program, self._runner.traits.is_eager
         # A compiler may fuse several calls, so only a device is sure to run each piece as it is.
         is_single = len(program.calls) == 1 and not modes_of(program)
-        if outer.verdict.kind is Kind.TIMEOUT or not (is_eager or is_single):
+        if outer.verdict.kind is Kind.TIMEOUT or program.invalid or not (is_eager or is_single):
             return False
         parts = list(pieces(program, eager=is_eager))
         verdicts = self._whole.packed([part.program for part in parts])

@@ -98,7 +98,7 @@ class FailurePredicate:
 
     @property
     def _shows_in_packs(self) -> bool:
-        is_attributable = self.verdict.is_wrong_result and self.verdict.kind is not Kind.STRUCTURE
+        is_attributable = bool(self.verdict.differences) and self.verdict.kind is not Kind.STRUCTURE
         return self.may_pack and is_attributable
 
     def _remember(self, trace: Trace, verdict: Verdict) -> None:
@@ -143,6 +143,5 @@ def innocent_program(beside: Program) -> Program:
     dynamic = (0,) if beside.is_dynamic else ()
     leaf = replace(leaf, requires_grad=beside.has_gradients, dynamic=dynamic)
     call = Call(1, "neg", "torch.neg", {"input": Ref(0)})
-    return replace(
-        beside, leaves=(leaf,), calls=(call,), outputs=(Ref(1),), numbers=(), tupled=False
-    )
+    modes = {name: getattr(beside, name) for name in ("options", "repeats", "autocast")}
+    return Program((leaf,), (call,), (Ref(1),), **modes)

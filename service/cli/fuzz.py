@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from fuzzer.identity.priority import Priority
-from fuzzer.jobs import Mode, Target
+from fuzzer.jobs import DEFAULT_MODES, Mode, Target
 from service.cli.models import read_likeness
 from service.cli.options import DEFAULT_DB, Db, Json, err, print_json
 from service.cli.target import (
@@ -56,7 +56,7 @@ Like = Annotated[
 ]
 Modes = Annotated[
     list[Mode] | None,
-    Option("--mode", case_sensitive=False, help="Only this mode. By default, all modes."),
+    Option("--mode", case_sensitive=False, help="Only this mode. By default, all but invalid."),
 ]
 FeatureNames = Annotated[
     list[str] | None,
@@ -156,7 +156,7 @@ def fuzz(
             seconds or math.inf,
             cases,
             *chosen,
-            modes=tuple(modes or Mode),
+            modes=tuple(modes or DEFAULT_MODES),
             draws_options=options is OptionChoice.DRAWN,
             like=likeness,
             features=wanted,

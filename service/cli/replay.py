@@ -67,9 +67,8 @@ def replay(
 
     from fuzzer.backends import registry
     from fuzzer.case import read_case
+    from fuzzer.run.packing import subject_of
     from fuzzer.run.runner import Fault, Runner
-    from fuzzer.subject import Subject
-    from strategies.program.render import source
 
     name = f"Failure {where}" if _is_id(where) else "The case" if "://" in where else where
     case = read_case(text, name, foreign=not _is_id(where))
@@ -89,7 +88,7 @@ def replay(
         with Runner(target) as runner, redirect_stdout(sys.stderr):
             print_variables(runner.variables)
             options = _options(case, runner, overridden)
-            subject = Subject(source(case.program), options=options)
+            subject = replace(subject_of(case.program), options=options)
             verdict, rate = runner.confirm(subject, runs=1 if case.rate == 1 else 8)
             changes = _changes(case.environment, runner.build.environment)
     except (UnavailableError, Fault) as error:

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from fuzzer.jobs import Likeness, Mode, Target
+from fuzzer.jobs import DEFAULT_MODES, Likeness, Mode, Target
 from strategies.features import Features
 
 
@@ -16,7 +16,7 @@ class Plan:
     cases: int | None = None
     ops: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] | None = None
-    modes: tuple[Mode, ...] = tuple(Mode)
+    modes: tuple[Mode, ...] = DEFAULT_MODES
     draws_options: bool = True
     like: Likeness | None = None
     features: Features | None = None  # by default, those that each backend supports

@@ -61,6 +61,7 @@ class Property(StrEnum):
     REPEATS = "repeats"  # the module is called several times
     LATER = "later"  # what is different about the inputs of a later call
     AUTOCAST = "autocast"  # around the call
+    INVALID = "invalid"  # eager rejects the call by this check
     NO_INPUTS = "no_inputs"
     RETURNS_INPUT = "returns_input"
     TUPLE_OF_ONE = "tuple_of_one"

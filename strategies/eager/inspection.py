@@ -10,7 +10,7 @@ from torch import Tensor
 
 from strategies.catalogue.declarations import catalogue, signature_of, spelling_of, written
 from strategies.catalogue.signature import REQUIRED, Parameter, Signature
-from strategies.catalogue.spelling import Function, positional_range
+from strategies.catalogue.spelling import Expression, Function, positional_range
 from strategies.dtypes import name_of
 from strategies.eager.facts import Fact, Facts, Property, option_fact
 from strategies.eager.interpreter import Interpreter, shares_storage
@@ -35,6 +35,8 @@ def facts_of(call: Call, interpreter: Interpreter) -> Facts:
         facts += _of_python_values(call, interpreter)
     if not interpreter.data_dependent.isdisjoint(ref.id for ref in call.operands):
         facts.append(Fact(Property.DATA_DEPENDENT))
+    if isinstance(spelling_of(call), Expression):  # Its operands are Python numbers in any case.
+        facts = [f for f in facts if f.property not in (Property.NUMBER, Property.COMPUTED)]
     return frozenset(facts)
 
 
@@ -56,6 +58,7 @@ def program_facts(program: Program) -> Facts:
     facts += (option_fact(name, value) for name, value in program.options)
     facts += (Fact(Property.LATER, value=leaf.later.value) for leaf in inputs if leaf.later)
     facts += (Fact(Property.LATER, value="numbers") for each in program.numbers if each.varies)
+    facts += [Fact(Property.INVALID, value=program.invalid)] if program.invalid else []
     return frozenset(facts)
 
 

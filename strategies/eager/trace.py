@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from strategies.catalogue.declarations import written
 from strategies.eager.branching import cond_replaced
 from strategies.eager.facts import Facts
 from strategies.eager.inspection import facts_of
@@ -19,13 +20,14 @@ from strategies.eager.interpreter import Interpreter, InvalidProgramError, autoc
 from strategies.program.later import EXTRA_SIZES
 from strategies.program.model import Program, Ref
 from strategies.program.render import source
+from strategies.semantics.checks import check_of
 
 _EAGER_ERRORS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A valid program, with what its eager run showed."""
+    """A program that may be run, with what its eager run showed."""
 
     program: Program
     facts: Mapping[int, Facts]  # The facts of each call, by the call's id.
@@ -41,10 +43,13 @@ class Trace:
 def trace(program: Program) -> Trace:
     """Run the program, including its backward pass and its later calls.
 
-    Raises InvalidProgramError if eager rejects it or its behaviour is undefined.
+    Raises InvalidProgramError if eager rejects it or its behaviour is undefined. A program that is
+    meant to be invalid must instead be rejected, by the check that it names.
     """
     try:
         interpreter = Interpreter.loaded(program)
+        if program.invalid:
+            return _rejected(program, interpreter)
         facts = {}
         for call in program.calls:
             facts[call.id] = facts_of(call, interpreter)
@@ -64,6 +69,35 @@ def try_trace(program: Program) -> Trace | None:
         return trace(program)
     except InvalidProgramError:
         return None
+
+
+def failed_check(program: Program) -> str | None:
+    """Return the documented check by which eager rejects a single call, if there is one."""
+    try:
+        Interpreter.loaded(program).run(*program.calls)
+    except InvalidProgramError as error:
+        if error.__cause__ is None or isinstance(error.__cause__, InvalidProgramError):
+            return None  # It breaks a rule that eager does not check.
+    else:
+        return None
+    scope: dict[str, Any] = {}
+    exec(source(program), scope)
+    with suppress(*_EAGER_ERRORS), warnings.catch_warnings(action="ignore"), torch.no_grad():
+        model, inputs = scope["Model"](), scope["get_inputs"]()  # A constructor may raise too.
+        try:
+            model(*inputs)
+        except _EAGER_ERRORS as error:
+            return check_of(error)
+    return None
+
+
+def _rejected(program: Program, interpreter: Interpreter) -> Trace:
+    (call,) = program.calls
+    # A compiler may remove a call whose result is not used, and its checks with it.
+    is_used = written(call) or any(ref.id == call.id for ref in program.outputs)
+    if not is_used or failed_check(program) != program.invalid:
+        raise InvalidProgramError(f"eager does not reject it for {program.invalid}")
+    return Trace(program, {call.id: facts_of(call, interpreter)}, interpreter)
 
 
 def _check_later_calls(program: Program) -> None:

@@ -92,6 +92,7 @@ def _encode_forms(program: Program) -> dict[str, Any]:
         ],
         "repeats": program.repeats,
         "autocast": program.autocast and name_of(program.autocast),
+        "invalid": program.invalid,
     }
     return {key: value for key, value in forms.items() if value}
 
@@ -148,6 +149,7 @@ def decode(data: Any) -> Program:
         numbers=tuple(_decode_number(i, number) for i, number in enumerate(listed, nodes)),
         repeats=_as(bool, data.get("repeats", False)),
         autocast=_AUTOCAST[data["autocast"]] if "autocast" in data else None,
+        invalid=_as(str, data["invalid"]) if "invalid" in data else None,
     )
 
 

@@ -144,6 +144,7 @@ class Program:
     numbers: tuple[Number, ...] = ()
     repeats: bool = False  # Whether one instance of the module is called several times.
     autocast: torch.dtype | None = None  # of an autocast region around the call
+    invalid: str | None = None  # the documented check by which eager rejects its only call
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:
