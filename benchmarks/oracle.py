@@ -1,13 +1,16 @@
 """How often the oracle raises a false alarm, and how often it catches a small planted error.
 
 python benchmarks/oracle.py --programs 10000
+python benchmarks/oracle.py --programs 5000 --only features
 """
 
 import argparse
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +26,14 @@ from fuzzer.oracle.values import Value
 from fuzzer.run.observation import BackendError, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
-from strategies.generate.sampling import sample
+from strategies.generate.sampling import sample, stream
 from strategies.generate.strategy import programs
+from strategies.program.modes import with_dynamic_shapes, with_gradients
 from strategies.program.render import source
-from strategies.semantics.call import AtenCall, storage_of
+from strategies.semantics.call import AtenCall, is_ordinary, storage_of
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
-TRAITS = Traits(writes_back=True, keeps_structure=True)
+TRAITS = Traits(writes_back=True, keeps_structure=True, trains=True)
 
 
 class Wider(Intercepting):
@@ -37,20 +41,24 @@ class Wider(Intercepting):
 
     def __init__(self) -> None:
         super().__init__()
-        self.shadows: dict[torch.UntypedStorage, Tensor] = {}
+        self.shadows: dict[tuple[torch.UntypedStorage, torch.dtype], Tensor] = {}
 
     def shadow(self, tensor: Tensor) -> Tensor:
         if not tensor.is_floating_point():
             return tensor.clone()
-        storage = tensor.untyped_storage()
-        if storage not in self.shadows or not len(self.shadows[storage]):  # out= may resize
-            self.shadows[storage] = storage_of(tensor).to(torch.float64, copy=True)
-        layout = tensor.shape, tensor.stride(), tensor.storage_offset()
-        return self.shadows[storage].as_strided(*layout)
+        key, narrow = (tensor.untyped_storage(), tensor.dtype), storage_of(tensor)
+        if key not in self.shadows or len(self.shadows[key]) != len(narrow):  # out= may resize
+            self.shadows[key] = narrow.to(torch.float64, copy=True)
+        wide = self.shadows[key]
+        # A view of another dtype may have been written to.
+        wide.copy_(wide.where(wide.to(tensor.dtype) == narrow, narrow))
+        return wide.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     def intercept(self, call: AtenCall) -> Any:
-        if call.operator.is_view:
+        if call.operator.is_view or not all(map(is_ordinary, call.operands)):
             return call.run()
+        if call.name == "local_scalar_dense":  # `item`
+            return self.shadow(call.operands[0]).item()
         wide = call.without_outs().map(lambda tensor: self.shadow(tensor).clone())
         if (dtype := call.arguments.get("dtype")) and dtype.is_floating_point:
             wide = wide.having(dtype=torch.float64)
@@ -59,7 +67,7 @@ class Wider(Intercepting):
             with suppress(RuntimeError):  # no float64 kernel
                 values = wide.evaluate()
         for result, value in zip(results, values, strict=True):
-            if result.shape == value.shape:
+            if result.shape == value.shape and is_ordinary(result):
                 with suppress(RuntimeError):  # a result that overlaps itself
                     self.shadow(result).copy_(value)
                     result.copy_(value)
@@ -136,7 +144,7 @@ def under(mode: Callable[[], Any]) -> Backend:
         with mode():
             return model(*inputs)
 
-    return Backend("benchmark", run, traits=TRAITS)
+    return Backend("benchmark", run, traits=TRAITS, is_reference=True)
 
 
 def subjects(dtypes: str, nodes: tuple[int, int], count: int, seed: int) -> Iterator[Subject]:
@@ -144,10 +152,21 @@ def subjects(dtypes: str, nodes: tuple[int, int], count: int, seed: int) -> Iter
         yield Subject(source(program))
 
 
-def false_alarms(dtype: str, count: int, seed: int, report: Callable[[Subject, str], None]) -> None:
-    modes = [Reordered] if dtype == "float64" else [Reordered, Wider]
+def featured(count: int, seed: int) -> Iterator[Subject]:
+    """Yield programs with any features. Half are given gradients or dynamic shapes, if they can."""
+    choose = random.Random(seed)
+    for program in islice(stream(programs(nodes=(1, 16), features="all"), seed), count):
+        dynamic = partial(with_dynamic_shapes, random=choose)
+        change = choose.choice([with_gradients, dynamic, None, None])
+        yield Subject(source((change and change(program)) or program))
+
+
+def false_alarms(
+    name: str, drawn: Iterable[Subject], report: Callable[[Subject, str], None]
+) -> None:
+    modes = [Reordered] if name == "float64" else [Reordered, Wider]
     judged, alarms = dict.fromkeys(modes, 0), dict.fromkeys(modes, 0)
-    for subject in subjects(dtype, (1, 10), count, seed):
+    for subject in drawn:
         reference = Reference(subject)
         for mode in modes:
             try:
@@ -161,7 +180,7 @@ def false_alarms(dtype: str, count: int, seed: int, report: Callable[[Subject, s
                 alarms[mode] += 1
                 report(subject, f"{mode.__name__}: {verdict.explanation}")
     for mode in modes:
-        print(f"{dtype}, {mode.__name__}: {alarms[mode]} alarms in {judged[mode]} programs")
+        print(f"{name}, {mode.__name__}: {alarms[mode]} alarms in {judged[mode]} programs")
 
 
 def catches(dtypes: str, count: int, seed: int, report: Callable[[Subject, str], None]) -> None:
@@ -192,7 +211,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=10_000, help="for each measurement")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=[*FLOATS, "planted"], help="one measurement")
+    parser.add_argument("--only", choices=[*FLOATS, "features", "planted"], help="one measurement")
     parser.add_argument("--keep", type=Path, help="a folder for the programs that are misjudged")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -206,7 +225,10 @@ def main() -> None:
 
     for offset, dtype in enumerate(FLOATS):
         if options.only in (None, dtype):
-            false_alarms(dtype, options.programs, options.seed + offset, report)
+            drawn = subjects(dtype, (1, 10), options.programs, options.seed + offset)
+            false_alarms(dtype, drawn, report)
+    if options.only in (None, "features"):
+        false_alarms("features", featured(options.programs, options.seed), report)
     if options.only in (None, "planted"):
         for dtypes in ("float32", "int8,uint8,int16,int32,int64"):
             catches(dtypes, options.programs, options.seed, report)

@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from strategies.eager.dispatch import lazy_values_resolved
+
 MAX_BYTES = 1 << 30
 MAX_OPERATORS = 200_000
 
@@ -27,12 +29,15 @@ class Budget(TorchDispatchMode):
         self.bytes = self.operators = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        size = _result_bytes(func, args, kwargs or {})
+        with lazy_values_resolved():
+            self._spend(func, _result_bytes(func, args, kwargs or {}))
+            return func(*args, **kwargs or {})
+
+    def _spend(self, func: Any, size: int) -> None:
         self.operators += 1
         if self.bytes + size > MAX_BYTES or self.operators > MAX_OPERATORS:
             raise OverBudgetError(f"it needs over {MAX_BYTES >> 20} MiB, or runs too many steps")
         self.bytes += 0 if func.is_view else size
-        return func(*args, **kwargs or {})
 
 
 def _result_bytes(func: Any, args: Any, kwargs: dict[str, Any]) -> int:

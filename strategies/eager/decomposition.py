@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from strategies.catalogue.declarations import catalogue, operators_with
+from strategies.eager.dispatch import lazy_values_resolved
 from strategies.eager.interpreter import InvalidProgramError
 from strategies.eager.trace import Trace, run_source, try_trace
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Slice
@@ -76,6 +77,10 @@ class _Recorder(TorchDispatchMode):
         self._counts: Counter[tuple[str, bool]] = Counter()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with lazy_values_resolved():
+            return self._recorded(func, args, kwargs)
+
+    def _recorded(self, func: Any, args: Any, kwargs: Any) -> Any:
         kwargs = kwargs or {}
         if self._eager and func.is_view:
             return func(*args, **kwargs)

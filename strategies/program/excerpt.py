@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
 
+import torch
 from torch import Tensor
 
 from strategies.catalogue.declarations import written
@@ -83,6 +84,8 @@ class _Cut:
         """Return the reference that replaces `ref` in the excerpt."""
         if ref.id not in self._kept and ref not in self.refs:
             tensor, leaf = self.interpreter[ref], self.interpreter.leaves.get(ref.id)
+            if tensor._is_zerotensor():  # A derivative may be such a zero, which has no memory.
+                tensor = torch.zeros(tensor.shape, dtype=tensor.dtype)
             storage = self._storage(tensor, leaf)
             leaf = leaf or replace(
                 Leaf.viewing(next(self._ids), storage, tensor), later=self._later

@@ -15,7 +15,7 @@ CHECKS = {
     ),
     "an integer division by zero": "^ZeroDivisionError$",
     "a value outside its domain": (
-        "should be between 0 and 1|not positive-definite|is singular|negative integer powers"
+        "should be between 0 and 1|not positive-definite|negative integer powers"
         "|repeats can not be negative|only supports 1-d non-negative"
     ),
     "sizes that do not match": (

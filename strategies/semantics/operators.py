@@ -222,6 +222,10 @@ _declare("addbmm addmm addmv baddbmm", _MATMUL, alternatives=alternatives.scaled
 _declare(
     "addr", undefined=(signed_overflow, nan_from_inf), alternatives=alternatives.scaled_by_zero
 )
+_declare(
+    "inverse linalg_inv_ex linalg_slogdet linalg_solve_ex slogdet solve",
+    preconditions=(preconditions.regular_matrix,),
+)
 
 # Writes by index.
 

@@ -6,6 +6,8 @@ They are given the arguments of an ATen operator, or those of the Python functio
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 Arguments = Mapping[str, Any]
 
 
@@ -40,3 +42,15 @@ def one_target_for_each_sample(given: Arguments) -> str | None:
     target = given["target"]
     is_batch = not target.is_floating_point() and target.dim() == given["self"].dim()
     return "it has a batch of targets for one sample" if is_batch else None
+
+
+def regular_matrix(given: Arguments) -> str | None:
+    """Eager checks only for a pivot of exactly zero, which is a matter of rounding."""
+    matrix = given.get("A", given.get("self"))
+    if matrix is None or not matrix.numel() or not matrix.isfinite().all():
+        return None
+    if matrix.dim() < 2 or not (matrix.is_floating_point() or matrix.is_complex()):
+        return None  # Eager does check these.
+    sizes = torch.linalg.svdvals(matrix.detach().to(torch.complex128))
+    is_singular = (sizes[..., -1] <= sizes[..., 0] * torch.finfo(matrix.dtype).eps).any()
+    return "its matrix is singular to working precision" if is_singular else None

@@ -7,6 +7,7 @@ from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from strategies.eager.dispatch import lazy_values_resolved
 from strategies.semantics.call import AtenCall, described
 
 FunctionHandler = Callable[[Any, str, tuple[Any, ...], dict[str, Any]], Any]
@@ -29,7 +30,8 @@ class Intercepting(TorchDispatchMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        return self.intercept(AtenCall.bound(described(func), args, kwargs))
+        with lazy_values_resolved():
+            return self.intercept(AtenCall.bound(described(func), args, kwargs))
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
