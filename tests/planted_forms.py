@@ -8,6 +8,7 @@ from copy import deepcopy
 from unittest.mock import patch
 
 import torch
+import torch._dynamo  # or each new sandbox would import it for `torch.func` and the profiler
 from torch.overrides import TorchFunctionMode
 
 

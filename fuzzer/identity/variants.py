@@ -127,9 +127,10 @@ def _expanded(program: Program, ids: tuple[int, ...]) -> Program:
 
 def _with_values(program: Program, change: Callable[[Tensor], Tensor]) -> Program:
     def changed(old: Storage) -> Storage:
-        return (
-            old if old.dtype == torch.bool else Storage.of(old.id, change(old.pattern()), old.size)
-        )
+        if old.dtype == torch.bool:
+            return old
+        parts = old.pattern().view(old.dtype.to_real())  # of complex numbers, or else the values
+        return Storage.of(old.id, change(parts).view(old.dtype), old.size)
 
     return program.with_leaves(*(replace(x, storage=changed(x.storage)) for x in program.leaves))
 

@@ -148,13 +148,21 @@ def widen(
 ) -> Spread:
     """The spread with one more replay taken in."""
     wider = dict(spread)
+    reshaped = {
+        place
+        for place, value in expected.items()
+        if place not in replayed or replayed[place].array.shape != value.array.shape
+    }
+    # Nothing is left to demand of a flag or a text that strays. If a shape depends on rounding, the
+    # same holds of an integer, since it may be a count or an index along that axis.
+    unbounded = "bUiu" if reshaped else "bU"
     for place, value in expected.items():
-        other, so_far = replayed.get(place), spread.get(place, np.zeros(()))
-        if other is None or so_far is None or other.array.shape != value.array.shape:
+        so_far = spread.get(place, np.zeros(()))
+        if so_far is None or place in reshaped:
             wider[place] = None
-        elif value.array.tobytes() != other.array.tobytes():
-            strayed = distance(value.array, other.array)
-            if value.array.dtype.kind in "bU":  # nothing is left to demand of these
+        elif value.array.tobytes() != replayed[place].array.tobytes():
+            strayed = distance(value.array, replayed[place].array)
+            if value.array.dtype.kind in unbounded:
                 strayed = np.where(strayed > 0, np.inf, 0)
             wider[place] = np.maximum(so_far, strayed)
     return wider

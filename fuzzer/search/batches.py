@@ -49,8 +49,8 @@ _FIRST_CALLS = 24  # in a batch, before the cost of a call is known
 _MODE_COST = 2  # of a call with gradients or dynamic shapes, where a plain one costs 1
 _ALONE = 0.1  # the share of batches that are one program
 _EARLY_STAGE = 0.15  # the share of the time that goes to the quick early stage
-# The time for programs with features, where single calls and longer programs together get 1.
-_MIN_FEATURES, _NAMED_FEATURES = 0.1, 8
+# The least time for programs with features, where single calls and longer programs together get 1.
+_MIN_FEATURES = 0.1
 _INVALID_CALLS = 12  # valid ones, from which a batch of invalid calls is made
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
@@ -143,21 +143,20 @@ class BatchSource:
     def _next_kind(self) -> str:
         """Return the kind of batch that is furthest behind its share of the time."""
         job, longer = self._job, self._steering.share_of_longer()
-        if not self._modes:
-            return "invalid"
-        is_directed = job.like or job.features or Mode.INVALID in job.modes
-        if not is_directed and (not longer or self._sweep.progress.is_in_first_pass):
-            self._pace.seconds.clear()
-            return "single"
-        features = _NAMED_FEATURES if job.features else max(_MIN_FEATURES, longer / 2)
-        shares = {
-            "like": "like" in self._sources,
+        shares: dict[str, float] = {
+            "like": bool(job.like and self._modes),
             "invalid": Mode.INVALID in job.modes,
-            "features": features * bool(self._features),
-            "single": 1 - longer,
-            "longer": longer,
-            "early": _EARLY_STAGE * ("early" in self._sources),
         }
+        if self._modes and job.features:
+            shares["features"] = 1
+        elif self._modes:
+            is_early = not longer or self._sweep.progress.is_in_first_pass
+            if is_early and not any(shares.values()):
+                self._pace.seconds.clear()
+                return "single"
+            shares["single"], shares["longer"] = 1 - longer, longer
+            shares["early"] = _EARLY_STAGE * ("early" in self._sources)
+            shares["features"] = max(_MIN_FEATURES, longer / 2) * bool(self._features)
         kinds = (kind for kind in shares if shares[kind])
         return min(kinds, key=lambda kind: self._pace.seconds[kind] / shares[kind])
 

@@ -32,7 +32,7 @@ _SLOW_CALL_SECONDS = 0.015
 def fuzz(job: Fuzz, runner: Runner, result: Result, pace: Pace) -> None:
     deadline, random = time.monotonic() + job.seconds, Random(job.seed)
     steering = Steering(job.coverage, decode_known(job.known), pace.cost)
-    is_swept = job.dtypes is None and Mode.PLAIN in job.modes
+    is_swept = job.dtypes is None and not job.features and Mode.PLAIN in job.modes
     offered = operators_with(offered_features(job, runner.traits))
     swept = job.ops or [name for name, operator in offered.items() if operator.stands_alone]
     sweep = Sweep(swept if is_swept else (), steering, random)

@@ -81,7 +81,7 @@ def exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) ->
     call = program.call(id)
     old, new = call.arguments[key], Ref(program.next_id)
     if isinstance(old, Ref):
-        number = program.leaf(old.id).tensor().flatten()[0].item()
+        number = program.leaf(old.id).tensor().flatten()[0].real.item()
         return program.with_call(replace(call, arguments={**call.arguments, key: number}))
     leaf = Leaf.of(new.id, torch.tensor([old], dtype=torch.int64 if key == "repeats" else dtype))
     return program.with_leaves(leaf).with_call(

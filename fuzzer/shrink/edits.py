@@ -28,7 +28,7 @@ class Edit:
         """Return the changed program, or None if the edit does not apply or eager rejects it."""
         try:
             changed = self.change(program, *self.arguments).without_unused_leaves()
-        except (InvalidProgramError, LookupError, RuntimeError):
+        except (InvalidProgramError, LookupError, RuntimeError, ValueError):
             return None
         return try_trace(changed)
 

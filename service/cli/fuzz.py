@@ -63,7 +63,7 @@ FeatureNames = Annotated[
     Option(
         "--features",
         metavar="A,B",
-        help=f"Concentrate on these forms of program: {', '.join(Feature)}; or all, or none.",
+        help=f"Only these wider forms of program: {', '.join(Feature)}; or all, or none.",
     ),
 ]
 Options = Annotated[

@@ -9,7 +9,7 @@ from strategies.program import later, literals
 from strategies.program.functions import top_level
 from strategies.program.later import EXTRA_SIZES
 from strategies.program.model import Call, Leaf, Program, Ref
-from strategies.program.statements import Scope, definitions
+from strategies.program.statements import Scope, definitions, returning
 
 # Each line is emitted if its key occurs in the rendered code.
 _IMPORTS = {
@@ -114,19 +114,14 @@ def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:
         return literals.subscripted(names[ref.id], ref)
 
     yield f"def forward({', '.join(['self', *_parameters(program, names)])}):"
-    lone = len(program.outputs) == 1 and not program.tupled
     scope = Scope({call.id: call for call in program.calls}, name, names.__getitem__)
+    lines = []
     for call in top_level(program):
-        if _is_block(call):
-            yield from (f"    {line}" for line in scope.statements(call))
-            continue
-        text = spelling_of(call).text(call, name)
-        if lone and call is program.calls[-1] and program.outputs == (Ref(call.id),):
-            yield f"    return {text}"
-            return
-        yield f"    {names[call.id]} = {text}" if call.id in names else f"    {text}"
+        lines += (
+            scope.statements(call) if call.id in names else [spelling_of(call).text(call, name)]
+        )
     write = literals.argument if program.tupled else literals.items
-    yield f"    return {write(program.outputs, name)}"
+    yield from (f"    {line}" for line in returning(lines, write(program.outputs, name)))
 
 
 def _get_inputs(program: Program, names: Mapping[int, str]) -> Iterator[str]:

@@ -40,10 +40,15 @@ class Scope:
         inner = replace(self, name=name, depth=self.depth + 1)
         lines = [line for call in body.calls for line in inner.statements(call)]
         result = name(body.result) if body.calls else f"{parameter}.clone()"
-        if lines and lines[-1].startswith(f"{result} = "):
-            result = lines.pop().removeprefix(f"{result} = ")
         yield f"def {function}({parameter}):"
-        yield from (f"    {line}" for line in (*lines, f"return {result}"))
+        yield from (f"    {line}" for line in returning(lines, result))
+
+
+def returning(lines: list[str], result: str) -> list[str]:
+    """Return the statements with a `return`, which replaces a last assignment to the result."""
+    if lines and lines[-1].startswith(f"{result} = "):
+        return [*lines[:-1], f"return {lines[-1].removeprefix(f'{result} = ')}"]
+    return [*lines, f"return {result}"]
 
 
 def definitions(call: Call) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -66,6 +67,13 @@ class Nudging(Replay):
         if self.noise.number in _FLUSHING:
             for result in filter(Tensor.is_floating_point, results):
                 self._flush(result, keeps_sign_of_zero=record.arithmetic is Arithmetic.MOVES)
+
+    def _call_function(
+        self, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        returned = super()._call_function(function, name, args, kwargs)
+        is_read = name in ("item", "tolist") and isinstance(returned, float)
+        return self._rounder.read(args[0], returned) if is_read else returned
 
     def _flush(self, values: Tensor, *, keeps_sign_of_zero: bool) -> None:
         """Flush denormals, and set the sign of each NaN and of each computed zero."""

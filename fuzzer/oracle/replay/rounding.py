@@ -14,7 +14,7 @@ from fuzzer.oracle.precision import precision
 from fuzzer.oracle.replay.noise import Noise
 from strategies.semantics import accuracy
 from strategies.semantics.accuracy import Rounding
-from strategies.semantics.call import AtenCall, is_finite, is_inexact, widened
+from strategies.semantics.call import AtenCall, is_finite, is_inexact, is_ordinary, widened
 from strategies.semantics.record import Arithmetic, Semantics
 
 _ALWAYS_EXACT = 256  # every dtype holds the integers up to this
@@ -66,6 +66,12 @@ class Rounder:
             if common.is_floating_point:
                 distance = precision(common, self.rtol).nudge
                 results[0].copy_(record.coincidence(call, results[0], distance))
+
+    def read(self, tensor: Tensor, number: float) -> float:
+        """Return the number that `item` may give. Other users may see the tensor unrounded."""
+        if not is_ordinary(tensor) or tensor.untyped_storage() not in self._inexact:
+            return number
+        return number * (1 + precision(tensor.dtype, self.rtol).nudge * self.noise.sign)
 
     def restore_overflows(self) -> None:
         """Put Inf back where a result overflowed and has not been written to since."""
