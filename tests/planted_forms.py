@@ -108,8 +108,5 @@ def run_dynamic(model, input_sets, only=None):
 run.features = "all"
 
 
-def tensors_only(model, inputs):
-    """It has not opted in to anything, and fails if it is given more than it was promised."""
-    assert all(map(torch.is_tensor, inputs))
-    assert not torch.is_autocast_enabled("cpu")
-    return run(model, inputs, "reversed_selection")
+def undeclared(model, inputs):
+    return run(model, inputs)

@@ -115,7 +115,7 @@ def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:
 
     yield f"def forward({', '.join(['self', *_parameters(program, names)])}):"
     scope = Scope({call.id: call for call in program.calls}, name, names.__getitem__)
-    lines = []
+    lines: list[str] = []
     for call in top_level(program):
         lines += (
             scope.statements(call) if call.id in names else [spelling_of(call).text(call, name)]

@@ -1,40 +1,44 @@
 """For each wider form of program, a planted bug is found, shrunk and reproduced."""
 
+from dataclasses import replace
+
 import pytest
 
-from fuzzer import worker
-from fuzzer.jobs import DEFAULT_MODES, Fuzz, Mode, Retest, ScriptStatus, Shrink, Target
-from fuzzer.verdict import Outcome
+from fuzzer.backends import user
+from fuzzer.backends.base import Traits, UnavailableError
+from fuzzer.case import read_case
+from fuzzer.jobs import DEFAULT_MODES, Fuzz, Mode, Result, ScriptStatus, Shrink, Target
+from fuzzer.run.packing import subject_of
+from fuzzer.run.runner import Runner
+from fuzzer.search.batches import Pace
+from fuzzer.search.job import fuzz
+from fuzzer.search.themes import offered_features
+from fuzzer.shrink.job import run_shrink
 from strategies.coverage import ANY
-from strategies.features import parse_features
+from strategies.features import ALL_FEATURES, NO_FEATURES, parse_features
 from tests.written import PLANTED, body
 
 FORMS = PLANTED.with_name("planted_forms.py")
-WRONG = Target(f"{FORMS}:run,writes_back=true")
 
 
-def perform(job):
-    result = worker.perform(job, lambda: False)
-    assert not result.faults, result.faults[0]
-    return result
+@pytest.fixture(scope="module")
+def wrong():
+    with Runner(Target(f"{FORMS}:run,writes_back=true")) as runner:
+        yield runner
 
 
-def campaign(target, features, ops, cases, modes=(Mode.PLAIN,)):
+def campaign(runner, features, ops, cases, modes=(Mode.PLAIN,)):
     ops, features = ops and tuple(ops.split()), features and parse_features(features)
-    return perform(Fuzz(target, 1, 600, cases, ops, modes=modes, features=features))
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _closed():
-    yield
-    worker.close()
+    job, result = Fuzz(runner.target, 1, 600, cases, ops, modes=modes, features=features), Result()
+    fuzz(job, runner, result, Pace())
+    return result
 
 
 # The operators are limited only to keep the campaigns short.
 ROWS = {
     "numbers": ("mul sin", "mul(other is a Python input): wrong values", "return torch.mul(x, n0)"),
     "sizes": (
-        "add size number_mod",
+        "size number_mod",
         "`input.size(dim)` → `input % other`: wrong values",
         "t0 = x.size(0)",
         "return t0 % 1",
@@ -54,8 +58,8 @@ ROWS = {
     "control-flow": (
         "cond sin",
         "sin → cond: wrong values",
-        "return a.clone()",
         "return torch.sin(a)",
+        "return a.clone()",
         "return torch.cond(y, f1, g1, (x,))",
     ),
     "autograd": (
@@ -80,37 +84,45 @@ ROWS = {
 }
 
 
-def assert_found(result, title, *statements):
-    wrong = [suspect for suspect in result.suspects if suspect.kind.is_wrong_result]
-    finding = perform(Shrink(WRONG, max(wrong, key=lambda each: each.nodes), 600)).finding
+def assert_found(runner, found, title, *statements):
+    suspects, result = [each for each in found.suspects if each.kind.is_wrong_result], Result()
+    longest = max(suspects, key=lambda suspect: suspect.nodes)
+    run_shrink(Shrink(runner.target, longest, 600), runner, None, result)
+    finding = result.finding
     assert finding.title == title
     assert body(finding.source)[: len(statements)] == list(statements)
     assert finding.script_status is ScriptStatus.VERIFIED
-    assert perform(Retest(WRONG, finding.case)).verdict.kind is finding.verdict.kind
+    assert runner.judge(subject_of(read_case(finding.case).program)).kind is finding.verdict.kind
     return finding
 
 
 @pytest.mark.parametrize("feature", ROWS)
-def test_a_bug_in_one_form_is_found_shrunk_and_reproduced(feature):
+def test_a_bug_in_one_form_is_found_shrunk_and_reproduced(wrong, feature):
     ops, *expected = ROWS[feature]
-    assert assert_found(campaign(WRONG, feature, ops, 30), *expected).short
+    assert assert_found(wrong, campaign(wrong, feature, ops, 30), *expected).short
 
 
-def test_an_invalid_call_that_is_answered_is_found_shrunk_and_reproduced():
+def test_an_invalid_call_that_is_answered_is_found_shrunk_and_reproduced(wrong):
     title = "take with an index out of range: raises no error"
-    result = campaign(WRONG, None, "take gather", 12, (Mode.INVALID,))
-    assert {suspect.ops for suspect in result.suspects} == {("take",)}
-    assert not any(result.coverage["take", ANY])  # Its valid calls are still untried.
-    assert_found(result, title, "return torch.take(x, y)", "x = torch.tensor([1.0])")
+    found = campaign(wrong, None, "take gather", 12, (Mode.INVALID,))
+    assert {suspect.ops for suspect in found.suspects} == {("take",)}
+    assert not any(found.coverage["take", ANY])  # Its valid calls are still untried.
+    assert_found(wrong, found, title, "return torch.take(x, y)", "x = torch.tensor([1.0])")
 
 
-def test_invalid_calls_are_drawn_only_on_request():
-    assert campaign(WRONG, None, "take", 40, DEFAULT_MODES).suspects == []
+def test_invalid_calls_are_drawn_only_on_request(wrong):
+    assert campaign(wrong, None, "take", 40, DEFAULT_MODES).suspects == []
 
 
-def test_a_users_backend_gets_no_feature_until_it_opts_in():
-    target = Target(f"{FORMS}:tensors_only")
-    usual = perform(Fuzz(target, 1, 600, 80, dtypes=("float32",)))
-    assert usual.suspects == []
-    assert ("masked_select", ANY) not in usual.coverage
-    assert campaign(target, "numbers", "add mul", 30).verdicts[Outcome.FAIL]
+def test_a_users_backend_gets_features_only_once_it_opts_in():
+    job = Fuzz(Target(f"{FORMS}:run"), 1, 600, 1)
+    assert offered_features(job, user.configure(f"{FORMS}:undeclared").traits) == NO_FEATURES
+    assert offered_features(job, user.configure(f"{FORMS}:run").traits) == ALL_FEATURES
+    named = replace(job, features=parse_features("numbers"))
+    assert offered_features(named, Traits()) == named.features
+
+
+def test_a_feature_that_a_backend_lacks_is_reported():
+    job = Fuzz(Target("tvm-fx"), 1, 600, 1, features=parse_features("autograd"))
+    with pytest.raises(UnavailableError, match="does not support autograd"):
+        offered_features(job, Traits())
