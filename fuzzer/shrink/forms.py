@@ -1,10 +1,12 @@
-"""The shrink pass that removes Python inputs, later calls and the autocast around a call."""
+"""The shrink pass that removes Python values, later calls and the autocast around a call."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from fuzzer.shrink.edits import Edit, edit
-from strategies.program.model import Program, Ref
+from strategies.catalogue.declarations import catalogue
+from strategies.eager.trace import trace
+from strategies.program.model import Call, Program, refs
 
 
 def plainer_forms(program: Program) -> Iterator[Edit]:
@@ -15,10 +17,13 @@ def plainer_forms(program: Program) -> Iterator[Edit]:
         yield edit(_called_once, ids)
         yield edit(_unchanging, ids)
         yield from (edit(_unchanging, (id,)) for id in ids)
+    python = {number.id for number in program.numbers}
+    python.update(call.id for call in program.calls if _gives_a_number(call))
+    for call in program.calls:
+        for key, value in call.arguments.items():
+            if not python.isdisjoint(ref.id for ref in refs(value)):
+                yield edit(_with_constant, call.id, key)
     for number in program.numbers:
-        yield edit(_as_constant, number.id, None)
-        users = (call for call in program.calls if Ref(number.id) in call.operands)
-        yield from (edit(_as_constant, number.id, call.id) for call in users)
         if not isinstance(number.value, bool):
             yield from (edit(_with_value, number.id, value) for value in (1, 2))
 
@@ -38,16 +43,15 @@ def _unchanging(program: Program, ids: tuple[int, ...]) -> Program:
     return replace(program.with_leaves(*leaves), numbers=tuple(numbers))
 
 
-def _as_constant(program: Program, id: int, user: int | None) -> Program:
-    """Write a Python input as a constant, in the call `user` or else in every call."""
-    value = {number.id: number.value for number in program.numbers}[id]
-    calls = (
-        call.rewired(lambda ref: value if ref.id == id else ref)
-        if user in (None, call.id)
-        else call
-        for call in program.calls
-    )
-    return replace(program, calls=tuple(calls))
+def _gives_a_number(call: Call) -> bool:
+    return call.op in ("size", "numel", "item") or catalogue()[call.op].family == "numbers"
+
+
+def _with_constant(program: Program, id: int, key: str) -> Program:
+    """Write the Python values in one argument as the constants that they are in the first call."""
+    call = program.call(id)
+    value = trace(program).interpreter.resolved(call).arguments[key]
+    return program.with_call(replace(call, arguments={**call.arguments, key: value}))
 
 
 def _with_value(program: Program, id: int, value: int) -> Program:

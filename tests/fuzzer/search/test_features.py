@@ -41,7 +41,7 @@ ROWS = {
         "size number_mod",
         "`input.size(dim)` → `input % other`: wrong values",
         "t0 = x.size(0)",
-        "return t0 % 1",
+        "return t0 % t0",
     ),
     "repeats": (
         "mul sin",
