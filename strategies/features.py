@@ -24,6 +24,8 @@ class Feature(StrEnum):
 Features = frozenset[Feature]
 NO_FEATURES: Features = frozenset()
 ALL_FEATURES: Features = frozenset(Feature)
+# These need no more of a backend than to run the operators of one call as it meets them.
+STRAIGHT_LINE: Features = frozenset({Feature.DATA_DEPENDENT, Feature.EXTRA_OPS, Feature.BLOCKS})
 
 _BY_NAME = {"all": ALL_FEATURES, "none": NO_FEATURES} | {f.value: frozenset({f}) for f in Feature}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fuzzer.backends.spec import Value
-from strategies.features import NO_FEATURES, Features
+from strategies.features import Feature, Features
 
 Run = Callable[..., Any]
 """`run(model, inputs, **settings) -> outputs`. Reproducers print it as it stands.
@@ -31,7 +31,8 @@ class Traits:
     keeps_structure: bool = False  # must return tuples and Python numbers, not just flat tensors
     keeps_aliasing: bool = False  # must preserve which outputs and inputs share memory
     trains: bool = False  # must give gradients
-    features: Features = NO_FEATURES  # the wider forms of program that it must get right
+    # The wider forms of program that it must get right. Blocks hold only plain operators.
+    features: Features = frozenset({Feature.BLOCKS})
     is_eager: bool = False  # runs one ATen operator at a time, as a device does
     formats: tuple[int, ...] = ()  # storage formats that an input can be cast to
     # Documented limits: by the dtype whose wrong results they explain, the reason in words.

@@ -14,7 +14,7 @@ from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.spec import Value, located
 from strategies.errors import InputError
-from strategies.features import Feature
+from strategies.features import STRAIGHT_LINE
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -193,7 +193,7 @@ def configure(device: str, /, plugin: str | None = None) -> Backend:
             keeps_structure=True,
             keeps_aliasing=kind != "lazy",  # lazy tensors have no storages to compare
             trains=True,
-            features=frozenset({Feature.DATA_DEPENDENT, Feature.EXTRA_OPS, Feature.BLOCKS}),
+            features=STRAIGHT_LINE,
             is_eager=True,
             formats=tuple(FORMATS) if kind == "npu" else (),
             limits=LIMITS.get(kind, {}),

@@ -74,7 +74,7 @@ def configure(threads: int | None = None, **rest: Any) -> Backend:
         "aoti",
         run,
         settings,
-        Traits(writes_back=True, keeps_structure=True),
+        Traits(writes_back=True, keeps_structure=True, features=export.FEATURES),
         run_dynamic,
         stages=(
             export.stage(export.run_captured),

@@ -10,7 +10,7 @@ from fuzzer.backends import speedups
 from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, static
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
-from strategies.features import Feature
+from strategies.features import STRAIGHT_LINE, Feature
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -24,9 +24,7 @@ REFUSALS = (
     Refusal("RuntimeError", text="^Runtime assertion failed|^Expected input at"),
 )
 # A graph that is exported once cannot follow Python inputs, or other strides in a later call.
-FEATURES = frozenset(
-    {Feature.SIZES, Feature.DATA_DEPENDENT, Feature.CONTROL_FLOW, Feature.EXTRA_OPS, Feature.BLOCKS}
-)
+FEATURES = STRAIGHT_LINE | {Feature.SIZES, Feature.CONTROL_FLOW}
 OPTIONS = (Option("strict", (False, True), cost=1.5), Option("reload", (False, True), cost=2))
 CAPTURE_SOURCES = ("torch/export/", "torch/_export/")
 DECOMPOSITION_SOURCES = ("torch/_decomp/", "torch/_refs/")

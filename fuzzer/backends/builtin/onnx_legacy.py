@@ -6,13 +6,14 @@ import io
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Example, Stage
+from fuzzer.backends.base import Backend, Example, Stage, Traits
 from fuzzer.backends.builtin import onnx
 from fuzzer.backends.builtin.onnx import session
 from fuzzer.backends.builtin.torchscript import TRACED
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.tracer import UNTRACEABLE, stateless
+from strategies.features import STRAIGHT_LINE
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -76,6 +77,7 @@ def configure(threads: int | None = None, **runtime: str) -> Backend:
         "onnx-legacy",
         stateless(run),
         onnx.runtime_settings(**runtime),
+        Traits(features=STRAIGHT_LINE),
         stages=(TRACED, Stage("exporter", CONVERTERS, run_reference), Stage("runtime")),
         options=onnx.RUNTIME_OPTIONS,
         threads=threads,
