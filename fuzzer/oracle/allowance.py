@@ -162,6 +162,20 @@ class Replays:
             spread = widen(spread, self.expected, values or self.expected)
         return spread
 
+    @cached_property
+    def _unnudged(self) -> Values:
+        """The values from which the straying of a replay is measured.
+
+        A few of PyTorch's functions compute something else under any mode, and so in every replay.
+        That difference from eager is not rounding, and must not widen the tolerance.
+        """
+        comparable = {
+            at: value
+            for at, value in self.masks.baseline.items()
+            if at in self.expected and value.array.shape == self.expected[at].array.shape
+        }
+        return {**self.expected, **comparable}
+
     def _after(self, rounds: int) -> _Evidence:
         for numbers in _ROUNDS[len(self._rounds) - 1 : rounds]:
             evidence = self._rounds[-1]
@@ -189,7 +203,7 @@ class Replays:
                 pair = (value_of(each.source).array for each in (link.selection, made[link.key]))
                 strayed = torch.from_numpy(np.asarray(distance(*pair), np.float64))
                 sources[link.key] = strayed.maximum(evidence.sources.get(link.key, strayed))
-        spread = widen(evidence.spread, self.expected, values)
+        spread = widen(evidence.spread, self._unnudged, values)
         return _Evidence(spread, sources, evidence.completed + 1)
 
     def _masking_kinks(self, spread: Spread, numbers: range) -> Spread:
@@ -197,7 +211,7 @@ class Replays:
         inside = self.masks.survey.differentiates  # Then any result may hold a derivative.
         gradients = {
             at: value
-            for at, value in self.expected.items()
+            for at, value in self._unnudged.items()
             if at.role == "gradient" or (inside and value.is_tensor and "float" in value.dtype)
         }
         if not gradients:

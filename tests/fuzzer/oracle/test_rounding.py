@@ -76,6 +76,11 @@ LESS_ACCURATE = {
 }
 
 WRONG = {
+    "an argument that PyTorch loses under any mode": (
+        "F.l1_loss(x, y, weight=z)",
+        "T([4.0, 1.0]), T([1.0, 2.0]), T([1.0, 3.0])",
+        "F.l1_loss(x, y)",
+    ),
     "a thousandth": ("x.exp()", "torch.randn(3)", "x.exp() * 1.001"),
     "a thousandth, deep down": (
         "F.layer_norm((x @ y).relu() @ y, (64,))",

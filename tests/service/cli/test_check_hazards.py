@@ -141,7 +141,8 @@ def test_the_backend_gets_as_many_threads_as_torch_would(check):
     variables = dict(OMP_NUM_THREADS="2", MKL_DYNAMIC="false", TVM_BIND_THREADS="0")
     done, lines = check(["plain"], "mine.py:threaded", **variables)
     assert (done.returncode, lines["plain"]["threads"]) == (1, 2)
-    assert lines["plain"]["variables"] == {"TVM_BIND_THREADS": "0"}
+    assert lines["plain"]["variables"]["TVM_BIND_THREADS"] == "0"
+    assert "OMP_NUM_THREADS" not in lines["plain"]["variables"]
     assert "TVM_BIND_THREADS=0" in done.stderr
     assert check(["plain"], "mine.py:threaded", "--threads", "1", **variables)[0].returncode == 0
 

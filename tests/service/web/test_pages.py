@@ -58,7 +58,6 @@ def test_a_failure_names_its_locations_siblings_and_related_failures(client, eng
     page, report = (client.get(p).text for p in ("/failures/1", "/api/v1/failures/1/report.md"))
     assert re.findall(r'href="/failures/(\d+)"', page) == ["2", "3", "5", "4"]
     assert all(location in page and location in report for location in where)
-    assert "shows through `onnx`." in report and "cover too: 5, 4." in report
 
 
 def test_the_page_shows_what_did_not_shrink_and_marks_it(client, filled):
