@@ -9,7 +9,7 @@ import random
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -167,18 +167,19 @@ def false_alarms(
     modes = [Reordered] if name == "float64" else [Reordered, Wider]
     judged, alarms = dict.fromkeys(modes, 0), dict.fromkeys(modes, 0)
     for subject in drawn:
-        reference = Reference(subject)
+        reference = cache(partial(Reference, subject))
         for mode in modes:
             try:
-                verdict = reference.judge(observe(subject, under(mode)), TRAITS)
-            except BackendError:
-                if reference.excuses():
+                verdict = reference().judge(observe(subject, under(mode)), TRAITS)
+                complaint = verdict.explanation if verdict.outcome is Outcome.FAIL else None
+            except Exception as error:  # which a campaign would store, or count as our own fault
+                if isinstance(error, BackendError) and reference().excuses():
                     continue
-                raise
+                complaint = repr(error.__cause__ or error)
             judged[mode] += 1
-            if verdict.outcome is Outcome.FAIL:
+            if complaint:
                 alarms[mode] += 1
-                report(subject, f"{mode.__name__}: {verdict.explanation}")
+                report(subject, f"{mode.__name__}: {complaint}")
     for mode in modes:
         print(f"{name}, {mode.__name__}: {alarms[mode]} alarms in {judged[mode]} programs")
 

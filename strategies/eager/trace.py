@@ -125,25 +125,26 @@ def run_source(program: Program, within: AbstractContextManager[object] | None =
     scope: dict[str, Any] = {}
     exec(source(program), scope)
     model = scope["Model"]()
-    for arguments in [(extra,) for extra in EXTRA_SIZES] if program.has_later_calls else [()]:
-        inputs = scope["get_inputs"](*arguments)
-        tensors = inputs[: len(program.inputs)]
-        sizes = [input.numel() for input in tensors]
-        with (
-            within or nullcontext(),
-            torch.set_grad_enabled(program.has_gradients),
-            autocasting(program.autocast),
-            cond_replaced(),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            try:
-                outputs = tree_leaves(model(*inputs))
-            except AssertionError as error:
-                raise InvalidProgramError(str(error)) from error
-            if program.has_gradients:
-                sums = [o.sum() for o in outputs if isinstance(o, Tensor) and o.requires_grad]
-                if not sums:
-                    raise InvalidProgramError("no output has a gradient")
-                torch.autograd.backward(sums)
-        if sizes != [input.numel() for input in tensors]:
-            raise InvalidProgramError("it resizes what it writes to, which is deprecated")
+    extras = [(extra,) for extra in EXTRA_SIZES] if program.has_later_calls else [()]
+    input_sets = [scope["get_inputs"](*arguments) for arguments in extras]
+    tensors = [input for inputs in input_sets for input in inputs[: len(program.inputs)]]
+    sizes = [input.numel() for input in tensors]
+    with (
+        within or nullcontext(),
+        torch.set_grad_enabled(program.has_gradients),
+        autocasting(program.autocast),
+        cond_replaced(),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        try:
+            results = [model(*inputs) for inputs in input_sets]
+        except AssertionError as error:
+            raise InvalidProgramError(str(error)) from error
+        # The backward passes follow the last call, which may overwrite what an earlier one saved.
+        for outputs in map(tree_leaves, results if program.has_gradients else ()):
+            sums = [o.sum() for o in outputs if isinstance(o, Tensor) and o.requires_grad]
+            if not sums:
+                raise InvalidProgramError("no output has a gradient")
+            torch.autograd.backward(sums)
+    if sizes != [input.numel() for input in tensors]:
+        raise InvalidProgramError("it resizes what it writes to, which is deprecated")
