@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -15,6 +16,7 @@ from strategies.generate.invalid import as_invalid, spoiled
 from strategies.generate.sampling import sample
 from strategies.generate.strategy import programs
 from strategies.program.encoding import decode, encode, has_features
+from strategies.program.modes import with_gradients
 from strategies.program.pack import pack
 from strategies.program.render import source
 from tests.strategies.drawn import draws
@@ -105,3 +107,12 @@ def test_features_are_named_as_people_type_them():
     assert parse_features("Control_Flow, numbers") == {Feature.CONTROL_FLOW, Feature.NUMBERS}
     with pytest.raises(InputError, match="Did you mean autocast"):
         parse_features(["autocats"])
+
+
+def test_a_later_call_may_not_overwrite_what_a_backward_pass_needs():
+    w = Writer()
+    state = w.holding(torch.ones(2), "buffer")
+    w.call("add", state, "Tensor.add_", other=1)
+    once = w.program(w.call("mul", w.input(2), other=state))
+    assert with_gradients(once)
+    assert with_gradients(replace(once, repeats=True)) is None
