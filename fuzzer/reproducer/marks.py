@@ -18,8 +18,7 @@ def marks_of(verdict: Verdict) -> tuple[str, ...] | None:
         return None
     name, _, message = verdict.explanation.partition(": ")
     named = [frame for frame in verdict.frames if frame.function]
-    theirs = [frame for frame in named[:1] if not frame.file.startswith("fuzzer/")]
-    function = "".join(f"in {frame.function.rpartition('.')[2]}" for frame in theirs)
+    function = "".join(f"in {frame.function.rpartition('.')[2]}" for frame in named[:1])
     return tuple(filter(None, [name, _phrase(message) or function]))
 
 

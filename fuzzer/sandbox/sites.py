@@ -15,6 +15,7 @@ from pathlib import Path
 from types import CodeType, TracebackType
 
 from fuzzer.run.tracing import function_name, is_rebuilt, package_path
+from fuzzer.sandbox.mlir import failed_pass
 from fuzzer.sandbox.stacks import without_types
 from fuzzer.verdict import Frame
 
@@ -31,6 +32,8 @@ _FORWARDERS = (
     "tvm/_ffi/base.py",
     "tvm/_ffi/_ctypes/packed_func.py",
     "packed_func.pxi",
+    "iree/compiler/tools/binaries.py",
+    "iree/compiler/tools/core.py",
 )
 _SUBJECT = re.compile(r"subject_[0-9a-f]{8}$")
 _DTYPE = re.compile(r"(?i)bool(ean)?|byte|char|short|int|long|half|float|double")
@@ -65,6 +68,8 @@ def shortened(text: str, limit: int, gap: str = " … ") -> str:
 def site(error: BaseException) -> str:
     root = _root_cause(error)
     name, message = type(root).__name__, str(root)
+    if failed := failed_pass(message):
+        return f"{name} in {failed.function}: {_stem(message)}"
     entry = next((entry for entry in _deepest_first(root) if _is_meaningful(entry)), None)
     if entry is None:
         return f"{name}: {_stem(message)}"
@@ -79,15 +84,20 @@ def site(error: BaseException) -> str:
 def frames(error: BaseException) -> tuple[Frame, ...]:
     """Return the frames through which the root cause was raised, the deepest first.
 
-    Most native code leaves no frames, but names the line of the failed check in its message.
+    Our own frames are left out, since they tell a backend's maintainer nothing.
     """
     root = _root_cause(error)
-    entries = filter(_is_meaningful, _deepest_first(root))
+    entries = (e for e in _deepest_first(root) if _is_meaningful(e) and _package(e) != "fuzzer")
     found = tuple(map(_frame, islice(entries, _MAX_FRAMES)))
-    named = _NATIVE_PLACE.findall(_gist(str(root)))[-1:]
-    if any(re.search(f"{_NATIVE_FILE}$", frame.file) for frame in found):
-        return found
-    return (*(Frame(file, int(line), "") for file, line in named), *found)
+    has_native = any(re.search(f"{_NATIVE_FILE}$", frame.file) for frame in found)
+    named = None if has_native else failed_pass(str(root)) or _failed_check(str(root))
+    return (named, *found) if named else found
+
+
+def _failed_check(message: str) -> Frame | None:
+    """Return the line of C++ that a message names. Most native code leaves no frames."""
+    places = _NATIVE_PLACE.findall(_gist(message))
+    return Frame(places[-1][0], int(places[-1][1]), "") if places else None
 
 
 def _frame(entry: TracebackType) -> Frame:
@@ -123,13 +133,16 @@ def _deepest_first(error: BaseException) -> Iterator[TracebackType]:
 
 
 def _is_meaningful(entry: TracebackType) -> bool:
-    path = entry.tb_frame.f_code.co_filename
-    package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
+    path, package = entry.tb_frame.f_code.co_filename, _package(entry)
     # Generated code is loaded without a spec. Installed code may lie in the same folder.
     is_imported = entry.tb_frame.f_globals.get("__spec__") is not None
     is_scratch = path.startswith(f"{tempfile.gettempdir()}/") and not is_imported
     is_generated = path.startswith("<") or is_scratch or _SUBJECT.match(package)
     return not (is_generated or package in sys.stdlib_module_names or path.endswith(_FORWARDERS))
+
+
+def _package(entry: TracebackType) -> str:
+    return str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _file(entry: TracebackType) -> str:
@@ -156,6 +169,9 @@ def _gist(message: str) -> str:
         return converter[1]
     if diagnostic := _DIAGNOSTIC.search(message):
         return diagnostic[0][3:]
+    if "\nStack dump:" in message:  # LLVM has crashed
+        cause = re.search(r"Assertion .* failed|LLVM ERROR: .*", message)
+        return cause[0] if cause else "Stack dump: … (crashed)"
     if re.search(r"Traceback.*most recent call last", message):  # TorchScript quotes one
         return message.strip().splitlines()[-1]
     paragraph = message.strip()[:4000].partition("\n\n")[0]

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 REFUSALS = (
     *export.REFUSALS,
     Refusal("CompilerToolError", text=r"failed to legalize operation 'torch\."),
+    # It lacks many of the operations on float64, which by default it does not keep.
+    Refusal("CompilerToolError", text=r"failed to legalize operation '(math|arith)\..*f64"),
+    Refusal("CompilerToolError", text=r"(?s)undefined symbol: [a-z].*f64"),
 )
 OPTIONS = (Option("level", ("O0", "O2", "O3")),)
-# By default IREE computes float64 as float32.
-FLAGS = ["--iree-llvmcpu-target-cpu=host", "--iree-input-demote-f64-to-f32=false"]
 
 
 def run(model: nn.Module, inputs: list[Tensor], level: str = "O0") -> Any:
@@ -33,7 +34,7 @@ def run(model: nn.Module, inputs: list[Tensor], level: str = "O0") -> Any:
 
     exported = decomposed(model, inputs)
     mlir = str(aot.export(exported).mlir_module)
-    flags = [*FLAGS, f"--iree-opt-level={level}"]
+    flags = [*flags_for(mlir), f"--iree-opt-level={level}", "--mlir-print-ir-after-failure"]
     vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags)
     main = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync").main
     outputs = torch.utils._pytree.tree_leaves(main(*map(to_numpy, inputs)))
@@ -43,6 +44,12 @@ def run(model: nn.Module, inputs: list[Tensor], level: str = "O0") -> Any:
     names = exported.graph_signature.user_outputs
     unsigned = {i for i, name in enumerate(names) if dtypes.get(name) == torch.uint8}
     return [y.view("uint8") if i in unsigned else y for i, y in enumerate(outputs)]
+
+
+def flags_for(mlir: str) -> list[str]:
+    # By default IREE computes float64 as float32. Some float32 models compile only that way.
+    keep_float64 = ["--iree-input-demote-f64-to-f32=false"] if ",f64>" in mlir else []
+    return ["--iree-llvmcpu-target-cpu=host", *keep_float64]
 
 
 def decomposed(model: nn.Module, inputs: list[Tensor]) -> Any:
@@ -74,16 +81,27 @@ def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
     return names - {"torch.aten._to_copy", "torch.prims.convert_element_type"}
 
 
-def example(model: nn.Module, inputs: list[Tensor], level: str = "O0") -> Any:
+def example(model: nn.Module, inputs: list[Tensor]) -> Any:
     import iree.compiler
     import iree.runtime
     from iree.turbine import aot
 
     mlir = str(aot.export(model, args=tuple(t.contiguous() for t in inputs)).mlir_module)
-    flags = [*FLAGS, "--iree-opt-level=" + level]
+    vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags_for(mlir))
+    module = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync")
+    return module.main(*[t.detach().contiguous().numpy() for t in inputs])
+
+
+def example_optimised(model: nn.Module, inputs: list[Tensor], level: str) -> Any:
+    import iree.compiler
+    import iree.runtime
+    from iree.turbine import aot
+
+    mlir = str(aot.export(model, args=tuple(t.contiguous() for t in inputs)).mlir_module)
+    flags = [*flags_for(mlir), "--iree-opt-level", level]
     vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags)
     module = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync")
-    return module.main(*[t.detach().numpy() for t in inputs])
+    return module.main(*[t.detach().contiguous().numpy() for t in inputs])
 
 
 def configure(**settings: str) -> Backend:
@@ -97,7 +115,9 @@ def configure(**settings: str) -> Backend:
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,
         start=start,
-        example=Example(example, to_torch="torch.tensor({}.to_host())"),
+        example=Example(
+            example_optimised if settings else example, to_torch="torch.tensor({}.to_host())"
+        ),
     )
 
 

@@ -20,6 +20,7 @@ REFUSALS = (
     Refusal("RuntimeError", text="^Lowering not found"),
     Refusal("ValueError", text="failed to legalize|not supported by the native TFLite runtime"),
     Refusal("ValueError", site="ai_edge_litert/", text="^Didn't find op for builtin opcode"),
+    Refusal("RuntimeError", site="ai_edge_litert/", text="(not|currently) supported|Unsupported"),
     Refusal("ValueError", text='"func.return" must be a Value'),  # an output that is no tensor
     Refusal("ConcretizationTypeError"),  # a shape that depends on the data
     # The interpreter takes NumPy arrays, and the converter computes bfloat16 inputs in float32.

@@ -49,7 +49,7 @@ AWKWARD = subject(
     "torch.randn(2).expand(3, 2), torch.randn(3) > 0, torch.randn(2).bfloat16()",
     init="self.linear = nn.Linear(4, 2)",
 )
-UNSIGNED = subject("x", "return x + x", "torch.tensor([1, 100], dtype=torch.uint8)")
+UNSIGNED = subject("x", "return x.reshape(2, 1)", "torch.tensor([1, 200], dtype=torch.uint8)")
 SQUARE = subject("x", "return x * x", "base")
 EMPTY = subject("x, y", "return x + x, y + y", "torch.ones(0, 2), base")
 NO_INPUTS = subject("", "return self.w + self.w", "", init="self.w = nn.Parameter(torch.randn(3))")
@@ -117,6 +117,14 @@ def test_takes_awkward_inputs_and_outputs(backend):
 
 def test_returns_an_unsigned_result_as_one(backend):
     assert_passes(UNSIGNED, backend)
+
+
+def test_iree_keeps_float64_only_for_a_model_that_has_it():
+    pytest.importorskip("iree.turbine")
+    backend = registry.load("iree")
+    assert_passes(subject("x", "return x + 1e-10", "base.double()"), backend)
+    resize = "return nn.functional.interpolate(x, scale_factor=(0.7, 0.34))"
+    assert_passes(subject("x", resize, "torch.randn(1, 2, 9, 5)"), backend)
 
 
 def test_takes_a_dict_as_its_last_input_or_refuses(backend):

@@ -61,6 +61,9 @@ def get_inputs():
         ("torchscript", "return x.topk(1, largest=None)"),
         ("torchscript,mode=trace", "return x, x.dim()"),
         ("executorch", "return torch.special.bessel_j0(x)"),
+        ("executorch", "return x.sort()[0]"),
+        ("iree", "return x.double().erf()"),
+        ("iree", "return x.double().sin()"),
         ("iree", "return torch.special.bessel_j0(x)"),
         ("iree", "return x.sum().item()"),
         ("litert", "return torch.special.bessel_j0(x)"),
@@ -68,6 +71,7 @@ def get_inputs():
         ("litert", "return x.short().sort()[0]"),
         ("litert", "return x, x.dim()"),
         ("litert", "return x.nonzero()"),
+        ("litert", "return x.scatter_add(0, x.long(), x)"),
         ("lazy", "return torch.special.bessel_j0(x)"),
     ],
 )
@@ -91,6 +95,19 @@ def test_an_exception_inside_an_openvino_converter_is_a_bug():
         found.add(sites.site(error))
     assert len(found) == 2
     assert sites.explanation(error).endswith("must be a floating point number.")
+
+
+def test_an_error_of_an_executorch_kernel_names_its_check():
+    body = "return torch.nn.functional.fold(x.reshape(1, 4), (2, 2), 1)"
+    backend, error = raised("executorch", body)
+    assert not backend.refuses(error) and "Check failed" in sites.site(error)
+    assert sites.frames(error)[0].file == "kernel_ops_util.cpp"
+
+
+def test_an_error_of_iree_names_its_pass():
+    backend, error = raised("iree", "return x.byte() ** 2.0")
+    assert not backend.refuses(error)
+    assert str(sites.frames(error)[0]) == "mlir:0 ConvertTorchToLinalg"
 
 
 def test_a_model_that_turns_the_compiler_off_is_refused():

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import torch
 
-from fuzzer.sandbox.sites import explanation, frames, site
+from fuzzer.sandbox.sites import explanation, frames, shortened, site
 
 INVALID = (
     "[ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. Type Error: Type "
@@ -16,6 +16,16 @@ TOP_K = (
     "Check 'top_k >= 1' failed at src/plugins/intel_cpu/src/nodes/topk.cpp:{}:\n"
     "TopK node with name '{}' K (0) must be greater or equal to 1.\n\n\n"
 )
+# This was recorded on IREE 3.14, and has been cut down.
+STACK_DUMP = """Error invoking IREE compiler tool iree-compile
+Error code: -6
+Diagnostics:
+Stack dump:
+ #0 0x00007f73c73747fb llvm::sys::PrintStackTrace(llvm::raw_ostream&, int) Signals.cpp:0:0
+#14 0x00007f73c84f587d mlir::torch::Torch::(anonymous namespace)::{0}Pass::runOnOperation() {0}.cpp:0:0
+#15 0x00007f73c791763c mlir::detail::OpToOpPassAdaptor::run(mlir::Pass*, bool) Pass.cpp:0:0
+#21 0x00007f73c90f02c0 mlir::iree_compiler::AutoPipelinePass::runOnOperation() AutoPipeline.cpp:0:0
+"""  # noqa: E501
 
 
 def caught(function, *arguments):
@@ -103,6 +113,18 @@ def test_tvm_errors_are_known_by_their_native_frame(name):
     function = "tvm::codegen::CodeGenLLVM::CreateAdd"
     assert site(error) == f"ZeroDivisionError at codegen_llvm.cc:{function}"
     assert frames(error)[0].function == function
+
+
+def test_a_crash_of_an_mlir_compiler_is_known_by_its_innermost_pass():
+    error = caught(convert, STACK_DUMP.format("Decompose"))
+    assert site(error) == "ValueError in DecomposePass: Stack dump"
+    assert str(frames(error)[0]) == "Decompose.cpp:0 DecomposePass"
+    assert explanation(error) == "ValueError: Stack dump: … (crashed)"
+
+
+def test_our_own_frames_are_no_location():
+    error = caught(shortened, None, 1)
+    assert [frame.function for frame in frames(error)] == ["caught"]
 
 
 def test_compile_errors_differ_by_their_first_diagnostic():
