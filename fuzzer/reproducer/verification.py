@@ -39,7 +39,10 @@ def fails_like(ending: Ending, verdict: Verdict) -> bool:
     if verdict.kind and verdict.is_wrong_result:
         return bool(re.search(message_of(verdict.kind), ending.message))
     if (marks := marks_of(verdict)) is not None:
-        return bool(error) and all(mark in error for mark in marks)
+        # A native runtime may print the reason for an error, and raise only its code.
+        name, *words = marks
+        shown = " ".join([error, *ending.output.split()])
+        return name in error and all(word in shown for word in words)
     return ending.death == verdict.site
 
 

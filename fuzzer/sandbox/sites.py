@@ -69,7 +69,7 @@ def site(error: BaseException) -> str:
     root = _root_cause(error)
     name, message = type(root).__name__, str(root)
     if failed := failed_pass(message):
-        return f"{name} in {failed.function}: {_stem(message)}"
+        return f"{name} at {failed.file}:{failed.function}: {_stem(message)}"
     entry = next((entry for entry in _deepest_first(root) if _is_meaningful(entry)), None)
     if entry is None:
         return f"{name}: {_stem(message)}"

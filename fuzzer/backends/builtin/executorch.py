@@ -21,6 +21,8 @@ REFUSALS = (
     *export.REFUSALS,
     Refusal("SpecViolationError", text="not in Core ATen opset"),
     Refusal("RuntimeError", text=r"kernel '\S+' not found|Unhandled dtype"),
+    # A kernel's check that states a limit. Its other checks reject what the exporter has made.
+    Refusal("RuntimeError", text="only support|not supported (yet|at)|to be 3-D or 4-D"),
 )
 OPTIONS = (Option("xnnpack", (False, True), cost=1.5),)
 EDGE = ("executorch/exir/passes/", "executorch/exir/verification/")

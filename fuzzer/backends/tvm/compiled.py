@@ -75,10 +75,12 @@ def specialised(module: Any, inputs: list[Tensor]) -> Any:
     """Return the module with these inputs' sizes for its symbols, which the generator lacks."""
     from tvm import relax, tirx
 
+    from fuzzer.backends.tvm.relax.versions import type_of
+
     sizes = {
         dim: size
         for parameter, x in zip(module["main"].params, inputs, strict=False)
-        for dim, size in zip(parameter.ty.shape.values, x.shape, strict=True)
+        for dim, size in zip(type_of(parameter).shape.values, x.shape, strict=True)
         if isinstance(dim, tirx.Var)
     }
     try:

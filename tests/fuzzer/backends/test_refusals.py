@@ -62,6 +62,7 @@ def get_inputs():
         ("torchscript,mode=trace", "return x, x.dim()"),
         ("executorch", "return torch.special.bessel_j0(x)"),
         ("executorch", "return x.sort()[0]"),
+        ("executorch", "return torch.conv3d(x[None, None, None], x[None, None, None])"),
         ("iree", "return x.double().erf()"),
         ("iree", "return x.double().sin()"),
         ("iree", "return torch.special.bessel_j0(x)"),
@@ -98,7 +99,7 @@ def test_an_exception_inside_an_openvino_converter_is_a_bug():
 
 
 def test_an_error_of_an_executorch_kernel_names_its_check():
-    body = "return torch.nn.functional.fold(x.reshape(1, 4), (2, 2), 1)"
+    body = "return torch.nn.functional.fold(x.new_ones(1, 16, 1), 2, 4, padding=1)"
     backend, error = raised("executorch", body)
     assert not backend.refuses(error) and "Check failed" in sites.site(error)
     assert sites.frames(error)[0].file == "kernel_ops_util.cpp"

@@ -117,7 +117,7 @@ def test_tvm_errors_are_known_by_their_native_frame(name):
 
 def test_a_crash_of_an_mlir_compiler_is_known_by_its_innermost_pass():
     error = caught(convert, STACK_DUMP.format("Decompose"))
-    assert site(error) == "ValueError in DecomposePass: Stack dump"
+    assert site(error) == "ValueError at Decompose.cpp:DecomposePass: Stack dump"
     assert str(frames(error)[0]) == "Decompose.cpp:0 DecomposePass"
     assert explanation(error) == "ValueError: Stack dump: … (crashed)"
 

@@ -12,6 +12,7 @@ from torch.utils.dlpack import from_dlpack
 from tvm import ir, relax, tirx
 from tvm_ffi import dtype as DataType
 
+from fuzzer.backends.tvm.relax import versions
 from fuzzer.backends.tvm.relax.operators import ASSUMED, OPERATORS
 
 HEADER = "import torch\nimport torch.nn.functional as F\nfrom torch import Tensor, nn"
@@ -37,7 +38,7 @@ def translate(module: ir.IRModule) -> Translation:
 
 class _Writer:
     def __init__(self) -> None:
-        self.names: dict[ir.Expr, str] = {}
+        self.names: dict[relax.Expr, str] = {}
         self.weights: dict[str, Tensor] = {}
         self.definitions: dict[str, Callable[..., object]] = {}
 
@@ -73,22 +74,22 @@ class _Writer:
     def text(self, value: Any) -> str:
         """Return the Python source for an expression of the graph, or for an attribute's value."""
         match value:
-            case ir.Var() | ir.GenericConst() if value in self.names:
+            case relax.Var() | versions.Constant() if value in self.names:
                 return self.names[value]
-            case ir.GenericConst():
+            case versions.Constant():
                 return self.constant(value)
-            case ir.Call() if isinstance(value.op, ir.Op):
+            case relax.Call() if isinstance(value.op, ir.Op):
                 return self.call(value)
-            case ir.TupleGetItem():
+            case relax.TupleGetItem():
                 return f"{self.text(value.tuple_value)}[{value.index}]"
-            case ir.Tuple():
+            case relax.Tuple():
                 return self.text(value.fields)
             case relax.ShapeExpr():
                 return f"torch.Size({self.text(value.values)})"
             case ir.Array():
                 items = [self.text(item) for item in value]
                 return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
-            case tirx.IntImm() | tirx.FloatImm() | ir.StringImm():
+            case _ if isinstance(value, (tirx.IntImm, tirx.FloatImm, *versions.WRAPPERS)):
                 return self.text(value.value)
             case DataType():
                 return f"torch.{value}"
@@ -100,7 +101,7 @@ class _Writer:
                 return repr(value)
         raise NotImplementedError(f"The generator cannot translate a {type(value).__name__}")
 
-    def call(self, call: ir.Call) -> str:
+    def call(self, call: relax.Call) -> str:
         name = call.op.name.removeprefix("relax.")
         if name not in OPERATORS:
             raise NotImplementedError(f"The generator cannot translate {call.op.name}")
@@ -120,16 +121,19 @@ class _Writer:
         ]
         return f"{spelling.__name__}({', '.join(args + keywords)})"
 
-    def field(self, call: ir.Call, key: str) -> str:
+    def field(self, call: relax.Call, key: str) -> str:
         """Return the source for an attribute of the call, or for its result's shape or dtype."""
-        if key not in ("shape", "dtype") or not isinstance(call.ty, relax.TensorType):
+        result = versions.type_of(call)
+        if key not in ("shape", "dtype") or not isinstance(result, versions.TensorType):
+            if not hasattr(call.attrs, key):
+                raise NotImplementedError(f"In this version of TVM, {call.op.name} has no {key}")
             return self.text(getattr(call.attrs, key))
-        if not isinstance(call.ty.shape, relax.ShapeExpr) or call.ty.dtype is None:
+        if not isinstance(result.shape, relax.ShapeExpr) or versions.dtype_of(result) is None:
             raise NotImplementedError(f"Relax could not infer the type of {call.op.name}")
-        return self.text(call.ty.shape.values if key == "shape" else call.ty.dtype.dtype)
+        return self.text(result.shape.values if key == "shape" else versions.dtype_of(result))
 
-    def constant(self, constant: ir.GenericConst) -> str:
-        value = from_dlpack(constant.value)
+    def constant(self, constant: Any) -> str:
+        value = from_dlpack(versions.tensor_of(constant))
         if value.ndim == 0:
             return f"torch.tensor({self.text(value.item())}, dtype={value.dtype})"
         self.names[constant] = self.weight(value)
