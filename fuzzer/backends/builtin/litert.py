@@ -22,7 +22,9 @@ REFUSALS = (
     Refusal("ValueError", site="ai_edge_litert/", text="^Didn't find op for builtin opcode"),
     Refusal("RuntimeError", site="ai_edge_litert/", text="(not|currently) supported|Unsupported"),
     Refusal("ValueError", text='"func.return" must be a Value'),  # an output that is no tensor
-    Refusal("ConcretizationTypeError"),  # a shape that depends on the data
+    # JAX cannot make a shape that depends on the data.
+    Refusal("ConcretizationTypeError"),
+    Refusal("NonConcreteBooleanIndexError"),
     # The interpreter takes NumPy arrays, and the converter computes bfloat16 inputs in float32.
     Refusal("TypeError", text="^Got unsupported ScalarType BFloat16"),
 )

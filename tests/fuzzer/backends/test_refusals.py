@@ -73,6 +73,7 @@ def get_inputs():
         ("litert", "return x, x.dim()"),
         ("litert", "return x.nonzero()"),
         ("litert", "return x.scatter_add(0, x.long(), x)"),
+        ("litert", "return x.index_put((x > 0,), x.flatten())"),
         ("lazy", "return torch.special.bessel_j0(x)"),
     ],
 )

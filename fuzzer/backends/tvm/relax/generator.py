@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
-from tvm import ir, relax, tirx
+from tvm import ir, relax
 from tvm_ffi import dtype as DataType
 
 from fuzzer.backends.tvm.relax import versions
@@ -89,7 +89,7 @@ class _Writer:
             case ir.Array():
                 items = [self.text(item) for item in value]
                 return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
-            case _ if isinstance(value, (tirx.IntImm, tirx.FloatImm, *versions.WRAPPERS)):
+            case _ if versions.is_scalar(value):
                 return self.text(value.value)
             case DataType():
                 return f"torch.{value}"

@@ -2,12 +2,17 @@
 
 from typing import Any
 
-from tvm import ir, relax
+from tvm import ir, relax, tirx
 
 Constant = getattr(ir, "GenericConst", None) or relax.Constant
 TensorType = getattr(relax, "TensorStructInfo", relax.TensorType)
 # The older version wraps a number or a string in a node of Relax's own.
-WRAPPERS = (ir.StringImm,) if hasattr(ir, "StringImm") else (relax.StringImm, relax.PrimValue)
+_WRAPPERS = (ir.StringImm,) if hasattr(ir, "StringImm") else (relax.StringImm, relax.PrimValue)
+
+
+def is_scalar(node: Any) -> bool:
+    """Return whether a node holds a number or a string as its `value`."""
+    return isinstance(node, (tirx.IntImm, tirx.FloatImm, *_WRAPPERS))
 
 
 def type_of(expression: Any) -> Any:
