@@ -72,6 +72,7 @@ _declare("bincount local_scalar_dense repeat_interleave", sized_by_value=True)
 # Views and copies.
 
 _declare("getitem get", sharing=Sharing.VIEW)  # `x[…]`, and attributes such as `x.mT`
+_declare("view_dtype", preconditions=(preconditions.whole_floats,))
 _declare("flatten ravel reshape reshape_as", sharing=Sharing.OR_VIEW)
 _declare(
     """

@@ -54,3 +54,10 @@ def regular_matrix(given: Arguments) -> str | None:
     sizes = torch.linalg.svdvals(matrix.detach().to(torch.complex128))
     is_singular = (sizes[..., -1] <= sizes[..., 0] * torch.finfo(matrix.dtype).eps).any()
     return "its matrix is singular to working precision" if is_singular else None
+
+
+def whole_floats(given: Arguments) -> str | None:
+    """The low bits of a float depend on rounding, and no tolerance holds for them alone."""
+    tensor = given["self"]
+    splits = tensor.is_floating_point() and given["dtype"].itemsize < tensor.itemsize
+    return "it splits a float into parts" if splits else None

@@ -40,6 +40,7 @@ class Nudging(Replay):
         self.selections = Selections()
         self._lenient, self._off_kinks = lenient, off_kinks
         self._rounder = Rounder(self.noise, rtol, lenient)
+        self._are_exact = True  # the operands of the current call
 
     @contextmanager
     def around(self, tensors: list[Tensor]) -> Iterator[None]:
@@ -56,12 +57,13 @@ class Nudging(Replay):
         self._rounder.restore_overflows()
 
     def prepare(self, call: AtenCall, record: Semantics) -> AtenCall:
+        self._are_exact = self._rounder.are_exact(call.operands)
         return call.having(**_flushed_numbers(call)) if self.noise.number in _FLUSHING else call
 
     def adjust(self, call: AtenCall, record: Semantics, results: list[Tensor]) -> None:
         if self.noise.number in _COMPACTING and not call.written and not call.statistics:
             call = _compacted(call, results)
-        self._rounder.round(call, record, results)
+        self._rounder.round(call, record, results, self._are_exact)
         for selection, result in self.selections.add(call, record, results):
             selection.vary(result, self.noise, self._lenient)
         if self.noise.number in _FLUSHING:

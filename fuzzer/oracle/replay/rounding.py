@@ -4,7 +4,7 @@ The operator runs again in float64, on operands that are disturbed as a stable a
 disturb them. Its result is then moved by the errors that its record lists.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from weakref import WeakSet
 
 import torch
@@ -42,11 +42,18 @@ class Rounder:
     _inexact: WeakSet[UntypedStorage] = field(default_factory=WeakSet)
     _overflows: list[_Overflow] = field(default_factory=list)
 
-    def round(self, call: AtenCall, record: Semantics, results: list[Tensor]) -> None:
-        """Overwrite a call's results with others that are just as right."""
-        are_exact = not any(t.untyped_storage() in self._inexact for t in call.operands)
+    def are_exact(self, operands: list[Tensor]) -> bool:
+        """Whether every backend has these very values. A copy of an operand cannot tell."""
+        return not any(operand.untyped_storage() in self._inexact for operand in operands)
+
+    def round(
+        self, call: AtenCall, record: Semantics, results: list[Tensor], are_exact: bool
+    ) -> None:
+        """Overwrite a call's results with others that are just as right, given its operands."""
         if not are_exact:
             self._inexact.update(result.untyped_storage() for result in results)
+            # A rounded operand that divides evenly may not do so on a backend that keeps it wider.
+            record = replace(record, exact_where=None) if record.exact_where else record
         dtype = next((r.dtype for r in results if is_inexact(r.dtype) and r.numel()), None)
         if record.arithmetic is Arithmetic.COMPARES:
             # A constant may or may not be rounded to the tensor's dtype before the comparison.
@@ -69,7 +76,7 @@ class Rounder:
 
     def read(self, tensor: Tensor, number: float) -> float:
         """Return the number that `item` may give. Other users may see the tensor unrounded."""
-        if not is_ordinary(tensor) or tensor.untyped_storage() not in self._inexact:
+        if not is_ordinary(tensor) or self.are_exact([tensor]):
             return number
         return number * (1 + precision(tensor.dtype, self.rtol).nudge * self.noise.sign)
 

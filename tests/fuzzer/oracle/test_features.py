@@ -30,6 +30,12 @@ CASES = {
         "T(False), x",
         "T(False), -x",
     ),
+    "a remainder of a rounded result, which divides evenly only as it is rounded": (
+        "x.exp().fmod_(2), x",
+        "T([7.3]).bfloat16()",
+        "x.float().exp().fmod(2).bfloat16(), x",
+        "x.exp().fmod(2), -x",
+    ),
     "a kink inside a transform": (
         "torch.func.grad(lambda a: a.relu().sum())(x)",
         "T([0.0, 1.0])",
