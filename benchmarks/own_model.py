@@ -25,11 +25,13 @@ MAX_NODES, MAX_SECONDS, MAX_RATIO = 3, 300, 2
 DISSENT = str(Path(sys.executable).with_name("dissent"))
 BERT = "google-bert/bert-base-uncased"
 
-BARE = f"""
+BARE = """
+import sys
+
 import torch
 from fuzzer.hub import examples, loading
 
-model, inputs = loading.model({BERT!r}), examples.inputs({BERT!r})
+model, inputs = loading.model(sys.argv[1]), examples.inputs(sys.argv[1])
 torch.onnx.export(model, kwargs=inputs, verbose=False)(**inputs)
 """
 
@@ -170,9 +172,9 @@ def cost_of(*command: str) -> Cost:
 
 
 def passes_cheaply() -> bool:
-    fetch = f"from fuzzer.hub import loading; loading.fetch({BERT!r})"
-    subprocess.run([sys.executable, "-c", fetch], check=True)
-    bare = cost_of(sys.executable, "-c", BARE)
+    fetch = f"from fuzzer.hub import loading; print(loading.fetch({BERT!r}))"
+    folder = subprocess.check_output([sys.executable, "-c", fetch], text=True).strip()
+    bare = cost_of(sys.executable, "-c", BARE, folder)
     checked = cost_of(DISSENT, "check", f"hf:{BERT}", "-b", "onnx")
     print(f"bert on onnx at load {os.getloadavg()[0]:.1f}")
     for name, ours, theirs in zip(Cost._fields, checked, bare, strict=True):

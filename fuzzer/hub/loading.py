@@ -1,7 +1,11 @@
-"""Loads a model with the classes of `transformers` itself, and never with a repository's code."""
+"""Loads a model with the classes of `transformers` itself, and never with a repository's code.
+
+Only `fetch` uses the network. Give the other functions the folder that it returns.
+"""
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from strategies.errors import InputError
@@ -19,7 +23,6 @@ from transformers.utils import cached_file  # noqa: E402
 transformers.logging.disable_progress_bar()
 
 _OFFLINE = {"trust_remote_code": False, "local_files_only": True}
-_ONLINE = {"trust_remote_code": False}
 # The class that prepares each kind of input, and the files of which it needs one.
 _PREPROCESSORS = {
     "input_ids": ("AutoTokenizer", ("tokenizer.json", "tokenizer_config.json")),
@@ -29,15 +32,20 @@ _PREPROCESSORS = {
 }
 
 
-def fetch(name: str) -> None:
-    """Download the files that the other functions will read."""
-    found = config(name, _ONLINE)
-    for kind in input_kinds(found):
-        preprocessor(name, kind, _ONLINE)
-    model(name, _ONLINE)
+def fetch(name: str) -> str:
+    """Download the files that the other functions will read, and return their folder.
+
+    All come from one commit, since the repository may change between two downloads.
+    """
+    folder = Path(cached_file(name, "config.json")).parent  # The cache names it after the commit.
+    how = {"trust_remote_code": False, "revision": folder.name}
+    for kind in input_kinds(config(name, how)):
+        preprocessor(name, kind, how)
+    model(name, how)
+    return str(folder)
 
 
-def config(name: str, how: dict[str, bool] = _OFFLINE) -> Any:
+def config(name: str, how: dict[str, Any] = _OFFLINE) -> Any:
     settings, _ = transformers.PreTrainedConfig.get_config_dict(name, **how)
     if settings.get("auto_map") and settings.get("model_type") not in transformers.CONFIG_MAPPING:
         raise InputError(
@@ -47,7 +55,7 @@ def config(name: str, how: dict[str, bool] = _OFFLINE) -> Any:
     return transformers.AutoConfig.from_pretrained(name, **how)
 
 
-def model(name: str, how: dict[str, bool] = _OFFLINE) -> Any:
+def model(name: str, how: dict[str, Any] = _OFFLINE) -> Any:
     found = config(name, how)
     return model_class(found).from_pretrained(name, config=found, **how).eval()
 
@@ -74,7 +82,7 @@ def input_kinds(found: Any) -> list[str]:
     return [kind]
 
 
-def preprocessor(name: str, kind: str, how: dict[str, bool] = _OFFLINE) -> Any:
+def preprocessor(name: str, kind: str, how: dict[str, Any] = _OFFLINE) -> Any:
     """Return what prepares this kind of input, or None if the model was saved without it."""
     cls, files = _PREPROCESSORS[kind]
     if not any(_has_file(name, file, how) for file in files):
@@ -82,8 +90,8 @@ def preprocessor(name: str, kind: str, how: dict[str, bool] = _OFFLINE) -> Any:
     return getattr(transformers, cls).from_pretrained(name, **how)
 
 
-def _has_file(name: str, file: str, how: dict[str, bool]) -> bool:
+def _has_file(name: str, file: str, how: dict[str, Any]) -> bool:
     try:
-        return bool(cached_file(name, file, local_files_only="local_files_only" in how))
+        return bool(cached_file(name, file, revision=how.get("revision")))
     except OSError:
         return False

@@ -36,16 +36,16 @@ def hub_subject(text: str, eager: EagerSandbox) -> Subject:
         name = str(folder.resolve())
     elif name.startswith((".", "/", "~")):
         raise InputError(f"{text} does not load: there is no such folder.")
-    eager.prepare(partial(_fetch, text, name))
+    local = eager.prepare(partial(_fetch, text, name))
     # A subject may import the files beside it, so it must not lie in the model's own folder.
     snapshot = Snapshot()
     path = str(snapshot.folder / "hub.py")
-    return Subject(_SOURCE.format(name=name), path, snapshot=snapshot, is_seeded=True)
+    return Subject(_SOURCE.format(name=local), path, snapshot=snapshot, is_seeded=True)
 
 
-def _fetch(text: str, name: str) -> None:
+def _fetch(text: str, name: str) -> str:
     try:
-        import_module("fuzzer.hub.loading").fetch(name)
+        return str(import_module("fuzzer.hub.loading").fetch(name))
     except InputError as error:
         raise InputError(f"{text} does not load: {error}") from None
     except Exception as error:

@@ -38,7 +38,9 @@ def folder(tmp_path_factory):
 
 def check(folder, *names):
     command = [Path(sys.executable).with_name("dissent"), "check", *names, "--json"]
-    done = subprocess.run([*command, "-b", "export"], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, "-b", "onednn-off"], cwd=folder, capture_output=True, text=True
+    )
     assert "Traceback" not in done.stderr
     return done.returncode, [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -65,7 +67,7 @@ def test_a_folder_is_checked_and_its_own_code_never_runs(folder):
     assert (status, gpt2["verdict"]) == (2, "pass")
     compared = {output["name"]: output["compared"] for output in gpt2["outputs"]}
     assert compared["logits"] == 2 * 16 * 30
-    assert compared["past_key_values.layers[0].keys"] == 2 * 16 * 8
+    assert [n for name, n in compared.items() if name.endswith(".layers[0].keys")] == [2 * 16 * 8]
     assert "the repository's own code" in custom["error"]
     assert not (folder / "ran").exists()
     assert "no such folder" in missing["error"]
@@ -73,11 +75,11 @@ def test_a_folder_is_checked_and_its_own_code_never_runs(folder):
 
 def test_a_real_model_gets_padded_sentences_from_its_tokenizer():
     try:
-        loading.fetch(REAL)
+        real = loading.fetch(REAL)
     except OSError as error:
         pytest.skip(f"the hub cannot be reached: {error}")
-    inputs = examples.inputs(REAL)
-    tokenizer = loading.preprocessor(REAL, "input_ids")
+    inputs = examples.inputs(real)
+    tokenizer = loading.preprocessor(real, "input_ids")
     assert tokenizer.decode(inputs["input_ids"][1]).startswith("[CLS] does it? [SEP] [PAD]")
     assert inputs["attention_mask"][1].sum() == 5
-    assert loading.model(REAL)(**inputs).last_hidden_state.shape[-1] == 384
+    assert loading.model(real)(**inputs).last_hidden_state.shape[-1] == 384

@@ -206,9 +206,9 @@ def test_a_script_never_passes_unnoticed_while_the_bug_is_there(dissent, tmp_pat
     (tmp_path / "stale.py").write_text(MODEL.format("x.sinh()"))
     done = dissent("check exits.py stale.py -b unruly.py:run --shrink --json")
     assert [json.loads(line)["failure"] for line in done.stdout.splitlines()] == [1, 2]
-    (tmp_path / "repro.py").write_text(dissent("show 1 --format py").stdout)
-    assert subprocess.run([sys.executable, "repro.py"], cwd=tmp_path).returncode == 1
-    assert "does not reproduce alone" in dissent("show 2").stdout
+    for id in (1, 2):
+        (tmp_path / "repro.py").write_text(dissent(f"show {id} --format py").stdout)
+        assert subprocess.run([sys.executable, "repro.py"], cwd=tmp_path).returncode == 1
 
 
 def test_a_bad_database_is_refused_before_anything_runs(dissent):
