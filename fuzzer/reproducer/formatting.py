@@ -71,6 +71,7 @@ def _statement(node: ast.stmt, indent: str, comment: str) -> list[str]:
     text = _text(node)
     if isinstance(node, ast.Return | ast.Assign) and _is_bare_tuple(node.value):
         text = text.removesuffix(value := _text(node.value)) + value[1:-1]
+    text = re.sub(r"^(\w+), = ", r"(\1,) = ", text)
     if len(indent + text + comment) <= WIDTH or comment.startswith(";"):
         return [indent + text + comment]
     above = [indent + comment.strip()] if comment.strip() else []

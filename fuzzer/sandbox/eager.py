@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
 from fuzzer.backends.base import Traits, UnavailableError
@@ -152,7 +151,6 @@ def _advice(death: Died) -> str:
 
 def _preload() -> None:
     tasks.preload()
-    import_module("torch._dynamo")  # the first dispatch mode of each executor would import it
 
 
 def _first_run(subject: Subject) -> Unpacking:

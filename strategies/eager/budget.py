@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from strategies.eager.dispatch import lazy_values_resolved
+from strategies.eager.dispatch import DispatchMode, lazy_values_resolved
 
 MAX_BYTES = 1 << 30
 MAX_OPERATORS = 200_000
@@ -17,7 +16,7 @@ class OverBudgetError(RuntimeError):
     pass
 
 
-class Budget(TorchDispatchMode):
+class Budget(DispatchMode):
     """Raises `OverBudgetError` before running an operator that would exceed a limit.
 
     Results are counted as if they were never freed. A view adds nothing to the total, but is
@@ -25,7 +24,7 @@ class Budget(TorchDispatchMode):
     """
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.bytes = self.operators = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from strategies.catalogue.declarations import catalogue, operators_with
-from strategies.eager.dispatch import lazy_values_resolved
+from strategies.eager.dispatch import DispatchMode, lazy_values_resolved
 from strategies.eager.interpreter import InvalidProgramError
 from strategies.eager.trace import Trace, run_source, try_trace
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Slice
@@ -67,11 +66,11 @@ def _composite(func: Any) -> Callable[..., Any] | None:
     return next((partial(func._op_dk, key) for key in keys), None)
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(DispatchMode):
     """Records each ATen call as a piece, and then does the same inside its decomposition."""
 
     def __init__(self, eager: bool) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.pieces: list[Program] = []
         self._eager = eager
         self._counts: Counter[tuple[str, bool]] = Counter()

@@ -1,15 +1,25 @@
-"""Lets a dispatch mode run operators on tensors whose values are not those in their memory."""
+"""What our dispatch modes have in common. They only ever run in eager."""
 
 from contextlib import AbstractContextManager
 
 import torch
 from torch._C import DispatchKey, DispatchKeySet
+from torch.utils._python_dispatch import TorchDispatchMode
 
 _LAZY = (
     DispatchKeySet(DispatchKey.Conjugate)
     | DispatchKeySet(DispatchKey.Negative)
     | DispatchKeySet(DispatchKey.ZeroTensor)
 )
+
+
+class DispatchMode(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Shielding the mode from Dynamo would import it, which takes seconds.
 
 
 def lazy_values_resolved() -> AbstractContextManager[object]:

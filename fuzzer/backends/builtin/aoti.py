@@ -31,7 +31,8 @@ def run(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
 
 def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **settings: Any) -> list[Any]:
     program = export_dynamic(model, input_sets)
-    for inputs in input_sets:  # raises on sizes outside its guards, which the package leaves out
+    # The module raises on sizes outside its guards, which the package leaves out.
+    for inputs in input_sets:
         deepcopy(program).module()(*deepcopy(inputs))
     return run_packaged(program, model, input_sets, **settings)
 

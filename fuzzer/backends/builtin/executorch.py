@@ -44,7 +44,8 @@ def run(model: nn.Module, inputs: list[Tensor], xnnpack: bool = False) -> Any:
             error.add_note(log.getvalue())
             raise
     # The inputs that the model writes to come back as the first outputs.
-    return outputs[len(program.exported_program().graph_signature.user_inputs_to_mutate) :]
+    written = len(program.exported_program().graph_signature.user_inputs_to_mutate)
+    return outputs[written:]
 
 
 def to_edge(model: nn.Module, inputs: list[Tensor], xnnpack: bool = False) -> Any:

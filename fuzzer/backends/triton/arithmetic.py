@@ -28,8 +28,8 @@ def gpu_arithmetic(set_attribute: Callable[[object, str, object], None]) -> None
             raise KernelAssertionError(message)
 
     methods = {
-        "cast_impl": lambda x, kind: encoded(decoded(x), kind.scalar),
-        "get_bf16": lambda number: encoded(np.array([number]), tl.bfloat16),
+        "cast_impl": lambda x, kind: as_handle(as_array(x), kind.scalar),
+        "get_bf16": lambda number: as_handle(np.array([number]), tl.bfloat16),
         "binary_op": binary,
         "create_minnumf": lambda x, y: binary(x, y, np.fmin),  # these two ignore a NaN
         "create_maxnumf": lambda x, y: binary(x, y, np.fmax),
@@ -44,12 +44,12 @@ def gpu_arithmetic(set_attribute: Callable[[object, str, object], None]) -> None
     set_attribute(ScanOps, "generic_scan", scan_in_a_tree)
 
 
-def decoded(handle: Any) -> Any:
+def as_array(handle: Any) -> Any:
     is_bits = handle.dtype.scalar.is_bf16()
     return (handle.data.astype("uint32") << 16).view("float32") if is_bits else handle.data
 
 
-def encoded(array: Any, kind: Any) -> Any:
+def as_handle(array: Any, kind: Any) -> Any:
     """Return an array as a value of the interpreter, rounded to the nearest of the type."""
     import torch
     from triton.runtime.interpreter import TensorHandle, _get_np_dtype
@@ -63,9 +63,9 @@ def binary(x: Any, y: Any, function: Any) -> Any:
     import triton.language as tl
 
     if x.dtype.scalar.is_int1():  # it wraps around, where NumPy's True + True is True
-        return encoded(function(x.data.astype("int8"), y.data.astype("int8")) & 1, tl.int1)
-    result = function(decoded(x), decoded(y))
-    return encoded(result, tl.int1 if result.dtype == bool else x.dtype.scalar)
+        return as_handle(function(x.data.astype("int8"), y.data.astype("int8")) & 1, tl.int1)
+    result = function(as_array(x), as_array(y))
+    return as_handle(result, tl.int1 if result.dtype == bool else x.dtype.scalar)
 
 
 def libdevice(library: str, path: str, symbol: str, operands: Any, kind: Any, *_: bool) -> Any:
@@ -80,12 +80,13 @@ def libdevice(library: str, path: str, symbol: str, operands: Any, kind: Any, *_
     functions |= dict(cyl_bessel_i0=torch.i0, cyl_bessel_i1=torch.special.i1, powi=torch.pow)
     functions |= dict(nearbyint=torch.round, llrint=torch.round, erfcx=torch.special.erfcx)
     functions |= dict(fma=lambda x, y, z: x * y + z, fmul_rn=torch.mul, dmul_rn=torch.mul)
-    name, arrays = symbol.removeprefix("__nv_"), list(map(decoded, operands))
-    if name.startswith(("ldexp", "nextafter")):  # these depend on the operands' own types
-        return encoded(getattr(np, name.removesuffix("f"))(*arrays), kind.scalar)
+    name, arrays = symbol.removeprefix("__nv_"), list(map(as_array, operands))
+    # These depend on the operands' own types.
+    if name.startswith(("ldexp", "nextafter")):
+        return as_handle(getattr(np, name.removesuffix("f"))(*arrays), kind.scalar)
     function = functions.get(name) or functions[name[:-1]]  # a last letter names the precision
     result = function(*(torch.from_numpy(array.astype("float64")) for array in arrays))
-    return encoded(result.numpy(), kind.scalar)
+    return as_handle(result.numpy(), kind.scalar)
 
 
 def reduce_in_a_tree(self: Any, blocks: Any) -> Any:

@@ -33,13 +33,16 @@ def run_dynamic_interpreted(model: nn.Module, input_sets: list[Any], **settings:
 @contextmanager
 def interpreted_kernels() -> Iterator[None]:
     """Make Inductor generate Triton kernels for CPU tensors, and interpret them. No GPU runs."""
+    from torch._inductor.async_compile import AsyncCompile
+    from torch._inductor.graph import GraphLowering
+
     with (
-        patch("torch._inductor.async_compile.AsyncCompile.triton", InterpretedKernel),
-        patch("torch._inductor.async_compile.AsyncCompile.use_process_pool", lambda *_: False),
+        patch.object(AsyncCompile, "triton", InterpretedKernel),
+        patch.object(AsyncCompile, "use_process_pool", lambda *_: False),
         # Or the backward pass would be compiled later, without these patches.
         patch("torch._functorch.config.force_non_lazy_backward_lowering", True),
         # Inductor would pass a 0-d CPU tensor as a number, and passes a GPU's by its address.
-        patch("torch._inductor.graph.GraphLowering.is_unspec_arg", lambda graph, name: False),
+        patch.object(GraphLowering, "is_unspec_arg", lambda graph, name: False),
         # These two look for a driver.
         patch("torch._inductor.runtime.triton_helpers.set_driver_to_cpu", lambda: None),
         patch("torch.utils._triton.triton_hash_with_backend", lambda: "interpreter"),
@@ -114,7 +117,8 @@ def interpreter(kernel: Any) -> Iterator[Any]:
         patches.callback((scope := module._patch_lang(tl.sum.fn)).restore)
         module._patch_builtin(libdevice, builder, scope)
         for name, function in vars(libdevice).items():
-            if callable(function):  # the stubs that a kernel names stand for NVIDIA's functions
+            # The stubs that a kernel names stand for NVIDIA's functions.
+            if callable(function):
                 scope.set_attr(tl.extra.libdevice, name, function)
         scope.set_attr(JITFunction, "__call__", call)
         scope.set_attr(builder, "options", options)

@@ -5,20 +5,16 @@ from typing import Any
 
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from strategies.eager.dispatch import lazy_values_resolved
+from strategies.eager.dispatch import DispatchMode, lazy_values_resolved
 from strategies.semantics.call import AtenCall, described
 
 FunctionHandler = Callable[[Any, str, tuple[Any, ...], dict[str, Any]], Any]
 """Is given a function, its name without underscores at the ends, and its arguments."""
 
 
-class Intercepting(TorchDispatchMode):
+class Intercepting(DispatchMode):
     """While this context is active, `intercept` runs in place of each ATen operator."""
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
 
     def intercept(self, call: AtenCall) -> Any:
         raise NotImplementedError
@@ -32,10 +28,6 @@ class Intercepting(TorchDispatchMode):
     ) -> Any:
         with lazy_values_resolved():
             return self.intercept(AtenCall.bound(described(func), args, kwargs))
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # shielding the mode from Dynamo would import it, which takes seconds
 
 
 class InterceptingFunctions(TorchFunctionMode):
