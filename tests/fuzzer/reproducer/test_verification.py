@@ -7,11 +7,12 @@ import pytest
 
 from fuzzer.jobs import ScriptStatus, Target
 from fuzzer.reproducer.regression import regression_test
-from fuzzer.reproducer.verification import scripts
+from fuzzer.reproducer.verification import fails_like, scripts
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
+from fuzzer.sandbox.scripts import Ending
 from fuzzer.sandbox.variables import heap_check
-from fuzzer.verdict import Outcome
+from fuzzer.verdict import Kind, Outcome, Verdict
 from tests.written import Writer
 
 BACKEND = """
@@ -138,3 +139,12 @@ def test_regression_tests_fail_while_the_bug_exists(written, tmp_path):
     done = run(text, tmp_path, "-m", "pytest", "-q", "test_0.py", "test_1.py")
     assert "2 failed, 1 skipped" in done.stdout
     assert "not close" in done.stdout and "no converter for tan" in done.stdout
+
+
+def test_the_reason_for_an_error_may_be_printed_and_not_raised():
+    reason = "[pad.cpp:9] Check failed: the padding is negative"
+    verdict = Verdict(Outcome.FAIL, Kind.ERROR, f"RuntimeError: {reason}")
+    code = "RuntimeError: error 0x12"
+    assert fails_like(Ending(1, error=code, output=reason), verdict)
+    assert not fails_like(Ending(1, error=code, output="Check failed: another reason"), verdict)
+    assert not fails_like(Ending(0, output=f"RuntimeError: {reason}"), verdict)
