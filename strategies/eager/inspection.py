@@ -33,7 +33,7 @@ def facts_of(call: Call, interpreter: Interpreter) -> Facts:
     facts += _of_arguments(signature_of(call), resolved)
     if resolved is not call:
         facts += _of_python_values(call, interpreter)
-    if not interpreter.data_dependent.isdisjoint(ref.id for ref in call.operands):
+    if interpreter.reads_data_dependent(call):
         facts.append(Fact(Property.DATA_DEPENDENT))
     if isinstance(spelling_of(call), Expression):  # Its operands are Python numbers in any case.
         facts = [f for f in facts if f.property not in (Property.NUMBER, Property.COMPUTED)]

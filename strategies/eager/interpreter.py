@@ -32,7 +32,7 @@ class Interpreter:
         self.leaves: dict[int, Leaf] = {}
         self.numbers: dict[int, Number] = {}
         self.calls: dict[int, Call] = {}
-        self.data_dependent: set[int] = set()  # the calls whose results have such a shape
+        self._data_dependent: set[int] = set()  # the calls whose results have such a shape
         self._autocast = autocast
         self._storages: dict[Storage, Tensor] = {}
         self._values: dict[int, Any] = {}
@@ -85,6 +85,10 @@ class Interpreter:
             value = value[index]
         return value
 
+    def reads_data_dependent(self, call: Call) -> bool:
+        ids = self._data_dependent
+        return bool(ids) and any(ref.id in ids for ref in call.operands)
+
     def results(self, call: Call) -> Iterator[tuple[Ref, Any]]:
         return _flattened(Ref(call.id), self._values[call.id])
 
@@ -134,10 +138,10 @@ class Interpreter:
 
     def _note_data_dependence(self, call: Call) -> None:
         is_source = catalogue()[call.op].feature is Feature.DATA_DEPENDENT
-        if is_source or not self.data_dependent.isdisjoint(ref.id for ref in call.operands):
+        if is_source or self.reads_data_dependent(call):
             value = self._values[call.id]
             if not isinstance(value, Tensor) or value.ndim:
-                self.data_dependent.add(call.id)
+                self._data_dependent.add(call.id)
 
     def _check_python_values(self, call: Call, resolved: Call) -> None:
         spelling = spelling_of(call)

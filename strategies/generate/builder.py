@@ -117,9 +117,12 @@ class Builder:
         failure = InvalidProgramError(
             f"no spelling of {operator.name} takes {', '.join(arguments)}"
         )
-        # A Python value rules out the spellings that a constant would, such as the methods.
-        resolved = self.draw.interpreter.resolved(Call(id, operator.name, "", arguments)).arguments
-        spellings = self._spellings(operator, {**arguments, **resolved}, self.draw.chance(write))
+        known = arguments
+        if self.draw.features:
+            # A Python value rules out the spellings that a constant would, such as the methods.
+            resolved = self.draw.interpreter.resolved(Call(id, operator.name, "", arguments))
+            known = {**arguments, **resolved.arguments}
+        spellings = self._spellings(operator, known, self.draw.chance(write))
         has_out = self.draw.chance(0.03 if self.calls else 0.1) and "device" not in arguments
         if has_out:
             spellings = iter(sorted(spellings, key=lambda each: not _takes_out(each, arguments)))

@@ -7,6 +7,7 @@ a new input.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -89,7 +90,7 @@ class Draw(Choices):
 
         focus = self.focus
         # An index or a mask of another dtype than was asked for is not used as data.
-        usable = [dtype for dtype in dtypes if dtype in self._dtypes] or dtypes
+        usable = _among(dtypes, self._dtypes) or dtypes
 
         def fits(tensor: Tensor) -> bool:
             # A style offers a complex tensor only to operators that can take it for a real one.
@@ -193,7 +194,7 @@ class Draw(Choices):
         return self.add(Leaf.of(next(self.ids), tensor, role))
 
     def dtype(self, among: Dtypes = ALL, *, evenly: bool = False) -> torch.dtype:
-        allowed = [dtype for dtype in among if dtype in self._dtypes]
+        allowed = _among(among, self._dtypes)
         return self.weighted({d: 1 if evenly else _DTYPE_WEIGHTS.get(d, 1) for d in allowed})
 
     def allows(self, dtype: torch.dtype) -> bool:
@@ -322,6 +323,11 @@ class Draw(Choices):
         return self.add(
             Leaf(id, Storage.of(id, pattern, size), shape, strides, offset, format=format)
         )
+
+
+@cache
+def _among(dtypes: Dtypes, allowed: Dtypes) -> Dtypes:
+    return tuple(dtype for dtype in dtypes if dtype in allowed)
 
 
 def _checked_size(shape: Sequence[int]) -> Shape:

@@ -215,11 +215,13 @@ def atoms(argument: Argument) -> Iterator[Argument]:
 
 
 def refs(argument: Argument) -> Iterator[Ref]:
-    for atom in atoms(argument):
-        if isinstance(atom, Ref):
-            yield atom
-        elif isinstance(atom, Slice):
-            yield from refs(atom.ends)
+    for item in argument if isinstance(argument, tuple) else (argument,):
+        if isinstance(item, Ref):
+            yield item
+        elif isinstance(item, tuple):
+            yield from refs(item)
+        elif isinstance(item, Slice):
+            yield from refs(item.ends)
 
 
 def contiguous_strides(shape: Shape) -> Shape:
