@@ -140,6 +140,9 @@ def run_source(program: Program, within: AbstractContextManager[object] | None =
             results = [model(*inputs) for inputs in input_sets]
         except AssertionError as error:
             raise InvalidProgramError(str(error)) from error
+        if results[1:] and any(buffer.requires_grad for buffer in model.buffers()):
+            # Eager allows that only as long as the graph happens to have saved no tensor.
+            raise InvalidProgramError("a later backward pass would go through an earlier graph")
         # The backward passes follow the last call, which may overwrite what an earlier one saved.
         for outputs in map(tree_leaves, results if program.has_gradients else ()):
             sums = [o.sum() for o in outputs if isinstance(o, Tensor) and o.requires_grad]

@@ -116,3 +116,11 @@ def test_a_later_call_may_not_overwrite_what_a_backward_pass_needs():
     once = w.program(w.call("mul", w.input(2), other=state))
     assert with_gradients(once)
     assert with_gradients(replace(once, repeats=True)) is None
+
+
+def test_a_buffer_may_not_carry_a_graph_from_call_to_call():
+    w = Writer()
+    state = w.holding(torch.ones(2), "buffer")
+    w.call("add", state, "Tensor.add_", other=w.input(2))
+    assert with_gradients(w.program(state))
+    assert with_gradients(replace(w.program(state), repeats=True)) is None
