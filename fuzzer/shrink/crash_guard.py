@@ -7,17 +7,22 @@ rule would draw.
 import faulthandler
 import os
 import resource
+import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+import torch
+
 T = TypeVar("T")
 R = TypeVar("R")
 
+_SECONDS = 20  # for one item, after which the child is taken to hang
+
 
 def guarded(apply: Callable[[T], R | None], items: Sequence[T]) -> Iterator[tuple[T, R]]:
-    """Yield each item with its result, leaving out those that crash or for which it is None."""
+    """Yield each item with its result, leaving out those that crash, hang or give None."""
     answers = b""
     while len(answers) < len(items):
         answers += _try_in_child(apply, items[len(answers) :])
@@ -36,7 +41,10 @@ def _try_in_child(apply: Callable[[T], object], items: Sequence[T]) -> bytes:
         try:
             faulthandler.disable()
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            torch.set_num_threads(1)  # The parent's pool of threads is not in the child.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
             for item in items:
+                signal.alarm(_SECONDS)
                 is_kept = True  # An exception is a bug of ours, for the parent to meet and report.
                 with suppress(Exception):
                     is_kept = apply(item) is not None

@@ -1,4 +1,5 @@
 import ctypes
+import time
 from functools import partial
 from operator import call
 
@@ -19,3 +20,8 @@ def test_what_would_kill_the_worker_or_gives_nothing_is_left_out():
 def test_a_bug_of_our_own_is_raised_in_the_worker():
     with pytest.raises(ValueError, match="invalid literal"):
         list(guarded(int, ["x"]))
+
+
+def test_what_hangs_is_left_out(monkeypatch):
+    monkeypatch.setattr("fuzzer.shrink.crash_guard._SECONDS", 1)
+    assert list(guarded(call, [partial(time.sleep, 60), list])) == [(list, [])]
