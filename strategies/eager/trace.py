@@ -82,11 +82,11 @@ def failed_check(program: Program) -> str | None:
         return None
     scope: dict[str, Any] = {}
     exec(source(program), scope)
-    with suppress(*_EAGER_ERRORS), warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), torch.no_grad():
         model, inputs = scope["Model"](), scope["get_inputs"]()  # A constructor may raise too.
         try:
             model(*inputs)
-        except _EAGER_ERRORS as error:
+        except Exception as error:
             return check_of(error)
     return None
 

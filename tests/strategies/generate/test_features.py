@@ -124,3 +124,9 @@ def test_a_buffer_may_not_carry_a_graph_from_call_to_call():
     w.call("add", state, "Tensor.add_", other=w.input(2))
     assert with_gradients(w.program(state))
     assert with_gradients(replace(w.program(state), repeats=True)) is None
+
+
+def test_a_module_that_cannot_be_made_is_no_invalid_call():
+    w = Writer()
+    call = w.call("hardtanh", w.input(2), "nn.Hardtanh", min_val=1.0, max_val=-1.0)
+    assert as_invalid(w.program(call)) is None
