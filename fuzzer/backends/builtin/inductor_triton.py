@@ -3,7 +3,7 @@
 from typing import Any
 
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import Backend, Option, UnavailableError
+from fuzzer.backends.base import Backend, Example, Option, UnavailableError
 from fuzzer.backends.builtin import inductor
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import Refusal, Refusals
@@ -17,6 +17,13 @@ OPTIONS = (
     Option("prefer_nd_tiling", (False, True)),
     Option("use_block_ptr", (False, True)),
 )
+
+
+def example(model: Any, inputs: list[Any], options: Any, **settings: Any) -> Any:
+    import torch
+
+    backend = "aot_eager_decomp_partition"
+    return torch.compile(model, fullgraph=True, backend=backend, **settings)(*inputs)
 
 
 def configure(dynamic: bool = False, **rest: Any) -> Backend:
@@ -40,6 +47,8 @@ def configure(dynamic: bool = False, **rest: Any) -> Backend:
         probe=lambda: inductor.probe(settings) | probe(),
         forks=True,
         uses_dynamo=True,
+        # A failure of an earlier stage shows without the interpreter, whose set-up is long.
+        example=Example(example),
     )
 
 
