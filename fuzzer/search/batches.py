@@ -130,8 +130,10 @@ class BatchSource:
                 batch = self._sampled(self._featured(), most)
             else:
                 batch = self._sampled(self._sources[kind], most)
-            yield batch
-            self._pace.seconds[kind] += time.monotonic() - start
+            try:
+                yield batch
+            finally:  # A job's last batch counts too. On a slow backend it is the only one.
+                self._pace.seconds[kind] += time.monotonic() - start
 
     @property
     def _size(self) -> int:

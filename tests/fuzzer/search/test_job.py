@@ -39,6 +39,15 @@ def test_a_sound_backend_gives_no_suspect():
     assert result.operators >= result.verdicts[Outcome.PASS] - 5
 
 
+def test_jobs_of_one_batch_each_still_take_the_kinds_of_batch_in_turn():
+    tried, lengths = {("sin", ANY): Tally(passed=100)}, set()
+    for seed in range(4):
+        brief = replace(job("sound", ("sin",), 300), seed=seed, seconds=0, coverage=tried)
+        result = perform(replace(brief, target=replace(brief.target, timeout=59)))
+        lengths.add(result.operators > result.verdicts.total())
+    assert lengths == {False, True}
+
+
 def test_it_finds_a_bug_and_then_steers_around_it():
     first = job("ten", ("sub", "add", "sin"), 300)
     found = perform(first)
