@@ -47,7 +47,9 @@ def tracing(sources: tuple[str, ...]) -> Iterator[Execution]:
             return on_import
         if (file := files.get(code.co_filename)) is None:
             file = package_path(code.co_filename)
-            file = files[code.co_filename] = file if file.startswith(sources) else ""
+            # Code that a backend generates has no file in which a maintainer could look.
+            is_traced = file.startswith(sources) and file.endswith(".py")
+            file = files[code.co_filename] = file if is_traced else ""
         if not file or is_rebuilt(code):
             return None
         function = Function(file, function_name(code.co_qualname))

@@ -27,6 +27,13 @@ def gpu_arithmetic(set_attribute: Callable[[object, str, object], None]) -> None
         if not condition:
             raise KernelAssertionError(message)
 
+    def atomic(kind: Any, *operands: Any) -> Any:
+        # The interpreter reads these arrays without regard to their strides.
+        *handles, order, scope = operands
+        dense = (type(x)(np.ascontiguousarray(x.data), x.dtype) for x in handles)
+        return update(kind, *dense, order, scope)
+
+    update = interpreter_builder.create_atomic_rmw
     methods = {
         "cast_impl": lambda x, kind: as_handle(as_array(x), kind.scalar),
         "get_bf16": lambda number: as_handle(np.array([number]), tl.bfloat16),
@@ -36,6 +43,7 @@ def gpu_arithmetic(set_attribute: Callable[[object, str, object], None]) -> None
         "create_fma": lambda *operands: libdevice("", "", "__nv_fma", operands, operands[0].dtype),
         "create_extern_elementwise": libdevice,
         "create_assert": check,
+        "create_atomic_rmw": atomic,
     }
     for name, method in methods.items():
         set_attribute(interpreter_builder, name, method)

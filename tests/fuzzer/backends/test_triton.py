@@ -59,6 +59,14 @@ def test_libdevice_in_both_precisions():
     torch.testing.assert_close(run(function, x, x.double()), function(x, x.double()))
 
 
+def test_an_atomic_adds_a_broadcast_value_to_every_element():
+    def function(x, index):
+        return x.index_add(0, index, torch.ones_like(x))
+
+    index = torch.tensor([2, 0, 2])
+    torch.testing.assert_close(run(function, ROWS, index), function(ROWS, index))
+
+
 def test_a_gap_in_our_libdevice_is_a_refusal(monkeypatch):
     monkeypatch.setattr(arithmetic, "SAME_IN_TORCH", "")
     text, is_refusal = error_of(lambda x: x.tanh(), ROWS)
