@@ -58,6 +58,8 @@ CAPTURE = (
     Refusal("RuntimeError", text="Mismatched Tensor types in NNPack"),  # it has no fake kernel
     # AOTAutograd declines some writes to inputs that alias or need a gradient.
     Refusal(
-        "Exception", "torch/_functorch/", "does not yet handle|currently (banned|not supported)"
+        "Exception",
+        "torch/_functorch/",
+        "does not yet handle|currently (banned|not supported)|is banned in compile",
     ),
 )

@@ -137,7 +137,7 @@ def _is_meaningful(entry: TracebackType) -> bool:
     # Generated code is loaded without a spec. Installed code may lie in the same folder.
     is_imported = entry.tb_frame.f_globals.get("__spec__") is not None
     is_scratch = path.startswith(f"{tempfile.gettempdir()}/") and not is_imported
-    is_generated = path.startswith("<") or is_scratch or _SUBJECT.match(package)
+    is_generated = path.startswith("<") or ".py:" in path or is_scratch or _SUBJECT.match(package)
     return not (is_generated or package in sys.stdlib_module_names or path.endswith(_FORWARDERS))
 
 
@@ -184,6 +184,7 @@ def _stem(message: str) -> str:
     files = [file for file, _ in _NATIVE_PLACE.findall(text)[-1:]]
     text = re.sub(r"\(([A-Z]\w+)\)", r" \1 ", text)  # onnxruntime's name for the operator
     text = re.sub(r"(?<!\w)'[^']*'|\"[^\"]*\"|`[^`]*`|‘[^’]*’", " ", text)  # noqa: RUF001
+    text = re.sub(r", which [^,]*,", " ", text)  # Such an aside describes a value.
     for _ in range(4):  # brackets nest
         text = re.sub(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}", " ", text)
     words = [word.strip(".,:;!?") for word in text.split()]

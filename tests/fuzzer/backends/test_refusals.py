@@ -43,6 +43,7 @@ def get_inputs():
     ("spec", "body"),
     [
         ("aot-eager", BRANCH),
+        ("aot-eager", "x[1:].as_strided((1,), (1,)).add_(1); return x"),
         ("inductor", "torch._dynamo.graph_break(); return x + 1"),
         ("export", BRANCH),
         ("onnx", BRANCH),

@@ -86,6 +86,12 @@ def test_pythons_own_errors_do_not_quote_the_program():
     assert len({site(caught(lambda key: {}[key], key)) for key in ("first value", 1.5)}) == 1
 
 
+def test_an_aside_about_a_value_is_no_part_of_a_site():
+    message = "a variable has been modified: [torch.FloatTensor [1]]{} is at version 1"
+    asides = ("", ", which is output 0 of AsStrided,")
+    assert len({site(from_native(message.format(aside))) for aside in asides}) == 1
+
+
 def test_onnxruntime_errors_differ_by_operator_and_not_by_node():
     add = site(from_native(INVALID.format("bool", "x", "Add", "node_add")))
     assert add == site(from_native(INVALID.format("int8", "val_1", "Add", "node_add_7")))
