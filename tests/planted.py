@@ -291,3 +291,24 @@ def optimising(model, inputs, level=0, unroll=False):
 
 
 optimising.options = {"level": [0, 1, 2], "unroll": [False, True]}
+
+
+def _convert_binary(function, x, y):
+    if not isinstance(y, torch.Tensor):
+        return function(x, y).to(x.dtype)
+    return function(x, y).float() if function.__name__ == "matmul" else function(x, y)
+
+
+def shared_converter(model, inputs):
+    """One converter keeps a tensor's dtype beside a number, and makes every matmul float32."""
+
+    class Converting(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func.__name__ == "div" and args[0].is_floating_point():
+                raise NotImplementedError("only integers can be divided")
+            if func.__name__ in ("matmul", "add", "div") and len(args) == 2 and not kwargs:
+                return _convert_binary(func, *args)
+            return func(*args, **kwargs or {})
+
+    with Converting():
+        return model(*inputs)

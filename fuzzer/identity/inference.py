@@ -19,6 +19,7 @@ from strategies.program.model import Call, Ref
 _MAX_CALLS = 4  # A longer program is not varied. Its trigger holds all its notable facts.
 # Two unlike spellings or dtypes that both fail stand for all the others.
 _SAMPLE = 2
+_PLAIN = Fact(Property.DTYPE, value="float32")
 
 
 def infer(failing: Sequence[Trace], predicate: FailurePredicate, symptom: Symptom) -> Trigger:
@@ -107,7 +108,11 @@ def _pattern(varied: _Variants, trace: Trace, predicate: FailurePredicate) -> Ca
         def answers(traces: list[Trace]) -> list[bool | None]:
             found = predicate.answers(traces, trace, likely=True)
             if property is not Property.SPELLING:
-                return found
+                # A title that names no dtype says that float32 fails, so that must have been seen.
+                return [
+                    bool(fails) if _PLAIN in each.facts[call.id] else fails
+                    for each, fails in zip(traces, found, strict=True)
+                ]
             # A spelling that gives another wrong result for the same call has another bug.
             pairs = zip(traces, found, strict=True)
             return [fails and predicate.gives_same_result(each, trace) for each, fails in pairs]

@@ -13,12 +13,12 @@ from fuzzer.identity import variants
 from fuzzer.identity.evidence import Evidence
 from fuzzer.identity.signature import signature
 from fuzzer.identity.symptom import symptom_of
-from fuzzer.identity.trigger import Group, KnownTrigger, Trigger
+from fuzzer.identity.trigger import CallPattern, Group, KnownTrigger, Trigger
 from fuzzer.run.packing import PackRunner, is_packable
 from fuzzer.shrink.phases import CALLS
 from fuzzer.shrink.shrinker import shrink
 from fuzzer.verdict import Kind, Verdict
-from strategies.eager.facts import Property, value_of
+from strategies.eager.facts import Facts, Property, value_of
 from strategies.eager.trace import Trace
 
 _MAX_INTERVENTIONS = 2  # for one suspect
@@ -57,12 +57,23 @@ def _borrowed(evidence: Evidence, known: Sequence[KnownTrigger]) -> Iterator[Kno
     for failure, theirs in known:
         if len(theirs.calls) != 1 or isinstance(theirs.calls[0].op, Group) or not theirs.origin:
             continue
+        if not _explains_numbers(theirs.calls[0], facts):
+            continue
         # Nothing is known of this operator's other spellings.
         spellings = (value_of(facts, Property.SPELLING) or "",) if theirs.calls[0].spellings else ()
         ours = replace(theirs, calls=(replace(theirs.calls[0], op=call.op, spellings=spellings),))
         is_alike = ours.explains(trace, symptom) and signature("", ours) == signature("", theirs)
         if is_alike and theirs.origin.code and evidence.origin == theirs.origin:
             yield KnownTrigger(failure, ours)
+
+
+def _explains_numbers(pattern: CallPattern, facts: Facts) -> bool:
+    """Whether the pattern names each argument in which the call has a number for a tensor.
+
+    A number takes a path of its own through most converters, and reducing a suspect keeps it.
+    """
+    numbers = {f.argument for f in facts if f.property is Property.TYPE and f.value != "tensor"}
+    return numbers <= {fact.argument for fact in pattern.facts}
 
 
 def _first_confirmed(evidence: Evidence, similar: Iterator[KnownTrigger]) -> Recognition | None:
