@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fuzzer.case import Case
-from fuzzer.identity.priority import assess
+from fuzzer.identity.priority import Priority, assess
 from fuzzer.identity.symptom import symptom_of
 from fuzzer.identity.trigger import KnownTrigger
 from fuzzer.jobs import Suspect
@@ -32,11 +32,15 @@ def suspect(
         uncommon_ops=(op for op in ops if not catalogue()[op].common),
         is_minor=verdict.minor,
     )
+    rank = assessment.priority.rank
+    if len(program.calls) > 1 and verdict.is_wrong_result and not verdict.minor:
+        # Most long programs have something exotic by chance, which shrinking will remove.
+        rank = max(rank, Priority.MEDIUM.rank)
     return Suspect(
         Case(program, runner.target, kind).to_json(),
         kind,
         ops,
         len(program.calls),
         hint=" ".join([*(symptom_of(verdict) or ()), about]),
-        priority=assessment.priority.rank,
+        priority=rank,
     )
