@@ -45,7 +45,13 @@ STAGES = {
         is_quick=True,
     ),
 }
-INDUCTOR = Stage("inductor", ("torch/_inductor/",))
+# These parts hold the rules. The rest, such as the pattern matcher, only runs them, and would
+# outrank them as a location because it runs far more lines.
+_RULES = "fx_passes/ decomposition lowering mkldnn freezing kernel/ codegen/ cpp_builder"
+_LOOPS = "graph.py ir.py scheduler dependencies sizevars index_propagation"
+INDUCTOR = Stage(
+    "inductor", tuple(f"torch/_inductor/{part}" for part in f"{_RULES} {_LOOPS}".split())
+)
 
 
 def run(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:

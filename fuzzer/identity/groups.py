@@ -15,9 +15,10 @@ from strategies.program.model import Argument, Call, Leaf, Program, Ref
 # Members of each group that have little in common, by spelling, with their other arguments.
 _STAND_INS: Mapping[Group, Mapping[str, Mapping[str, Argument]]] = {
     Group.OPERATOR: {"torch.add": {"other": 1}, "torch.flip": {"dims": (0,)}, "torch.neg": {}},
+    # Each of these changes a zero too, which is what a shrunk program often holds.
     Group.WRITE: {
         "Tensor.add_": {"other": 1},
-        "Tensor.mul_": {"other": 2},
+        "Tensor.sub_": {"other": 3},
         "Tensor.fill_": {"value": 7},
     },
     Group.VIEW: {
