@@ -312,3 +312,18 @@ def shared_converter(model, inputs):
 
     with Converting():
         return model(*inputs)
+
+
+def uncast_writes(model, inputs):
+    """An operator in place gives its tensor the dtype that it has out of place."""
+
+    class Rebinding(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            name = func.__name__
+            if not (name.endswith("_") and (plain := getattr(torch, name[:-1], None))):
+                return func(*args, **kwargs or {})
+            args[0].data = plain(*args, **kwargs or {})
+            return args[0]
+
+    with Rebinding():
+        return model(*inputs)

@@ -21,6 +21,11 @@ _STAND_INS: Mapping[Group, Mapping[str, Mapping[str, Argument]]] = {
         "Tensor.sub_": {"other": 3},
         "Tensor.fill_": {"value": 7},
     },
+    Group.COMPARISON: {
+        "Tensor.lt_": {"other": 1},
+        "Tensor.ne_": {"other": 1},
+        "Tensor.logical_not_": {},
+    },
     Group.VIEW: {
         "torch.unsqueeze": {"dim": 0},
         "torch.transpose": {"dim0": 0, "dim1": -1},
@@ -39,6 +44,8 @@ def groups_of(call: Call, facts: Facts, program: Program) -> Iterator[Group]:
         return
     elif Fact(Property.IN_PLACE) in facts:
         yield Group.WRITE
+        if Group.COMPARISON.includes(call.op):  # Their results are cast as they are written.
+            yield Group.COMPARISON
     else:
         yield Group.OPERATOR
         if catalogue()[call.op].view and len(program.calls) > 1:

@@ -25,6 +25,7 @@ class Group(StrEnum):
 
     OPERATOR = "any operator"
     BINARY = "any binary operator"
+    COMPARISON = "any comparison"  # or logical operator
     OUT = "any function"  # that takes `out=`
     VIEW = "any view"
     WRITE = "any write"
@@ -33,6 +34,8 @@ class Group(StrEnum):
         """Whether an operator belongs. Being a write or having `out=` is a fact of the call."""
         if self is Group.VIEW:
             return catalogue()[op].view
+        if self is Group.COMPARISON:
+            return catalogue()[op].family in ("comparisons", "logical")
         return self is not Group.BINARY or catalogue()[op].is_binary
 
 
