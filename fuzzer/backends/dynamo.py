@@ -56,13 +56,18 @@ INDUCTOR = Stage(
 
 def run(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
     import torch
+    from torch._inductor import config
 
     torch.compiler.reset()
-    return torch.compile(model, fullgraph=getattr(model, "fullgraph", True), **settings)(*inputs)
+    compiled = torch.compile(model, fullgraph=getattr(model, "fullgraph", True), **settings)
+    # Dynamo reads some options as it traces, such as freezing.
+    with config.patch(settings.get("options", {})):
+        return compiled(*inputs)
 
 
 def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **settings: Any) -> list[Any]:
     import torch
+    from torch._inductor import config
 
     torch.compiler.reset()
     for tensors in zip(*input_sets, strict=True):
@@ -71,7 +76,8 @@ def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **settings: An
                 for x in tensors:
                     torch._dynamo.maybe_mark_dynamic(x, dim)
     compiled = torch.compile(model, fullgraph=getattr(model, "fullgraph", True), **settings)
-    return [compiled(*inputs) for inputs in input_sets]
+    with config.patch(settings.get("options", {})):
+        return [compiled(*inputs) for inputs in input_sets]
 
 
 def stages(run: Run = run, run_dynamic: Run = run_dynamic, **settings: Any) -> list[Stage]:

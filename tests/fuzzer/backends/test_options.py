@@ -24,7 +24,7 @@ class Model(torch.nn.Module):
         return torch.softmax(self.linear(x), 1), y + y
 
 def get_inputs():
-    return [torch.randn(24, 40), torch.randn(6, 48)[:, :20]]
+    return [torch.randn(128, 40), torch.randn(6, 48)[:, :20]]
 """)
 # What the source that Inductor generates has with an option, and lacks by default.
 TRACES = {
