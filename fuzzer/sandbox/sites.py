@@ -135,7 +135,8 @@ def _deepest_first(error: BaseException) -> Iterator[TracebackType]:
 def _is_meaningful(entry: TracebackType) -> bool:
     path, package = entry.tb_frame.f_code.co_filename, _package(entry)
     # Generated code is loaded without a spec. Installed code may lie in the same folder.
-    is_imported = entry.tb_frame.f_globals.get("__spec__") is not None
+    frame = entry.tb_frame
+    is_imported = frame.f_globals.get("__spec__") is not None or is_rebuilt(frame.f_code)
     is_scratch = path.startswith(f"{tempfile.gettempdir()}/") and not is_imported
     is_generated = path.startswith("<") or ".py:" in path or is_scratch or _SUBJECT.match(package)
     return not (is_generated or package in sys.stdlib_module_names or path.endswith(_FORWARDERS))

@@ -106,7 +106,7 @@ def _print_failures(heading: str, failures: list[Failure]) -> None:
 def _by_priority(failures: list[Failure]) -> list[Failure]:
     """Return the failures in the order of `dissent list`, but with the ignored ones last."""
     return sorted(
-        failures, key=lambda each: (each.status == Status.IGNORED, -each.priority, -each.id)
+        failures, key=lambda each: (each.status == Status.IGNORED, -each.priority, each.id)
     )
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-from sqlalchemy import Select, func, select, tuple_
+from sqlalchemy import ColumnElement, Select, func, select, tuple_
 from sqlalchemy.orm import Session, selectinload
 
 from service.store.filters import Filter, conditions
@@ -21,7 +21,7 @@ from service.store.queries import Summary, summaries
 from service.store.sort import Sort
 from strategies.errors import InputError
 
-# Each order is descending in all of its columns.
+# Each order is descending in all of its columns, except that by priority.
 _KEYS = {
     Sort.NEWEST: (Failure.id,),
     Sort.PRIORITY: (Failure.priority, Failure.id),
@@ -55,7 +55,7 @@ def page(session: Session, wanted: Filter, sort: Sort, cursor: str | None, limit
     after, token = numbers[: len(keys)], numbers[len(keys) :]
     if numbers and len(numbers) != len(keys) + (sort is Sort.SEEN):
         raise InputError(f"The cursor {cursor} does not belong to the order sort={sort}.")
-    rest = query.where(tuple_(*keys) < tuple(after)) if after else query
+    rest = query.where(_follows(sort, after)) if after else query
 
     if sort is Sort.SEEN:
         token = token or [secrets.randbelow(10**9)]
@@ -78,8 +78,17 @@ def page(session: Session, wanted: Filter, sort: Sort, cursor: str | None, limit
     return Listing(found[:limit], next_cursor, len(found) if is_whole else count(session, wanted))
 
 
+def _follows(sort: Sort, last: list[int]) -> ColumnElement[bool]:
+    if sort is Sort.PRIORITY:
+        priority, id = last
+        return (Failure.priority < priority) | ((Failure.priority == priority) & (Failure.id > id))
+    return tuple_(*_KEYS[sort]) < tuple(last)
+
+
 def _query(session: Session, wanted: Filter, sort: Sort) -> Select[Failure]:
-    order = (key.desc() for key in _KEYS[sort])
+    order = [key.desc() for key in _KEYS[sort]]
+    if sort is Sort.PRIORITY:
+        order[-1] = Failure.id.asc()
     return select(Failure).where(*conditions(session, wanted)).order_by(*order)
 
 

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 
 class Sort(StrEnum):
-    PRIORITY = "priority"  # the highest first, and then the newest
+    # The highest first, and then the oldest, since a campaign tries the plainest calls first.
+    PRIORITY = "priority"
     NEWEST = "newest"
     SEEN = "seen"  # the most occurrences first, and then the newest

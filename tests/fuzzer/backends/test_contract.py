@@ -144,7 +144,9 @@ def test_passes_or_refuses(backend, name):
 
 
 def test_gives_what_its_traits_promise(backend):
-    if backend.traits.writes_back and backend.name != "export":  # it bans writes to aliases
+    if backend.name in ("export", "aoti"):  # An exported program cannot write to aliased inputs.
+        assert_passes(Subject(WRITES.source.replace("base[:3]", "base[:3].clone()")), backend)
+    elif backend.traits.writes_back:
         assert_passes(WRITES, backend)
     if backend.traits.trains:
         assert_passes(GRADIENTS, backend)

@@ -50,7 +50,7 @@ def listed(dissent, *filters, field="id"):
 
 
 def test_list_gives_a_line_to_each_failure_and_marks_what_did_not_shrink(dissent):
-    _, third, second, _ = dissent("list").out.splitlines()
+    _, _, second, third = dissent("list").out.splitlines()
     assert third.endswith(r"[bold]x[/nope]\x1b[2J\n:smile:  (not minimized)")
     assert " ".join(second.split()) == "2 medium onnx value open 1 conv2d: wrong values"
     assert listed(dissent, field="minimized") == [False, True, True]
@@ -197,7 +197,7 @@ def test_the_table_puts_priority_first_and_json_stays_newest_first(dissent):
     assert dissent("list", "--limit", "1").out.endswith("\nand 2 more: 1 medium, 1 low\n")
     assert "high. Set by a user, in place of medium." in dissent("show", "1").out
     dissent("prioritize", "1", "3", "--to", "auto")
-    assert table() == ["3", "2", "1"]
+    assert table() == ["1", "2", "3"]
 
 
 def test_list_filters_by_whole_parts_of_a_version(dissent, engine, finding):

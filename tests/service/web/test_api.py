@@ -54,7 +54,7 @@ def test_each_order_is_paged_whole_and_every_page_has_the_total(client, engine):
     client.patch(f"{FAILURES}/2", json=dict(priority="high"))
     with writing(engine) as session:
         recur(session, {1: 5})
-    for sort, expected in dict(newest=[3, 2, 1], priority=[2, 3, 1], seen=[1, 3, 2]).items():
+    for sort, expected in dict(newest=[3, 2, 1], priority=[2, 1, 3], seen=[1, 3, 2]).items():
         seen, cursor = [], ""
         while cursor is not None:
             page = client.get(FAILURES, params=dict(limit=1, sort=sort, cursor=cursor)).json()

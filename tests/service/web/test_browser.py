@@ -109,21 +109,21 @@ def click(page, name, role="link"):
 def test_the_failures_that_matter_come_first_and_the_rest_are_dismissed_together(page, night):
     page.goto("/")
     expect(page.get_by_role("status")).to_have_text("60 failures")
-    assert listed(page).all_inner_texts()[:3] == ["3", "1", "60"]
-    for column, first in [("Seen", "44"), ("Found", "60"), ("Priority", "3")]:
+    assert listed(page).all_inner_texts()[:3] == ["1", "3", "2"]
+    for column, first in [("Seen", "44"), ("Found", "60"), ("Priority", "1")]:
         click(page, column)
         expect(listed(page).first).to_have_text(first)
         expect(page.locator("[aria-sort]")).to_have_text(column)
 
     page.get_by_label("kind").select_option("nonfinite")
-    expect_ids(page, reversed(NAN_ONLY))
+    expect_ids(page, NAN_ONLY)
     page.get_by_label("Select all on this page").check()
     expect(page.get_by_text("4 selected")).to_be_visible()
     click(page, "Ignore", "button")
     page.goto("/")
     expect(page.get_by_role("status")).to_have_text("56 failures")
     click(page, "4 ignored, not shown")
-    expect_ids(page, reversed(NAN_ONLY))
+    expect_ids(page, NAN_ONLY)
 
 
 def test_one_box_takes_any_spelling_or_an_id(page, night):

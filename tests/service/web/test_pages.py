@@ -62,13 +62,13 @@ def test_a_failure_names_its_locations_siblings_and_related_failures(client, eng
 
 def test_the_page_shows_what_did_not_shrink_and_marks_it(client, filled):
     rows = client.get("/").text.split("<tr class=")[1:]
-    assert ["not minimized" in row for row in rows] == [True, False, False, False]
+    assert ["not minimized" in row for row in rows] == [False, False, False, True]
 
 
 def test_the_next_page_keeps_the_filters(client, filled):
     first = client.get("/?backend=tvm-fx&limit=1").text
-    older = re.search(r'rel="next" href="(.*?)"', first)[1].replace("&amp;", "&")
-    assert re.findall(r'href="/failures/(\d+)"', first + client.get(older).text) == ["4", "1"]
+    later = re.search(r'rel="next" href="(.*?)"', first)[1].replace("&amp;", "&")
+    assert re.findall(r'href="/failures/(\d+)"', first + client.get(later).text) == ["1", "4"]
 
 
 def test_coverage_links_to_failures_and_shows_what_is_untried(client, filled):
