@@ -48,7 +48,7 @@ def call(backend):
 def test_must_preserve_only_values_unless_it_says_so(file):
     assert registry.load(f"{file}:run").traits == Traits(features=frozenset())
     backend = registry.load(f"{file}:run,writes_back=true,keeps_aliasing=true,scale=3")
-    assert backend.traits == Traits(writes_back=True, keeps_aliasing=True)
+    assert backend.traits == Traits(writes_back=True, keeps_aliasing=True, features=frozenset())
     assert call(backend) == 4
 
 
