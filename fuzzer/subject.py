@@ -71,6 +71,15 @@ class Subject:
         """The source as Python reads it from a file: no byte order mark, and plain newlines."""
         return StringIO(self.source.removeprefix("\ufeff"), newline=None).read()
 
+    @property
+    def module_name(self) -> str:
+        return f"subject_{zlib.crc32(self.text.encode()):08x}"
+
+    @property
+    def filename(self) -> str:
+        """The name of its source in a traceback."""
+        return self.path or f"<{self.module_name}>"
+
 
 @contextmanager
 def loaded(subject: Subject) -> Iterator[ModuleType]:
@@ -79,8 +88,8 @@ def loaded(subject: Subject) -> Iterator[ModuleType]:
     Meanwhile TorchScript finds its text in `linecache`, and export its module in `sys.modules`.
     """
     text = subject.text
-    module = ModuleType(f"subject_{zlib.crc32(text.encode()):08x}")
-    filename = module.__file__ = subject.path or f"<{module.__name__}>"
+    module = ModuleType(subject.module_name)
+    filename = module.__file__ = subject.filename
     with ExitStack() as cleanup:
         sys.modules[module.__name__] = module
         cleanup.callback(sys.modules.pop, module.__name__, None)

@@ -1,4 +1,4 @@
-"""Tells which member of a pack each of the pack's results belongs to."""
+"""Tells which member of a pack each of the pack's results and lines belongs to."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
@@ -7,7 +7,7 @@ from fuzzer.subject import Subject
 from fuzzer.verdict import Place
 from strategies.program.model import Program
 from strategies.program.pack import pack, renumbered
-from strategies.program.render import names_of, source
+from strategies.program.render import calls_by_line, names_of, source
 
 
 class Pack:
@@ -24,6 +24,11 @@ class Pack:
         else:
             id = (self.whole.outputs if place.role == "output" else self.whole.inputs)[place.key].id
         return self._owners[max(id, ~id)]
+
+    def owners_of_lines(self, lines: Collection[int]) -> set[int]:
+        """Return the positions of the members whose calls stand on these lines of the source."""
+        calls = calls_by_line(self.whole) if lines else {}
+        return {self._owners[calls[line].id] for line in lines if line in calls}
 
     def _excerpt(
         self, needed: Collection[Place], places: Iterable[Place]

@@ -93,20 +93,25 @@ class PackRunner:
             return dict.fromkeys(members, verdict)
         if verdict.differences and verdict.kind is not Kind.STRUCTURE:
             return dict(zip(members, _shares(verdict, pack), strict=True))
-        found = self._split(members, verdict)
+        accused = [members[i] for i in sorted(pack.owners_of_lines(self.runner.culprits))]
+        found = self._split(members, verdict, accused if len(accused) < len(members) else [])
         is_stranded = all(part.outcome is Outcome.PASS for part in found.values())
         if is_stranded and verdict.kind in (Kind.ERROR, Kind.CRASH) and not self.stranded:
             self.stranded.append((pack.whole, verdict))
         return found
 
-    def _split(self, members: list[_Member], spoiled: Verdict) -> Verdicts:
-        """Judge the members of a pack that has raised, starting with the least suspicious."""
-        likely = _likely(members, spoiled)
+    def _split(self, members: list[_Member], spoiled: Verdict, accused: list[_Member]) -> Verdicts:
+        """Judge the members of a pack that has raised, starting with the least suspicious.
+
+        The backend was handling those that are `accused` when it raised.
+        """
+        likely = accused or _likely(members, spoiled)
         found = self._bisected([member for member in members if member not in likely])
-        if any(verdict.site == spoiled.site for verdict in found.values()):
+        alike = [verdict for verdict in found.values() if verdict.site == spoiled.site]
+        if any(not accused or verdict.explanation == spoiled.explanation for verdict in alike):
             return found | self._bisected(likely)
         if len(likely) > 1:
-            return found | self._split(likely, spoiled)  # the cause is here, so a run is spared
+            return found | self._split(likely, spoiled, [])  # The cause is here: a run is spared.
         is_refused = spoiled.outcome is Outcome.UNSUPPORTED
         return found | {likely[0]: spoiled if is_refused else self.alone(likely[0].program)}
 
@@ -153,8 +158,14 @@ def _families(member: _Member) -> list[str]:
 def _likely(members: list[_Member], spoiled: Verdict) -> list[_Member]:
     """Return the members that are risky or named in the error, or else half of them."""
     text = f"{spoiled.site} {spoiled.explanation}".lower()
-    said = set(re.findall(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*", text))
-    named = {member: said.intersection(_words(member.program)) for member in members}
+
+    def is_said(word: str) -> bool:
+        """An operator's name may be part of another, as in `aten_amax` or `_cdist_forward`."""
+        return word in text and bool(
+            re.search(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])", text)
+        )
+
+    named = {member: set(filter(is_said, _words(member.program))) for member in members}
     sharers = Counter(word for words in named.values() for word in words)
     odds = {
         member: (_BY_CHANCE + member.risk) * (_BY_CHANCE + sum(sharers[w] ** -2 for w in words))

@@ -49,6 +49,7 @@ class Runner:
         """`started` is an unused sandbox, which was started before the target was known."""
         self.target = target
         self.seconds = 0.0  # inside the backend
+        self.culprits: frozenset[int] = frozenset()  # as in the last `Attempt`
         self._canonical = replace(target, backend=registry.canonical(target.backend))
         self._stop = stop
         self._pinned = registry.pinned(target.backend)
@@ -304,6 +305,7 @@ class Runner:
         seconds = timeout or self.target.timeout
         attempt = self._sandbox.attempt(tasks.attempt, request, seconds, fresh)
         self.seconds += attempt.seconds
+        self.culprits = attempt.culprits
         if getattr(attempt.result, "kind", None) is not Kind.TIMEOUT and not request.debug:
             self._slowest = max(self._slowest, attempt.seconds)
             returned = not isinstance(attempt.result, Verdict)

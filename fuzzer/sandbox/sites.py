@@ -112,16 +112,21 @@ def _name(code: CodeType) -> str:
     return without_types(code.co_name) if is_native else code.co_name
 
 
-def _root_cause(error: BaseException) -> BaseException:
-    seen = set()
-    while id(error) not in seen:
-        seen.add(id(error))
+def causes(error: BaseException) -> list[BaseException]:
+    """Return an exception and the chain of its causes, the root cause last."""
+    chain: list[BaseException] = []
+    while not any(error is each for each in chain):
+        chain.append(error)
         # Dynamo and Inductor cut the chain, and keep the cause in an attribute.
         cause = error.__cause__ or getattr(error, "inner_exception", None)
         # A failed command says only that; the error around it has the compiler's output.
         if isinstance(cause, BaseException) and type(cause) is not subprocess.CalledProcessError:
             error = cause
-    return error
+    return chain
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return causes(error)[-1]
 
 
 def _deepest_first(error: BaseException) -> Iterator[TracebackType]:

@@ -19,7 +19,7 @@ from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, Unavailabl
 from fuzzer.backends.spec import Value
 from fuzzer.jobs import BuildInfo, Target
 from fuzzer.run.tracing import Execution, Function, package_path, tracing
-from fuzzer.sandbox import debugger, sites
+from fuzzer.sandbox import culprits, debugger, sites
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.errors import InputError
@@ -77,6 +77,7 @@ class Attempt:
     seconds: float  # inside the backend
     kernels: tuple[str, ...] = ()
     execution: Execution = field(default_factory=dict)
+    culprits: frozenset[int] = frozenset()  # the subject's lines that an error seems to come from
 
 
 def preload() -> None:
@@ -167,8 +168,10 @@ def attempt(request: Request) -> Attempt:
     """
     if request.debug:
         debugger.attach()
+    promotions = gc.get_count()[2]
     detached = pickle.dumps(_attempt(request), pickle.HIGHEST_PROTOCOL)
-    gc.collect()
+    # The oldest generation is slow to search, and seldom holds any of this run's objects.
+    gc.collect(1 if gc.get_count()[2] == promotions else 2)
     found: Attempt = pickle.loads(detached)
     if request.sealed and not isinstance(found.result, Verdict):
         return replace(found, result=pickle.dumps(found.result, pickle.HIGHEST_PROTOCOL))
@@ -241,12 +244,14 @@ def _attempt(request: Request) -> Attempt:
         with tracing(sources) as execution:
             yield
 
-    result: Observation | Verdict
     try:
         with _conditions(backend, request):
             result = observe(subject, timed, traced if sources else None)
     except BackendError as wrapper:
-        result = _raised(wrapper.__cause__ or wrapper, wrapper.log, backend)
+        error = wrapper.__cause__ or wrapper
+        verdict = _raised(error, wrapper.log, backend)
+        lines = culprits.lines_of(error, subject.filename)
+        return Attempt(verdict, seconds, tuple(kernels), execution, lines)
     return Attempt(result, seconds, tuple(kernels), execution)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from strategies.catalogue.declarations import spelling_of
 from strategies.catalogue.spelling import Block, Module
@@ -36,6 +37,13 @@ def source(program: Program) -> str:
     classes = dict.fromkeys(each for call in program.calls for each in definitions(call))
     head = "\n\n".join(filter(None, [imports, "\n".join(constants)]))
     return "\n\n\n".join([head, *classes, f"class Model(torch.nn.Module):\n{text}\n"])
+
+
+def calls_by_line(program: Program) -> dict[int, Call]:
+    """Return the call that each line of `forward` makes, by its number in the source."""
+    before_body = source(program).rpartition("    def forward(")[0].count("\n") + 1
+    statements = _statements(program, names_of(program))
+    return {number: call for number, (call, _) in enumerate(statements, before_body + 1)}
 
 
 def names_of(program: Program) -> dict[int, str]:
@@ -110,18 +118,24 @@ def _weight(leaf: Leaf, frozen: bool) -> str:
 
 
 def _forward(program: Program, names: Mapping[int, str]) -> Iterator[str]:
-    def name(ref: Ref) -> str:
-        return literals.subscripted(names[ref.id], ref)
-
     yield f"def forward({', '.join(['self', *_parameters(program, names)])}):"
-    scope = Scope({call.id: call for call in program.calls}, name, names.__getitem__)
-    lines: list[str] = []
-    for call in top_level(program):
-        lines += (
-            scope.statements(call) if call.id in names else [spelling_of(call).text(call, name)]
-        )
+    lines = [line for _, line in _statements(program, names)]
     write = literals.argument if program.tupled else literals.items
-    yield from (f"    {line}" for line in returning(lines, write(program.outputs, name)))
+    result = write(program.outputs, partial(_name, names))
+    yield from (f"    {line}" for line in returning(lines, result))
+
+
+def _statements(program: Program, names: Mapping[int, str]) -> Iterator[tuple[Call, str]]:
+    """Yield the lines of `forward` before its `return`, each with the call that it makes."""
+    name = partial(_name, names)
+    scope = Scope({call.id: call for call in program.calls}, name, names.__getitem__)
+    for call in top_level(program):
+        lines = scope.statements(call) if call.id in names else [spelling_of(call).text(call, name)]
+        yield from ((call, line) for line in lines)
+
+
+def _name(names: Mapping[int, str], ref: Ref) -> str:
+    return literals.subscripted(names[ref.id], ref)
 
 
 def _get_inputs(program: Program, names: Mapping[int, str]) -> Iterator[str]:

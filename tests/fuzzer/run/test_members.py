@@ -60,3 +60,27 @@ def test_a_write_out_of_bounds_is_laid_on_the_member_that_wrote():
         verdicts = PackRunner(runner).packed([member(op) for op in ("cos", "sin", "tanh", "exp")])
     assert [verdict.outcome for verdict in verdicts] == ["pass", "fail", "pass", "pass"]
     assert "write out of bounds" in verdicts[1].explanation
+
+
+def test_each_line_of_forward_belongs_to_the_member_whose_call_it_makes():
+    members = [member("cos"), normalised(), member("tanh")]
+    pack = Pack(members)
+    lines = dict(enumerate(pack.subject().source.splitlines(), 1))
+    for position, op in enumerate(("cos(", "batch_norm(", "tanh(")):
+        assert pack.owners_of_lines([n for n in lines if op in lines[n]]) == {position}
+    assert not pack.owners_of_lines([n for n in lines if "def " in lines[n]])
+
+
+@pytest.mark.parametrize(("backend", "package"), [("onnx", "onnxscript"), ("tvm-export", "tvm")])
+def test_the_member_that_an_importer_refuses_is_found_without_a_search(backend, package):
+    pytest.importorskip(package)
+    w = Writer()
+    refused = w.program(w.call("erfinv", w.call("tanh", w.input(3))))
+    others = [member(op) for op in ("cos", "sin", "tanh", "exp", "neg", "abs", "relu")]
+    with Runner(Target(backend)) as runner:
+        pack = Pack(members := [*others[:3], refused, *others[3:]])
+        assert runner.judge(pack.subject(), timeout=60).outcome == "unsupported"
+        assert pack.owners_of_lines(runner.culprits) == {3}
+        verdicts = PackRunner(runner).packed(members)
+        assert runner.runs == 3
+    assert [i for i, verdict in enumerate(verdicts) if verdict.outcome != "pass"] == [3]
