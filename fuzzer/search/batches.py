@@ -48,6 +48,7 @@ _MIN_CALLS, _MAX_CALLS = 48, 80  # in a batch. Between them, it holds what a job
 _FIRST_CALLS = 24  # in a batch, before the cost of a call is known
 _MODE_COST = 2  # of a call with gradients or dynamic shapes, where a plain one costs 1
 _ALONE = 0.1  # the share of batches that are one program
+_LONGER_IN_SWEEP = 0.15  # the most time for longer programs, until the sweep is done
 _EARLY_STAGE = 0.15  # the share of the time that goes to the quick early stage
 # The least time for programs with features, where single calls and longer programs together get 1.
 _MIN_FEATURES = 0.1
@@ -145,6 +146,8 @@ class BatchSource:
     def _next_kind(self) -> str:
         """Return the kind of batch that is furthest behind its share of the time."""
         job, longer = self._job, self._steering.share_of_longer()
+        if not self._sweep.progress.is_done:
+            longer = min(longer, _LONGER_IN_SWEEP)
         shares: dict[str, float] = {
             "like": bool(job.like and self._modes),
             "invalid": Mode.INVALID in job.modes,

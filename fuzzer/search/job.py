@@ -31,7 +31,8 @@ _SLOW_CALL_SECONDS = 0.015
 
 def fuzz(job: Fuzz, runner: Runner, result: Result, pace: Pace) -> None:
     deadline, random = time.monotonic() + job.seconds, Random(job.seed)
-    steering = Steering(job.coverage, decode_known(job.known), pace.cost)
+    sees_spellings = not any(stage.is_shared for stage in runner.stages)
+    steering = Steering(job.coverage, decode_known(job.known), pace.cost, sees_spellings)
     is_swept = job.dtypes is None and not job.features and Mode.PLAIN in job.modes
     offered = operators_with(offered_features(job, runner.traits))
     swept = job.ops or [name for name, operator in offered.items() if operator.stands_alone]

@@ -25,8 +25,18 @@ _NONE = Tally()
 class Steering:
     """What has been learned about one build of one backend."""
 
-    def __init__(self, coverage: Coverage, known: Iterable[KnownTrigger], cost: float = 0) -> None:
-        """`cost` is the backend's seconds for a call. The higher, the choosier steering is."""
+    def __init__(
+        self,
+        coverage: Coverage,
+        known: Iterable[KnownTrigger],
+        cost: float = 0,
+        sees_spellings: bool = True,
+    ) -> None:
+        """`cost` is the backend's seconds for a call. The higher, the choosier steering is.
+
+        A backend that starts from PyTorch's own capture gets the same graph for most spellings.
+        """
+        self._sees_spellings = sees_spellings
         self._coverage: Coverage = {}
         self._blames: dict[str, float] = {}
         self._choice = min(_MAX_CHOICE, _MIN_CHOICE + cost / _DRAW)
@@ -60,6 +70,11 @@ class Steering:
 
     def has_tried(self, op: str, fact: Fact) -> bool:
         return any(self._tally(op, fact))
+
+    def refuses(self, op: str) -> bool:
+        """Whether the operator has always been refused, and another spelling would not help."""
+        tally = self._tally(op, _ANY)
+        return not self._sees_spellings and tally.refused == sum(tally) > 0
 
     def appeal(self, option: Fact) -> float:
         """Return a weight for an option's value: high if it is little tried and seldom raises."""
@@ -145,6 +160,8 @@ class Steering:
 
     def _blame(self, op: str) -> float:
         """Return the share of an operator's refusals that no unsupported spelling explains."""
+        if not self._sees_spellings:
+            return 1
         if op not in self._blames:
             refused = self._tally(op, _ANY).refused
             dead = sum(tally.refused for tally in self._spelled(op) if tally.refused == sum(tally))

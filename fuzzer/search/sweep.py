@@ -6,6 +6,7 @@ spellings and arguments. Neither draws exotic dtypes, shapes or values. An opera
 passes are counted in the coverage, so a campaign goes on where the last one stopped.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
@@ -24,8 +25,10 @@ from strategies.generate.strategy import Bias, programs
 from strategies.program.model import Program
 
 _PASSES = _PLAIN, _VARIED = Fact(Property.SWEPT, value="1"), Fact(Property.SWEPT, value="2")
+_ARGUMENTS = Property.GIVEN, Property.EQUALS
 _DRAWS_FOR_A_STEP = 6  # that are rejected before a less plain call will do
 _MAX_VARIED = 12  # calls of one operator in the second pass
+_CHOICE = 3  # calls are drawn with each untried fact, so that those with the most can be picked
 
 
 class Sweep:
@@ -77,25 +80,31 @@ class Sweep:
         yield next(self._stream(op, keep, attempts=20))
 
     def _varied(self, op: str) -> Iterator[Program]:
-        """Yield calls for as long as one is found that has an untried spelling or argument."""
-        covered: set[Fact] = set()
-        kept: set[Fact] = set()
+        """Yield a few calls that have, between them, the untried spellings and arguments."""
+        drawn: list[tuple[Program, set[Fact]]] = []
+        untried: set[Fact] = set()
+        seen: Counter[Fact] = Counter()
+        has_tried = self._steering.has_tried
+        swept = _ARGUMENTS if self._steering.refuses(op) else (*_ARGUMENTS, Property.SPELLING)
 
         def keep(op: str, facts: Facts) -> float:
-            nonlocal kept
-            kept = {fact for fact in facts if _is_swept(fact)}
-            is_new = any(not self._steering.has_tried(op, fact) for fact in kept - covered)
-            return is_new and not any(map(is_exotic, facts))
+            nonlocal untried
+            untried = {f for f in facts if f.property in swept and not has_tried(op, f)}
+            return any(seen[f] < _CHOICE for f in untried) and not any(map(is_exotic, facts))
 
-        for _, program in zip(range(_MAX_VARIED), self._stream(op, keep, 1), strict=False):
-            covered |= kept
+        with suppress(ExhaustedError):
+            for program in self._stream(op, keep, attempts=1):
+                drawn.append((program, untried))
+                seen.update(untried)
+        left = set(seen)
+        for _ in range(_MAX_VARIED):
+            if not left:
+                return
+            program, facts = max(drawn, key=lambda each: len(each[1] & left))
+            left -= facts
             yield program
 
     def _stream(self, op: str, keep: KeepProbability, attempts: int) -> Iterator[Program]:
         bias = Bias(keep_probability=keep, is_plain=True)
         strategy = programs([op], MODEL_DTYPES, 1, bias)
         return stream(strategy, self._random.getrandbits(64), attempts)
-
-
-def _is_swept(fact: Fact) -> bool:
-    return fact.property in (Property.SPELLING, Property.GIVEN, Property.EQUALS)
