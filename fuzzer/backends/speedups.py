@@ -206,7 +206,7 @@ class _TranslationUnit:
 
 @contextmanager
 def _lean_build() -> Iterator[None]:
-    """Build with `-O1` and no warnings or debug information, and link to no large library.
+    """Build with `-Og` and no warnings or debug information, and link to no large library.
 
     This process has loaded those already. The flags are changed at the last moment, since Inductor
     would precompile its header again for others. `-w` would hide some errors too.
@@ -220,7 +220,7 @@ def _lean_build() -> Iterator[None]:
     def run_lean(command: str, cwd: str) -> None:
         if ".main.cpp " in command:  # not the header or the CPU's probes, which later runs reuse
             command = re.sub(r" (-ltorch\w*|-Wall)(?= )", "", command)
-            command += " -O1 -Wno-overflow -g0 -nodefaultlibs -lm -lc -lgcc"
+            command += " -Og -Wno-overflow -g0 -nodefaultlibs -lm -lc -lgcc"
         run(command, cwd)
 
     with replaced(cpp_builder, "run_compile_cmd", run_lean):
@@ -278,6 +278,19 @@ def cached_onnx_registry() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def unoptimised_llvm() -> Iterator[None]:
+    """Skip LLVM's passes over the code that TVM has generated, which take half of a build."""
+    tvm, module = import_module("tvm"), import_module("tvm.tirx.build")
+    build = module.codegen_build
+
+    def build_quickly(code: Any, target: Any) -> Any:
+        return build(code, tvm.target.Target({**target.export(), "opt-level": 0}))
+
+    with replaced(module, "codegen_build", build_quickly):
+        yield
+
+
 DYNAMO = (no_compile_logs, no_collection_after_compile, no_random_state_tracker)
 LOWERING = (one_dtype_table, quick_simplify, remembered_algebra)
 INDUCTOR = (*DYNAMO, *LOWERING, no_graph_caches)
@@ -285,3 +298,4 @@ INDUCTOR_CPU = (*INDUCTOR, one_translation_unit)
 EXPORT = (cached_operator_tables, cpu_overrides_only, no_random_state_tracker)
 AOTI = (*EXPORT, *LOWERING, lean_package)
 ONNX = (*EXPORT, cached_onnx_registry)
+TVM = (unoptimised_llvm,)

@@ -129,7 +129,7 @@ def manifest(
             options=OPTIONS,
             lowered=partial(lowered, to_relax=to_relax),
             refuses=refuses,
-            speedups=speedups.EXPORT if is_exported else (),
+            speedups=(*speedups.TVM, *speedups.EXPORT) if is_exported else speedups.TVM,
             start=start,
             forks=True,
             example=example,

@@ -71,7 +71,7 @@ def test_inductor_generates_the_same_code_and_builds_it_at_once(monkeypatch, tmp
             backend.run(Model(), inputs(index=7))
     assert code == shipped_code and actual.equal(expected)
     ((command, _),) = commands
-    assert "-ltorch" not in command and re.findall(r"-O\w", command)[-1] == "-O1"
+    assert "-ltorch" not in command and re.findall(r"-O\w", command)[-1] == "-Og"
 
 
 def test_a_kernel_that_does_not_compile_has_the_same_site(monkeypatch):
@@ -112,6 +112,13 @@ def test_onnx_exports_the_same_graph(monkeypatch):
         assert exported() == expected
 
 
+def test_tvm_computes_the_same_results(monkeypatch):
+    pytest.importorskip("tvm")
+    backend, model, x = registry.load("tvm-fx"), torch.nn.Softmax(1), torch.rand(2, 3)
+    with watched(backend, monkeypatch):
+        torch.testing.assert_close(backend.run(model, [x]), model(x))
+
+
 def test_aotinductors_wrapper_is_barely_optimised(monkeypatch):
     commands, run = [], cpp_builder._run_compile_cmd
     monkeypatch.setattr(cpp_builder, "_run_compile_cmd", lambda *a: commands.append(a) or run(*a))
@@ -125,4 +132,5 @@ def test_aotinductors_wrapper_is_barely_optimised(monkeypatch):
 def test_the_tests_above_cover_each_speedup():
     public = inspect.getmembers(speedups, lambda member: hasattr(member, "__wrapped__"))
     defined = {f for name, f in public if name[0] != "_" and not inspect.signature(f).parameters}
-    assert defined == {*speedups.INDUCTOR_CPU, *speedups.ONNX, speedups.lean_package}
+    tested = (*speedups.INDUCTOR_CPU, *speedups.ONNX, *speedups.TVM, speedups.lean_package)
+    assert defined == set(tested)
