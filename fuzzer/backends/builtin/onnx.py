@@ -59,7 +59,7 @@ def run(model: nn.Module, inputs: list[Tensor], runtime: Any = None, **options: 
     # The exporter takes a last argument that is a dict for the keyword arguments.
     program: Any = torch.onnx.export(model, (*inputs, {}), dynamo=True, verbose=False, **options)
     program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
-    return program(*tensors(inputs))
+    return infer(program, inputs)
 
 
 def run_dynamic(
@@ -72,7 +72,12 @@ def run_dynamic(
     program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
     for inputs in deepcopy(input_sets):
         exported.module()(*inputs)  # raises on sizes outside its guards, which ONNX leaves out
-    return [program(*tensors(inputs)) for inputs in input_sets]
+    return [infer(program, inputs) for inputs in input_sets]
+
+
+def infer(program: Any, inputs: list[Any]) -> list[Tensor]:
+    given = tensors(inputs)  # An output may be an input's memory, which it does not keep alive.
+    return [y.clone() for y in program(*given)]
 
 
 def tensors(inputs: list[Any]) -> list[Tensor]:

@@ -115,6 +115,12 @@ def test_takes_awkward_inputs_and_outputs(backend):
     assert_passes(awkward, printed(backend))
 
 
+def test_onnx_returns_an_input_that_it_had_to_copy():
+    pytest.importorskip("onnxscript")
+    backend = registry.load("onnx,optimize=false")
+    assert_passes(subject("x", "return x", "torch.arange(2.0**18)[::2]"), backend)
+
+
 def test_returns_an_unsigned_result_as_one(backend):
     assert_passes(UNSIGNED, backend)
 
