@@ -8,6 +8,7 @@ python benchmarks/speed.py --nnsmith /tmp/nnsmith/bin/python [PART...]
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -16,7 +17,9 @@ import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
 import torch
@@ -32,6 +35,20 @@ from strategies.generate.strategy import programs
 from strategies.program.render import source
 
 DISSENT = str(Path(sys.executable).with_name("dissent"))
+# What NNSmith 0.1.0 draws for torch, by our names. It has complex dtypes too, which ONNX lacks.
+NNSMITH_OPS = """
+    relu gelu leaky_relu prelu sigmoid sin cos asin acos tan atan abs where add sub mul div maximum
+    minimum eq gt lt logical_and logical_or logical_xor pow floor ceil clamp round sqrt log2 neg
+    softmax max_pool2d avg_pool2d getitem pad expand batch_norm conv1d conv2d reshape flatten
+    transpose interpolate squeeze sum min max mean argmin argmax tril triu linear cat to matmul
+"""
+NNSMITH_DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 bool"
+
+
+class Rates(NamedTuple):
+    operators: float  # that are compared in a CPU second
+    backend_share: float  # of the time
+    memory: int
 
 
 def process_tree() -> Iterable[psutil.Process]:
@@ -71,24 +88,27 @@ def draw_rate(nodes: int, seconds: float) -> float:
     raise AssertionError("the stream has no end")
 
 
-def warm_rate(backend: str, options: argparse.Namespace) -> tuple[float, float, int]:
-    """Warm up, and return operators per CPU second, the backend's share of time, and memory."""
+def warm_rates(backend: str, options: argparse.Namespace, **limits: Any) -> Rates:
+    """Measure a backend once steering has warmed up, and the sweep is over."""
     coverage: Coverage = {}
+    seeds = itertools.count()
 
-    def fuzz(seed: int, seconds: float) -> Result:
-        job = Fuzz(Target(backend), seed, seconds, sys.maxsize, coverage=dict(coverage))
-        result = worker.perform(job, lambda: False)
+    def fuzz(seconds: float) -> Result:
+        job = Fuzz(Target(backend), next(seeds), seconds, sys.maxsize, coverage=dict(coverage))
+        result = worker.perform(replace(job, **limits), lambda: False)
         add(coverage, result.coverage)
         return result
 
-    for seed in range(4):
-        fuzz(seed, options.warm / 4)
+    for _ in range(4):
+        sweep = fuzz(options.warm / 4).sweep
+    while sweep and not sweep.is_done:
+        sweep = fuzz(options.warm / 4).sweep
     start = cpu_seconds()
-    result = fuzz(4, options.seconds)
-    figures = result.operators / (cpu_seconds() - start), result.backend_seconds / result.seconds
-    held = memory()
+    result = fuzz(options.seconds)
+    rate = result.operators / (cpu_seconds() - start)
+    rates = Rates(rate, result.backend_seconds / result.seconds, memory())
     worker.close()
-    return *figures, held
+    return rates
 
 
 def generation(options: argparse.Namespace) -> None:
@@ -99,15 +119,22 @@ def generation(options: argparse.Namespace) -> None:
 
 
 def peers(options: argparse.Namespace) -> None:
-    for backend in ("torchscript", "onnx-legacy"):
-        ours, theirs = warm_rate(backend, options)[0], nnsmith(options, backend)
-        print(f"operators on {backend}: {ours:.0f}, NNSmith {theirs:.0f}: {ours / theirs:.1f}x")
+    theirs = {"ops": tuple(NNSMITH_OPS.split()), "dtypes": tuple(NNSMITH_DTYPES.split())}
+    for backend, limits in (("torchscript", {}), ("onnx-legacy", theirs)):
+        ours, peer = warm_rates(backend, options, **limits).operators, nnsmith(options, backend)
+        print(f"operators on {backend}: {ours:.0f}, NNSmith {peer:.0f}: {ours / peer:.1f}x")
 
 
 def translators(options: argparse.Namespace) -> None:
-    for backend in MAIN:
-        rate, share, held = warm_rate(backend, options)
-        print(f"{backend}: {rate:.1f} operators, {share:.0%} in the backend, {held / 1e9:.2f} GB")
+    for backend in options.backend or MAIN:
+        rate, share, held = warm_rates(backend, options)
+        print(
+            f"{backend}: {rate:.1f} operators, {share:.0%} in the backend,"
+            f" {1e3 * (1 - share) / rate:.1f} ms of our own for each, {held / 1e9:.2f} GB"
+        )
+
+
+def unpacked(options: argparse.Namespace) -> None:
     with Runner(Target("inductor")) as runner:
         start = cpu_seconds()
         for count, program in enumerate(stream(programs(nodes=5), seed=1), 1):  # noqa: B007
@@ -141,12 +168,13 @@ def commands(options: argparse.Namespace) -> None:
             print(f"dissent {argument}: {sorted(times)[2]:.2f} s")
 
 
-PARTS = {part.__name__: part for part in (generation, peers, translators, workers, commands)}
+PARTS = {f.__name__: f for f in (generation, peers, translators, unpacked, workers, commands)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
     parser.add_argument("--nnsmith", help="the Python of an environment that has NNSmith")
+    parser.add_argument("--backend", action="append", help="in place of the main translators")
     parser.add_argument("--seconds", type=float, default=20, help="of each measurement")
     parser.add_argument("--warm", type=float, default=30, help="seconds of steering beforehand")
     options = parser.parse_args()
