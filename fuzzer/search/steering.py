@@ -111,8 +111,14 @@ class Steering:
         return float(rank ** (self._choice - 1) * promise**0.5)
 
     def cautious(self, op: str, facts: Facts) -> float:
-        """Return the probability of keeping a call in a longer program, which a refusal wastes."""
-        return max(RETRY, self._promise(op, facts) ** 3)
+        """Return the probability of keeping a call in a longer program.
+
+        A call that is refused or wrong by itself wastes the program, even before its failure has
+        been shrunk and has a trigger.
+        """
+        tallies = (self._tally(op, fact) for fact in facts)
+        right = min((tally.passed + 0.5) / (_compared(tally) + 0.5) for tally in tallies)
+        return max(RETRY, (self._promise(op, facts) * right) ** 3)
 
     def share_of_longer(self) -> float:
         """Return the share of time for longer programs. It is low while single calls fail often."""

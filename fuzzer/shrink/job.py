@@ -170,7 +170,8 @@ class Shrinking:
         if best is start or not predicate.may_pack or predicate.holds_alone(best):
             return best
         predicate.distrust_packs()  # It failed only because of its neighbours in a pack.
-        return self._shrink(start, predicate, phases)
+        alone = filter(predicate.holds_alone, reversed(self._failing[1:-1]))
+        return self._shrink(next(alone, start), predicate, phases)
 
     def _upstream(self, cut: Trace) -> Trace | None:
         """Return a part of the program that has a wrong result already, and so causes the rest."""

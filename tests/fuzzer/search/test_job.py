@@ -84,6 +84,18 @@ def test_the_refusal_of_one_spelling_does_not_shut_out_the_others():
     assert steering.cautious("elu", module) > 3 * RETRY
 
 
+def test_longer_programs_avoid_a_wrong_result_that_has_no_trigger_yet():
+    plain, wrong = Fact(Property.DTYPE, value="float32"), Fact(Property.GIVEN, "alpha")
+    coverage = {
+        ("add", ANY): Tally(passed=40, failed=3),
+        ("add", key_of(plain)): Tally(passed=40, failed=3),
+        ("add", key_of(wrong)): Tally(failed=3),
+    }
+    steering = Steering(coverage, ())
+    assert steering.cautious("add", {plain, wrong}) == RETRY
+    assert steering.cautious("add", {plain}) > 0.5
+
+
 def test_a_failure_that_vanishes_outside_its_pack_is_kept_as_the_pack():
     result = perform(job("crowded", ("sin", "abs"), 60))
     assert max(len(read_case(s.case).program.outputs) for s in result.suspects) >= 3
