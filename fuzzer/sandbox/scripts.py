@@ -3,6 +3,7 @@
 import gc
 import os
 import runpy
+import sys
 import tempfile
 import traceback
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ def run(text: str, threads: int) -> Ending:
     import torch
 
     torch.set_num_threads(threads)
+    # `assert_close` would import DTensor to look for one, which takes longer than most scripts.
+    vars(torch.testing._comparison)["_HAS_DTENSOR"] = "torch.distributed.tensor" in sys.modules
     if check := heap_check().get("MALLOC_CHECK_"):
         os.environ["MALLOC_CHECK_"] = check  # tells the script that it need not start again
     path = Path(tempfile.mkdtemp(), "repro.py")

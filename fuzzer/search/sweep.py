@@ -28,7 +28,7 @@ _PASSES = _PLAIN, _VARIED = Fact(Property.SWEPT, value="1"), Fact(Property.SWEPT
 _ARGUMENTS = Property.GIVEN, Property.EQUALS
 _DRAWS_FOR_A_STEP = 6  # that are rejected before a less plain call will do
 _MAX_VARIED = 12  # calls of one operator in the second pass
-_CHOICE = 3  # calls are drawn with each untried fact, so that those with the most can be picked
+_CHOICE = 2  # calls are drawn with each untried fact, so that those with the most can be picked
 
 
 class Sweep:
