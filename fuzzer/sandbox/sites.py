@@ -25,6 +25,7 @@ _DIAGNOSTIC = re.compile(r"\d: (?:fatal )?error: .*")
 _CONVERTER_ERROR = re.compile(r"(?s)Exception happened during conversion .*?\n(.*?)(\n-- |\n\n|$)")
 # These files raise or dispatch on behalf of their callers, so they say nothing about a bug.
 _FORWARDERS = (
+    "fuzzer/backends/speedups.py",
     "torch/__init__.py",
     "torch/_dynamo/exc.py",
     "torch/_ops.py",

@@ -86,6 +86,23 @@ def test_a_kernel_that_does_not_compile_has_the_same_site(monkeypatch):
     assert len(found) == 1
 
 
+def test_a_kernel_that_raises_has_the_same_site():
+    class Remainder(torch.nn.Module):
+        def forward(self, x):
+            return x % (x - x)
+
+    found = set()
+    for patches in ((), speedups.INDUCTOR_CPU):
+        with (
+            speedups.applied(patches),
+            dynamo.empty_graph_cache(),
+            pytest.raises(RuntimeError, match="ZeroDivisionError") as caught,
+        ):
+            dynamo.run(Remainder(), [torch.tensor([1, 2])])
+        found.add(sites.site(caught.value))
+    assert len(found) == 1
+
+
 def test_sympy_gives_the_same_forms():
     random, symbols = Random(0), sympy.symbols("x:3", integer=True, nonnegative=True)
 
