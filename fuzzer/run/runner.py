@@ -17,7 +17,7 @@ from fuzzer.sandbox.host import default_threads
 from fuzzer.sandbox.processes import Sandbox
 from fuzzer.sandbox.scripts import Ending
 from fuzzer.sandbox.tasks import Attempt, Options, Request
-from fuzzer.sandbox.warm import SETUP_SECONDS, WarmSandbox
+from fuzzer.sandbox.warm import CORRUPT_HEAP, SETUP_SECONDS, WarmSandbox
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
 
@@ -314,7 +314,8 @@ class Runner:
         return attempt
 
     def _with_native_frames(self, subject: Subject, verdict: Verdict) -> Verdict:
-        if verdict.site not in _NATIVE_CRASHES or not debugger.is_installed():
+        is_later = CORRUPT_HEAP in verdict.explanation  # than the write, so no frame shows that
+        if is_later or verdict.site not in _NATIVE_CRASHES or not debugger.is_installed():
             return verdict
         request = replace(self._request(subject, shipped=True), debug=True)
         again = self._attempt(request, fresh=True).result

@@ -13,7 +13,13 @@ BACKTRACE_FILE = "backtrace.txt"
 _PR_SET_PTRACER = 0x59616D61
 _ATTACH_SECONDS = 30
 # It reads no start-up file, runs no script from a library, and downloads no symbols.
-_SETTINGS = ("set debuginfod enabled off", "set auto-load off", "set print frame-arguments none")
+_SETTINGS = (
+    "set debuginfod enabled off",
+    "set auto-load off",
+    "set print frame-arguments none",
+    # With the system's symbols, libc's frames would name source files, and pass for the backend's.
+    "set debug-file-directory /dev/null",
+)
 _COMMANDS = (
     "handle all nostop noprint pass",
     "handle SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT stop print",

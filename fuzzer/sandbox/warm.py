@@ -28,7 +28,7 @@ _DEBUGGER = Limits(seconds=60, memory=2 << 30)  # added for a run under gdb
 # These deaths need not be the subject's fault: a kill from outside, or what earlier runs left.
 _SENT = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 _USED_UP = {"memory", "disk"}
-_CORRUPT_HEAP = "corrupted the heap, as a write out of bounds does"
+CORRUPT_HEAP = "corrupted the heap, as a write out of bounds does"
 _GLIBC_ERROR = re.compile(r"^((free|malloc|realloc|munmap_chunk)\w*(\(\))?: |.*corrupt).*", re.M)
 
 
@@ -66,7 +66,7 @@ class WarmSandbox:
         """Run a subject. A death that may have another cause counts only if it happens again."""
         attempt = self._attempt(task, request, seconds, fresh)
         if isinstance(verdict := attempt.result, Verdict):
-            may_be_inherited = verdict.site in _USED_UP or _CORRUPT_HEAP in verdict.explanation
+            may_be_inherited = verdict.site in _USED_UP or CORRUPT_HEAP in verdict.explanation
             if verdict.site in _SENT or (may_be_inherited and self._executor_runs > 1):
                 return self._attempt(task, request, seconds, fresh=True)
         return attempt
@@ -284,5 +284,5 @@ def _with_output(verdict: Verdict, output: str) -> Verdict:
         return verdict
     log = f"{verdict.log}\nThe end of the backend's output:\n{output}".lstrip()
     if verdict.site == "SIGABRT" and _GLIBC_ERROR.match(output.strip().rpartition("\n")[2]):
-        return replace(verdict, log=log, explanation=f"{_CORRUPT_HEAP}, and {verdict.explanation}")
+        return replace(verdict, log=log, explanation=f"{CORRUPT_HEAP}, and {verdict.explanation}")
     return replace(verdict, log=log)

@@ -70,6 +70,13 @@ def test_a_confirmed_crash_starts_with_its_native_frames(runner, doing):
     assert verdict.frames[-1] == Frame("obedient.py", 7, "run")
 
 
+@pytest.mark.skipif(not debugger.is_installed() and "CI" not in os.environ, reason="needs gdb")
+def test_the_frames_of_an_abort_leave_out_the_c_library(runner, doing):
+    frames = runner.confirm(doing("os.abort()"), runs=1)[0].frames
+    assert frames[-1] == Frame("obedient.py", 7, "run")
+    assert not any("raise" in frame.function or "kill" in frame.function for frame in frames)
+
+
 def test_a_crash_is_confirmed_without_a_debugger(runner, doing, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert runner.confirm(doing("os.abort()"))[0].frames == (Frame("obedient.py", 7, "run"),)
