@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from strategies.catalogue.declarations import written
-from strategies.eager.branching import cond_replaced
+from strategies.eager.branching import checked_cond, cond_replaced
 from strategies.eager.facts import Facts
 from strategies.eager.inspection import facts_of
 from strategies.eager.interpreter import Interpreter, InvalidProgramError, autocasting
@@ -58,7 +58,8 @@ def trace(program: Program) -> Trace:
             raise InvalidProgramError("an output is missing")
         _check_later_calls(program)
         if program.has_gradients or program.has_later_calls:
-            run_source(program)
+            # A compiler traces both branches, so the one that is not taken must fit each size too.
+            run_source(program, cond_replaced(checked_cond))
     except _EAGER_ERRORS as error:
         raise InvalidProgramError(f"{type(error).__name__}: {error}") from error
     return Trace(program, facts, interpreter)
@@ -116,7 +117,7 @@ def _is_result(interpreter: Interpreter, ref: Ref) -> bool:
     return isinstance(interpreter[ref], Tensor | torch.Size | int)
 
 
-def run_source(program: Program, within: AbstractContextManager[object] | None = None) -> None:
+def run_source(program: Program, within: AbstractContextManager[object]) -> None:
     """Run the program's rendered source, as a backend would.
 
     The context `within` covers the forward and backward passes, but not the creation of the model
@@ -130,10 +131,10 @@ def run_source(program: Program, within: AbstractContextManager[object] | None =
     tensors = [input for inputs in input_sets for input in inputs[: len(program.inputs)]]
     sizes = [input.numel() for input in tensors]
     with (
-        within or nullcontext(),
+        cond_replaced(),
+        within,
         torch.set_grad_enabled(program.has_gradients),
         autocasting(program.autocast),
-        cond_replaced(),
         warnings.catch_warnings(action="ignore"),
     ):
         try:
