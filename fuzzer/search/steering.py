@@ -71,6 +71,11 @@ class Steering:
     def has_tried(self, op: str, fact: Fact) -> bool:
         return any(self._tally(op, fact))
 
+    def in_doubt(self, op: str) -> set[str]:
+        """Return the keys of an operator's facts with which some call did not pass."""
+        tallies = self._coverage.items()
+        return {key for (each, key), tally in tallies if each == op and tally.passed < sum(tally)}
+
     def refuses(self, op: str) -> bool:
         """Whether the operator has always been refused, and another spelling would not help."""
         tally = self._tally(op, _ANY)

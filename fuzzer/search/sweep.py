@@ -2,33 +2,30 @@
 
 Sampling alone leaves a third of the operators untried after ten minutes on a slow backend. So the
 first pass tries every operator once in its plainest form, and the second tries each of its
-spellings and arguments. Neither draws exotic dtypes, shapes or values. An operator's finished
+spellings and arguments. One argument that is refused or wrong hides the others in its call, so
+those are then tried apart. No pass draws exotic dtypes, shapes or values. An operator's finished
 passes are counted in the coverage, so a campaign goes on where the last one stopped.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import count, islice
+from operator import attrgetter
 from random import Random
 
-from fuzzer.identity.priority import MODEL_DTYPES, is_exotic
 from fuzzer.jobs import SweepProgress
+from fuzzer.search.candidates import Candidate, candidates, is_float32, single_calls
 from fuzzer.search.steering import Steering
 from strategies.catalogue.declarations import catalogue
 from strategies.coverage import Coverage, Tally
 from strategies.eager.facts import Fact, Facts, Property, is_notable, key_of, value_of
 from strategies.eager.trace import Trace, try_trace
-from strategies.generate.builder import KeepProbability
-from strategies.generate.sampling import ExhaustedError, stream
-from strategies.generate.strategy import Bias, programs
-from strategies.program.model import Program
+from strategies.generate.sampling import ExhaustedError
 
-_PASSES = _PLAIN, _VARIED = Fact(Property.SWEPT, value="1"), Fact(Property.SWEPT, value="2")
+_PLAIN, _VARIED, _APART = (Fact(Property.SWEPT, value=number) for number in "123")
 _ARGUMENTS = Property.GIVEN, Property.EQUALS
 _DRAWS_FOR_A_STEP = 6  # that are rejected before a less plain call will do
-_MAX_VARIED = 12  # calls of one operator in the second pass
-_CHOICE = 2  # calls are drawn with each untried fact, so that those with the most can be picked
+_MAX_CALLS = 12  # of one operator in one pass
 
 
 class Sweep:
@@ -41,19 +38,18 @@ class Sweep:
 
     @property
     def progress(self) -> SweepProgress:
-        plain, varied = (len(self._ops) - len(self._left(each)) for each in _PASSES)
+        plain, varied = (len(self._ops) - len(self._left(each)) for each in (_PLAIN, _APART))
         return SweepProgress(len(self._ops), plain, varied)
 
     def batch(self, size: int) -> list[Trace]:
-        """Return about `size` calls of the current pass. Call `commit` once they are judged."""
-        current = _PLAIN if self._left(_PLAIN) else _VARIED
+        """Return about `size` calls. Call `commit` once they are judged."""
+        passes = {_PLAIN: self._plainest, _VARIED: self._varied, _APART: self._apart}
         batch: list[Trace] = []
-        for op in self._left(current):
+        for op in self._left(_PLAIN) or self._left(_APART):
             if len(batch) >= size:
                 break
-            with suppress(ExhaustedError):
-                for program in self._plainest(op) if current is _PLAIN else self._varied(op):
-                    batch += filter(None, [try_trace(program)])
+            current = next(each for each in passes if not self._steering.has_tried(op, each))
+            batch += islice(passes[current](op), _MAX_CALLS)
             self._drawn[op, key_of(current)] = Tally(passed=1)
         return batch
 
@@ -66,7 +62,7 @@ class Sweep:
     def _left(self, sweep: Fact) -> list[str]:
         return [op for op in self._ops if not self._steering.has_tried(op, sweep)]
 
-    def _plainest(self, op: str) -> Iterator[Program]:
+    def _plainest(self, op: str) -> Iterator[Trace]:
         if self._steering.has_tried(op, Fact(Property.ANY)):
             return
         usual, draws = next(iter(catalogue()[op].spellings)), count()
@@ -74,37 +70,41 @@ class Sweep:
         def keep(op: str, facts: Facts) -> float:
             # Some operators need an argument or an integer, so the bar is lowered as draws fail.
             steps = sum(map(is_notable, facts)) + (value_of(facts, Property.SPELLING) != usual)
-            steps += value_of(facts, Property.DTYPE) not in ("float32", None)
-            return steps <= next(draws) // _DRAWS_FOR_A_STEP
-
-        yield next(self._stream(op, keep, attempts=20))
-
-    def _varied(self, op: str) -> Iterator[Program]:
-        """Yield a few calls that have, between them, the untried spellings and arguments."""
-        drawn: list[tuple[Program, set[Fact]]] = []
-        untried: set[Fact] = set()
-        seen: Counter[Fact] = Counter()
-        has_tried = self._steering.has_tried
-        swept = _ARGUMENTS if self._steering.refuses(op) else (*_ARGUMENTS, Property.SPELLING)
-
-        def keep(op: str, facts: Facts) -> float:
-            nonlocal untried
-            untried = {f for f in facts if f.property in swept and not has_tried(op, f)}
-            return any(seen[f] < _CHOICE for f in untried) and not any(map(is_exotic, facts))
+            return steps + (not is_float32(facts)) <= next(draws) // _DRAWS_FOR_A_STEP
 
         with suppress(ExhaustedError):
-            for program in self._stream(op, keep, attempts=1):
-                drawn.append((program, untried))
-                seen.update(untried)
-        left = set(seen)
-        for _ in range(_MAX_VARIED):
-            if not left:
-                return
-            program, facts = max(drawn, key=lambda each: len(each[1] & left))
-            left -= facts
-            yield program
+            if trace := try_trace(next(single_calls(op, keep, self._random, attempts=20))):
+                yield trace
 
-    def _stream(self, op: str, keep: KeepProbability, attempts: int) -> Iterator[Program]:
-        bias = Bias(keep_probability=keep, is_plain=True)
-        strategy = programs([op], MODEL_DTYPES, 1, bias)
-        return stream(strategy, self._random.getrandbits(64), attempts)
+    def _varied(self, op: str) -> Iterator[Trace]:
+        """Yield a few calls that have, between them, every argument and the untried spellings."""
+        steering = self._steering
+
+        def is_wanted(fact: Fact) -> bool:
+            if fact.property is Property.SPELLING:
+                return not (steering.has_tried(op, fact) or steering.refuses(op))
+            return fact.property in _ARGUMENTS
+
+        drawn = candidates(op, is_wanted, self._random)
+        covered: set[Fact] = set()
+        # What no call tests well is still tried.
+        for facts_of in (attrgetter("tests"), attrgetter("has")):
+            while gains := {each: len(new) for each in drawn if (new := facts_of(each) - covered)}:
+                best = max(gains, key=gains.__getitem__)
+                covered |= facts_of(best)
+                yield best.trace
+
+    def _apart(self, op: str) -> Iterator[Trace]:
+        """Yield the plainest call with each argument that was in a call which did not pass."""
+        doubted = {key for key in self._steering.in_doubt(op) if key.startswith(_ARGUMENTS)}
+        if not doubted or self._steering.refuses(op):
+            return
+        drawn = candidates(op, lambda fact: key_of(fact) in doubted, self._random)
+        drawn.sort(key=_notable_facts)
+        plainest = {fact: each.trace for each in reversed(drawn) for fact in sorted(each.tests)}
+        yield from dict.fromkeys(plainest.values())
+
+
+def _notable_facts(candidate: Candidate) -> int:
+    (facts,) = candidate.trace.facts.values()
+    return sum(map(is_notable, facts))

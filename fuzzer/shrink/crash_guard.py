@@ -11,6 +11,7 @@ import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import TypeVar
 
 import torch
@@ -23,17 +24,22 @@ _SECONDS = 20  # for one item, after which the child is taken to hang
 
 def guarded(apply: Callable[[T], R | None], items: Sequence[T]) -> Iterator[tuple[T, R]]:
     """Yield each item with its result, leaving out those that crash, hang or give None."""
-    answers = b""
-    while len(answers) < len(items):
-        answers += _try_in_child(apply, items[len(answers) :])
-        answers += b"\0"  # If the child stopped early, the next item is the one that killed it.
-    for item, is_kept in zip(items, answers, strict=False):
-        if is_kept and (result := apply(item)) is not None:
+    for item in holding(lambda item: apply(item) is not None, items):
+        if (result := apply(item)) is not None:
             yield item, result
 
 
-def _try_in_child(apply: Callable[[T], object], items: Sequence[T]) -> bytes:
-    """Return a byte for each item that the child survived: 1 if it gave a result, and else 0."""
+def holding(test: Callable[[T], bool], items: Sequence[T]) -> list[T]:
+    """Return the items that pass a test, which runs only in a child. One that crashes fails it."""
+    answers = b""
+    while len(answers) < len(items):
+        answers += _try_in_child(test, items[len(answers) :])
+        answers += b"\0"  # If the child stopped early, the next item is the one that killed it.
+    return list(compress(items, answers))
+
+
+def _try_in_child(test: Callable[[T], bool], items: Sequence[T]) -> bytes:
+    """Return a byte for each item that the child survived: 1 if it passed, and else 0."""
     reading, writing = os.pipe()
     with warnings.catch_warnings(action="ignore"):  # The child uses none of our other threads.
         pid = os.fork()
@@ -47,7 +53,7 @@ def _try_in_child(apply: Callable[[T], object], items: Sequence[T]) -> bytes:
                 signal.alarm(_SECONDS)
                 is_kept = True  # An exception is a bug of ours, for the parent to meet and report.
                 with suppress(Exception):
-                    is_kept = apply(item) is not None
+                    is_kept = test(item)
                 os.write(writing, bytes([is_kept]))
         finally:
             os._exit(0)

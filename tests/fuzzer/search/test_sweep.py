@@ -1,17 +1,21 @@
 from random import Random
 
+import pytest
+
 from fuzzer.identity.priority import is_exotic
 from fuzzer.jobs import SweepProgress
 from fuzzer.search.steering import Steering
 from fuzzer.search.sweep import Sweep
+from fuzzer.shrink.calls import omitting
 from strategies.catalogue.declarations import catalogue
 from strategies.coverage import Tally, add
 from strategies.eager.facts import Fact, Property, is_notable, key_of
+from strategies.eager.trace import try_trace
 
 OPS = ("add", "avg_pool2d", "bitwise_and", "cosh", "softmax")
 
 
-def batches(coverage, ops=OPS):
+def batches(coverage, ops=OPS, refused=None):
     """Yield the sweep's batches. Like a campaign, it starts anew from the coverage for each."""
     while True:
         steering = Steering(coverage, ())
@@ -21,7 +25,8 @@ def batches(coverage, ops=OPS):
         batch = sweep.batch(2)
         yield sweep.progress, batch
         for op, facts in (record for trace in batch for record in steering.records(trace)):
-            add(coverage, {(op, key_of(fact)): Tally(passed=1) for fact in facts})
+            tally = Tally(refused=1) if refused in facts else Tally(passed=1)
+            add(coverage, {(op, key_of(fact)): tally for fact in facts})
         add(coverage, sweep.commit())
 
 
@@ -47,6 +52,24 @@ def test_then_each_spelling_and_argument_comes_and_nothing_exotic():
     assert all(("cosh", key_of(fact)) in coverage for fact in spellings)
     assert ("avg_pool2d", key_of(Fact(Property.GIVEN, "divisor_override"))) in coverage
     assert ("avg_pool2d", key_of(Fact(Property.EQUALS, "ceil_mode", "True"))) in coverage
+
+
+def result(program):
+    return try_trace(program).interpreter[program.outputs[0]].tolist()
+
+
+@pytest.mark.parametrize("key", ["ceil_mode", "count_include_pad", "divisor_override"])
+def test_each_argument_comes_in_a_call_whose_result_depends_on_it(key):
+    programs = [t.program for _, batch in batches({}, ["avg_pool2d"]) for t in batch]
+    given = (program for program in programs if key in program.calls[0].arguments)
+    assert any(result(p) != result(omitting(p, p.calls[0].id, (key,))) for p in given)
+
+
+def test_an_argument_that_is_refused_does_not_hide_the_others():
+    coverage = {}
+    list(batches(coverage, ["avg_pool2d"], refused=Fact(Property.EQUALS, "ceil_mode", "True")))
+    for key in ("stride", "padding", "divisor_override"):
+        assert coverage["avg_pool2d", key_of(Fact(Property.GIVEN, key))].passed
 
 
 def test_a_finished_sweep_is_not_repeated():
