@@ -8,7 +8,6 @@ python benchmarks/speed.py --nnsmith /tmp/nnsmith/bin/python [PART...]
 """
 
 import argparse
-import itertools
 import json
 import os
 import subprocess
@@ -17,9 +16,8 @@ import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -30,6 +28,7 @@ from fuzzer.jobs import Fuzz, Result, Target
 from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from strategies.coverage import Coverage, add
+from strategies.dtypes import ALL, name_of
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import programs
 from strategies.program.render import source
@@ -43,6 +42,9 @@ NNSMITH_OPS = """
     transpose interpolate squeeze sum min max mean argmin argmax tril triu linear cat to matmul
 """
 NNSMITH_DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 bool"
+DTYPES = tuple(map(name_of, ALL))
+
+Names = tuple[str, ...]
 
 
 class Rates(NamedTuple):
@@ -88,23 +90,24 @@ def draw_rate(nodes: int, seconds: float) -> float:
     raise AssertionError("the stream has no end")
 
 
-def warm_rates(backend: str, options: argparse.Namespace, **limits: Any) -> Rates:
-    """Measure a backend once steering has warmed up, and the sweep is over."""
+def warm_rates(
+    backend: str, options: argparse.Namespace, ops: Names | None = None, dtypes: Names = DTYPES
+) -> Rates:
+    """Measure a backend once steering has warmed up. Naming the dtypes skips the sweep."""
     coverage: Coverage = {}
-    seeds = itertools.count()
 
-    def fuzz(seconds: float) -> Result:
-        job = Fuzz(Target(backend), next(seeds), seconds, sys.maxsize, coverage=dict(coverage))
-        result = worker.perform(replace(job, **limits), lambda: False)
+    def fuzz(seed: int, seconds: float) -> Result:
+        job = Fuzz(
+            Target(backend), seed, seconds, sys.maxsize, ops, dtypes, coverage=dict(coverage)
+        )
+        result = worker.perform(job, lambda: False)
         add(coverage, result.coverage)
         return result
 
-    for _ in range(4):
-        sweep = fuzz(options.warm / 4).sweep
-    while sweep and not sweep.is_done:
-        sweep = fuzz(options.warm / 4).sweep
+    for seed in range(4):
+        fuzz(seed, options.warm / 4)
     start = cpu_seconds()
-    result = fuzz(options.seconds)
+    result = fuzz(4, options.seconds)
     rate = result.operators / (cpu_seconds() - start)
     rates = Rates(rate, result.backend_seconds / result.seconds, memory())
     worker.close()
