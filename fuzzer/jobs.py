@@ -235,6 +235,7 @@ class Result:
 
     build: BuildInfo | None = None
     unavailable: str | None = None  # why the backend cannot run, and what to install
+    was_killed: bool = False  # whether that is because a signal from outside ended its start
     verdicts: Counter[Outcome] = field(default_factory=Counter)  # of drawn programs
     operators: int = 0  # calls that ran on the whole backend and were compared
     sweep: SweepProgress | None = None

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.base import KilledError, UnavailableError
 from fuzzer.jobs import BuildInfo, Fuzz, Job, Probe, Result, Retest, Shrink, Target
 from fuzzer.run.runner import Runner, Stopped
 from strategies.errors import InputError
@@ -35,7 +35,7 @@ class _Worker:
         except Stopped:
             pass
         except UnavailableError as error:
-            result.unavailable = str(error)
+            result.unavailable, result.was_killed = str(error), isinstance(error, KilledError)
             self.close()
         except Exception:
             result.faults.append(traceback.format_exc())

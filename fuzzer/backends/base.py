@@ -23,6 +23,10 @@ class UnavailableError(Exception):
     """The backend cannot run here. The message gives the cause and what to install."""
 
 
+class KilledError(UnavailableError):
+    """The sandbox was sent a signal while it started, which need not be the backend's fault."""
+
+
 @dataclass(frozen=True)
 class Traits:
     """What a backend must preserve beyond the values of the outputs, and what it offers."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from fuzzer.backends import registry
-from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.base import KilledError, UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.sandbox import stacks, tasks, variables
 from fuzzer.sandbox.canaries import CANARIES
@@ -30,10 +30,6 @@ _SENT = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"}
 _USED_UP = {"memory", "disk"}
 CORRUPT_HEAP = "corrupted the heap, as a write out of bounds does"
 _GLIBC_ERROR = re.compile(r"^((free|malloc|realloc|munmap_chunk)\w*(\(\))?: |.*corrupt).*", re.M)
-
-
-class _Killed(UnavailableError):
-    """The sandbox was sent a signal while it started, which need not be the backend's fault."""
 
 
 class WarmSandbox:
@@ -169,7 +165,7 @@ class WarmSandbox:
                     self._start(warm_host=False)
                 elif canary or not self._host_is_warm:
                     self._pass_canary()
-        except _Killed:
+        except KilledError:
             self._start()
 
     def _catch_up(self) -> bool:
@@ -275,7 +271,7 @@ class WarmSandbox:
     def _unavailable(self, cause: str, last: Verdict) -> UnavailableError:
         self._sandbox.close()
         self._require_disk_space()
-        return _Killed(cause) if last.site in _SENT else UnavailableError(cause)
+        return KilledError(cause) if last.site in _SENT else UnavailableError(cause)
 
 
 def _with_output(verdict: Verdict, output: str) -> Verdict:

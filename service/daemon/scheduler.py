@@ -37,7 +37,7 @@ class Health:
     backoffs: int = 0  # Consecutive pauses.
     paused_until: float = 0.0
     last_error: str | None = None
-    # Whether the last error was a lost worker, which may not be the backend's fault.
+    # Whether the last error was a lost worker or sandbox, which may not be the backend's fault.
     lost_worker: bool = False
 
 

@@ -237,7 +237,7 @@ class WorkerLoop:
             return Result(unavailable=cause)
         self.context.progress.add(self.backend, result)
         if result.unavailable:
-            self._record_error(result.unavailable)
+            self._record_error(result.unavailable, lost_worker=result.was_killed)
         if result.build:
             self.build = result.build
         if result.coverage:

@@ -39,6 +39,8 @@ def perform(job, stop):
 
     if cue("missing") or cue(f"missing-on-{entry['host']}"):
         return Result(unavailable="its library is missing")
+    if cue("killed"):
+        return Result(unavailable="its sandbox was killed", was_killed=True)
     if cue(f"crash-{kind}"):
         os.kill(os.getpid(), signal.SIGSEGV)
     if cue(f"raise-{kind}"):

@@ -44,6 +44,16 @@ def test_workers_killed_as_they_start_do_not_end_the_campaign(stage, daemon, sho
     assert campaign.scheduler.lanes[0].unavailable is None
 
 
+def test_sandboxes_killed_as_they_start_do_not_end_the_campaign(stage, daemon, monkeypatch, caplog):
+    monkeypatch.setattr(scheduler, "FIRST_BACKOFF", 1)
+    stage.cue("killed")
+    with daemon.running(stage.backend()) as campaign:
+        stage.wait_for(lambda: "paused for 1 s: its sandbox was killed" in caplog.text)
+        stage.uncue("killed")
+        more_cases(stage, campaign)
+    assert campaign.scheduler.lanes[0].unavailable is None
+
+
 def test_a_suspect_that_keeps_killing_its_worker_is_dropped(stage, daemon, caplog):
     stage.cue("crash-shrink")
     campaign = daemon.run(stage.backend(bugs=1), cases=10)
