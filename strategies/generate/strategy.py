@@ -85,7 +85,7 @@ def features_of(ops: Iterable[str]) -> Features:
     return frozenset(filter(None, (catalogue()[op].feature for op in ops)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # Hypothesis would print its menus, and warn of their size.
 class _Request:
     menu: Menu
     dtypes: Dtypes
