@@ -74,8 +74,8 @@ def test_inductor_generates_the_same_code_and_builds_it_at_once(monkeypatch, tmp
     assert "-ltorch" not in command and re.findall(r"-O\w", command)[-1] == "-Og"
 
 
-def test_a_kernel_that_does_not_compile_has_the_same_site(monkeypatch):
-    monkeypatch.setattr(torch._inductor.config, "compile_threads", 1)  # as in a sandbox
+@torch._inductor.config.patch(compile_threads=1)  # as in a sandbox
+def test_a_kernel_that_does_not_compile_has_the_same_site():
     source = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel() { char{300}; }'
     found = set()
     for patches in ((), speedups.INDUCTOR_CPU):

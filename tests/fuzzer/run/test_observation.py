@@ -67,7 +67,7 @@ def test_a_run_leaves_no_trace():
         generators = random.getstate(), torch.get_rng_state().tolist()
         return {*sys.modules}, {*linecache.cache}, [*sys.path], generators, torch.ones(1).dtype
 
-    output(SOURCE)
+    output(SOURCE, path="first.py")  # torch imports some modules when it first saves a snapshot
     before = state()
     output(SOURCE + "torch.set_default_dtype(torch.float64)", path="net.py")
     assert state() == before

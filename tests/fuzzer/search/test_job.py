@@ -55,7 +55,9 @@ def test_it_finds_a_bug_and_then_steers_around_it():
     finding = perform(Shrink(first.target, found.suspects[0], 600)).finding
     assert finding.title == "sub(alpha=…): wrong values"
 
-    later = perform(replace(first, seed=2, known=(Known(7, finding.trigger),)))
+    # The sweep tries each argument whatever is known, so it is marked as done.
+    swept = {key: tally for key, tally in found.coverage.items() if key[1].startswith("swept")}
+    later = perform(replace(first, seed=2, coverage=swept, known=(Known(7, finding.trigger),)))
     assert later.verdicts[Outcome.FAIL] < found.verdicts[Outcome.FAIL] / 4
     assert later.recurred.keys() <= {7}
     assert later.coverage["sub", ANY].passed > 30  # the rest of the operator is still tried
