@@ -314,8 +314,9 @@ class Runner:
         return attempt
 
     def _with_native_frames(self, subject: Subject, verdict: Verdict) -> Verdict:
-        is_later = CORRUPT_HEAP in verdict.explanation  # than the write, so no frame shows that
-        if is_later or verdict.site not in _NATIVE_CRASHES or not debugger.is_installed():
+        # A corrupted heap is noticed long after the bad write, so no frame would show the cause.
+        is_heap = CORRUPT_HEAP in verdict.explanation
+        if is_heap or verdict.site not in _NATIVE_CRASHES or not debugger.is_installed():
             return verdict
         request = replace(self._request(subject, shipped=True), debug=True)
         again = self._attempt(request, fresh=True).result

@@ -76,7 +76,8 @@ def run_dynamic(
 
 
 def infer(program: Any, inputs: list[Any]) -> list[Tensor]:
-    given = tensors(inputs)  # An output may be an input's memory, which it does not keep alive.
+    # An output may point into an input's memory, so the inputs must live until it is copied.
+    given = tensors(inputs)
     return [y.clone() for y in program(*given)]
 
 

@@ -40,7 +40,7 @@ def test_it_lists_what_was_fixed_what_regressed_and_what_is_in_both(tmp_path, fi
 
 
 def test_with_a_time_it_fuzzes_both_first(stage):
-    stage.cue("new.mended")
+    stage.cue("new.fixed")
     backends = "-b", stage.backend("old", bugs=1), "-b", stage.backend("new", bugs=1)
     done = stage.run("compare", *backends, "--time", 6)
     assert {entry["backend"] for entry in stage.journal("fuzz")} == {"old", "new"}

@@ -98,7 +98,7 @@ def test_after_kill_9_nothing_is_left_and_the_next_start_takes_up_the_shrink(sta
     daemon.kill()
     stage.wait_for_workers_to_end()
     stage.uncue("slow-shrink")
-    stage.cue("mended")  # so that it cannot be found anew
+    stage.cue("fixed")  # so that it cannot be found anew
     done = stage.run(*command, "--cases", 1)
     assert column(db, Campaign.state) == ["interrupted", "finished"]
     assert column(db, Failure.title) == ["bug0"]

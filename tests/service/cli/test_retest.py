@@ -25,10 +25,10 @@ def statuses(done):
 
 def test_a_failure_is_fixed_and_regresses(stage, store):
     store(stage.backend("a"), stage.backend("b"))
-    stage.cue("mended")
+    stage.cue("fixed")
     done = stage.run("retest", "-b", stage.backend("a"), "--json")
     assert (done.returncode, statuses(done)) == (0, [(1, "fixed", "1")])
-    stage.uncue("mended")
+    stage.uncue("fixed")
     stage.cue("version", "2")
     done = stage.run("retest", "-b", stage.backend("a"), "-b", stage.backend("b"), "--json")
     assert statuses(done) == [(1, "regressed", "2"), (2, "open", "2")]
@@ -36,7 +36,7 @@ def test_a_failure_is_fixed_and_regresses(stage, store):
 
 def test_a_failure_that_comes_and_goes_must_pass_many_times(stage, store):
     store(stage.backend(), rate=0.5)
-    stage.cue("mended")
+    stage.cue("fixed")
     assert "#1  pass, now fixed" in stage.run("retest", 1, "-b", stage.backend()).stdout
     assert len(stage.journal("retest")) == 7  # 0.5 ** 7 < 1%
 

@@ -58,7 +58,7 @@ def perform(job, stop):
         case Probe():
             pass
         case Fuzz():
-            fuzz(job, result, 0 if cue("mended") else spec.settings.get("bugs", 0))
+            fuzz(job, result, 0 if cue("fixed") else spec.settings.get("bugs", 0))
         case Shrink(suspect=suspect):
             if stop() or suspect.runs + 1 < spec.settings.get("shrinks", 1):
                 result.unfinished = replace(suspect, nodes=2, runs=suspect.runs + 1)
@@ -68,7 +68,7 @@ def perform(job, stop):
                 result.finding = replace(finding(suspect.hint, result.build), priority=priority)
         case Retest():
             fails = Verdict(Outcome.FAIL, Kind.VALUE)
-            result.verdict = Verdict(Outcome.PASS) if cue("mended") else fails
+            result.verdict = Verdict(Outcome.PASS) if cue("fixed") else fails
     return result
 
 

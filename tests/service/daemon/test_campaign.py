@@ -53,11 +53,11 @@ def test_a_new_version_is_retested_unasked(stage, daemon):
     assert daemon.run(backend, cases=10).progress.new == stage.journal("retest") == []
 
     stage.cue("version", "2")
-    stage.cue("mended")
+    stage.cue("fixed")
     assert [each.id for each in daemon.run(backend, cases=10).progress.fixed] == [1]
 
     stage.cue("version", "3")
-    stage.uncue("mended")
+    stage.uncue("fixed")
     progress = daemon.run(backend, cases=10).progress
     assert (progress.new, [each.id for each in progress.regressed]) == ([], [1])
     assert [(each.status, each.version) for each in daemon.rows(Failure)] == [("regressed", "3")]

@@ -61,7 +61,7 @@ def test_a_worker_killed_mid_job_loses_nothing(stage, daemon, scheduler, join):
         first.kill()
         stage.wait_for_workers_to_end()
         stage.uncue("slow-shrink")
-        stage.cue("mended")  # The bug must come from the queue, and not from a new fuzz job.
+        stage.cue("fixed")  # The bug must come from the queue, and not from a new fuzz job.
         join("two")
         stage.wait_for(lambda: campaign.progress.new)
         stage.cue("slow-fuzz")
