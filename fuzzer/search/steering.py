@@ -108,12 +108,13 @@ class Steering:
         """Return the probability of keeping a single call, which is high if much of it is new.
 
         It follows the call's rank among recent ones, so that the best of every `_choice` is kept.
+        A call that is sure to fail stays new, since it is seldom tried, so its rank is lowered.
         """
-        promise = max(RETRY, self._promise(op, facts))
+        promise = self._promise(op, facts)
         news = sum(_worth(fact) / (1 + _tries(self._tally(op, fact))) ** 2 for fact in facts)
-        self._latest.append(score := news * promise * (1 if catalogue()[op].common else 0.4))
+        self._latest.append(score := news * promise**2 * (1 if catalogue()[op].common else 0.4))
         rank = sum(other <= score for other in self._latest) / len(self._latest)
-        return float(rank ** (self._choice - 1) * promise**0.5)
+        return max(RETRY / self._choice, float(rank ** (self._choice - 1)) * promise)
 
     def cautious(self, op: str, facts: Facts) -> float:
         """Return the probability of keeping a call in a longer program.
@@ -123,7 +124,7 @@ class Steering:
         """
         tallies = (self._tally(op, fact) for fact in facts)
         right = min((tally.passed + 0.5) / (_compared(tally) + 0.5) for tally in tallies)
-        return max(RETRY, (self._promise(op, facts) * right) ** 3)
+        return max(RETRY, (self._promise(op, facts) ** 2 * right) ** 3)
 
     def share_of_longer(self) -> float:
         """Return the share of time for longer programs. It is low while single calls fail often."""
@@ -183,7 +184,7 @@ class Steering:
         """Estimate the probability that a call runs, and does not hit a known failure."""
         chances = [self._chance_to_run(op, fact) for fact in facts]
         chances += (self.innocence(op, failure) for failure, _ in self._met_by(op, facts))
-        return min(chances) ** 2
+        return min(chances)
 
     def _met_by(self, op: str, facts: Facts) -> Iterator[KnownTrigger]:
         for failure, trigger in (*self._single.get(op, ()), *self._single.get(ANY, ())):
