@@ -4,6 +4,7 @@ import pkgutil
 import sys
 from functools import cache
 from importlib import import_module
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
@@ -21,7 +22,7 @@ def load_module(place: str) -> ModuleType:
         raise ImportError(f"There is no file {place}")
     name = f"backend_{path.stem.replace('.', '_')}"
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = place
+    module.__file__, module.__spec__ = place, ModuleSpec(name, None, origin=place)
     exec(compile(path.read_bytes(), place, "exec"), vars(module))
     return module
 

@@ -8,7 +8,6 @@ import dis
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -120,6 +119,9 @@ def causes(error: BaseException) -> list[BaseException]:
         chain.append(error)
         # Dynamo and Inductor cut the chain, and keep the cause in an attribute.
         cause = error.__cause__ or getattr(error, "inner_exception", None)
+        # Dynamo also raises an error again under another type, and hides the first one.
+        if not cause and (said := str(error.__context__ or "")) and str(error).startswith(said):
+            cause = error.__context__
         # A failed command says only that; the error around it has the compiler's output.
         if isinstance(cause, BaseException) and type(cause) is not subprocess.CalledProcessError:
             error = cause
@@ -140,11 +142,10 @@ def _deepest_first(error: BaseException) -> Iterator[TracebackType]:
 
 def _is_meaningful(entry: TracebackType) -> bool:
     path, package = entry.tb_frame.f_code.co_filename, _package(entry)
-    # Generated code is loaded without a spec. Installed code may lie in the same folder.
-    frame = entry.tb_frame
-    is_imported = frame.f_globals.get("__spec__") is not None or is_rebuilt(frame.f_code)
-    is_scratch = path.startswith(f"{tempfile.gettempdir()}/") and not is_imported
-    is_generated = path.startswith("<") or ".py:" in path or is_scratch or _SUBJECT.match(package)
+    # A backend loads the files that it generates without importing them, so they have no spec.
+    module = entry.tb_frame.f_globals
+    is_loaded = "__file__" in module and module.get("__spec__") is None
+    is_generated = path.startswith("<") or ".py:" in path or is_loaded or _SUBJECT.match(package)
     return not (is_generated or package in sys.stdlib_module_names or path.endswith(_FORWARDERS))
 
 

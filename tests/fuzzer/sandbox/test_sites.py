@@ -4,6 +4,7 @@ import subprocess
 import pytest
 import torch
 
+from fuzzer.backends.loader import load_module
 from fuzzer.sandbox.sites import explanation, frames, shortened, site
 
 INVALID = (
@@ -60,6 +61,28 @@ def test_a_raise_is_known_by_its_frame_whatever_it_says():
 def test_a_path_starts_at_its_package():
     error = caught(torch.nn.functional.dropout, torch.ones(1), 2.0)
     assert site(error) == "ValueError at torch/nn/functional.py:dropout"
+
+
+def test_a_file_that_is_loaded_without_an_import_is_generated(tmp_path):
+    def run(name):
+        (path := tmp_path / name).write_text("def call():\n    raise ValueError\n")
+        module = {"__file__": str(path)}
+        exec(compile(path.read_text(), path, "exec"), module)
+        module["call"]()
+
+    assert site(caught(run, "c5v2.py")) == site(caught(run, "csaj.py"))
+    assert site(caught(load_module(str(tmp_path / "c5v2.py")).call)).endswith("c5v2.py:call")
+
+
+def test_errors_of_fake_tensors_are_told_apart_although_dynamo_hides_their_causes():
+    x = torch.ones(2, 3)
+    errors = (
+        caught(torch.compile(function, backend="eager", fullgraph=True))
+        for function in (lambda: x @ x, lambda: x + x.t())
+    )
+    found = set(map(site, errors))
+    assert len(found) == 2
+    assert not any("_dynamo" in each for each in found)
 
 
 def test_the_end_of_the_chain_is_the_cause():
