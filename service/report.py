@@ -27,6 +27,7 @@ ABLATION = {
     "decompositions": "aot_eager_decomp_partition",
     "inductor": "inductor",
 }
+_PASSES = "graph-passes"
 _LOG_LINES = 40
 _SYMPTOMS = {
     Kind.DTYPE: "returns a different dtype than in eager PyTorch",
@@ -154,11 +155,16 @@ def _stage(stage: str, entry_point: str) -> str:
     """Say where it first goes wrong. For `torch.compile`, that is the ablation of its backends."""
     if (at_fault := _at_fault(entry_point, stage)) != entry_point:
         return f"It first goes wrong in {_code(at_fault)}."
-    if entry_point != "torch.compile" or stage not in ABLATION:
+    # No backend of `torch.compile` stops after the graph passes.
+    shown = "inductor" if stage == _PASSES else stage
+    if entry_point != "torch.compile" or shown not in ABLATION:
         return f"It first goes wrong in the {_words(stage)} stage."
-    *right, wrong = list(ABLATION.values())[: list(ABLATION).index(stage) + 1]
+    *right, wrong = list(ABLATION.values())[: list(ABLATION).index(shown) + 1]
     passing = f", and passes with {', '.join(map(_code, right))}" if right else ""
-    return f'It fails with `backend="{wrong}"`{passing}.'
+    ablation = f'It fails with `backend="{wrong}"`{passing}.'
+    if stage == _PASSES:
+        return f"{ablation} The graph is already wrong after Inductor's FX passes, before lowering."
+    return ablation
 
 
 def _results(failure: Detail) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fuzzer.backends.spec import Value
+from fuzzer.verdict import Frame
 from strategies.features import Feature, Features
 
 Run = Callable[..., Any]
@@ -71,6 +72,11 @@ class Stage:
     run_dynamic: Run | None = None
     # Whether stopping after it is so much quicker that a campaign spends some of its time there.
     is_quick: bool = False
+    # The backend's options that have taken effect by then, which are drawn for those runs too.
+    options: tuple[str, ...] = ()
+    # If the stage is a series of optional rewrites, this gives a context for a run. It lists those
+    # that changed the graph, and skips the one that it is given.
+    watch_rewrites: Callable[[Frame | None], AbstractContextManager[list[Frame]]] | None = None
 
 
 @dataclass(frozen=True)

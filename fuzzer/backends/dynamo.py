@@ -11,6 +11,7 @@ from functools import partial, wraps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fuzzer.backends import graph_passes
 from fuzzer.backends.base import Option, Run, Stage, Traits, UnavailableError
 from strategies.features import ALL_FEATURES
 
@@ -42,9 +43,16 @@ STAGES = {
         "decompositions",
         ("torch/_inductor/decomposition.py", "torch/_decomp/", "torch/_refs/"),
         is_shared=True,
-        is_quick=True,
     ),
 }
+PASSES = Stage(
+    "graph-passes",
+    ("torch/_inductor/fx_passes/", "torch/_inductor/freezing"),
+    is_shared=True,
+    is_quick=True,
+    options=("dynamic", "freezing"),
+    watch_rewrites=graph_passes.watch_rewrites,
+)
 # These parts hold the rules. The rest, such as the pattern matcher, only runs them, and would
 # outrank them as a location because it runs far more lines.
 _RULES = "fx_passes/ decomposition lowering mkldnn freezing kernel/ codegen/ cpp_builder"
@@ -81,14 +89,22 @@ def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **settings: An
 
 
 def stages(run: Run = run, run_dynamic: Run = run_dynamic, **settings: Any) -> list[Stage]:
-    """Return the stages before Inductor, each calling `torch.compile` with these settings."""
-    return [
-        replace(
+    """Return the stages before Inductor's code generator, for these keywords of `torch.compile`.
+
+    The stages that PyTorch shares get none of Inductor's `mode` and `options`.
+    """
+
+    def stopping(stage: Stage, **keywords: Any) -> Stage:
+        return replace(
             stage,
-            run=partial(compiling(run), backend=backend, **settings),
-            run_dynamic=partial(compiling(run_dynamic), backend=backend, **settings),
+            run=partial(compiling(run), **keywords),
+            run_dynamic=partial(compiling(run_dynamic), **keywords),
         )
-        for backend, stage in STAGES.items()
+
+    shared = {name: settings[name] for name in settings.keys() - {"mode", "options"}}
+    return [
+        *(stopping(stage, backend=backend, **shared) for backend, stage in STAGES.items()),
+        stopping(PASSES, backend=graph_passes.compile_graph, **settings),
     ]
 
 

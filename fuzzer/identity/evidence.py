@@ -1,6 +1,6 @@
 """Gathers the evidence about one failing program. Each piece costs backend runs, so it is lazy."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from fuzzer.identity import location
 from fuzzer.identity.baseline import Baseline, baseline_for
@@ -10,7 +10,7 @@ from fuzzer.identity.trigger import Origin
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.run.tracing import Execution
-from fuzzer.verdict import Frame, Kind, Verdict
+from fuzzer.verdict import Frame, Kind, Outcome, Verdict
 from strategies.eager.trace import Trace
 from strategies.program.model import Program
 
@@ -26,8 +26,9 @@ class Evidence:
 
     @cached_property
     def origin(self) -> Origin:
-        stage = self.blame.stage
-        return Origin(stage.name or None, stage.is_shared, self._location().code or self.lowered)
+        stage, found = self.blame.stage, self._location()
+        code = found.code or self.lowered
+        return Origin(stage.name or None, stage.is_shared, code, found.is_proven)
 
     def frames(self, passing: Program | None) -> tuple[Frame, ...]:
         """Return the likeliest places of the fault. `passing` is a similar program that passes."""
@@ -66,9 +67,22 @@ class Evidence:
             return Baseline(size=1)
         return baseline_for(self.runner, self.blame, self.trace.program)
 
+    @cached_property
+    def _needed_rewrites(self) -> list[Frame]:
+        """The blamed stage's rewrites without each of which the program passes."""
+        if not self.blame.stage.watch_rewrites:
+            return []
+        run = partial(self.runner.rewrites, subject_of(self.trace.program), self.blame.stage.name)
+        verdict, applied = run()
+        if verdict.outcome is not Outcome.FAIL:
+            return []
+        return [each for each in applied if run(each)[0].outcome is Outcome.PASS]
+
     def _location(self, passing: Program | None = None) -> Location:
         if found := location.of_error(self.blame.verdict.frames, self.blame.stage.sources):
             return found
+        if self._needed_rewrites:
+            return location.of_rewrites(self._needed_rewrites)
         if not self.execution:
             return Location()
         can_compare = passing and self.blame.stage is not TORCH_FUNCTION

@@ -11,8 +11,10 @@ from fuzzer.identity.trigger import CallPattern, Group, Trigger
 from fuzzer.shrink.edits import Edit
 from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.verdict import Kind
+from strategies.catalogue.declarations import written
 from strategies.eager.facts import Fact, Facts, Property, is_notable, value_of
 from strategies.eager.inspection import program_facts
+from strategies.eager.interpreter import shares_storage
 from strategies.eager.trace import Trace
 from strategies.program.model import Call, Ref
 
@@ -20,6 +22,7 @@ _MAX_CALLS = 4  # A longer program is not varied. Its trigger holds all its nota
 # Two unlike spellings or dtypes that both fail stand for all the others.
 _SAMPLE = 2
 _PLAIN = Fact(Property.DTYPE, value="float32")
+_RETURNS_OPERAND = Fact(Property.RETURNS_OPERAND)
 
 
 def infer(failing: Sequence[Trace], predicate: FailurePredicate, symptom: Symptom) -> Trigger:
@@ -130,8 +133,20 @@ def _pattern(varied: _Variants, trace: Trace, predicate: FailurePredicate) -> Ca
         if may_fail and all(map(predicate.fails_alone, members)):
             shared = needed.intersection(*(member.facts[call.id] for member in members))
             return CallPattern(group, tuple(sorted(shared)), (), dtypes)
+    if _passes_on_a_write(call, trace):
+        # Its arguments and its spelling are only ways to make it return its operand.
+        return CallPattern(call.op, (_RETURNS_OPERAND,), (), dtypes)
     spellings = failing(Property.SPELLING, varied.spellings)
     return CallPattern(call.op, tuple(sorted(needed)), spellings, dtypes)
+
+
+def _passes_on_a_write(call: Call, trace: Trace) -> bool:
+    """Whether the call returns its operand, and a later call writes to that."""
+    if _RETURNS_OPERAND not in trace.facts[call.id]:
+        return False
+    values, calls = trace.interpreter, trace.program.calls
+    targets = (values[ref] for later in calls[calls.index(call) :] for ref in written(later))
+    return any(shares_storage(target, values[Ref(call.id)]) for target in targets)
 
 
 def _is_needed(fact: Fact, varied: _Variants, trace: Trace, predicate: FailurePredicate) -> bool:

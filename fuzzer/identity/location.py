@@ -4,6 +4,7 @@ Most of a backend is Python, so we watch it run. Code that a failing program rea
 few other programs do, is the code that handles what is special about it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fuzzer.identity.baseline import Baseline
@@ -17,6 +18,7 @@ MAX_FRAMES = 3
 class Location:
     frames: tuple[Frame, ...] = ()  # the likeliest first
     code: tuple[str, ...] = ()  # as in `Origin`
+    is_proven: bool = False  # likewise
 
 
 def of_error(frames: tuple[Frame, ...], sources: tuple[str, ...]) -> Location | None:
@@ -29,6 +31,15 @@ def of_error(frames: tuple[Frame, ...], sources: tuple[str, ...]) -> Location | 
     for frame in (own[0], frames[0], *own[1:]):
         shown.setdefault(frame.function, frame)
     return Location(tuple(shown.values())[:MAX_FRAMES], (f"{own[0].file}:{own[0].function}",))
+
+
+def of_rewrites(needed: Sequence[Frame]) -> Location:
+    """Locate a failure by the rewrites without each of which it passes, given in their order.
+
+    An earlier rewrite often only prepares the graph for a later one, so the last comes first.
+    """
+    code = sorted(f"{frame.file}:{frame.function}" for frame in needed)
+    return Location(tuple(reversed(needed))[:MAX_FRAMES], tuple(code), is_proven=True)
 
 
 def of_execution(failing: Execution, baseline: Baseline, passing: Execution | None) -> Location:

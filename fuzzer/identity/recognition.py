@@ -12,7 +12,7 @@ from itertools import chain
 from fuzzer.identity import variants
 from fuzzer.identity.evidence import Evidence
 from fuzzer.identity.signature import signature
-from fuzzer.identity.symptom import symptom_of
+from fuzzer.identity.symptom import Symptom, symptom_of
 from fuzzer.identity.trigger import CallPattern, Group, KnownTrigger, Trigger
 from fuzzer.run.packing import PackRunner, is_packable
 from fuzzer.shrink.phases import CALLS
@@ -45,6 +45,30 @@ def by_trigger(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition
 def by_origin(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
     """Look among the failures of other operators, for one that arises in the same code."""
     return _first_confirmed(evidence, _borrowed(evidence, known))
+
+
+def by_signature(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
+    """Look for the failure that a program of several calls would be filed under in any case.
+
+    Some signatures depend only on the origin and the symptom, which polishing does not change.
+    """
+    trace, symptom = evidence.trace, symptom_of(evidence.verdict)
+    if symptom is None or len(trace.program.calls) < 2:
+        return None  # A single call is cheap to polish, and steering needs its trigger.
+    for failure, theirs in known:
+        if _is_enough_to_share_origin(theirs, trace, symptom) and evidence.origin == theirs.origin:
+            return Recognition(failure, theirs, trace)
+    return None
+
+
+def _is_enough_to_share_origin(theirs: Trigger, trace: Trace, symptom: Symptom) -> bool:
+    if not (theirs.origin and theirs.origin.code):
+        return False
+    if theirs.symptom == symptom:
+        return theirs.origin.is_proven or symptom.kind is Kind.ERROR
+    # The error of a group of operators has no site, so the program must have the same groups.
+    groups = replace(theirs, calls=tuple(CallPattern(call.op) for call in theirs.calls))
+    return symptom.kind is Kind.ERROR and groups.explains(trace, symptom)
 
 
 def _borrowed(evidence: Evidence, known: Sequence[KnownTrigger]) -> Iterator[KnownTrigger]:

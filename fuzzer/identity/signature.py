@@ -36,16 +36,23 @@ class Signature(NamedTuple):
 def signature(backend: str, trigger: Trigger) -> Signature:
     origin = trigger.origin or Origin()
     backend = "" if origin.is_shared else backend
-    site = trigger.symptom.site
-    is_general = all(isinstance(call.op, Group) for call in trigger.calls)
-    code = () if is_general else origin.code  # That is only the code of one member.
-    if code and trigger.symptom.kind is Kind.ERROR:
+    kind, site = trigger.symptom
+    if origin.is_proven:
+        # Very different programs lead the same rewrites into the same mistake.
+        return Signature(backend, origin.stage, origin.code, site or kind, ())
+    ops = tuple(call.op for call in trigger.calls)
+    is_general = all(isinstance(op, Group) for op in ops)
+    if kind is Kind.ERROR and is_general and origin.code:
+        # Each member raises in its own way, and needs other operands to do so.
+        return Signature(backend, origin.stage, (*origin.code, *ops), site, (trigger.facts,))
+    if kind is Kind.ERROR and not is_general:
         # One exception from one function is one mistake, whichever argument leads to it.
-        return Signature(backend, origin.stage, code, site, ())
+        return Signature(backend, origin.stage, origin.code or ops, site, ())
+    code = () if is_general else origin.code  # That is only the code of one member.
     needs = (*map(_needs, trigger.calls), trigger.facts)
     # Code that several operators share can fail for each of them in a different way. Only a
     # common need shows that the mistake is in the shared part.
-    culprit = code if code and any(needs) else (*code, *(call.op for call in trigger.calls))
+    culprit = code if code and any(needs) else (*code, *ops)
     return Signature(backend, origin.stage, culprit, site, needs)
 
 

@@ -26,6 +26,7 @@ _MANNERS = (
     Property.BY_KEYWORD,
     Property.BY_POSITION,
     Property.REQUIRED_BY_KEYWORD,
+    Property.RETURNS_OPERAND,
 )
 # If the second holds, a title that also gave the first would say the same thing twice.
 _IMPLIED = {Property.BY_KEYWORD: Property.REQUIRED_BY_KEYWORD, Property.REPEATS: Property.LATER}

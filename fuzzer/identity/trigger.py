@@ -66,6 +66,8 @@ class Origin:
     # The backend's code that handles the failing call, if the evidence singles it out: a Python
     # function as "file:name", or else the native operators that the call is lowered to.
     code: tuple[str, ...] = ()
+    # Whether the code is a set of rewrites, and the program passes if any of them is skipped.
+    is_proven: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Trigger:
             Symptom(Kind(kind), site),
             tuple(map(_decode_pattern, data["calls"])),
             _decode_facts(data["facts"]),
-            origin and Origin(origin["stage"], origin["is_shared"], tuple(origin["code"])),
+            origin and Origin(**origin | {"code": tuple(origin["code"])}),
         )
 
 

@@ -39,6 +39,7 @@ _WORDS = {
     Property.NEGATIVE: "negative values",
     Property.ZERO: "zeros",
     Property.DATA_DEPENDENT: "a size that depends on the data",
+    Property.RETURNS_OPERAND: "returning its input",
     Property.BACKWARD: "gradients",
     Property.DYNAMIC: "dynamic shapes",
     Property.REPEATS: "several calls",

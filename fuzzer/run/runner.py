@@ -19,7 +19,7 @@ from fuzzer.sandbox.scripts import Ending
 from fuzzer.sandbox.tasks import Attempt, Options, Request
 from fuzzer.sandbox.warm import CORRUPT_HEAP, SETUP_SECONDS, WarmSandbox
 from fuzzer.subject import Subject
-from fuzzer.verdict import Kind, Outcome, Verdict
+from fuzzer.verdict import Frame, Kind, Outcome, Verdict
 
 if TYPE_CHECKING:
     from fuzzer.oracle.reference import Reference
@@ -88,6 +88,11 @@ class Runner:
     def stages(self) -> tuple[Stage, ...]:
         """The stages with the default options."""
         return self._sandbox.description.stages
+
+    @property
+    def captures(self) -> bool:
+        """Whether the backend starts from a graph that PyTorch has captured."""
+        return any(stage.is_shared for stage in self.stages)
 
     @property
     def dynamic(self) -> bool:
@@ -181,6 +186,14 @@ class Runner:
         request = self._request(subject, shipped=shipped, stage=stage, sources=sources)
         attempt = self._attempt(request)
         return self._verdict(subject, attempt), attempt.execution
+
+    def rewrites(
+        self, subject: Subject, stage: str, skipped: Frame | None = None
+    ) -> tuple[Verdict, tuple[Frame, ...]]:
+        """Judge a subject at a stage with one rewrite skipped, and list the rewrites that ran."""
+        task, request = partial(tasks.rewriting, skipped), self._request(subject, stage=stage)
+        attempt = self._sandbox.attempt(task, request, self.target.timeout, False)
+        return self._verdict(subject, attempt), attempt.rewrites
 
     def stages_of(self, subject: Subject) -> tuple[Stage, ...]:
         """Return the stages with a subject's options, some of which add or replace a stage."""

@@ -21,7 +21,7 @@ from fuzzer.jobs import BuildInfo, Target
 from fuzzer.run.tracing import Execution, Function, package_path, tracing
 from fuzzer.sandbox import culprits, debugger, sites
 from fuzzer.subject import Subject
-from fuzzer.verdict import Kind, Outcome, Verdict
+from fuzzer.verdict import Frame, Kind, Outcome, Verdict
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ class Attempt:
     kernels: tuple[str, ...] = ()
     execution: Execution = field(default_factory=dict)
     culprits: frozenset[int] = frozenset()  # the subject's lines that an error seems to come from
+    rewrites: tuple[Frame, ...] = ()
 
 
 def preload() -> None:
@@ -176,6 +177,14 @@ def attempt(request: Request) -> Attempt:
     if request.sealed and not isinstance(found.result, Verdict):
         return replace(found, result=pickle.dumps(found.result, pickle.HIGHEST_PROTOCOL))
     return found
+
+
+def rewriting(skipped: Frame | None, request: Request) -> Attempt:
+    """Run up to a stage that is a series of rewrites, and list those that changed the graph."""
+    stages = _configured(request.target, request.subject.options).stages
+    (watch,) = filter(None, (each.watch_rewrites for each in stages if each.name == request.stage))
+    with watch(skipped) as rewrites:
+        return replace(attempt(request), rewrites=tuple(dict.fromkeys(rewrites)))
 
 
 def lowered(request: Request) -> Attempt:

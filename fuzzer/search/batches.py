@@ -5,8 +5,8 @@ There are four kinds of batch, and each gets a share of the time:
 - Single calls explore what is untried, first by the sweep and then by sampling. If one of them
   raises, it is easy to tell which.
 - Longer programs combine calls that are likely to run, so their packs can be large.
-- If the backend has a quick early stage, programs of views, writes and gradients stop after it.
 - Programs with features use the wider forms that the backend supports, a few in each batch.
+- If the backend has a quick early stage, programs of the last two kinds also stop after it.
 
 Two more kinds come on request: variations of the calls of a user's model, and invalid calls.
 """
@@ -19,7 +19,7 @@ from itertools import islice
 from random import Random
 from statistics import fmean
 
-from fuzzer.backends.base import UnavailableError
+from fuzzer.backends.base import Stage, UnavailableError
 from fuzzer.jobs import Fuzz, Mode
 from fuzzer.like.uses import programs_of
 from fuzzer.like.variations import variations
@@ -49,7 +49,9 @@ _FIRST_CALLS = 24  # in a batch, before the cost of a call is known
 _MODE_COST = 2  # of a call with gradients or dynamic shapes, where a plain one costs 1
 _ALONE = 0.1  # the share of batches that are one program
 _LONGER_IN_SWEEP = 0.15  # the most time for longer programs, until the sweep is done
-_EARLY_STAGE = 0.15  # the share of the time that goes to the quick early stage
+_EARLY_STAGE = 1.5  # the time for the quick early stage, where longer programs get 1
+_EARLY_FEATURES = 0.3  # the share of its batches that have features
+_EARLY_WRITES = 8  # the weight of views and writes there
 # The least time for programs with features, where single calls and longer programs together get 1.
 _MIN_FEATURES = 0.1
 _INVALID_CALLS = 12  # valid ones, from which a batch of invalid calls is made
@@ -79,7 +81,7 @@ class _Source:
     streams: list[Iterator[Program]]
     shares: list[float]
     modes: Mapping[Mode, float]
-    stage: str | None = None
+    stage: Stage | None = None
 
 
 class BatchSource:
@@ -110,10 +112,10 @@ class BatchSource:
         }
         self._features = offered_features(job, traits)
         self._bias, self._modes = cautious, modes
-        if stage := next((each.name for each in runner.stages[:-1] if each.is_quick), None):
-            even = dict.fromkeys(modes, 1) | ({Mode.DYNAMIC: 0.2} if Mode.DYNAMIC in modes else {})
-            source = self._source(_LONGER, replace(cautious, writes=40), even)
-            self._sources["early"] = replace(source, stage=stage)
+        self._early = next((each for each in runner.stages[:-1] if each.is_quick), None)
+        if self._early:
+            source = self._source(_LONGER, replace(cautious, writes=_EARLY_WRITES), modes)
+            self._sources["early"] = replace(source, stage=self._early)
         if job.like:
             self._sources["like"] = _Source(
                 [variations(programs_of(job.like), self._random)], [1], modes
@@ -127,6 +129,8 @@ class BatchSource:
                 batch = Batch(self._sweep.batch(min(most, self._size))[:most])
             elif kind == "invalid":
                 batch = Batch(self._invalid()[:most])
+            elif kind == "early" and self._features and self._random.random() < _EARLY_FEATURES:
+                batch = self._sampled(replace(self._featured(), stage=self._early), most)
             elif kind == "features":
                 batch = self._sampled(self._featured(), most)
             else:
@@ -160,7 +164,7 @@ class BatchSource:
                 self._pace.seconds.clear()
                 return "single"
             shares["single"], shares["longer"] = 1 - longer, longer
-            shares["early"] = _EARLY_STAGE * ("early" in self._sources)
+            shares["early"] = _EARLY_STAGE * longer * bool(self._early)
             shares["features"] = max(_MIN_FEATURES, longer / 2) * bool(self._features)
         kinds = (kind for kind in shares if shares[kind])
         return min(kinds, key=lambda kind: self._pace.seconds[kind] / shares[kind])
@@ -202,7 +206,8 @@ class BatchSource:
 
     def _sampled(self, source: _Source, most: int) -> Batch:
         (mode,) = self._random.choices(list(source.modes), list(source.modes.values()))
-        offered = () if source.stage else self._options
+        stage = source.stage.name if source.stage else None
+        offered = [x for x in self._options if not source.stage or x.name in source.stage.options]
         options, cost = draw_options(offered, self._steering, self._random)
         drawn = (
             replace(trace, program=replace(trace.program, options=options))
@@ -212,7 +217,7 @@ class BatchSource:
             # A pack hides what is special about these, so they are the first to run alone.
             special = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
             trace = max(islice(drawn, 8), key=lambda t: len(program_facts(t.program) & special))
-            return Batch([trace], source.stage)
+            return Batch([trace], stage)
         size = self._size / cost / (1 if mode is Mode.PLAIN else _MODE_COST)
         traces, calls = [], 0
         for trace in drawn:
@@ -220,7 +225,7 @@ class BatchSource:
             calls += len(trace.program.calls)
             if len(traces) >= most or calls >= size:
                 break
-        return Batch(traces, source.stage)
+        return Batch(traces, stage)
 
     def _programs(self, source: _Source, mode: Mode) -> Iterator[Trace]:
         misses = 0

@@ -9,6 +9,7 @@ from fuzzer.jobs import Fuzz, Mode, Result
 from fuzzer.run.packing import HangError, PackRunner
 from fuzzer.run.runner import Runner
 from fuzzer.search.batches import BatchSource, Pace
+from fuzzer.search.neighbours import with_neighbours
 from fuzzer.search.steering import Steering
 from fuzzer.search.suspects import suspect
 from fuzzer.search.sweep import Sweep
@@ -20,7 +21,6 @@ from strategies.eager.facts import Fact, Facts, Property, key_of
 from strategies.eager.trace import Trace, trace, try_trace
 from strategies.program.excerpt import excerpt
 from strategies.program.model import Program
-from strategies.program.pack import pack
 
 Judged = list[tuple[Trace, Verdict]]
 
@@ -31,8 +31,7 @@ _SLOW_CALL_SECONDS = 0.015
 
 def fuzz(job: Fuzz, runner: Runner, result: Result, pace: Pace) -> None:
     deadline, random = time.monotonic() + job.seconds, Random(job.seed)
-    sees_spellings = not any(stage.is_shared for stage in runner.stages)
-    steering = Steering(job.coverage, decode_known(job.known), pace.cost, sees_spellings)
+    steering = Steering(job.coverage, decode_known(job.known), pace.cost, not runner.captures)
     is_swept = job.dtypes is None and not job.features and Mode.PLAIN in job.modes
     offered = operators_with(offered_features(job, runner.traits))
     swept = job.ops or [name for name, operator in offered.items() if operator.stands_alone]
@@ -94,14 +93,17 @@ class _Round:
         new = [each for each, verdict in wrong if self._explain(each, verdict) is None]
         if len(traces) == 1 or not new:
             return judged
+        # A run that stops early is so cheap that no sample has to stand for the others.
+        may_sample = len(wrong) < len(traces) and not self._packs.stage
         sample = self._random.choice(new).program
-        if len(wrong) < len(traces) and self._packs.alone(sample).outcome is Outcome.FAIL:
+        if may_sample and self._packs.alone(sample).outcome is Outcome.FAIL:
             return judged
         alone = {each: self._packs.alone(each.program) for each, _ in wrong}
-        if all(verdict.outcome is Outcome.PASS for verdict in alone.values()):
-            whole = pack(programs)
-            if try_trace(whole) and (verdict := self._packs.alone(whole)).differences:
-                self._hand_on(whole, verdict)
+        if victim := next((each for each in new if alone[each].outcome is Outcome.PASS), None):
+            sound = [x.program for x, v in judged if alone.get(x, v).outcome is Outcome.PASS]
+            small = with_neighbours(victim.program, sound, self._packs)
+            if try_trace(small) and (verdict := self._packs.alone(small)).differences:
+                self._hand_on(small, verdict)
         return [(each, alone.get(each, verdict)) for each, verdict in judged]
 
     def _narrowed(self, judged: Judged) -> Judged:

@@ -28,7 +28,7 @@ def finding(
     heading = title(trigger, program, verdict)
     target = replace(runner.target, backend=build.filed_under)
     # On a translator, the profiler would show how it traces, and none of the kernels that it makes.
-    traces = any(stage.is_shared for stage in runner.stages) or not runner.traits.writes_back
+    traces = runner.captures or not runner.traits.writes_back
     runs_in_torch = not traces or registry.loads_users_code(target.backend)
     # Wrong values say the most about a bug, and an error says the least.
     vagueness = int(verdict.kind is Kind.NONFINITE) if verdict.is_wrong_result else 2

@@ -115,7 +115,8 @@ class Shrinking:
         self._best = first, verdict
         evidence = self._start = Evidence(self._runner, first, verdict)
         is_cut = len(first.program.calls) <= 1 and not first.program.options
-        if (is_cut or not verdict.is_wrong_result) and self._is_known(evidence):
+        is_asked = is_cut or not verdict.is_wrong_result
+        if is_asked and self._is_known(evidence):
             return None
         stage, tries = evidence.blame.stop_after, 1 + 4 * misses
         # A cut may expose a known failure. Any other edit that does so has slid into it.
@@ -126,6 +127,8 @@ class Shrinking:
             shown = verdict if stage else self._predicate.verdict
             if self._is_known(Evidence(self._runner, cut, shown)):
                 return None
+        elif not is_asked and self._is_known(evidence):
+            return None
         avoided = [each.trigger for each in self._known if not each.trigger.matches(cut)]
         best = self._shrink(cut, self._predicate_for(evidence, stage, tries, avoided), POLISH)
         if stage and best is not first and self._whole.alone(best.program).kind is None:
@@ -194,9 +197,11 @@ class Shrinking:
             self._result.unfinished = replace(paused, runs=self._runs, passed=passed)
 
     def _is_known(self, evidence: Evidence) -> bool:
-        if found := recognition.by_trigger(evidence, self._known):
+        known = self._known
+        found = recognition.by_trigger(evidence, known) or recognition.by_signature(evidence, known)
+        if found:
             self._count(found)
-        elif found := recognition.by_origin(evidence, self._known):
+        elif found := recognition.by_origin(evidence, known):
             self._count(found)
             self._sight(found.trigger, found.trace, evidence.verdict, found.failure)
         return found is not None

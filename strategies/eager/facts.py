@@ -54,6 +54,7 @@ class Property(StrEnum):
     NEGATIVE = "negative"
     ZERO = "zero"
     DATA_DEPENDENT = "data_dependent"  # a shape or a number depends on the values of a tensor
+    RETURNS_OPERAND = "returns_operand"  # the result is an operand itself, which is left unchanged
 
     # The program as a whole.
     BACKWARD = "backward"
@@ -80,7 +81,7 @@ _INCIDENTAL = frozenset(
     {
         *(Property.SPELLING, Property.BY_KEYWORD, Property.TYPE, Property.DTYPE, Property.RANK),
         *(Property.UNIT_SIZE, Property.LONG, Property.BROADCAST, Property.WEIGHT),
-        *(Property.NEGATIVE, Property.ZERO, Property.DATA_DEPENDENT),
+        *(Property.NEGATIVE, Property.ZERO, Property.DATA_DEPENDENT, Property.RETURNS_OPERAND),
     }
 )
 

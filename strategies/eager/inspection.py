@@ -40,6 +40,13 @@ def facts_of(call: Call, interpreter: Interpreter) -> Facts:
     return frozenset(facts)
 
 
+def facts_of_result(call: Call, interpreter: Interpreter) -> Facts:
+    """Return the facts of a call that has just run."""
+    result = interpreter[Ref(call.id)]
+    is_operand = isinstance(result, Tensor) and any(result is interpreter[x] for x in call.operands)
+    return frozenset([Fact(Property.RETURNS_OPERAND)] if is_operand and not written(call) else [])
+
+
 def program_facts(program: Program) -> Facts:
     """Return the facts that hold of a program, rather than of one of its calls."""
     inputs = program.inputs

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from strategies.catalogue.declarations import written
 from strategies.eager.branching import checked_cond, cond_replaced
 from strategies.eager.facts import Facts
-from strategies.eager.inspection import facts_of
+from strategies.eager.inspection import facts_of, facts_of_result
 from strategies.eager.interpreter import Interpreter, InvalidProgramError, autocasting
 from strategies.program.later import EXTRA_SIZES
 from strategies.program.model import Program, Ref
@@ -54,6 +54,7 @@ def trace(program: Program) -> Trace:
         for call in program.calls:
             facts[call.id] = facts_of(call, interpreter)
             interpreter.run(call)
+            facts[call.id] |= facts_of_result(call, interpreter)
         if not program.outputs or not all(_is_result(interpreter, ref) for ref in program.outputs):
             raise InvalidProgramError("an output is missing")
         _check_later_calls(program)

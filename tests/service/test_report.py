@@ -63,6 +63,8 @@ def test_the_ablation_names_the_stages_of_torch_compile(report):
     stages = {stage.name: backend for backend, stage in dynamo.STAGES.items()}
     assert stages | {dynamo.INDUCTOR.name: "inductor"} == ABLATION
     assert '`backend="eager"`.' in report(backend="inductor", stage="dynamo")
+    text = report("neg", backend="inductor", stage=dynamo.PASSES.name)
+    assert '`backend="inductor"`, and passes with' in text and "Inductor's FX passes" in text
 
 
 def test_the_log_keeps_the_backends_words_but_no_folder_or_frame_of_ours(report):

@@ -66,7 +66,7 @@ def run_compiled(model: nn.Module, input_sets: list[list[Tensor]], **settings: A
 
 def stage(shared: Stage, **settings: Any) -> Stage:
     run = partial(run_compiled, **settings)
-    return replace(shared, run=static(run), run_dynamic=run, is_quick=False)
+    return replace(shared, run=static(run), run_dynamic=run)
 
 
 def configure(threads: int | None = None, **rest: Any) -> Backend:

@@ -112,14 +112,13 @@ def configure(
     device: str = "cpu", threads: int | None = None, warm_cache: bool = False, **rest: Any
 ) -> Backend:
     settings = compile_settings(**rest)
-    shared: dict[str, Any] = {"dynamic": True} if "dynamic" in settings else {}
     backend = Backend(
         "inductor",
         compiling(run_cached if warm_cache else run),
         settings,
         dynamo.TRAITS,
         compiling(run_dynamic_cached if warm_cache else run_dynamic),
-        stages=(*dynamo.stages(**shared), dynamo.INDUCTOR),
+        stages=(*dynamo.stages(**settings), dynamo.INDUCTOR),
         options=OPTIONS + CPU_OPTIONS,
         threads=threads,
         refuses=Refusals(REFUSALS),
@@ -147,7 +146,7 @@ def configure(
         # A kernel that is wrong in eager mode on the device is not the compiler's fault.
         stages=(
             Stage("device", run=eager, run_dynamic=lambda m, sets: [eager(m, xs) for xs in sets]),
-            *dynamo.stages(run_on, run_dynamic_on, device=device, **shared),
+            *dynamo.stages(run_on, run_dynamic_on, device=device, **settings),
             dynamo.INDUCTOR,
         ),
         options=OPTIONS + CUDA_OPTIONS if kind == "cuda" else OPTIONS,

@@ -39,7 +39,7 @@ def configure(dynamic: bool = False, **rest: Any) -> Backend:
         settings,
         dynamo.TRAITS,
         dynamo.compiling(run_dynamic_interpreted),
-        stages=(*dynamo.stages(**shared), dynamo.INDUCTOR),
+        stages=(*dynamo.stages(**settings), dynamo.INDUCTOR),
         options=OPTIONS,
         refuses=Refusals(REFUSALS),
         speedups=speedups.INDUCTOR,

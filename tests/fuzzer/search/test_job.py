@@ -55,10 +55,10 @@ def test_it_finds_a_bug_and_then_steers_around_it():
     finding = perform(Shrink(first.target, found.suspects[0], 600)).finding
     assert finding.title == "sub(alpha=…): wrong values"
 
-    # The sweep tries each argument whatever is known, so it is marked as done.
-    swept = {key: tally for key, tally in found.coverage.items() if key[1].startswith("swept")}
-    later = perform(replace(first, seed=2, coverage=swept, known=(Known(7, finding.trigger),)))
-    assert later.verdicts[Outcome.FAIL] < found.verdicts[Outcome.FAIL] / 4
+    going_on = replace(first, seed=2, cases=600, coverage=found.coverage)
+    unsteered = perform(going_on)
+    later = perform(replace(going_on, known=(Known(7, finding.trigger),)))
+    assert later.verdicts[Outcome.FAIL] < unsteered.verdicts[Outcome.FAIL] / 4
     assert later.recurred.keys() <= {7}
     assert later.coverage["sub", ANY].passed > 30  # the rest of the operator is still tried
 
@@ -98,9 +98,9 @@ def test_longer_programs_avoid_a_wrong_result_that_has_no_trigger_yet():
     assert steering.cautious("add", {plain}) > 0.5
 
 
-def test_a_failure_that_vanishes_outside_its_pack_is_kept_as_the_pack():
+def test_a_failure_that_vanishes_outside_its_pack_is_kept_with_the_neighbours_that_it_needs():
     result = perform(job("crowded", ("sin", "abs"), 60))
-    assert max(len(read_case(s.case).program.outputs) for s in result.suspects) >= 3
+    assert 3 <= len(read_case(result.suspects[0].case).program.outputs) <= 8
 
 
 @pytest.mark.parametrize(
