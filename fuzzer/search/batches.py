@@ -49,7 +49,7 @@ _FIRST_CALLS = 24  # in a batch, before the cost of a call is known
 _MODE_COST = 2  # of a call with gradients or dynamic shapes, where a plain one costs 1
 _ALONE = 0.1  # the share of batches that are one program
 _LONGER_IN_SWEEP = 0.15  # the most time for longer programs, until the sweep is done
-_EARLY_STAGE = 1.5  # the time for the quick early stage, where longer programs get 1
+_EARLY_STAGE = 0.7  # the time for a quick early stage, where single calls and longer programs get 1
 _EARLY_FEATURES = 0.3  # the share of its batches that have features
 _EARLY_WRITES = 8  # the weight of views and writes there
 # The least time for programs with features, where single calls and longer programs together get 1.
@@ -164,7 +164,7 @@ class BatchSource:
                 self._pace.seconds.clear()
                 return "single"
             shares["single"], shares["longer"] = 1 - longer, longer
-            shares["early"] = _EARLY_STAGE * longer * bool(self._early)
+            shares["early"] = _EARLY_STAGE * bool(self._early)
             shares["features"] = max(_MIN_FEATURES, longer / 2) * bool(self._features)
         kinds = (kind for kind in shares if shares[kind])
         return min(kinds, key=lambda kind: self._pace.seconds[kind] / shares[kind])

@@ -96,10 +96,14 @@ class Sweep:
 
     def _apart(self, op: str) -> Iterator[Trace]:
         """Yield the plainest call with each argument that was in a call which did not pass."""
-        doubted = {key for key in self._steering.in_doubt(op) if key.startswith(_ARGUMENTS)}
+        doubted = self._steering.in_doubt(op)
         if not doubted or self._steering.refuses(op):
             return
-        drawn = candidates(op, lambda fact: key_of(fact) in doubted, self._random)
+
+        def is_wanted(fact: Fact) -> bool:
+            return fact.property in _ARGUMENTS and key_of(fact) in doubted
+
+        drawn = candidates(op, is_wanted, self._random)
         drawn.sort(key=_notable_facts)
         plainest = {fact: each.trace for each in reversed(drawn) for fact in sorted(each.tests)}
         yield from dict.fromkeys(plainest.values())

@@ -28,6 +28,9 @@ SHRINK_SECONDS = 30.0
 URGENT_SHRINK_RATIO = 3
 # The share of shrinking time that goes to wrong results when errors and crashes are queued too.
 WRONG_RESULT_SHARE = 0.75
+# Errors get at most this much time for each second of fuzzing, until the campaign is about to end.
+# They would otherwise take all that wrong results leave.
+ERROR_SHRINK_RATIO = 0.4
 # This share at the end of each turn goes to shrinking what the turn found.
 FINAL_SHRINK_SHARE = 0.25
 
@@ -100,9 +103,13 @@ class WorkerLoop:
             may_shrink_urgent = is_ending or lane.shrink_seconds < ratio * lane.fuzz_seconds
             # Suspects that look exotic wait until the sweep is done.
             least = Priority.LOW if lane.sweep.is_done else Priority.MEDIUM
+            error_seconds = lane.shrink_seconds - lane.wrong_result_seconds
+            errors = error_seconds <= ERROR_SHRINK_RATIO * lane.fuzz_seconds or (
+                is_ending and self.context.plan.left < FINAL_SHRINK_SHARE * self.turn.seconds
+            )
         worked = (
-            (may_shrink_urgent and (self._shrink(least, urgent=True) or self._retest()))
-            or (shrink_is_due and self._shrink(least))
+            (may_shrink_urgent and (self._shrink(least, errors, urgent=True) or self._retest()))
+            or (shrink_is_due and self._shrink(least, errors))
             or self._fuzz()
             or self._shrink()
             or self._retest()
@@ -152,7 +159,9 @@ class WorkerLoop:
         context.writer.do(self._store, result)
         return True
 
-    def _shrink(self, least: Priority = Priority.LOW, *, urgent: bool = False) -> bool:
+    def _shrink(
+        self, least: Priority = Priority.LOW, errors: bool = True, *, urgent: bool = False
+    ) -> bool:
         """Claim a queued suspect and shrink it for a while. Return False if there is none."""
         context, lane = self.context, self.lane
         with self.lock:
@@ -164,6 +173,7 @@ class WorkerLoop:
             self.backend,
             shrunk=shrunk,
             least=least,
+            errors=errors,
             urgent=urgent,
             wrong_first=wrong_first,
         )

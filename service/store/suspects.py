@@ -43,17 +43,20 @@ def claim(
     *,
     shrunk: Mapping[str, int],
     least: Priority = Priority.LOW,
+    errors: bool = True,
     urgent: bool = False,
     wrong_first: bool = True,
 ) -> tuple[int, Suspect] | None:
     """Take the most promising suspect of at least the priority `least`.
 
     `shrunk` counts, by hint, the suspects that have been shrunk already. An `urgent` suspect has a
-    new hint, and is a wrong result if `wrong_first` is true.
+    new hint, and is a wrong result if `wrong_first` is true. Without `errors`, a suspect that
+    raises an exception is passed over.
     """
     queue = _queue(session, backend)
     busy = {row.hint for row in queue if row.claimed_by is not None}
     free = [row for row in queue if row.hint not in busy and row.priority >= least.rank]
+    free = [row for row in free if errors or row.kind != Kind.ERROR]
     if urgent:
         free = [
             row for row in free if row.hint not in shrunk and (_is_wrong(row) or not wrong_first)

@@ -43,6 +43,12 @@ def test_order_and_one_of_a_hint_at_a_time(session, policy, order):
     assert claim_all(session, shrunk={"seen": 1}, **policy) == order
 
 
+def test_errors_can_be_left_to_wait_while_crashes_are_not(session):
+    suspects.add(session, "onnx", [suspect("error", Kind.ERROR), suspect("crash", Kind.CRASH)])
+    assert claim_all(session, errors=False) == ["crash"]
+    assert claim_all(session) == ["error"]
+
+
 def test_an_unfinished_suspect_comes_back_first_and_smaller(session):
     suspects.add(session, "onnx", [suspect("begun")])
     id, begun = suspects.claim(session, 1, "onnx", shrunk={})
