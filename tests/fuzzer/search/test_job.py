@@ -48,7 +48,9 @@ def test_jobs_of_one_batch_each_still_take_the_kinds_of_batch_in_turn():
     assert lengths == {False, True}
 
 
-def test_it_finds_a_bug_and_then_steers_around_it():
+def test_it_finds_a_bug_and_then_steers_around_it(monkeypatch):
+    # The kinds of batch are mixed by the clock, so only jobs of one kind can be compared.
+    monkeypatch.setattr(Steering, "share_of_longer", lambda self: 0)
     first = job("ten", ("sub", "add", "sin"), 300)
     found = perform(first)
     assert {suspect.ops for suspect in found.suspects} == {("sub",)}
