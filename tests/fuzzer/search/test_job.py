@@ -49,7 +49,7 @@ def test_jobs_of_one_batch_each_still_take_the_kinds_of_batch_in_turn():
 
 
 def test_it_finds_a_bug_and_then_steers_around_it(monkeypatch):
-    # The kinds of batch are mixed by the clock, so only jobs of one kind can be compared.
+    # Longer programs avoid a wrong call even without its trigger, so compare single calls.
     monkeypatch.setattr(Steering, "share_of_longer", lambda self: 0)
     first = job("ten", ("sub", "add", "sin"), 300)
     found = perform(first)
