@@ -207,8 +207,7 @@ class BatchSource:
     def _sampled(self, source: _Source, most: int) -> Batch:
         (mode,) = self._random.choices(list(source.modes), list(source.modes.values()))
         stage = source.stage.name if source.stage else None
-        offered = [x for x in self._options if not source.stage or x.name in source.stage.options]
-        options, cost = draw_options(offered, self._steering, self._random)
+        options, cost = draw_options(self._options, source.stage, self._steering, self._random)
         drawn = (
             replace(trace, program=replace(trace.program, options=options))
             for trace in self._programs(source, mode)

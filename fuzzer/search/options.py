@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from random import Random
 
-from fuzzer.backends.base import Option
+from fuzzer.backends.base import Option, Stage
 from fuzzer.search.steering import Steering
 from strategies.eager.facts import option_fact
 from strategies.program.model import Options
@@ -16,11 +16,12 @@ _CALLS_BEFORE_SET_UP = 2000
 
 
 def draw_options(
-    offered: Sequence[Option], steering: Steering, random: Random
+    offered: Sequence[Option], stage: Stage | None, steering: Steering, random: Random
 ) -> tuple[Options, float]:
     """Return options that differ from their defaults, and what they multiply a run's cost by.
 
-    A value is the likelier the less it has been tried, and the cheaper it is.
+    A value is the likelier the less it has been tried, and the cheaper it is. A batch that stops
+    after a `stage` keeps only the options that have an effect by then.
     """
     is_long = steering.calls >= _CALLS_BEFORE_SET_UP
     weights = {
@@ -32,6 +33,7 @@ def draw_options(
     if not weights or random.random() >= _SHARE:
         return (), 1
     count = 2 if random.random() < _SECOND else 1
-    chosen = dict(random.choices(list(weights), list(weights.values()), k=count))
+    drawn = random.choices(list(weights), list(weights.values()), k=count)
+    chosen = {option: value for option, value in drawn if not stage or option.name in stage.options}
     options = tuple(sorted((option.name, value) for option, value in chosen.items()))
     return options, math.prod(option.cost for option in chosen)

@@ -30,7 +30,7 @@ URGENT_SHRINK_RATIO = 3
 WRONG_RESULT_SHARE = 0.75
 # Errors get at most this much time for each second of fuzzing, until the campaign is about to end.
 # They would otherwise take all that wrong results leave.
-ERROR_SHRINK_RATIO = 0.4
+ERROR_SHRINK_RATIO = 0.25
 # This share at the end of each turn goes to shrinking what the turn found.
 FINAL_SHRINK_SHARE = 0.25
 
