@@ -111,6 +111,18 @@ def ten(model, inputs):
         return model(*inputs)
 
 
+def fusing(model, inputs):
+    """Its fused tanh and relu gives wrong values, or raises if there is only one element."""
+
+    def fused(op, given, source, call):
+        if op == "relu" and source == "tanh" and given["self"].numel() == 1:
+            raise RuntimeError("nothing to loop over")
+        return relu_after_tanh_dropped(op, given, source, call)
+
+    with Planted([fused]):
+        return model(*inputs)
+
+
 def decomposing(model, inputs):
     """As an exporter would, it writes glu with sigmoid."""
 

@@ -8,7 +8,7 @@ and then confirmed on the whole backend.
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -169,7 +169,7 @@ class Shrinking:
                 if time.monotonic() > self._deadline:
                     raise _OutOfTime
         finally:
-            self._queue(predicate.others.values())
+            self._queue(_other_bugs(predicate, best))
         if best is start or not predicate.may_pack or predicate.holds_alone(best):
             return best
         predicate.distrust_packs()  # It failed only because of its neighbours in a pack.
@@ -291,6 +291,18 @@ class Shrinking:
 
 
 _STRUCTURAL = (Kind.DTYPE, Kind.SHAPE)
+
+
+def _other_bugs(predicate: FailurePredicate, best: Trace) -> Iterator[tuple[Trace, Verdict]]:
+    """Yield the other failures that shrinking met, except those that are likely to be this bug.
+
+    Two bugs seldom need the same several calls together. So a variant that still has them all is
+    left out, unless it shows as a wrong result what we have seen only as an error.
+    """
+    for other, verdict in predicate.others.values():
+        has_the_calls = len(best.facts) > 1 and best.facts.keys() <= other.facts.keys()
+        if not has_the_calls or (verdict.is_wrong_result and not predicate.verdict.is_wrong_result):
+            yield other, verdict
 
 
 def _cloning(returned: Trace) -> Trace:

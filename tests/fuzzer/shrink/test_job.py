@@ -247,6 +247,18 @@ def test_of_two_bugs_in_one_program_the_other_is_queued(ten):
     assert titles == {CASES["argument"][1], CASES["dtype"][1]}
 
 
+def test_another_symptom_of_the_same_calls_is_not_queued():
+    def fused(*values):
+        w = Writer()
+        return w.program(w.call("relu", w.call("tanh", w.holding(torch.tensor(values)))))
+
+    with runner_of("fusing") as runner:
+        assert shrink(runner, fused(-1.0)).finding.verdict.kind is Kind.ERROR
+        result = shrink(runner, fused(-1.0, -2.0, -3.0))
+    assert result.finding.title == "tanh on negative values → relu: wrong values"
+    assert result.suspects == []
+
+
 def test_out_of_time_it_hands_back_a_smaller_case(ten):
     program = CASES["value"][0]
     result = shrink(ten, program, seconds=0)
