@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from keyword import iskeyword
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import Tensor, nn
 from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map
@@ -23,6 +23,7 @@ from fuzzer.oracle.values import leaves, outline, parts, value_of
 from fuzzer.subject import Subject, Unpacking, loaded
 
 Inputs = list[Any]
+T = TypeVar("T")
 
 _LITERALS = (type(None), bool, int, float, str)
 _WRAPPER = """\
@@ -62,12 +63,12 @@ def keywords_of(inputs: Inputs) -> tuple[str, ...] | None:
 
 
 def run_fitted(
-    run: Callable[[nn.Module, list[Inputs]], list[Any]],
+    run: Callable[[nn.Module, list[Inputs]], list[T]],
     backend: Backend,
     model: nn.Module,
     input_sets: list[Inputs],
     unpacking: Unpacking | None,
-) -> list[Any]:
+) -> list[T]:
     """Call `run` with the model and its inputs, wrapped only if the backend needs that."""
     outputs = _outputs_for(backend, unpacking or Unpacking())
     has_keywords = _are_keywords(input_sets[0])

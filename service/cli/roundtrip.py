@@ -58,20 +58,28 @@ def roundtrip(
 
 
 def _translate(subject: "Subject", importer: str) -> "Translation":
+    from torch import nn
+
+    from fuzzer.backends.base import Backend
     from fuzzer.backends.capture import compact, require_capturable
     from fuzzer.backends.tvm.refusals import refuses
     from fuzzer.backends.tvm.relax.generator import translate
     from fuzzer.backends.tvm.relax.importers import to_relax
     from fuzzer.oracle.reference import Reference
-    from fuzzer.run.observation import build
+    from fuzzer.run.flattening import Inputs, run_fitted
+    from fuzzer.run.observation import build, unpacking_in_eager
     from fuzzer.subject import loaded
 
+    def run(model: nn.Module, input_sets: list[Inputs]) -> list["Translation"]:
+        require_capturable(model, input_sets, importer)
+        return [translate(to_relax(model, [compact(x) for x in input_sets[0]], importer))]
+
     Reference(subject)  # a model that fails in eager is bad input
+    unpacking = unpacking_in_eager(subject)
     with loaded(subject) as module:
         model, (inputs, *_) = build(module)
         try:
-            require_capturable(model, [inputs], importer)
-            return translate(to_relax(model, [compact(x) for x in inputs], importer))
+            return run_fitted(run, Backend("roundtrip", run), model, [inputs], unpacking)[0]
         except Exception as error:
             if not refuses(error):
                 err.print(traceback.format_exc(), end="")

@@ -20,19 +20,23 @@ class Model(torch.nn.Module):
         return {}
 
 def get_inputs():
-    return [torch.ones(3)]
+    return {}
 """
 
 
-def roundtrip(folder, result, *options):
-    (folder / "model.py").write_text(MODEL.format(result))
+def roundtrip(folder, result, *options, inputs="[torch.ones(3)]"):
+    (folder / "model.py").write_text(MODEL.format(result, inputs))
     return CliRunner().invoke(app, ["roundtrip", str(folder / "model.py"), *map(str, options)])
 
 
 @pytest.mark.parametrize("importer", ["fx", "export"])
-def test_the_printed_source_and_the_saved_weights_make_the_model(tmp_path, importer):
+@pytest.mark.parametrize(
+    ("inputs", "outputs"),
+    [("[torch.ones(3)]", "(x - self.w,)"), ("dict(x=torch.ones(3))", "dict(y=x - self.w)")],
+)
+def test_the_printed_source_and_its_weights_make_the_model(tmp_path, importer, inputs, outputs):
     saved = tmp_path / "weights.pt"
-    result = roundtrip(tmp_path, "(x - self.w,)", "--importer", importer, "--save", saved)
+    result = roundtrip(tmp_path, outputs, "--importer", importer, "--save", saved, inputs=inputs)
     generated = {}
     exec(result.stdout, generated)
     model = generated["Model"]()
