@@ -191,6 +191,7 @@ class Fuzz:
     coverage: Coverage = field(default_factory=dict)
     known: tuple[Known, ...] = ()
     like: Likeness | None = None
+    as_shipped: bool = False  # with no speed-up
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,7 @@ class Shrink:
     seconds: float
     known: tuple[Known, ...] = ()
     like: Likeness | None = None
+    as_shipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -251,6 +253,8 @@ class Result:
     verdict: Verdict | None = None  # of a retest
     relocation: Relocation | None = None
     scripts: Scripts | None = None  # of a retest
+    # The speed-ups, stages and source paths that do not work on this build, each with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)  # bugs of torchdissent itself, as tracebacks
     seconds: float = 0.0
     backend_seconds: float = 0.0  # the part of `seconds` that was spent inside the backend

@@ -74,6 +74,7 @@ class _Worker:
                 name = runner.traits.confirmed_on
                 blamed = self._runner(replace(job.target, backend=name)) if name else None
                 run_shrink(job, runner, blamed, result)
+            result.left_out = dict(runner.left_out)
         except ExhaustedError as error:
             raise UnavailableError(str(error)) from error
         finally:
@@ -93,6 +94,7 @@ class _Worker:
             offered = {(each.name, value) for each in runner.options for value in each.values}
             program = replace(program, options=tuple(o for o in program.options if o in offered))
         run_retest(job, program, case.kind, runner, result)
+        result.left_out = dict(runner.left_out)
 
     def _switch_to(self, target: Target) -> Runner:
         if target not in self._runners:

@@ -77,6 +77,7 @@ class Stage:
     # If the stage is a series of optional rewrites, this gives a context for a run. It lists those
     # that changed the graph, and skips the one that it is given.
     watch_rewrites: Callable[[Frame | None], AbstractContextManager[list[Frame]]] | None = None
+    is_broken: bool = False  # Whether it fails its canary on this build, and so is never run.
 
 
 @dataclass(frozen=True)

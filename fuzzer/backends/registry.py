@@ -26,7 +26,7 @@ _RELEASED = (
 )
 _FOUND = [module.name.replace("_", "-") for module in pkgutil.iter_modules(builtin.__path__)]
 BUILT_IN = tuple(dict.fromkeys([*_RELEASED.split(), *sorted(_FOUND)]))
-MAIN = ("tvm-fx", "tvm-export", "onnx", "openvino", "inductor")
+MAIN = ("inductor", "onnx", "tvm-fx", "tvm-export", "openvino")  # in the order of their turns
 DEVICES = ("cuda", "npu", "xpu", "mps", "lazy")
 ENTRY_POINTS = "torchdissent.backends"
 LISTING = "`dissent backends` lists them; your own is file.py:function, and any device is name:0."

@@ -10,7 +10,7 @@ import sys
 import typing
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -25,9 +25,7 @@ _INCLUDE = re.compile(r"^\s*#include .*", re.MULTILINE)
 def applied(speedups: Iterable[Speedup]) -> Iterator[None]:
     with ExitStack() as patches:
         for speedup in speedups:
-            # Another version of the library may lack what is patched. It is then only slower.
-            with suppress(AttributeError, ImportError):
-                patches.enter_context(speedup())
+            patches.enter_context(speedup())
         yield
 
 
@@ -165,6 +163,7 @@ class _TranslationUnit:
         self._includes: list[str] = []
         self._definitions: list[str] = []
         self._cases: list[str] = []
+        self._width = 0  # The binding takes as many arguments as the widest kernel.
         self._module: Any = None
 
     def add(self, argtypes: list[str], source: str) -> Callable[..., None]:
@@ -177,27 +176,26 @@ class _TranslationUnit:
             f"#define kernel {name}\nnamespace unit_{number} {{\n{body}\n}}\n#undef kernel"
         )
         parsed = ", ".join(
-            f"parse_arg<{argtype.replace('const ', '')}>(rest, {position})"
-            for position, argtype in enumerate(argtypes)
+            f"parse_arg<{argtype.replace('const ', '')}>(args, {position})"
+            for position, argtype in enumerate(argtypes, 1)
         )
+        self._width = max(self._width, len(argtypes))
         self._cases.append(f"case {number}: unit_{number}::{name}({parsed}); break;")
 
         def call(*arguments: Any) -> None:
             if len(arguments) != len(argtypes):
                 raise RuntimeError(f"requires {len(argtypes)} args")  # as Inductor's binding does
-            self._module.kernel(number, arguments)
+            self._module.kernel(number, *arguments, *[None] * (self._width - len(arguments)))
 
         return call
 
     def build(self) -> None:
         from torch._inductor.codecache import CppPythonBindingsCodeCache as Bindings
 
-        dispatch = (
-            "PyObject* rest = PyTuple_GET_ITEM(args, 1);"
-            f" switch (parse_arg<int64_t>(args, 0)) {{ {' '.join(self._cases)} }} Py_RETURN_NONE;"
-        )
+        cases = " ".join(self._cases)
+        dispatch = f"switch (parse_arg<int64_t>(args, 0)) {{ {cases} }} Py_RETURN_NONE;"
         binding = Bindings.suffix_template.format(
-            arg_len=2, call_entry_func=dispatch, entry_func="kernel", extra_parse_arg=""
+            arg_len=1 + self._width, call_entry_func=dispatch, entry_func="kernel", extra_parse_arg=""
         )
         source = "\n".join([*dict.fromkeys(self._includes), *self._definitions, binding])
         with _lean_build() if sys.platform == "linux" else nullcontext():

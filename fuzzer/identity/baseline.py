@@ -56,7 +56,7 @@ _baselines: WeakKeyDictionary[Runner, dict[object, Baseline]] = WeakKeyDictionar
 def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
     """Trace the panel through the blamed stage, in the program's mode and with its options."""
     sources = blame.stage.sources
-    key = runner.build.version, blame.stop_after, sources, modes_of(program)
+    key = runner.build.version, runner.uses_speedups, blame.stop_after, sources, modes_of(program)
     known = _baselines.setdefault(runner, {})
     if key not in known:
         baseline = Baseline()

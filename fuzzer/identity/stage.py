@@ -42,6 +42,7 @@ def first_wrong_stage(runner: Runner, subject: Subject, verdict: Verdict) -> Bla
     stages = runner.stages_of(subject) or (Stage(""),)
     blame, wrong, right = Blame(stages[-1], verdict), len(stages) - 1, -1
     untried = [] if verdict.kind is Kind.TIMEOUT else list(range(wrong))
+    untried = [index for index in untried if not stages[index].is_broken]
     while untried:
         middle = untried.pop(len(untried) // 2)
         stage = stages[middle]

@@ -1,7 +1,8 @@
 """Runs subjects on a backend in a sandbox, and judges them against eager."""
 
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -16,7 +17,7 @@ from fuzzer.sandbox.errors import Died, Fault, Stopped
 from fuzzer.sandbox.host import default_threads
 from fuzzer.sandbox.processes import Sandbox
 from fuzzer.sandbox.scripts import Ending
-from fuzzer.sandbox.tasks import Attempt, Options, Request
+from fuzzer.sandbox.tasks import Attempt, Options, Pipeline, Request
 from fuzzer.sandbox.warm import CORRUPT_HEAP, SETUP_SECONDS, WarmSandbox
 from fuzzer.subject import Subject
 from fuzzer.verdict import Frame, Kind, Outcome, Verdict
@@ -50,6 +51,7 @@ class Runner:
         self.target = target
         self.seconds = 0.0  # inside the backend
         self.culprits: frozenset[int] = frozenset()  # as in the last `Attempt`
+        self.uses_speedups = False
         self._canonical = replace(target, backend=registry.canonical(target.backend))
         self._stop = stop
         self._pinned = registry.pinned(target.backend)
@@ -57,7 +59,7 @@ class Runner:
         self._slowest = 0.0  # of the runs that ended
         self._mean = {True: 0.0, False: 0.0}  # seconds of the latest runs, by whether they returned
         self._last: tuple[Subject, Reference] | None = None
-        self._stages: dict[Options, tuple[Stage, ...]] = {}
+        self._pipelines: dict[Options, Pipeline] = {}
         self._adapters: dict[Options, Adapter] = {}
 
     def __enter__(self) -> Self:
@@ -86,8 +88,13 @@ class Runner:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        """The stages with the default options."""
-        return self._sandbox.description.stages
+        """The stages with the default options, as the backend declares them."""
+        return self._sandbox.description.pipeline.stages
+
+    @property
+    def left_out(self) -> Mapping[str, str]:
+        """The speed-ups, stages and source paths that do not work here, each with the reason."""
+        return self._sandbox.preflight.left_out
 
     @property
     def captures(self) -> bool:
@@ -125,6 +132,15 @@ class Runner:
         returned, raised = self._mean[True], self._mean[False]
         return raised / returned if raised and returned else 1
 
+    @contextmanager
+    def speedups(self, enabled: bool) -> Iterator[None]:
+        """Choose whether the runs in a block use our speed-ups. Outside any block, none does."""
+        before, self.uses_speedups = self.uses_speedups, enabled
+        try:
+            yield
+        finally:
+            self.uses_speedups = before
+
     def canary(self) -> None:
         """Raise `UnavailableError` unless the backend still works."""
         self._sandbox.canary()
@@ -137,21 +153,17 @@ class Runner:
         timeout: float | None = None,
         quick: bool = False,
         stage: str | None = None,
-        shipped: bool | None = None,
     ) -> Verdict:
         """Run a subject with its options, and compare the results with eager's.
 
-        A `fresh` run is made in a process that has run no other subject. A `shipped` run uses none
-        of our speed-ups. That is the default, except for the runs of a search, which give their own
-        `timeout`, and for a run that stops after a `stage`. `quick` is passed to the oracle.
+        A `fresh` run is made in a process that has run no other subject, and never uses our
+        speed-ups. `quick` is passed to the oracle.
         """
-        if shipped is None:
-            shipped = timeout is None and stage is None
         # An earlier stage does not run the backend's kernels.
-        is_whole = not stage or stage in [s.name for s in self.stages_of(subject)[-1:]]
+        is_whole = not stage or stage in [s.name for s in self.stages[-1:]]
         expected = self.target.expect_kernel if is_whole else None
         self._run_eager(subject)
-        request = self._request(subject, shipped=shipped, stage=stage, record=bool(expected))
+        request = self._request(subject, stage=stage, record=bool(expected))
         attempt = self._attempt(request, fresh, timeout)
         verdict = self._verdict(subject, attempt, quick)
         if verdict.outcome is not Outcome.PASS or not expected:
@@ -170,20 +182,20 @@ class Runner:
         The verdict is a failure if any run failed. `first` is such a run that was already made.
         Two failures in the first two runs end it early. A crash takes one more run, under gdb.
         """
-        verdicts = [first or self.judge(subject, fresh=True, shipped=True)]
+        verdicts = [first or self.judge(subject, fresh=True)]
         while True:
             failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
             if len(verdicts) >= runs or len(failures) == len(verdicts) == 2:
                 verdict = self._with_native_frames(subject, (failures or verdicts)[0])
                 return verdict, len(failures) / len(verdicts)
-            verdicts.append(self.judge(subject, fresh=True, shipped=True))
+            verdicts.append(self.judge(subject, fresh=True))
 
     def trace(
-        self, subject: Subject, stage: str | None, sources: tuple[str, ...], shipped: bool = False
+        self, subject: Subject, stage: str | None, sources: tuple[str, ...]
     ) -> tuple[Verdict, Execution]:
         """Judge a subject, and record the backend's code that runs in the files of `sources`."""
         self._run_eager(subject)
-        request = self._request(subject, shipped=shipped, stage=stage, sources=sources)
+        request = self._request(subject, stage=stage, sources=sources)
         attempt = self._attempt(request)
         return self._verdict(subject, attempt), attempt.execution
 
@@ -191,22 +203,34 @@ class Runner:
         self, subject: Subject, stage: str, skipped: Frame | None = None
     ) -> tuple[Verdict, tuple[Frame, ...]]:
         """Judge a subject at a stage with one rewrite skipped, and list the rewrites that ran."""
-        task, request = partial(tasks.rewriting, skipped), self._request(subject, stage=stage)
-        attempt = self._sandbox.attempt(task, request, self.target.timeout, False)
-        return self._verdict(subject, attempt), attempt.rewrites
+        request = self._request(subject, stage=stage)
+        attempt = self._attempt(replace(request, watches_rewrites=True, skipped_rewrite=skipped))
+        return self._verdict(subject, attempt), tuple(dict.fromkeys(attempt.rewrites))
 
     def stages_of(self, subject: Subject) -> tuple[Stage, ...]:
         """Return the stages with a subject's options, some of which add or replace a stage."""
         options = self._request(subject).subject.options
-        if options and options not in self._stages:
-            task = partial(tasks.stages, self._canonical, options)
-            self._stages[options] = self._sandbox.ask(task)
-        return self._stages[options] if options else self.stages
+        stages, usual = self._pipeline(options).stages, {stage.name for stage in self.stages}
+
+        def checked(stage: Stage) -> Stage:
+            canary = Subject("", options=() if stage.name in usual else options)
+            request = self._sped_up(Request(self._canonical, canary, stage=stage.name))
+            return self._sandbox.preflight.stage(stage, request, stage is stages[-1])
+
+        return tuple(map(checked, stages))
+
+    def quick_stage(self) -> Stage | None:
+        """Return a stage that works, and after which it pays to stop."""
+        if not any(stage.is_quick for stage in self.stages):
+            return None
+        return next((s for s in self.stages_of(Subject("")) if s.is_quick and not s.is_broken), None)
 
     def stage_at_fault(self, subject: Subject) -> str | None:
         """Return the first stage that is wrong on a failing subject, or None if that is unknown."""
         stages = self.stages_of(subject)
         for stage in stages[:-1]:
+            if stage.is_broken:
+                return None
             outcome = self.judge(subject, stage=stage.name).outcome
             if outcome is not Outcome.PASS:
                 return stage.name if outcome is Outcome.FAIL else None
@@ -219,7 +243,7 @@ class Runner:
         """Return the translator's own operators that the subject becomes, if it can name them."""
         if not self._sandbox.description.lowers:
             return ()
-        request = self._request(subject)
+        request = self._sped_up(self._request(subject))
         return self._sandbox.attempt(tasks.lowered, request, self.target.timeout, False).kernels
 
     def script(
@@ -301,21 +325,34 @@ class Runner:
         self,
         subject: Subject,
         *,
-        shipped: bool = False,
         stage: str | None = None,
         record: bool = False,
         sources: tuple[str, ...] = (),
     ) -> Request:
         drawn = tuple(option for option in subject.options if option[0] not in self._pinned)
         subject = replace(subject, options=drawn, excerpt=None)
-        return Request(
-            self._canonical, subject, shipped=shipped, stage=stage, record=record, sources=sources
-        )
+        return Request(self._canonical, subject, stage=stage, record=record, sources=sources)
+
+    def _pipeline(self, options: Options) -> Pipeline:
+        if options and options not in self._pipelines:
+            task = partial(tasks.pipeline, self._canonical, options)
+            self._pipelines[options] = self._sandbox.ask(task)
+        return self._pipelines[options] if options else self._sandbox.description.pipeline
+
+    def _sped_up(self, request: Request) -> Request:
+        """Return the request with the speed-ups that work, if any are to be used."""
+        options = request.subject.options
+        if not (self.uses_speedups and (names := self._pipeline(options).speedups)):
+            return request
+        canary = Subject("", options=() if names == self._pipeline(()).speedups else options)
+        working = self._sandbox.preflight.speedups(Request(self._canonical, canary, names))
+        return replace(request, speedups=working)
 
     def _attempt(
         self, request: Request, fresh: bool = False, timeout: float | None = None
     ) -> Attempt:
         seconds = timeout or self.target.timeout
+        request = request if fresh else self._sped_up(request)
         attempt = self._sandbox.attempt(tasks.attempt, request, seconds, fresh)
         self.seconds += attempt.seconds
         self.culprits = attempt.culprits
@@ -331,7 +368,7 @@ class Runner:
         is_heap = CORRUPT_HEAP in verdict.explanation
         if is_heap or verdict.site not in _NATIVE_CRASHES or not debugger.is_installed():
             return verdict
-        request = replace(self._request(subject, shipped=True), debug=True)
+        request = replace(self._request(subject), debug=True)
         again = self._attempt(request, fresh=True).result
         if isinstance(again, Verdict) and again.site == verdict.site:
             return replace(verdict, frames=again.frames)

@@ -5,7 +5,7 @@ import pickle
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
@@ -41,16 +41,23 @@ class Loading:
 
 
 @dataclass(frozen=True)
+class Pipeline:
+    """The parts of a backend that depend on its options."""
+
+    stages: tuple[Stage, ...]  # without their functions, which stay in the sandbox
+    speedups: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Description:
     build: BuildInfo
     traits: Traits
     dynamic: bool
-    stages: tuple[Stage, ...]  # without their functions, which stay in the sandbox
+    pipeline: Pipeline  # with the default options
     options: tuple[Option, ...]
     survives_errors: bool
     lowers: bool
     forks: bool  # the host may run the backend, on this machine
-    has_speedups: bool
     search_path: tuple[str, ...]  # `sys.path`, once the backend is loaded
 
 
@@ -60,11 +67,13 @@ class Request:
 
     target: Target
     subject: Subject
-    shipped: bool = False  # without our speed-ups
+    speedups: tuple[str, ...] = ()  # the names of those to apply
     in_host: bool = False  # with one thread, since OpenMP's pool would not survive a fork
     stage: str | None = None  # stop after this stage
     record: bool = False  # record the kernels that run
     sources: tuple[str, ...] = ()  # trace the Python code in these files
+    watches_rewrites: bool = False  # list the stage's rewrites that change the graph
+    skipped_rewrite: Frame | None = None
     debug: bool = False  # run under a debugger, for the native stack of a crash
     sealed: bool = False  # return the observation pickled, for a caller that has not imported torch
 
@@ -138,19 +147,19 @@ def describe(target: Target) -> Description:
         build,
         backend.traits,
         backend.run_dynamic is not None,
-        stages(target, ()),
+        pipeline(target, ()),
         backend.options,
         backend.survives_errors,
         backend.lowered is not None,
         backend.forks and not (backend.uses_dynamo and torch.accelerator.is_available()),
-        bool(backend.speedups),
         tuple(sys.path),
     )
 
 
-def stages(target: Target, options: Options) -> tuple[Stage, ...]:
+def pipeline(target: Target, options: Options) -> Pipeline:
     backend = _configured(target, options)
-    return tuple(replace(stage, run=None, run_dynamic=None) for stage in backend.stages)
+    stages = tuple(replace(stage, run=None, run_dynamic=None) for stage in backend.stages)
+    return Pipeline(stages, tuple(speedup.__name__ for speedup in backend.speedups))
 
 
 def adapter(target: Target, options: Options) -> tuple["Adapter", int]:
@@ -177,14 +186,6 @@ def attempt(request: Request) -> Attempt:
     if request.sealed and not isinstance(found.result, Verdict):
         return replace(found, result=pickle.dumps(found.result, pickle.HIGHEST_PROTOCOL))
     return found
-
-
-def rewriting(skipped: Frame | None, request: Request) -> Attempt:
-    """Run up to a stage that is a series of rewrites, and list those that changed the graph."""
-    stages = _configured(request.target, request.subject.options).stages
-    (watch,) = filter(None, (each.watch_rewrites for each in stages if each.name == request.stage))
-    with watch(skipped) as rewrites:
-        return replace(attempt(request), rewrites=tuple(dict.fromkeys(rewrites)))
 
 
 def lowered(request: Request) -> Attempt:
@@ -253,15 +254,23 @@ def _attempt(request: Request) -> Attempt:
         with tracing(sources) as execution:
             yield
 
+    rewrites: list[Frame] = []
     try:
-        with _conditions(backend, request):
+        with _conditions(backend, request), _watching(backend, request) as rewrites:
             result = observe(subject, timed, traced if sources else None)
     except BackendError as wrapper:
         error = wrapper.__cause__ or wrapper
         verdict = _raised(error, wrapper.log, backend)
         lines = culprits.lines_of(error, subject.filename)
-        return Attempt(verdict, seconds, tuple(kernels), execution, lines)
-    return Attempt(result, seconds, tuple(kernels), execution)
+        return Attempt(verdict, seconds, tuple(kernels), execution, lines, tuple(rewrites))
+    return Attempt(result, seconds, tuple(kernels), execution, rewrites=tuple(rewrites))
+
+
+def _watching(backend: Backend, request: Request) -> AbstractContextManager[list[Frame]]:
+    for stage in backend.stages if request.watches_rewrites else ():
+        if stage.name == request.stage and stage.watch_rewrites:
+            return stage.watch_rewrites(request.skipped_rewrite)
+    return nullcontext([])
 
 
 @contextmanager
@@ -269,7 +278,7 @@ def _conditions(backend: Backend, request: Request) -> Iterator[None]:
     """Set the conditions of one run: the threads, an empty graph cache and the speed-ups."""
     import torch
 
-    patches = () if request.shipped else backend.speedups
+    patches = [each for each in backend.speedups if each.__name__ in request.speedups]
     threads = 1 if request.in_host else backend.threads or request.target.threads
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)

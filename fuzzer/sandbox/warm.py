@@ -13,7 +13,8 @@ from fuzzer.backends.base import KilledError, UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.sandbox import stacks, tasks, variables
 from fuzzer.sandbox.canaries import CANARIES
-from fuzzer.sandbox.errors import Died
+from fuzzer.sandbox.errors import Died, Fault
+from fuzzer.sandbox.preflight import Preflight
 from fuzzer.sandbox.processes import Limits, Sandbox, Usage
 from fuzzer.sandbox.tasks import Attempt, Description, Options, Request
 from fuzzer.verdict import Kind, Outcome, Verdict
@@ -43,6 +44,8 @@ class WarmSandbox:
         self._host_is_warm = False  # if not, each executor warms up on a canary
         self._late_imports: list[str] = []  # of the first executor, which the host has yet to make
         self._set_up_for: set[Options] = set()
+        self._host_speedups: set[str] = set()  # those whose caches the host has filled
+        self._preflights: dict[str, Preflight] = {}  # by the version of the build
         self._executor_runs = 0
         self._idle_memory = 0
         self.runs = 0  # of subjects, with those that were repeated
@@ -55,6 +58,11 @@ class WarmSandbox:
             self._ready(fresh=False)
         assert self._description
         return self._description
+
+    @property
+    def preflight(self) -> Preflight:
+        version, search_path = self.description.build.version, self.description.search_path
+        return self._preflights.setdefault(version, Preflight(self._why_failing, search_path))
 
     def attempt(
         self, task: Callable[[Request], Attempt], request: Request, seconds: float, fresh: bool
@@ -98,6 +106,7 @@ class WarmSandbox:
         self, task: Callable[[Request], Attempt], request: Request, seconds: float, fresh: bool
     ) -> Attempt:
         self._set_up_options(request.subject.options)
+        self._set_up_speedups(request)
         self._ready(fresh)
         self._executor_runs += 1
         self.runs += 1
@@ -139,6 +148,36 @@ class WarmSandbox:
             scratch.keep()
             scratch.save(key)
         self._set_up_for.add(options)
+
+    def _set_up_speedups(self, request: Request) -> None:
+        """Fill the speed-ups' caches in the host, or each new executor would have to."""
+        if self._host_speedups.issuperset(request.speedups):
+            return
+        self._ready(fresh=False)
+        self._host_speedups.update(request.speedups)
+        if self._host_is_warm and not self._warm_up_host(request.speedups):
+            self._start(warm_host=False)
+
+    def _why_failing(self, request: Request) -> str | None:
+        """Return why no canary passes when it is run as the request says, or None if one does."""
+        problems = []
+        for expression in self._canaries:
+            self._ready(fresh=False)
+            subject = replace(CANARIES[expression], options=request.subject.options)
+            task = partial(tasks.canary, replace(request, subject=subject))
+            try:
+                verdict = self._sandbox.call(task, self._setup)
+            except Died as death:
+                if death.verdict.site not in _SENT:
+                    return f"it {death}"
+                problems.append(f"it {death}")
+                continue
+            except Fault as fault:
+                return str(fault).strip().splitlines()[-1]
+            if verdict.outcome is Outcome.PASS:
+                return None
+            problems.append(verdict.explanation)
+        return problems[0]
 
     def _has_grown(self) -> bool:
         usage = self._sandbox.usage()
@@ -185,11 +224,12 @@ class WarmSandbox:
         if self._description is not None or not self._sandbox.alive:
             self._replace_sandbox()
         self._description, self._late_imports, self._set_up_for = None, [], set()
+        self._host_speedups = set()
         description = self._load()
         key = f"{self._target.backend} {description.build}"
         self._sandbox.scratch.restore(key)
         self._host_is_warm = description.forks and warm_host
-        if self._host_is_warm and not self._warm_up_host(description):
+        if self._host_is_warm and not self._warm_up_host():
             self._replace_sandbox()
             self._start(warm_host=False)
             return
@@ -217,15 +257,13 @@ class WarmSandbox:
         recorded = {**description.build.environment, "variables": variables.spelled(self.variables)}
         return replace(description, build=replace(description.build, environment=recorded))
 
-    def _warm_up_host(self, description: Description) -> bool:
+    def _warm_up_host(self, speedups: tuple[str, ...] = ()) -> bool:
         """Run a canary in the host, for all executors to inherit. Return whether it can fork."""
-        request = Request(self._target, CANARIES[self._canaries[0]], in_host=True)
+        request = Request(self._target, CANARIES[self._canaries[0]], speedups, in_host=True)
         call = partial(self._sandbox.call_host, limits=self._setup)
         try:
             threads = call(tasks.thread_count)
             call(partial(tasks.canary, request))
-            if description.has_speedups:
-                call(partial(tasks.canary, replace(request, shipped=True)))
             return self._target.threads == 1 or call(tasks.thread_count) <= threads
         except Died:
             return False

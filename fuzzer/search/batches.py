@@ -54,6 +54,7 @@ _EARLY_FEATURES = 0.3  # the share of its batches that have features
 _EARLY_WRITES = 8  # the weight of views and writes there
 # The least time for programs with features, where single calls and longer programs together get 1.
 _MIN_FEATURES = 0.1
+_AS_SHIPPED = 0.1  # the share of the backend's time without our speed-ups, which hide some bugs
 _INVALID_CALLS = 12  # valid ones, from which a batch of invalid calls is made
 _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat others
 
@@ -70,6 +71,16 @@ class Pace:
 
     cost: float = 0  # the backend's seconds for one compared call, or 0 if that is not known yet
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))  # by kind
+    credit: float = 0  # the seconds that runs without speed-ups have been given, and not used
+    last_batch: float = 0  # its seconds
+
+    @property
+    def is_due_as_shipped(self) -> bool:
+        return self.credit > self.last_batch
+
+    def spend(self, seconds: float, with_speedups: bool) -> None:
+        self.credit += seconds * (_AS_SHIPPED - (not with_speedups))
+        self.last_batch = seconds
 
     def record(self, seconds: float, calls: int) -> None:
         if calls > 1:
@@ -112,7 +123,7 @@ class BatchSource:
         }
         self._features = offered_features(job, traits)
         self._bias, self._modes = cautious, modes
-        self._early = next((each for each in runner.stages[:-1] if each.is_quick), None)
+        self._early = runner.quick_stage()
         if self._early:
             source = self._source(_LONGER, replace(cautious, writes=_EARLY_WRITES), modes)
             self._sources["early"] = replace(source, stage=self._early)

@@ -36,14 +36,17 @@ def fuzz(job: Fuzz, runner: Runner, result: Result, pace: Pace) -> None:
     offered = operators_with(offered_features(job, runner.traits))
     swept = job.ops or [name for name, operator in offered.items() if operator.stands_alone]
     sweep = Sweep(swept if is_swept else (), steering, random)
-    source = BatchSource(job, runner, steering, sweep, pace)
+    with runner.speedups(not job.as_shipped):
+        source = BatchSource(job, runner, steering, sweep, pace)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
     add(result.coverage, {(op, ANY): Tally() for op in offered if (op, ANY) not in job.coverage})
     for batch in source.batches(lambda: job.cases - result.verdicts.total()):
         is_quick = pace.cost < _SLOW_CALL_SECONDS
         packs = PackRunner(runner, quick=is_quick, gives_up=True, stage=batch.stage)
         seconds, calls = runner.seconds, result.operators
-        _Round(packs, steering, result, random).run(batch.traces)
+        with runner.speedups(not (job.as_shipped or pace.is_due_as_shipped)):
+            _Round(packs, steering, result, random).run(batch.traces)
+            pace.spend(runner.seconds - seconds, runner.uses_speedups)
         pace.record(runner.seconds - seconds, result.operators - calls)
         add(result.coverage, sweep.commit())
         result.sweep = sweep.progress

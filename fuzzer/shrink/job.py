@@ -44,6 +44,21 @@ def run_shrink(job: Shrink, runner: Runner, blamed: Runner | None, result: Resul
     """If `runner` runs code of ours after the backend's own, `blamed` has the last word."""
     program = read_case(job.suspect.case).program
     known = decode_known(job.known)
+    # A speed-up may hide the failure, which is then filed without any.
+    with runner.speedups(not job.as_shipped):
+        verdict = runner.judge(subject_of(program), timeout=runner.patience)
+    with runner.speedups(not job.as_shipped and verdict.outcome is Outcome.FAIL):
+        _run_shrink(job, program, known, runner, blamed, result)
+
+
+def _run_shrink(
+    job: Shrink,
+    program: Program,
+    known: Sequence[KnownTrigger],
+    runner: Runner,
+    blamed: Runner | None,
+    result: Result,
+) -> None:
     shrinking = Shrinking(runner, known, result, job.seconds, job.suspect.runs)
     shrinking.passed.update(json.loads(job.suspect.passed))
     if blamed is None:

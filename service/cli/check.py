@@ -161,6 +161,8 @@ class _Checker:
         if verdict.outcome is Outcome.FAIL:
             verdict, checked.rate = runner.confirm(subject, first=verdict)
             checked.stage = runner.stage_at_fault(subject) if checked.rate == 1 else None
+            for part, problem in runner.left_out.items():
+                err.print(inert(f"{self.target.backend} is checked without {part}: {problem}"))
         checked.verdict = verdict
         if not self.is_quiet:
             print_checked(checked)

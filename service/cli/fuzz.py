@@ -69,6 +69,9 @@ FeatureNames = Annotated[
 Options = Annotated[
     OptionChoice, Option(case_sensitive=False, help="Whether to vary the backends' own options.")
 ]
+AsShipped = Annotated[
+    bool, Option("--as-shipped", help="Search without our speed-ups, which hide some bugs.")
+]
 Workers = Annotated[
     int | None,
     Option(min=1, metavar="N", help="By default, as many as there are cores and memory for."),
@@ -97,6 +100,7 @@ def fuzz(
     modes: Modes = None,
     features: FeatureNames = None,
     options: Options = OptionChoice.DRAWN,
+    as_shipped: AsShipped = False,
     workers: Workers = None,
     seed: Seed = None,
     timeout: Timeout = Target.timeout,
@@ -158,6 +162,7 @@ def fuzz(
             *chosen,
             modes=tuple(modes or DEFAULT_MODES),
             draws_options=options is OptionChoice.DRAWN,
+            as_shipped=as_shipped,
             like=likeness,
             features=wanted,
             named=bool(names),

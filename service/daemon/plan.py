@@ -18,6 +18,7 @@ class Plan:
     dtypes: tuple[str, ...] | None = None
     modes: tuple[Mode, ...] = DEFAULT_MODES
     draws_options: bool = True
+    as_shipped: bool = False  # with no speed-up
     like: Likeness | None = None
     features: Features | None = None  # by default, those that each backend supports
     # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short

@@ -64,12 +64,17 @@ class Progress:
         self.used: dict[int, tuple[str, str]] = {}
         self.faults = 0
         self._logged: set[str] = set()
+        self._left_out: set[tuple[str, str]] = set()
         self._lock = Lock()
 
     def add(self, backend: str, result: Result) -> None:
         with self._lock:
             self.scores[backend] = self.scores[backend].plus(result)
             self.total = self.total.plus(result)
+            news = [part for part in result.left_out if (backend, part) not in self._left_out]
+            self._left_out.update((backend, part) for part in news)
+        for part in news:
+            log.warning("%s goes on without %s: %s", backend, part, result.left_out[part])
         for text in result.faults:
             self.fault(backend, text)
 

@@ -201,5 +201,7 @@ class Scheduler:
             return LONGEST_TURN
         turns = math.ceil(sum(not lane.turns for lane in ready) / max(1, len(self.hosts)))
         if not self._plan.named:
-            turns = min(turns, int(left / SHORTEST_TURN))
+            # Even a short campaign with one worker shows two backends.
+            is_alone = len(self.hosts) == 1 and not any(lane.turns for lane in self.lanes)
+            turns = min(turns, max(int(left / SHORTEST_TURN), 2 * is_alone))
         return left / max(1, turns, round(left / LONGEST_TURN))

@@ -145,6 +145,7 @@ class WorkerLoop:
             coverage=context.coverage.snapshot((self.backend, self.build.version)),
             known=self._known(),
             like=context.plan.like,
+            as_shipped=context.plan.as_shipped,
         )
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
@@ -181,7 +182,8 @@ class WorkerLoop:
             return False
         suspect_id, suspect = claimed
         seconds = min(SHRINK_SECONDS, max(self.turn.left, 5))
-        job = Shrink(lane.target, suspect, seconds, self._known(), context.plan.like)
+        plan = context.plan
+        job = Shrink(lane.target, suspect, seconds, self._known(), plan.like, plan.as_shipped)
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
         with self.lock:

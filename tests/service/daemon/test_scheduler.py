@@ -39,6 +39,10 @@ def test_a_short_campaign_stays_with_the_first_defaults(seconds_by_backend):
     assert seconds_by_backend("abcde", 2, 120, named=False) == {"a": 120, "b": 120}
 
 
+def test_one_worker_still_shows_two_defaults(seconds_by_backend):
+    assert seconds_by_backend("abcde", 1, 120, named=False) == {"a": 60, "b": 60}
+
+
 def test_named_backends_all_get_a_turn(seconds_by_backend):
     assert seconds_by_backend("abc", 1, 60, named=True) == {"a": 20, "b": 20, "c": 20}
 
