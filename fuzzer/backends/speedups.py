@@ -195,7 +195,10 @@ class _TranslationUnit:
         cases = " ".join(self._cases)
         dispatch = f"switch (parse_arg<int64_t>(args, 0)) {{ {cases} }} Py_RETURN_NONE;"
         binding = Bindings.suffix_template.format(
-            arg_len=1 + self._width, call_entry_func=dispatch, entry_func="kernel", extra_parse_arg=""
+            arg_len=1 + self._width,
+            call_entry_func=dispatch,
+            entry_func="kernel",
+            extra_parse_arg="",
         )
         source = "\n".join([*dict.fromkeys(self._includes), *self._definitions, binding])
         with _lean_build() if sys.platform == "linux" else nullcontext():

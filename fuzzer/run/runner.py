@@ -223,7 +223,9 @@ class Runner:
         """Return a stage that works, and after which it pays to stop."""
         if not any(stage.is_quick for stage in self.stages):
             return None
-        return next((s for s in self.stages_of(Subject("")) if s.is_quick and not s.is_broken), None)
+        return next(
+            (s for s in self.stages_of(Subject("")) if s.is_quick and not s.is_broken), None
+        )
 
     def stage_at_fault(self, subject: Subject) -> str | None:
         """Return the first stage that is wrong on a failing subject, or None if that is unknown."""
