@@ -54,6 +54,10 @@ class Option:
     cost: float = 1  # roughly, of a run with another value, where one with the default costs 1
     # Whether the first run with another value builds something slow that later runs reuse.
     needs_set_up: bool = False
+    # The dotted names without which there is no choice. On a build that lacks one, the option is
+    # not drawn, and takes the value `fallback`, or else its default.
+    needs: tuple[str, ...] = ()
+    fallback: Value | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,7 @@ class Stage:
     # that changed the graph, and skips the one that it is given.
     watch_rewrites: Callable[[Frame | None], AbstractContextManager[list[Frame]]] | None = None
     is_broken: bool = False  # Whether it fails its canary on this build, and so is never run.
+    needs: tuple[str, ...] = ()  # dotted names; a build that lacks one does not have this stage
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class Manifest:
     # The modules that it needs beside torch, each with the package that holds it. The first gives
     # the backend's version.
     packages: Mapping[str, str] = field(default_factory=dict)
+    # The dotted names that it calls, and that some releases of torch do not have.
+    needs: tuple[str, ...] = ()
     # Those that a campaign may draw. Each can be pinned with `-b` too.
     options: tuple[Option, ...] = ()
     # Those that only `-b` sets. One with the name of an option widens what can be pinned.

@@ -1,4 +1,7 @@
-"""Turns the text given to `-b` into a backend. Only `load` imports torch or runs a user's code."""
+"""Turns the text given to `-b` into a backend.
+
+Only `load` and `for_this_build` import torch. Only they and `configure` run a user's code.
+"""
 
 import os
 import pkgutil
@@ -16,6 +19,7 @@ from pathlib import Path
 from fuzzer.backends import builtin, interpreter
 from fuzzer.backends.base import Backend, UnavailableError
 from fuzzer.backends.manifest import Manifest, Setting
+from fuzzer.backends.needs import lacking
 from fuzzer.backends.spec import Spec, Value, is_dotted, located, parse, spell
 from strategies.errors import InputError, unknown_name
 
@@ -101,11 +105,34 @@ def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
         raise UnavailableError(f"{absent[0]} is not installed: {advice}")
     os.environ.update(telemetry_off())
     os.environ.update({k: v.format(threads=threads) for k, v in found.environment.items()})
-    backend = configure(text)
+    if gone := lacking(found.needs):
+        torch = import_module("torch")
+        raise UnavailableError(f"It is not available in torch {torch.__version__}, which has no {gone[0]}.")
+    backend = for_this_build(text)
     modules = (*found.packages, *backend.modules, *backend.start())
     if probe:
         backend.probe()
     return replace(backend, modules=modules)
+
+
+def for_this_build(text: str, drawn: Mapping[str, Value] | None = None) -> Backend:
+    """Configure a backend, without the options and stages that the installed libraries lack.
+
+    A case from another build may still set such an option, and then runs with its fallback.
+    """
+    backend = configure(text, drawn)
+    fixed = {
+        option.name: option.values[0] if option.fallback is None else option.fallback
+        for option in backend.options
+        if lacking(option.needs)
+    }
+    if fixed:
+        backend = configure(text, {**(drawn or {}), **fixed})
+    return replace(
+        backend,
+        options=tuple(option for option in backend.options if option.name not in fixed),
+        stages=tuple(stage for stage in backend.stages if not lacking(stage.needs)),
+    )
 
 
 def configure(text: str, drawn: Mapping[str, Value] | None = None) -> Backend:

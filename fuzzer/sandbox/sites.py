@@ -35,6 +35,9 @@ _FORWARDERS = (
     "iree/compiler/tools/binaries.py",
     "iree/compiler/tools/core.py",
 )
+# Dynamo raises these in place of an error of the code that it traces, often `from None`. The first
+# unwinds its interpreter, and the second reaches the user.
+_STAND_INS = ("ObservedException", "TorchRuntimeError")
 _SUBJECT = re.compile(r"subject_[0-9a-f]{8}$")
 _DTYPE = re.compile(r"(?i)bool(ean)?|byte|char|short|int|long|half|float|double")
 _MAX_FRAMES = 24
@@ -119,13 +122,19 @@ def causes(error: BaseException) -> list[BaseException]:
         chain.append(error)
         # Dynamo and Inductor cut the chain, and keep the cause in an attribute.
         cause = error.__cause__ or getattr(error, "inner_exception", None)
-        # Dynamo also raises an error again under another type, and hides the first one.
-        if not cause and (said := str(error.__context__ or "")) and str(error).startswith(said):
+        if not cause and _stands_for_its_context(error):
             cause = error.__context__
         # A failed command says only that; the error around it has the compiler's output.
         if isinstance(cause, BaseException) and type(cause) is not subprocess.CalledProcessError:
             error = cause
     return chain
+
+
+def _stands_for_its_context(error: BaseException) -> bool:
+    """Return whether an error only passes on the one that was being handled when it was raised."""
+    said = str(error.__context__ or "")
+    is_stand_in = any(base.__name__ in _STAND_INS for base in type(error).__mro__)
+    return is_stand_in or bool(said and str(error).startswith(said))
 
 
 def _root_cause(error: BaseException) -> BaseException:

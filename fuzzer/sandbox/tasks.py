@@ -318,7 +318,7 @@ def _loaded(name: str, threads: int) -> tuple[Backend, set[Path]]:
 @cache
 def _configured(target: Target, options: Options) -> Backend:
     backend, _ = _loaded(target.backend, target.threads)
-    return registry.configure(target.backend, dict(options)) if options else backend
+    return registry.for_this_build(target.backend, dict(options)) if options else backend
 
 
 @contextmanager

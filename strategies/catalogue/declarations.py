@@ -35,6 +35,12 @@ class Operator:
     common: bool  # Whether everyday models use it. Common operators are drawn more often.
     view: bool  # Whether a result may share memory with the argument `input`.
     feature: Feature | None = None  # It is drawn only for those who ask for this feature.
+    has_kernel: bool = True  # Whether this torch was built with the library that it runs on.
+
+    @cached_property
+    def is_available(self) -> bool:
+        """Whether this torch can run it. If not, it stays declared, so that case files open."""
+        return self.has_kernel and any(each.signatures for each in self.spellings.values())
 
     @cached_property
     def stands_alone(self) -> bool:
@@ -65,6 +71,7 @@ def declare(
     common: bool = False,
     view: bool = False,
     feature: Feature | None = None,
+    has_kernel: bool = True,
     renames: Mapping[str, str] | None = None,
     without: tuple[str, ...] = (),
 ) -> None:
@@ -82,10 +89,10 @@ def declare(
         for item in (name, *spelled)
         for spelling in _spellings(item)
         if spelling.name not in without
-    }
-    if name in _declared or not spellings:
-        raise ValueError(f"{name} is declared twice, or has no spelling")
-    _declared[name] = Operator(name, family, spellings, common, view, feature)
+    } or {f"torch.{name}": Function(f"torch.{name}")}  # This torch lacks the operator.
+    if name in _declared:
+        raise ValueError(f"{name} is declared twice")
+    _declared[name] = Operator(name, family, spellings, common, view, feature, has_kernel)
 
 
 def _spellings(item: Spelled) -> Iterator[Spelling]:
@@ -120,8 +127,9 @@ def catalogue() -> Mapping[str, Operator]:
 
 @lru_cache(maxsize=64)
 def operators_with(features: Features = NO_FEATURES) -> Mapping[str, Operator]:
-    """Return the operators that need no feature, and those of these features."""
-    return {name: op for name, op in catalogue().items() if op.feature in (None, *features)}
+    """Return the operators of this torch that need no feature, and those of these features."""
+    available = (op for op in catalogue().values() if op.is_available)
+    return {op.name: op for op in available if op.feature in (None, *features)}
 
 
 def spelling_of(call: Call) -> Spelling:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
+import torch
+
 from strategies.catalogue import aliases
 from strategies.catalogue.declarations import catalogue
 from strategies.catalogue.spelling import Template
@@ -32,7 +34,10 @@ def _operator(word: str) -> str:
     if aliases.fold(word) not in _folded():
         short = word.rpartition(".")[2].lower()
         raise unknown_name("operator", short, catalogue(), "`dissent ops` lists them all.")
-    return _folded()[aliases.fold(word)]
+    name = _folded()[aliases.fold(word)]
+    if not catalogue()[name].is_available:
+        raise InputError(f"{name} is not available in this build of torch {torch.__version__}.")
+    return name
 
 
 @cache

@@ -59,6 +59,9 @@ class Function:
 
     @cached_property
     def signatures(self) -> tuple[Signature, ...]:
+        """Its overloads. A function that this torch lacks has none, so no call fits it."""
+        if resolve(self.name) is None:
+            return ()
         function = self.like or resolve(self.name)
         if inspect.isfunction(function):
             found: tuple[Signature, ...] = (of_python(function, {"self": "input", **self.renames}),)

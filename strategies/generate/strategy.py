@@ -73,7 +73,7 @@ def programs(
     named = tuple(operators_with()) if ops is None else selection.operators(ops)
     implied = features_of(named)
     added = parse_features(features) - implied - (NO_FEATURES if dtypes is None else _OWN_DTYPES)
-    chosen = [*named, *(op for op, each in catalogue().items() if each.feature in added)]
+    chosen = [*named, *(op for op, each in operators_with(added).items() if each.feature)]
     menu = Menu(
         {op: (4 if catalogue()[op].common else 1) * bias.weights.get(op, 1) for op in chosen}
     )

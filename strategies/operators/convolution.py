@@ -17,8 +17,6 @@ from strategies.program.model import Shape
 
 family = Family(__name__)
 
-_HAS_NNPACK = torch._nnpack_available()  # This call also initialises NNPACK.
-
 
 def _filters(
     draw: Draw, input: Tensor, drawn: Sequence[Window], *, transposed: bool = False
@@ -130,10 +128,9 @@ def convolution(draw: Draw) -> Drawn:
     )
 
 
-@family.operator()
+# Asking whether NNPACK is there also initialises it.
+@family.operator(has_kernel=hasattr(torch, "_nnpack_available") and torch._nnpack_available())
 def _nnpack_spatial_convolution(draw: Draw) -> Drawn:
-    if not _HAS_NNPACK:
-        raise RejectedDrawError("this build or processor has no NNPACK")
     input = image(draw, 2, (torch.float32,), batched=True)
     drawn = windows(draw, input.shape[2:], dilated=False, padding=lambda kernel: kernel - 1)
     kernel, stride, padding, _ = zip(*drawn, strict=True)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
     from torch.export import ExportedProgram
 
-OPTIONS = (Option("freezing", (False, True)), THREADS)
+OPTIONS = (inductor.FREEZING, THREADS)
 
 
 def run(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:

@@ -24,21 +24,29 @@ if TYPE_CHECKING:
 REFUSALS = (*CAPTURE, Refusal("MissingOperatorWithoutDecomp"))
 VARIABLES = (*dynamo.VARIABLES, "TRITON_", "CXX", "INDUCTOR_")
 
+# The names of options in `torch._inductor.config`, where they differ from ours.
+CONFIG_NAMES = {"simdlen": "cpp.simdlen", "cudagraphs": "triton.cudagraphs"}
+
+
+def in_config(name: str) -> tuple[str]:
+    """Return the needs of an option that sets an entry of `torch._inductor.config`."""
+    return (f"torch._inductor.config.{CONFIG_NAMES.get(name, name)}",)
+
+
+FREEZING = Option("freezing", (False, True), needs=in_config("freezing"))
 OPTIONS = (
     dynamo.DYNAMIC,
-    Option("freezing", (False, True)),
-    Option("max_autotune", (False, True), cost=3),
-    Option("cpp_wrapper", (False, True), cost=4, needs_set_up=True),
+    FREEZING,
+    Option("max_autotune", (False, True), cost=3, needs=in_config("max_autotune")),
+    Option("cpp_wrapper", (False, True), cost=4, needs_set_up=True, needs=in_config("cpp_wrapper")),
 )
 CPU_OPTIONS = (
     THREADS,
     # The width of a vector in bits. Any width that the CPU lacks, such as 1, gives scalar code.
-    Option("simdlen", ("native", 256, 1), needs_set_up=True),
+    Option("simdlen", ("native", 256, 1), needs_set_up=True, needs=in_config("simdlen")),
     Option("warm_cache", (False, True), cost=3),
 )
-CUDA_OPTIONS = (Option("cudagraphs", (False, True), cost=2),)
-# The names of options in `torch._inductor.config`, where they differ from ours.
-CONFIG_NAMES = {"simdlen": "cpp.simdlen", "cudagraphs": "triton.cudagraphs"}
+CUDA_OPTIONS = (Option("cudagraphs", (False, True), cost=2, needs=in_config("cudagraphs")),)
 ANY_OPTION = Setting("options.", read=lambda value: value)  # of `torch._inductor.config`
 # Each device has its own rules for autocast, and its own rounding in Fourier transforms.
 CPU_FEATURES = frozenset({Feature.AUTOCAST, Feature.COMPLEX})

@@ -5,6 +5,7 @@ from typing import Any
 from fuzzer.backends import dynamo, speedups
 from fuzzer.backends.base import Backend, Example, Option, UnavailableError
 from fuzzer.backends.builtin import inductor
+from fuzzer.backends.builtin.inductor import in_config
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.triton.kernels import run_dynamic_interpreted, run_interpreted
@@ -13,9 +14,10 @@ REFUSALS = (*inductor.REFUSALS, Refusal("NotImplementedError", text="^Triton's i
 OPTIONS = (
     dynamo.DYNAMIC,
     # A GPU gets reductions with a loop for long rows, which drawn programs seldom have.
-    Option("persistent_reductions", (True, False)),
-    Option("prefer_nd_tiling", (False, True)),
-    Option("use_block_ptr", (False, True)),
+    Option("persistent_reductions", (True, False), needs=in_config("triton.persistent_reductions")),
+    Option("prefer_nd_tiling", (False, True), needs=in_config("triton.prefer_nd_tiling")),
+    # Inductor ignores this one if Triton has no block pointers, which it tells by `tl.advance`.
+    Option("use_block_ptr", (False, True), needs=(*in_config("triton.use_block_ptr"), "triton.language.advance")),
 )
 
 

@@ -42,7 +42,10 @@ def probe() -> dict[str, str]:
     import torch
 
     if not torch._nnpack_available():
-        raise UnavailableError("NNPACK needs a torch built with it, and a CPU with AVX2 or NEON.")
+        raise UnavailableError(
+            f"It is not available in torch {torch.__version__} on this CPU. NNPACK needs a torch"
+            " built with it, and a CPU with AVX2 or NEON."
+)
     return {}
 
 
@@ -51,4 +54,4 @@ def configure() -> Backend:
     return Backend("nnpack", run, traits=traits, probe=probe, forks=True)
 
 
-MANIFEST = Manifest(configure, entry_point="torch._nnpack_spatial_convolution")
+MANIFEST = Manifest(configure, needs=("torch._nnpack_available",), entry_point="torch._nnpack_spatial_convolution")

@@ -11,6 +11,7 @@ from fuzzer.backends import speedups
 from fuzzer.backends.base import Backend, Example, Option, Stage, Traits, UnavailableError
 from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.torchscript import TRACED
+from fuzzer.backends.capture import compact, export_stage, guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.spec import Value, spell
@@ -33,7 +34,10 @@ REFUSALS = (
     Refusal("OpConversionFailure", text=r"(?i)not support|n't support|unsupported|only .*support"),
     Refusal("RuntimeError", site="openvino/", text="Unsupported operation of type|doesn't support"),
 )
-OPTIONS = (Option("dynamic", (False, True)), Option("source", ("traced", "exported"), cost=4))
+OPTIONS = (
+    Option("dynamic", (False, True)),
+    Option("source", ("traced", "exported"), cost=4, needs=TRACED.needs, fallback="exported"),
+)
 _GLUE = {"Parameter", "Result", "Constant", "Convert", "ConvertLike", "ShapeOf", "Unsqueeze"}
 
 
@@ -62,7 +66,7 @@ def from_exported(model: nn.Module, inputs: list[Tensor], dynamic: bool) -> Any:
     import openvino as ov
     import torch
 
-    exported = torch.export.export(model, tuple(x.detach().clone() for x in inputs))
+    exported = torch.export.export(model, tuple(map(compact, inputs)))
     shapes = [ov.PartialShape([-1 if dynamic else size for size in x.shape]) for x in inputs]
     return ov.convert_model(exported, input=shapes)
 
@@ -83,6 +87,11 @@ def infer(converted: Any, inputs: list[Tensor], device: str = "CPU", precision: 
     return [y.view(torch.bfloat16) if dtype == ov.Type.bf16 else y for y, dtype in outputs]
 
 
+def run_captured(model: nn.Module, inputs: list[Tensor]) -> Any:
+    """Run the exported program on eager's kernels. OpenVINO does not decompose it first."""
+    return export.run_captured(model, [list(map(compact, inputs))])[0]
+
+
 def lowered(model: nn.Module, inputs: list[Tensor], source: str, dynamic: bool) -> set[str]:
     converted = (from_traced if source == "traced" else from_exported)(model, inputs, dynamic)
     return {node.get_type_name() for node in converted.get_ops()} - _GLUE
@@ -98,15 +107,25 @@ def example(model: nn.Module, inputs: list[Tensor]) -> Any:
     return compiled([t.detach().numpy() for t in inputs])
 
 
+def example_exported(model: nn.Module, inputs: list[Tensor]) -> Any:
+    import openvino as ov
+    import torch
+
+    exported = torch.export.export(model, tuple(t.contiguous() for t in inputs))
+    converted = ov.convert_model(exported, input=[t.shape for t in inputs])
+    compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return compiled([t.detach().numpy() for t in inputs])
+
+
 def configure(source: str = "traced", **settings: Any) -> Backend:
     device = settings.get("device", "CPU")
     is_traced = source == "traced"
     return Backend(
         "openvino",
-        stateless(run if is_traced else run_exported),
+        stateless(run) if is_traced else guarded(run_exported, "export"),
         settings,
         Traits(limits=LIMITS),
-        stages=(TRACED if is_traced else export.stage(), Stage("openvino")),
+        stages=(TRACED if is_traced else export_stage(run_captured), Stage("openvino")),
         options=OPTIONS,
         lowered=partial(lowered, source=source, dynamic="dynamic" in settings),
         refuses=Refusals(REFUSALS),
@@ -114,7 +133,7 @@ def configure(source: str = "traced", **settings: Any) -> Backend:
         start=start,
         probe=partial(probe, device),
         survives_errors=device == "CPU",
-        example=Example(example, None, "flat", "torch.from_numpy({})") if is_traced else None,
+        example=Example(example if is_traced else example_exported, None, "flat", "torch.from_numpy({})"),
     )
 
 

@@ -91,7 +91,7 @@ def example_trace(model: nn.Module, inputs: list[Tensor]) -> Any:
     return traced(*inputs)
 
 
-TRACED = Stage("tracer", run=run_trace, is_shared=True)
+TRACED = Stage("tracer", run=run_trace, is_shared=True, needs=("torch.jit.trace",))
 
 
 def configure(mode: str = "script", freeze: bool = False) -> Backend:
@@ -110,6 +110,7 @@ def configure(mode: str = "script", freeze: bool = False) -> Backend:
 
 MANIFEST = Manifest(
     configure,
+    needs=("torch.jit.script", "torch.jit.trace", "torch.jit.freeze"),
     options=OPTIONS,
     settings=(Setting("mode", ("script", "trace")),),
     variables=("PYTORCH_JIT", "PYTORCH_TENSOREXPR"),

@@ -53,7 +53,7 @@ def interpreted_kernels() -> Iterator[None]:
 class InterpretedKernel:
     """A generated kernel, with the first of the block sizes that the autotuner would try."""
 
-    def __init__(self, name: str, source: str, device_str: str) -> None:
+    def __init__(self, name: str, source: str, device_str: str = "cpu") -> None:
         from torch._inductor.codecache import PyCodeCache
 
         self.tuner = getattr(PyCodeCache.load(source), name)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from fuzzer.backends.loader import load_module
+from fuzzer.backends.refusals import CAPTURE, Refusals
 from fuzzer.sandbox.sites import explanation, frames, shortened, site
 
 INVALID = (
@@ -74,15 +75,38 @@ def test_a_file_that_is_loaded_without_an_import_is_generated(tmp_path):
     assert site(caught(load_module(str(tmp_path / "c5v2.py")).call)).endswith("c5v2.py:call")
 
 
-def test_errors_of_fake_tensors_are_told_apart_although_dynamo_hides_their_causes():
-    x = torch.ones(2, 3)
-    errors = (
-        caught(torch.compile(function, backend="eager", fullgraph=True))
-        for function in (lambda: x @ x, lambda: x + x.t())
+def called(function, x):
+    return function(x)
+
+
+def in_a_branch(function, x):
+    return torch.cond(x.sum() > 0, function, function, (x,))
+
+
+def in_a_block(function, x):
+    with torch.no_grad():
+        return function(x)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("around", [called, in_a_branch, in_a_block])
+def test_errors_of_fake_tensors_are_told_apart_although_dynamo_hides_their_causes(around, dynamic):
+    def error_of(function):
+        torch.compiler.reset()
+        compiled = torch.compile(around, backend="eager", fullgraph=True, dynamic=dynamic)
+        return caught(compiled, function, torch.ones(2, 3))
+
+    calls = (
+        lambda x: x.mm(x),
+        lambda x: x.view(7),
+        lambda x: torch.cat([x, x.t()]),
+        lambda x: x + x.t(),
     )
+    errors = list(map(error_of, calls))
     found = set(map(site, errors))
-    assert len(found) == 2
+    assert len(found) == len(calls)
     assert not any("_dynamo" in each for each in found)
+    assert not any(map(Refusals(CAPTURE), errors))
 
 
 def test_the_end_of_the_chain_is_the_cause():
