@@ -107,7 +107,9 @@ def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
     os.environ.update({k: v.format(threads=threads) for k, v in found.environment.items()})
     if gone := lacking(found.needs):
         torch = import_module("torch")
-        raise UnavailableError(f"It is not available in torch {torch.__version__}, which has no {gone[0]}.")
+        raise UnavailableError(
+            f"It is not available in torch {torch.__version__}, which has no {gone[0]}."
+        )
     backend = for_this_build(text)
     modules = (*found.packages, *backend.modules, *backend.start())
     if probe:

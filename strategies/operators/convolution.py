@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from strategies.catalogue.spelling import Module
 from strategies.dtypes import BOOL, FLOATS
-from strategies.generate.choices import OMIT, RejectedDrawError
+from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.windows import Window, arguments, image, scalar_or_tuple, windows

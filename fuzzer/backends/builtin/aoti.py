@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import Backend, Example, Option, Stage, Traits, static
+from fuzzer.backends.base import Backend, Example, Stage, Traits, static
 from fuzzer.backends.builtin import export, inductor
 from fuzzer.backends.builtin.export import export_dynamic
 from fuzzer.backends.manifest import THREADS, Manifest, Setting

@@ -17,7 +17,11 @@ OPTIONS = (
     Option("persistent_reductions", (True, False), needs=in_config("triton.persistent_reductions")),
     Option("prefer_nd_tiling", (False, True), needs=in_config("triton.prefer_nd_tiling")),
     # Inductor ignores this one if Triton has no block pointers, which it tells by `tl.advance`.
-    Option("use_block_ptr", (False, True), needs=(*in_config("triton.use_block_ptr"), "triton.language.advance")),
+    Option(
+        "use_block_ptr",
+        (False, True),
+        needs=(*in_config("triton.use_block_ptr"), "triton.language.advance"),
+    ),
 )
 
 

@@ -45,7 +45,7 @@ def probe() -> dict[str, str]:
         raise UnavailableError(
             f"It is not available in torch {torch.__version__} on this CPU. NNPACK needs a torch"
             " built with it, and a CPU with AVX2 or NEON."
-)
+        )
     return {}
 
 
@@ -54,4 +54,6 @@ def configure() -> Backend:
     return Backend("nnpack", run, traits=traits, probe=probe, forks=True)
 
 
-MANIFEST = Manifest(configure, needs=("torch._nnpack_available",), entry_point="torch._nnpack_spatial_convolution")
+MANIFEST = Manifest(
+    configure, needs=("torch._nnpack_available",), entry_point="torch._nnpack_spatial_convolution"
+)

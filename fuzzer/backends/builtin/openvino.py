@@ -133,7 +133,9 @@ def configure(source: str = "traced", **settings: Any) -> Backend:
         start=start,
         probe=partial(probe, device),
         survives_errors=device == "CPU",
-        example=Example(example if is_traced else example_exported, None, "flat", "torch.from_numpy({})"),
+        example=Example(
+            example if is_traced else example_exported, None, "flat", "torch.from_numpy({})"
+        ),
     )
 
 

@@ -136,4 +136,12 @@ def manifest(
         )
 
     entry_point = {"fx": "from_fx", "export": "from_exported_program"}[importer]
-    return Manifest(configure, PACKAGES, OPTIONS, (WEIGHTS,), ENVIRONMENT, VARIABLES, entry_point)
+    return Manifest(
+        configure,
+        PACKAGES,
+        options=OPTIONS,
+        settings=(WEIGHTS,),
+        environment=ENVIRONMENT,
+        variables=VARIABLES,
+        entry_point=entry_point,
+    )
