@@ -13,7 +13,7 @@ from strategies.generate import strategy as generator
 from strategies.generate.builder import Builder
 from strategies.generate.sampling import stream
 from strategies.program.model import Program
-from strategies.program.render import source
+from strategies.source.render import source
 
 
 def run(program: Program) -> list[torch.Tensor]:

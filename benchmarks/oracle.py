@@ -19,18 +19,18 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Traits, uncompiled
+from fuzzer.observation.observe import BackendError, observe
+from fuzzer.observation.values import Value
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.replay.interception import Intercepting
-from fuzzer.oracle.values import Value
-from fuzzer.run.observation import BackendError, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
+from strategies.edits.modes import with_dynamic_shapes, with_gradients
 from strategies.generate.sampling import sample, stream
 from strategies.generate.strategy import programs
-from strategies.program.modes import with_dynamic_shapes, with_gradients
-from strategies.program.render import source
 from strategies.semantics.call import AtenCall, is_ordinary, storage_of
+from strategies.source.render import source
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 TRAITS = Traits(writes_back=True, keeps_structure=True, trains=True)
@@ -144,7 +144,7 @@ def under(mode: Callable[[], Any]) -> Backend:
         with mode():
             return model(*inputs)
 
-    return Backend("benchmark", run, traits=TRAITS, is_reference=True)
+    return Backend("benchmark", uncompiled(run), traits=TRAITS, is_reference=True)
 
 
 def subjects(dtypes: str, nodes: tuple[int, int], count: int, seed: int) -> Iterator[Subject]:

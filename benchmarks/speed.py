@@ -24,14 +24,15 @@ import torch
 
 from fuzzer import worker
 from fuzzer.backends.registry import MAIN
-from fuzzer.jobs import Fuzz, Result, Target
+from fuzzer.jobs import Fuzz, Scope, Target
+from fuzzer.results import Result
 from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from strategies.coverage import Coverage, add
 from strategies.dtypes import ALL, name_of
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import programs
-from strategies.program.render import source
+from strategies.source.render import source
 
 DISSENT = str(Path(sys.executable).with_name("dissent"))
 # What NNSmith 0.1.0 draws for torch, by our names. It has complex dtypes too, which ONNX lacks.
@@ -98,17 +99,17 @@ def warm_rates(
 
     def fuzz(seed: int, seconds: float) -> Result:
         job = Fuzz(
-            Target(backend), seed, seconds, sys.maxsize, ops, dtypes, coverage=dict(coverage)
+            Target(backend), seed, seconds, sys.maxsize, Scope(ops, dtypes), coverage=dict(coverage)
         )
         result = worker.perform(job, lambda: False)
-        add(coverage, result.coverage)
+        add(coverage, result.report.coverage)
         return result
 
     for seed in range(4):
         fuzz(seed, options.warm / 4)
     start = cpu_seconds()
     result = fuzz(4, options.seconds)
-    rate = result.operators / (cpu_seconds() - start)
+    rate = result.report.operators / (cpu_seconds() - start)
     rates = Rates(rate, result.backend_seconds / result.seconds, memory())
     worker.close()
     return rates

@@ -1,30 +1,25 @@
 """A case: a program, and the backend and settings that it ran under. Its file is JSON."""
 
-import faulthandler
 import json
 import math
-import multiprocessing
-import signal
 import zlib
 from collections.abc import Mapping
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
-
-import torch
 
 from fuzzer.backends.spec import Value, positive_integer
 from fuzzer.jobs import MAX_CASE_BYTES, Target
 from fuzzer.verdict import Kind
+from strategies import encoding
 from strategies.eager.budget import Budget
+from strategies.eager.guard import survives
 from strategies.eager.interpreter import InvalidProgramError
 from strategies.eager.trace import trace
 from strategies.errors import InputError
-from strategies.program import encoding
 from strategies.program.model import Program
 
-FORMAT = 2  # adds `threads`, `options` and features. A case that needs none is written as format 1.
-_EAGER_SECONDS = 60
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -36,15 +31,10 @@ class Case:
     rate: float = 1.0  # the share of runs that showed it
 
     def to_json(self) -> str:
-        target = self.target
-        newer: dict[str, object] = {"threads": target.threads} if target.threads != 1 else {}
-        if self.program.options:
-            newer["options"] = dict(self.program.options)
-        fields = ("backend", "timeout", "memory", "rtol", "atol", "expect_kernel")
         head = {
-            "format": FORMAT if newer or encoding.has_features(self.program) else 1,
-            **{name: getattr(target, name) for name in fields},
-            **newer,
+            "format": FORMAT,
+            **asdict(self.target),
+            "options": dict(self.program.options),
             "kind": self.kind,
             "rate": self.rate,
         }
@@ -73,10 +63,9 @@ def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = Fals
         )
     try:
         case = _decoded(data)
-        if foreign:
-            _try_in_child(data)
-        else:
-            _try(case.program)
+        if foreign and not survives(partial(_try, case.program)):
+            raise InputError("eager PyTorch itself dies of it, or takes too long")
+        _try(case.program)
     except (InputError, InvalidProgramError) as error:
         raise InputError(f"{name} cannot be run: {_line(error)}.") from None
     except LookupError as error:
@@ -86,25 +75,14 @@ def read_case(text: str | bytes, name: str = "The case", *, foreign: bool = Fals
     return case
 
 
+def program_of(case: str) -> Program:
+    """Return the program of a case that we have stored, without running it."""
+    return _decoded(json.loads(case)).program
+
+
 def _try(program: Program) -> None:
     with Budget():
         trace(program)
-
-
-def _try_in_child(data: dict[str, Any]) -> None:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        try:
-            child.submit(_try_confined, data).result()
-        except BrokenProcessPool:
-            raise InputError("eager PyTorch itself dies of it, or takes over a minute") from None
-
-
-def _try_confined(data: dict[str, Any]) -> None:
-    faulthandler.disable()
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(_EAGER_SECONDS)
-    torch.set_num_threads(1)  # the parent's pool of threads is not in the child
-    _try(_decoded(data).program)
 
 
 def _decoded(data: dict[str, Any]) -> Case:

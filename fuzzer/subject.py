@@ -22,6 +22,9 @@ Excerpt = Callable[[Collection[Place], Iterable[Place]], "tuple[Subject, list[Pl
 """Given the places that are needed and all of a subject's places, returns a much smaller subject
 that computes the former, with the place that each of its results stands for. Or else None."""
 
+ValueSet = tuple[bytes, ...]
+"""The elements of each input tensor, in order."""
+
 _OURS = ("fuzzer", "strategies", "service", "torchdissent", "__main__")
 
 
@@ -61,6 +64,7 @@ class Subject:
     is_seeded: bool = False  # It makes the same values each time, so its snapshot stays empty.
     is_invalid: bool = False  # Eager rejects it, and so should the backend.
     unpacking: Unpacking | None = None  # set for a user's model, once it has run in eager
+    values: ValueSet = ()  # in place of those that its source gives the inputs
 
     def __post_init__(self) -> None:
         if self.path and not self.snapshot:

@@ -3,112 +3,111 @@
 import gc
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fuzzer.backends.base import KilledError, UnavailableError
-from fuzzer.jobs import BuildInfo, Fuzz, Job, Probe, Result, Retest, Shrink, Target
-from fuzzer.run.runner import Runner, Stopped
+from fuzzer.jobs import BuildInfo, File, Fuzz, Job, Probe, Retest, Target
+from fuzzer.results import Report, Result
+from fuzzer.run.runner import Runner
+from fuzzer.sandbox.errors import Stopped
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
-    from fuzzer.search.batches import Pace
+    from fuzzer.search.job import Pace
 
 _LONGEST_LIFE = 1800  # seconds, after which a probe starts the backend anew, and so sees a rebuild
 
 
 class _Worker:
-    """Keeps the last runner warm, and the one that confirms its findings."""
+    """Keeps the last backend warm. It imports torch while that backend's sandbox does so too."""
 
     def __init__(self) -> None:
-        self._runners: dict[Target, Runner] = {}
+        self._runner: Runner | None = None
         self._started = time.monotonic()
         self._paces: dict[Target, Pace] = {}
         self._stop: Callable[[], bool] = lambda: False
 
     def perform(self, job: Job, stop: Callable[[], bool]) -> Result:
+        """Run a job. One that ends early still gives what it has done."""
         self._stop = stop
         result, start = Result(), time.monotonic()
         try:
-            self._run(job, result)
+            for result in self._results(job):  # noqa: B007  (the last one is kept)
+                pass
         except Stopped:
             pass
         except UnavailableError as error:
-            result.unavailable, result.was_killed = str(error), isinstance(error, KilledError)
+            result = replace(result, unavailable=str(error), was_killed=type(error) is KilledError)
             self.close()
         except Exception:
-            result.faults.append(traceback.format_exc())
-        result.seconds = time.monotonic() - start
-        return result
+            result = replace(result, fault=traceback.format_exc())
+        return replace(result, seconds=time.monotonic() - start)
 
     def close(self) -> None:
-        while self._runners:
-            self._runners.popitem()[1].close()
+        if self._runner:
+            self._runner.close()
+        self._runner = None
 
-    def _run(self, job: Job, result: Result) -> None:
-        if isinstance(job, Retest):
-            self._retest(job, result)
-            return
+    def _results(self, job: Job) -> Iterator[Result]:
+        """Yield the job's result as it stands, each time that there is more to it."""
         if isinstance(job, Probe) and time.monotonic() - self._started > _LONGEST_LIFE:
             self.close()
-        was_warm = job.target in self._runners
-        runner = self._switch_to(job.target)
-        # These import torch, which the sandbox is doing meanwhile.
-        from fuzzer.like.uses import note_uses
-        from fuzzer.search.batches import Pace
-        from fuzzer.search.job import fuzz
-        from fuzzer.shrink.job import run_shrink
-        from strategies.generate.sampling import ExhaustedError
+        before = self._runner
+        runner = self._switch_to(_target_of(job))
+        from fuzzer.like.uses import uses_of
 
         if not gc.get_freeze_count():
             gc.freeze()  # or each full collection would walk all of torch's objects
-        result.build = _profile(runner)
-        before = runner.seconds
-        try:
-            if isinstance(job, Probe) and was_warm:
-                runner.canary()
-            elif isinstance(job, Fuzz):
-                fuzz(job, runner, result, self._paces.setdefault(job.target, Pace()))
-            elif isinstance(job, Shrink):
-                name = runner.traits.confirmed_on
-                blamed = self._runner(replace(job.target, backend=name)) if name else None
-                run_shrink(job, runner, blamed, result)
-            result.left_out = dict(runner.left_out)
-        except ExhaustedError as error:
-            raise UnavailableError(str(error)) from error
-        finally:
-            result.backend_seconds = runner.seconds - before
-            if not isinstance(job, Probe) and job.like:
-                note_uses(job.like, job.known, result)
+        build, seconds = _build_of(runner), runner.seconds
+        yield Result(build=build)
+        if isinstance(job, Probe) and runner is before:
+            runner.canary()
+        for report in self._reports(job, runner):
+            yield Result(
+                report,
+                build,
+                uses=uses_of(job, report),
+                left_out=dict(runner.left_out),
+                backend_seconds=runner.seconds - seconds,
+            )
 
-    def _retest(self, job: Retest, result: Result) -> None:
+    def _reports(self, job: Job, runner: Runner) -> Iterator[Report]:
         from fuzzer.case import read_case
-        from fuzzer.retest import run_retest
+        from fuzzer.filing.job import file_suspect
+        from fuzzer.filing.retest import retest
+        from fuzzer.search.job import Pace, search
+        from strategies.generate.sampling import ExhaustedError
 
-        case = read_case(job.case)
-        runner = self._switch_to(replace(case.target, backend=job.target.backend))
-        result.build = _profile(runner)
-        program = case.program
-        if case.target.backend != job.target.backend:  # Another backend may lack some options.
-            offered = {(each.name, value) for each in runner.options for value in each.values}
-            program = replace(program, options=tuple(o for o in program.options if o in offered))
-        run_retest(job, program, case.kind, runner, result)
-        result.left_out = dict(runner.left_out)
+        match job:
+            case Fuzz():
+                try:
+                    yield from search(job, runner, self._paces.setdefault(job.target, Pace()))
+                except ExhaustedError as error:
+                    raise UnavailableError(str(error)) from error
+            case File():
+                yield file_suspect(job, runner)
+            case Retest():
+                yield retest(job, read_case(job.case), runner)
 
     def _switch_to(self, target: Target) -> Runner:
-        if target not in self._runners:
+        if not (self._runner and self._runner.target == target):
             self.close()
-            self._started = time.monotonic()
-        return self._runner(target)
-
-    def _runner(self, target: Target) -> Runner:
-        if target not in self._runners:
-            self._runners[target] = Runner(target, lambda: self._stop())
-        return self._runners[target]
+            self._runner, self._started = Runner(target, lambda: self._stop()), time.monotonic()
+        return self._runner
 
 
-def _profile(runner: Runner) -> BuildInfo:
+def _target_of(job: Job) -> Target:
+    """A case is retested with its own limits and tolerance."""
+    if not isinstance(job, Retest):
+        return job.target
+    from fuzzer.case import read_case
+
+    return replace(read_case(job.case).target, backend=job.target.backend)
+
+
+def _build_of(runner: Runner) -> BuildInfo:
     try:
         return runner.build
     except InputError as error:

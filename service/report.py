@@ -12,7 +12,7 @@ from pathlib import PurePath
 
 from fuzzer.backends import registry
 from fuzzer.backends.spec import Spec, parse
-from fuzzer.jobs import ScriptStatus
+from fuzzer.findings import ScriptStatus
 from fuzzer.verdict import Difference, Kind
 from service.escaping import inert_lines
 from service.store.detail import Detail

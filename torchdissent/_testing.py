@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from hypothesis import strategies as st
 
-from fuzzer.run import assertion
+from fuzzer import assertion
 from fuzzer.subject import Subject, loaded
 from strategies.generate import strategy as generator
 from strategies.generate.strategy import tensors
-from strategies.program.render import source
+from strategies.source.render import source
 
 __all__ = ["Program", "assert_agrees", "programs", "tensors"]
 

@@ -1,4 +1,4 @@
-"""What a backend is: one self-contained function, and what the oracle must know about it."""
+"""What a backend is: a function that compiles a model, and what the oracle must know about it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -9,12 +9,18 @@ from fuzzer.backends.spec import Value
 from fuzzer.verdict import Frame
 from strategies.features import Feature, Features
 
-Run = Callable[..., Any]
-"""`run(model, inputs, **settings) -> outputs`. Reproducers print it as it stands.
+Inputs = list[Any]
+Compiled = Callable[[Inputs], Any]
+"""Runs a compiled model on one set of inputs, and returns its outputs.
 
-The imports, constants and functions of this package that it names are printed with it. A backend
-that moves the inputs puts the moved tensors into the `inputs` list, where writes and gradients are
-then looked for.
+A backend that moves the inputs puts the moved tensors into the list, where writes and gradients
+are then looked for.
+"""
+Compile = Callable[..., Compiled]
+"""`compile_model(model, examples, **settings)`, where `examples` is a list of sets of inputs.
+
+Sizes in which the examples differ are symbolic. Scripts print this function as it stands, with the
+imports, constants and functions of this package that it names.
 """
 
 Speedup = Callable[[], AbstractContextManager[object]]
@@ -42,7 +48,8 @@ class Traits:
     formats: tuple[int, ...] = ()  # storage formats that an input can be cast to
     # Documented limits: by the dtype whose wrong results they explain, the reason in words.
     limits: Mapping[str, str] = field(default_factory=dict)
-    confirmed_on: str | None = None  # the backend that confirms its findings and takes the blame
+    dynamic: bool = False  # takes several examples, and compiles them with symbolic sizes
+    reusable: bool = True  # what it has compiled can be called with other values
 
 
 @dataclass(frozen=True)
@@ -68,16 +75,12 @@ class Stage:
     # The Python code of this stage, as prefixes of paths from the top of a package. A failure's
     # location is looked for in these files.
     sources: tuple[str, ...] = ()
-    # `run(model, inputs)` stops after this stage. The last stage has none: it is the backend.
-    run: Run | None = None
+    # Compiles only as far as this stage. The last stage has none: it is the backend.
+    compile: Compile | None = None
     # Whether this is PyTorch's own stage, which every backend that has one of this name shares.
     is_shared: bool = False
-    # Like the backend's `run_dynamic`. A stage that lacks it refuses to run with dynamic shapes.
-    run_dynamic: Run | None = None
     # Whether stopping after it is so much quicker that a campaign spends some of its time there.
     is_quick: bool = False
-    # The backend's options that have taken effect by then, which are drawn for those runs too.
-    options: tuple[str, ...] = ()
     # If the stage is a series of optional rewrites, this gives a context for a run. It lists those
     # that changed the graph, and skips the one that it is given.
     watch_rewrites: Callable[[Frame | None], AbstractContextManager[list[Frame]]] | None = None
@@ -86,15 +89,17 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Example:
-    """The backend's documented calls, as its users write them. Short reproducers inline these.
+class Template:
+    """The backend's documented calls, as its users write them, for short reproducers.
 
-    They may leave out what `run` does for awkward cases. If they do not show a failure, or do not
-    take the backend's settings, its reproducer is made from `run`.
+    `calls` is a format string of imports and statements, of which the last is the expression for
+    the outputs. `{args}`, `{list}` and `{tuple}` stand for the inputs, and `{list:t.shape}` for an
+    expression on each input `t`. `{settings}` stands for the backend's settings, as keywords after
+    a comma. The calls may leave out what `compile` does for awkward inputs.
     """
 
-    run: Run | str  # like the backend's `run`, or the source of such a function
-    run_dynamic: Run | None = None
+    calls: str
+    dynamic_calls: str | None = None  # the same, for a model that is run on `input_sets`
     # Whether it returns what the model does, a flat sequence of outputs, or something unknown.
     returns: Literal["nested", "flat", "unknown"] = "nested"
     to_torch: str = "{}"  # the format of an expression that makes a torch tensor of one output
@@ -105,12 +110,9 @@ class Backend:
     """A backend with one choice of settings and options."""
 
     name: str  # canonical, with its settings
-    run: Run
-    settings: Mapping[str, Any] = field(default_factory=dict)  # keywords of `run`
+    compile: Compile
+    settings: Mapping[str, Any] = field(default_factory=dict)  # keywords of `compile`
     traits: Traits = field(default_factory=Traits)
-    # `run_dynamic(model, input_sets, **settings) -> list of outputs` compiles once, with a
-    # symbolic size wherever the sets differ.
-    run_dynamic: Run | None = None
     stages: tuple[Stage, ...] = ()  # in order
     options: tuple[Option, ...] = ()  # those that apply with these settings
     threads: int | None = None  # torch's thread count during a run, if an option sets it
@@ -136,9 +138,11 @@ class Backend:
     survives_errors: bool = True
     # The modules under test, by import name. They give its version and its build's fingerprint.
     modules: tuple[str, ...] = ()
-    example: Example | None = None
+    template: Template | None = None
+    # If it runs code of ours after the translator's, the backend that its failures are filed under.
+    stands_in_for: str | None = None
 
 
-def static(run_dynamic: Run) -> Run:
-    """Return `run(model, inputs)` for a function that takes several sets of inputs."""
-    return lambda model, inputs: run_dynamic(model, [inputs])[0]
+def uncompiled(run: Callable[..., Any]) -> Compile:
+    """Return the `compile` of a backend that has only `run(model, inputs, **settings)`."""
+    return lambda model, _, **settings: lambda inputs: run(model, inputs, **settings)

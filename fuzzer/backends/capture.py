@@ -8,13 +8,17 @@ calls that have only constant arguments. A dynamic export may hold for some size
 from __future__ import annotations
 
 from copy import deepcopy
-from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Run, Stage
+from fuzzer.backends.base import (
+    Compile,
+    Compiled,
+    Inputs,
+    Stage,
+)
 from fuzzer.backends.builtin import export
-from fuzzer.backends.builtin.export import export_dynamic
+from fuzzer.backends.builtin.export import exported
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -23,24 +27,30 @@ if TYPE_CHECKING:
 LAYOUT_TOLERANCE = 1e-2
 
 
-def guarded(run: Run, importer: str, *, dynamic: bool = False) -> Run:
-    """Return `run`, made to refuse what cannot be captured. Reproducers print `run` alone."""
+def guarded(compile: Compile, importer: str) -> Compile:
+    """Return `compile`, made to refuse what cannot be captured. Scripts print `compile` alone."""
 
-    @wraps(run)
-    def guard(model: nn.Module, inputs: list[Any], **settings: object) -> object:
-        require_capturable(model, inputs if dynamic else [inputs], importer)
-        return run(model, inputs, **settings)
+    @wraps(compile)
+    def guard(model: nn.Module, examples: list[Inputs], **settings: object) -> Compiled:
+        require_capturable(model, examples, importer)
+        return compile(model, examples, **settings)
 
     return guard
 
 
-def run_decomposed(model: nn.Module, inputs: list[Tensor]) -> Any:
-    return export.run(model, [compact(x) for x in inputs])
+def on_compact(compile: Compile) -> Compile:
+    """Return a stage that gets compact copies of the inputs, as the translator after it does."""
+
+    def compile_compact(model: nn.Module, examples: list[Inputs]) -> Compiled:
+        run = compile(model, [compacted(inputs) for inputs in examples])
+        return lambda inputs: run(compacted(inputs))
+
+    return compile_compact
 
 
-def export_stage(run: Run = run_decomposed) -> Stage:
-    """Return PyTorch's part of a translator that exports on compact inputs, with static shapes."""
-    return replace(export.stage(), run=run, run_dynamic=None)
+def export_stage(compile: Compile = export.compile_model) -> Stage:
+    """Return PyTorch's part of a translator that exports on compact inputs."""
+    return export.stage(on_compact(compile))
 
 
 def require_capturable(model: nn.Module, input_sets: list[list[Any]], importer: str) -> None:
@@ -62,13 +72,13 @@ def compare_capture(model: nn.Module, input_sets: list[list[Tensor]], importer: 
     plain = all(x.is_contiguous() and not x.storage_offset() for xs in input_sets for x in xs)
     if plain and importer == "export" and not dynamic:
         return
-    compact_sets = [[compact(x) for x in inputs] for inputs in input_sets]
+    compact_sets = [compacted(inputs) for inputs in input_sets]
     captured = deepcopy(model)
     with torch.random.fork_rng(devices=[]):
         if importer == "fx":
             captured = torch.fx.symbolic_trace(captured)
         elif dynamic:
-            captured = export_dynamic(captured, compact_sets).module()
+            captured = exported(captured, compact_sets).module()
     tolerance = 0 if plain else LAYOUT_TOLERANCE
     for inputs, copies in zip(input_sets, compact_sets, strict=True):
         # Each input is copied separately, since the oracle already excuses writes between inputs.
@@ -87,6 +97,10 @@ def results(model: nn.Module, inputs: list[Tensor]) -> list[object]:
 
     with torch.random.fork_rng(devices=[]):
         return list(torch.utils._pytree.tree_leaves(deepcopy(model)(*inputs)))
+
+
+def compacted(inputs: Inputs) -> Inputs:
+    return [compact(x) for x in inputs]
 
 
 def compact(x: Tensor) -> Tensor:

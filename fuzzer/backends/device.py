@@ -8,7 +8,16 @@ import subprocess
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Example, Run, Stage, Traits, UnavailableError
+from fuzzer.backends.base import (
+    Backend,
+    Compile,
+    Compiled,
+    Inputs,
+    Stage,
+    Template,
+    Traits,
+    UnavailableError,
+)
 from fuzzer.backends.loader import load_module, modules_of
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
@@ -48,34 +57,59 @@ INSTALL = {
 }
 UNKNOWN = "If a module registers it, add ,plugin=MODULE or ,plugin=FILE.py."
 
+CALLS = """\
+model.to(%(device)r)
+moved = {list:t.to(%(device)r)}
+with torch.device(%(device)r):
+    model(*moved)"""
 
-def run(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+
+def on_device(model: nn.Module, run: Compiled, device: str) -> Compiled:
+    """Return `run`, made to move the model and its inputs to the device first."""
     import torch
 
-    move(model, inputs, device)
-    with torch.device(device):
-        outputs = model(*inputs)
-    torch.get_device_module(device).synchronize()
-    return outputs
+    def run_there(inputs: Inputs) -> Any:
+        move(model, inputs, device)
+        with torch.device(device):
+            outputs = run(inputs)
+        torch.get_device_module(device).synchronize()
+        return outputs
+
+    return run_there
 
 
-def run_precisely(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+def compile_model(model: nn.Module, examples: list[Inputs], device: str) -> Compiled:
+    return on_device(model, lambda inputs: model(*inputs), device)
+
+
+def compile_precisely(model: nn.Module, examples: list[Inputs], device: str) -> Compiled:
     full_precision(device)
-    return run(model, inputs, device)
+    return compile_model(model, examples, device)
 
 
-def run_lazy(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
+def compile_plugin(model: nn.Module, examples: list[Inputs], device: str, plugin: str) -> Compiled:
+    load_module(plugin)
+    return compile_model(model, examples, device)
+
+
+def compile_lazy(model: nn.Module, examples: list[Inputs], device: str) -> Compiled:
     import torch
 
     start_lazy()
-    move(model, inputs, device)
-    with torch.device(device):
-        outputs = model(*inputs)
-    torch._lazy.mark_step()
-    return outputs
+
+    def run(inputs: Inputs) -> Any:
+        move(model, inputs, device)
+        with torch.device(device):
+            outputs = model(*inputs)
+        torch._lazy.mark_step()
+        return outputs
+
+    return run
 
 
-def run_npu(model: nn.Module, inputs: list[Tensor], device: str, plugin: str = "torch_npu") -> Any:
+def compile_npu(
+    model: nn.Module, examples: list[Inputs], device: str, plugin: str = "torch_npu"
+) -> Compiled:
     os.environ.update(NPU_ENVIRONMENT)
     import torch
 
@@ -84,42 +118,18 @@ def run_npu(model: nn.Module, inputs: list[Tensor], device: str, plugin: str = "
     npu.conv.allow_hf32 = npu.matmul.allow_hf32 = False
     if hasattr(npu, "config"):
         npu.config.allow_internal_format = True  # or a format cast does nothing on newer chips
-    formats = [getattr(x, "storage_format", -1) for x in inputs]
-    move(model, inputs, device)
-    for i, (x, code) in enumerate(zip(inputs, formats, strict=True)):
-        # A cast makes a new storage, which would separate a view from its base.
-        if code in FORMATS and x.dim() in FORMATS[code] and x._base is None:
-            inputs[i] = torch.ops.npu.npu_format_cast(x.detach(), code)
-            inputs[i].requires_grad_(x.requires_grad)
-            print(f"input {i} has storage format {torch.ops.npu.get_npu_format(inputs[i])}")
-    with torch.device(device):
-        outputs = model(*inputs)
-    npu.synchronize()
-    return outputs
+    formats = [getattr(x, "storage_format", -1) for x in examples[0]]
 
-
-def run_plugin(model: nn.Module, inputs: list[Tensor], device: str, plugin: str) -> Any:
-    load_module(plugin)
-    return run(model, inputs, device)
-
-
-def example(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
-    import torch
-
-    model.to(device)
-    inputs = [t.to(device) for t in inputs]
-    with torch.device(device):
+    def run(inputs: Inputs) -> Any:
+        for i, (x, code) in enumerate(zip(inputs, formats, strict=True)):
+            # A cast makes a new storage, which would separate a view from its base.
+            if code in FORMATS and x.dim() in FORMATS[code] and x._base is None:
+                inputs[i] = torch.ops.npu.npu_format_cast(x.detach(), code)
+                inputs[i].requires_grad_(x.requires_grad)
+                print(f"input {i} has storage format {torch.ops.npu.get_npu_format(inputs[i])}")
         return model(*inputs)
 
-
-def example_cuda(model: nn.Module, inputs: list[Tensor], device: str) -> Any:
-    import torch
-
-    torch.backends.cudnn.allow_tf32 = False
-    model.to(device)
-    inputs = [t.to(device) for t in inputs]
-    with torch.device(device):
-        return model(*inputs)
+    return on_device(model, run, device)
 
 
 def move(model: nn.Module, inputs: list[Tensor], device: str) -> None:
@@ -181,12 +191,16 @@ def manifest(device: str) -> Manifest:
 
 def configure(device: str, /, plugin: str | None = None) -> Backend:
     kind = kind_of(device)
-    runs: dict[str, Run] = {"cuda": run_precisely, "lazy": run_lazy, "npu": run_npu}
-    # The others need more set-up than an example holds.
-    examples = {"cuda": Example(example_cuda), "lazy": None, "npu": None}
+    special: dict[str, Compile] = {
+        "cuda": compile_precisely,
+        "lazy": compile_lazy,
+        "npu": compile_npu,
+    }
+    precision = "torch.backends.cudnn.allow_tf32 = False\n" * (kind == "cuda")
+    needs_set_up = plugin or kind in ("lazy", "npu")
     return Backend(
         device,
-        runs.get(kind, run) if kind == "npu" or not plugin else run_plugin,
+        special.get(kind, compile_model) if kind == "npu" or not plugin else compile_plugin,
         {"device": device} | ({"plugin": plugin} if plugin else {}),
         Traits(
             writes_back=True,
@@ -203,7 +217,7 @@ def configure(device: str, /, plugin: str | None = None) -> Backend:
         start=partial(start, device, plugin),
         probe=partial(probe, device),
         survives_errors=False,
-        example=examples.get(kind, Example(example)),
+        template=None if needs_set_up else Template(precision + CALLS % {"device": device}),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial, wraps
@@ -12,18 +12,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import graph_passes
-from fuzzer.backends.base import Option, Run, Stage, Traits, UnavailableError
+from fuzzer.backends.base import (
+    Compile,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+    Traits,
+    UnavailableError,
+)
 from strategies.features import ALL_FEATURES
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 TRAITS = Traits(
-    writes_back=True, keeps_structure=True, keeps_aliasing=True, trains=True, features=ALL_FEATURES
+    writes_back=True,
+    keeps_structure=True,
+    keeps_aliasing=True,
+    trains=True,
+    features=ALL_FEATURES,
+    dynamic=True,
 )
 DYNAMIC = Option("dynamic", (False, True), cost=3)
 VARIABLES = ("TORCHDYNAMO_", "TORCH_COMPILE_", "TORCHINDUCTOR_", "PYTORCH_TENSORIFY_")
 OFF_SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
+_NO_CACHED_GRAPHS = """\
+import uuid
+torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs
+"""
 
 # The stages before Inductor, by the `torch.compile` backend that stops after each.
 STAGES = {
@@ -50,7 +68,6 @@ PASSES = Stage(
     ("torch/_inductor/fx_passes/", "torch/_inductor/freezing"),
     is_shared=True,
     is_quick=True,
-    options=("dynamic", "freezing"),
     watch_rewrites=graph_passes.watch_rewrites,
 )
 # These parts hold the rules. The rest, such as the pattern matcher, only runs them, and would
@@ -62,44 +79,44 @@ INDUCTOR = Stage(
 )
 
 
-def run(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
+def compile_model(model: nn.Module, examples: list[Inputs], **settings: Any) -> Compiled:
     import torch
     from torch._inductor import config
 
     torch.compiler.reset()
     compiled = torch.compile(model, fullgraph=getattr(model, "fullgraph", True), **settings)
-    # Dynamo reads some options as it traces, such as freezing.
-    with config.patch(settings.get("options", {})):
-        return compiled(*inputs)
+    shapes = [[getattr(x, "shape", ()) for x in xs] for xs in zip(*examples, strict=True)]
 
-
-def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **settings: Any) -> list[Any]:
-    import torch
-    from torch._inductor import config
-
-    torch.compiler.reset()
-    for tensors in zip(*input_sets, strict=True):
-        for dim, sizes in enumerate(zip(*(getattr(x, "shape", ()) for x in tensors), strict=True)):
-            if len(set(sizes)) > 1:
-                for x in tensors:
+    def run(inputs: Inputs) -> Any:
+        for x, seen in zip(inputs, shapes, strict=True):
+            for dim, sizes in enumerate(zip(*seen, strict=True)):
+                if len(set(sizes)) > 1:
                     torch._dynamo.maybe_mark_dynamic(x, dim)
-    compiled = torch.compile(model, fullgraph=getattr(model, "fullgraph", True), **settings)
-    with config.patch(settings.get("options", {})):
-        return [compiled(*inputs) for inputs in input_sets]
+        # Dynamo reads some options as it traces, such as freezing.
+        with config.patch(settings.get("options", {})):
+            return compiled(*inputs)
+
+    return run
 
 
-def stages(run: Run = run, run_dynamic: Run = run_dynamic, **settings: Any) -> list[Stage]:
+def template(settings: Mapping[str, Any], caches_graphs: bool = False) -> Template:
+    fresh = _NO_CACHED_GRAPHS if caches_graphs else ""
+    symbolic = "" if "dynamic" in settings else ", dynamic=True"
+    return Template(
+        fresh + "torch.compile(model, fullgraph=True{settings})({args})",
+        f"{fresh}compiled = torch.compile(model, fullgraph=True{{settings}}{symbolic})\n"
+        "compiled({args})",
+    )
+
+
+def stages(compile: Compile = compile_model, **settings: Any) -> list[Stage]:
     """Return the stages before Inductor's code generator, for these keywords of `torch.compile`.
 
     The stages that PyTorch shares get none of Inductor's `mode` and `options`.
     """
 
     def stopping(stage: Stage, **keywords: Any) -> Stage:
-        return replace(
-            stage,
-            run=partial(compiling(run), **keywords),
-            run_dynamic=partial(compiling(run_dynamic), **keywords),
-        )
+        return replace(stage, compile=partial(compiling(compile), **keywords))
 
     shared = {name: settings[name] for name in settings.keys() - {"mode", "options"}}
     return [
@@ -108,21 +125,24 @@ def stages(run: Run = run, run_dynamic: Run = run_dynamic, **settings: Any) -> l
     ]
 
 
-def compiling(run: Run) -> Run:
-    """Return `run`, made to refuse if Dynamo compiled nothing. Reproducers print `run` alone.
+def compiling(compile: Compile) -> Compile:
+    """Return `compile`, made to refuse if Dynamo compiled nothing. Scripts print `compile` alone.
 
     That happens if a model sets the stance "force_eager", for example. Comparing eager with eager
     would then pass whatever the compiler's bugs.
     """
 
-    @wraps(run)
-    def guard(*arguments: Any, **settings: Any) -> Any:
+    def checked(run: Compiled, inputs: Inputs) -> Any:
         from torch._dynamo import convert_frame
 
-        outputs = run(*arguments, **settings)
+        outputs = run(inputs)
         if not convert_frame.FRAME_COUNTER:  # `torch.compiler.reset` sets it to zero
             raise NotImplementedError("torch.compile compiled nothing, and ran the model in eager")
         return outputs
+
+    @wraps(compile)
+    def guard(*arguments: Any, **settings: Any) -> Compiled:
+        return partial(checked, compile(*arguments, **settings))
 
     return guard
 

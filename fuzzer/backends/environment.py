@@ -49,7 +49,7 @@ def build_info(
         "cpu": f"{cpu_model()} ({torch.backends.cpu.get_cpu_capability()})",
         **backend.probe(),
     }
-    filed_under = backend.traits.confirmed_on or backend.name
+    filed_under = backend.stands_in_for or backend.name
     return BuildInfo(filed_under, f"{name} {number} (build {build})", environment)
 
 

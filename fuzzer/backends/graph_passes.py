@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends.speedups import replaced
-from fuzzer.run.tracing import function_name, package_path
+from fuzzer.tracing import function_name, package_path
 from fuzzer.verdict import Frame
 
 if TYPE_CHECKING:

@@ -23,13 +23,7 @@ from fuzzer.backends.needs import lacking
 from fuzzer.backends.spec import Spec, Value, is_dotted, located, parse, spell
 from strategies.errors import InputError, unknown_name
 
-# `dissent backends` keeps the order of release 0.1.0. Newer backends follow by name.
-_RELEASED = (
-    "tvm-fx tvm-export tvm-roundtrip tvm-msc onnx onnx-legacy openvino inductor aot-eager export"
-    " torchscript onednn-off channels-last nnpack"
-)
-_FOUND = [module.name.replace("_", "-") for module in pkgutil.iter_modules(builtin.__path__)]
-BUILT_IN = tuple(dict.fromkeys([*_RELEASED.split(), *sorted(_FOUND)]))
+BUILT_IN = tuple(sorted(x.name.replace("_", "-") for x in pkgutil.iter_modules(builtin.__path__)))
 MAIN = ("inductor", "onnx", "tvm-fx", "tvm-export", "openvino")  # in the order of their turns
 DEVICES = ("cuda", "npu", "xpu", "mps", "lazy")
 ENTRY_POINTS = "torchdissent.backends"
@@ -128,6 +122,9 @@ def for_this_build(text: str, drawn: Mapping[str, Value] | None = None) -> Backe
         for option in backend.options
         if lacking(option.needs)
     }
+    for name, value in resolve(text).settings.items():
+        if fixed.get(name, value) != value:
+            raise UnavailableError(f"This build has no choice of {name}, and would ignore it.")
     if fixed:
         backend = configure(text, {**(drawn or {}), **fixed})
     return replace(
@@ -150,9 +147,8 @@ def configure(text: str, drawn: Mapping[str, Value] | None = None) -> Backend:
         # A case file may hold anything, so only what a campaign could have drawn is accepted.
         choices = {option.name: Setting(option.name, option.values) for option in backend.options}
         backend = found.configure(**_checked(Spec(spec.name, drawn), choices) | settings)
-    if python and (other := backend.traits.confirmed_on):
-        traits = replace(backend.traits, confirmed_on=canonical(f"{other},python={python}"))
-        backend = replace(backend, traits=traits)
+    if python and (other := backend.stands_in_for):
+        backend = replace(backend, stands_in_for=canonical(f"{other},python={python}"))
     return replace(backend, name=str(spec))
 
 

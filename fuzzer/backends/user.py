@@ -7,7 +7,7 @@ imports the function from where it lies, and so passes once the bug is fixed.
 import inspect
 import pkgutil
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from keyword import iskeyword
 from operator import attrgetter
@@ -15,27 +15,38 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from fuzzer.backends.base import Backend, Example, Option, Run, Stage, Traits, UnavailableError
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+    Traits,
+    UnavailableError,
+)
 from fuzzer.backends.loader import OURS, load_module, modules_of
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.spec import Value, is_dotted
-from fuzzer.run.tracing import package_path
+from fuzzer.tracing import package_path
 from strategies.errors import InputError, unknown_name
 from strategies.features import Features, parse_features
 
 TRAITS = ("writes_back", "keeps_structure", "keeps_aliasing", "trains")
 
 
-def run(model: nn.Module, inputs: list[Tensor], *, function: str, **settings: Any) -> Any:
+def compile_model(
+    model: nn.Module, examples: list[Inputs], /, *, function: str, **settings: Any
+) -> Compiled:
     place, _, name = function.rpartition(":")
-    return attrgetter(name)(load_module(place))(model, inputs, **settings)
-
-
-def run_dynamic(model: nn.Module, sets: list[list[Tensor]], *, function: str, **rest: Any) -> Any:
-    place, _, name = function.rpartition(":")
-    return attrgetter(f"{name}_dynamic")(load_module(place))(model, sets, **rest)
+    module = load_module(place)
+    if len(examples) == 1:
+        return lambda inputs: attrgetter(name)(module)(model, inputs, **settings)
+    results = list(attrgetter(f"{name}_dynamic")(module)(model, examples, **settings))
+    # A result that is missing is then reported as a wrong structure.
+    return lambda inputs: results.pop(0) if results else ()
 
 
 def configure(function: str, /, **settings: Any) -> Backend:
@@ -61,20 +72,24 @@ def configure(function: str, /, **settings: Any) -> Backend:
         raise InputError(f"Cannot call {name}(model, inputs): {error}.") from error
     return Backend(
         function,
-        run,
+        compile_model,
         {"function": function, **settings},
-        Traits(**traits, features=_features(static, name)),
-        run_dynamic if _find(module, f"{name}_dynamic") else None,
+        Traits(
+            **traits,
+            features=_features(static, name),
+            dynamic=_find(module, f"{name}_dynamic") is not None,
+            reusable=False,
+        ),
         stages=(Stage("", _sources(module)),),  # the one stage has no name to show
         options=options,
         refuses=Refusals((Refusal("NotImplementedError"),)),  # also when torch.compile wraps it
         start=lambda: modules_of(place),
-        example=_example(place, name),
+        template=_template(place, name, settings),
         takes_any_model=True,
     )
 
 
-def _example(place: str, name: str) -> Example | None:
+def _template(place: str, name: str, settings: Mapping[str, Any]) -> Template | None:
     """Return a call of the user's function, or None if no import statement can name its file."""
     path = Path(place)
     module, is_file = place.removesuffix(".py").rpartition("/")[2], path.suffix == ".py"
@@ -83,13 +98,14 @@ def _example(place: str, name: str) -> Example | None:
     lines = [
         *(["import sys", f"sys.path.append({str(path.parent)!r})"] if is_file else []),
         f"from {module} import {name.partition('.')[0]}",
-        f"return {name}(model, inputs, **settings)",
+        f"{name}(model, INPUTS{''.join(f', {key}={value!r}' for key, value in settings.items())})",
     ]
-    body = "".join(f"    {line}\n" for line in lines)
-    return Example(f"def example(model, inputs, function, **settings):\n{body}", returns="unknown")
+    *head, call = (line.replace("{", "{{").replace("}", "}}") for line in lines)
+    calls = "\n".join([*head, call.replace("(model, INPUTS", "(model, {list}", 1)])
+    return Template(calls, returns="unknown")
 
 
-def _find(module: object, name: str) -> Run | None:
+def _find(module: object, name: str) -> Callable[..., Any] | None:
     try:
         function = attrgetter(name)(module)
     except AttributeError:
@@ -97,7 +113,7 @@ def _find(module: object, name: str) -> Run | None:
     return function if callable(function) else None
 
 
-def _features(function: Run, name: str) -> Features:
+def _features(function: Callable[..., Any], name: str) -> Features:
     """Return the features that a function declares, as in `run.features = "numbers,repeats"`."""
     declared = getattr(function, "features", ()) if inspect.isfunction(function) else ()
     if not isinstance(declared, str | list | tuple | set | frozenset):
@@ -105,7 +121,7 @@ def _features(function: Run, name: str) -> Features:
     return parse_features(declared)
 
 
-def _options(function: Run, name: str) -> tuple[Option, ...]:
+def _options(function: Callable[..., Any], name: str) -> tuple[Option, ...]:
     """Return the options that a function declares, as in `run.options = {"level": [0, 1, 2]}`."""
     declared = getattr(function, "options", {}) if inspect.isfunction(function) else {}
     if not isinstance(declared, Mapping) or not all(map(_is_option, declared.items())):

@@ -15,7 +15,7 @@ from types import CodeType
 
 import torch
 
-from fuzzer.run import flattening
+from fuzzer.observation import flattening
 
 _LIBRARIES = {"torch", "fuzzer", *sys.stdlib_module_names}
 # The frames of these files lie between the model's code and the recorder, and are skipped.

@@ -8,15 +8,19 @@ from fuzzer.capture.isolation import deepest_failing, parts_of
 from fuzzer.capture.narrowing import may_cause, narrowed
 from fuzzer.capture.recorder import Capture, Gap, capture
 from fuzzer.capture.submodules import Ids, part_of, repetitions, stretches, submodule_of
-from fuzzer.capture.unfinished import unfinished_finding
-from fuzzer.identity.trigger import decode_known
-from fuzzer.jobs import MAX_CASE_BYTES, Finding, Known, Result
+from fuzzer.filing.finding import undescribed, with_scripts
+from fuzzer.filing.job import Filing
+from fuzzer.findings import Finding
+from fuzzer.jobs import MAX_CASE_BYTES, Known
+from fuzzer.results import Faulted, New, Recognised, Unfinished
+from fuzzer.run.confirmation import confirm
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
-from fuzzer.shrink.job import Shrinking
+from fuzzer.sandbox.errors import Fault, Stopped
 from fuzzer.subject import Subject
+from fuzzer.triggers.known import decode_known
 from fuzzer.verdict import Outcome, Verdict
-from strategies.eager.trace import try_trace
+from strategies.eager.trace import trace, try_trace
 from strategies.errors import InputError
 from strategies.program.model import Program
 
@@ -82,11 +86,16 @@ class Diagnosis:
             return None
         if sum(len(leaf.storage.data) for leaf in self._best.leaves) > MAX_CASE_BYTES:
             return replace(self._place(), problem=_TOO_LARGE)
-        return self._holding(unfinished_finding(self._runner, self._best))
+        runner, subject = self._runner, subject_of(self._best)
+        verdict, rate = confirm(runner, subject, runs=1)
+        if verdict.outcome is not Outcome.FAIL:
+            return self._holding(None)
+        plain = undescribed(runner, trace(self._best), verdict, rate)
+        return self._holding(replace(with_scripts(runner, subject, plain), minimized=False))
 
     @property
     def _sizes(self) -> frozenset[int]:
-        return self._captured.varying if self._runner.dynamic else frozenset()
+        return self._captured.varying if self._runner.traits.dynamic else frozenset()
 
     def _bug_among(self, ids: Ids) -> Bug | None:
         if not ids:
@@ -108,13 +117,16 @@ class Diagnosis:
             self._follow(smaller)
         if self._best is None:
             return None
-        result = Result()
-        known = decode_known(self._known())
-        Shrinking(self._runner, known, result, watch=self._follow).run(self._best)
+        filing = Filing(self._runner, decode_known(self._known()), watch=self._follow)
+        ending = filing.run(self._best).ending
+        if isinstance(ending, Unfinished):
+            raise Stopped
         self._best = None
-        if result.recurred:
-            return replace(self._place(), known=next(iter(result.recurred)))
-        return self._holding(result.finding)
+        if isinstance(ending, Faulted):
+            raise Fault(ending.fault)
+        if isinstance(ending, Recognised):
+            return replace(self._place(), known=ending.failure)
+        return self._holding(ending.finding if isinstance(ending, New) else None)
 
     def _follow(self, program: Program) -> None:
         self._best = program

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from fuzzer.capture.tape import tensors_in
-from fuzzer.run import flattening
-from fuzzer.run.observation import build, global_state_kept
+from fuzzer.observation import flattening
+from fuzzer.observation.observe import build, global_state_kept
 from fuzzer.subject import Subject, loaded
 from strategies.errors import InputError
 

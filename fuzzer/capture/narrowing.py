@@ -5,12 +5,12 @@ from functools import partial
 
 from fuzzer.capture.recorder import Capture
 from fuzzer.capture.submodules import part_of, submodule_cuts
-from fuzzer.identity.symptom import symptom_of
 from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
 from fuzzer.shrink.phases import SHAPES, VALUES
 from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.shrink.shrinker import Phase, shrink
+from fuzzer.triggers.symptom import symptom_of
 from fuzzer.verdict import Verdict
 from strategies.eager.trace import trace
 from strategies.program.model import Program

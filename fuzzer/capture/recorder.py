@@ -21,12 +21,12 @@ from fuzzer.capture.callsite import SourceLine, place, site, source_line
 from fuzzer.capture.functions import function_call
 from fuzzer.capture.modules import is_in_catalogue, module_call
 from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
-from fuzzer.run import flattening
-from fuzzer.run.observation import build, global_state_kept
+from fuzzer.observation import flattening
+from fuzzer.observation.observe import build, global_state_kept
 from fuzzer.subject import Subject, loaded
+from strategies.edits.modes import requiring_gradients
 from strategies.errors import InputError
 from strategies.program.model import Call, Program
-from strategies.program.modes import requiring_gradients
 
 _GUARDS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import groupby, pairwise, takewhile
 
 from fuzzer.capture.recorder import Capture
-from fuzzer.shrink.edits import Edit, edit
 from strategies.eager.trace import try_trace
-from strategies.program.excerpt import excerpt
+from strategies.edits.edit import Edit, edit
+from strategies.edits.excerpt import excerpt
+from strategies.edits.modes import varying
 from strategies.program.model import Call, Program, Ref
-from strategies.program.modes import varying
 
 Ids = tuple[int, ...]
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.oracle.values import leaves
+from fuzzer.observation.values import leaves
 from strategies.dtypes import ALL, name_of
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice

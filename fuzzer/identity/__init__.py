@@ -1,1 +1,1 @@
-"""Describes what a failure needs, and decides when two failures are the same bug."""
+"""Gathers the evidence on a failing program, by running it and its variants."""

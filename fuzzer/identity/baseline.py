@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from fuzzer.identity.stage import Blame
 from fuzzer.run.packing import modes_of
 from fuzzer.run.runner import Runner
-from fuzzer.run.tracing import Execution, Function
+from fuzzer.run.stages import Blame
+from fuzzer.sandbox.messages import Watch
 from fuzzer.subject import Subject
+from fuzzer.tracing import Execution, Function
 from strategies.program.model import Program
 
 _SOURCE = """\
@@ -66,6 +67,7 @@ def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
                 sizes=sizes, expression=expression, gradient=program.has_gradients
             )
             subject = Subject(text, options=program.options)
-            baseline.add(runner.trace(subject, blame.stop_after, sources)[1])
+            run = runner.run(subject, stage=blame.stop_after, watch=Watch(sources=sources))
+            baseline.add(run.seen.execution)
         known[key] = baseline
     return known[key]

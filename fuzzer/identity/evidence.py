@@ -1,28 +1,39 @@
 """Gathers the evidence about one failing program. Each piece costs backend runs, so it is lazy."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 from fuzzer.identity import location
 from fuzzer.identity.baseline import Baseline, baseline_for
 from fuzzer.identity.location import Location
-from fuzzer.identity.stage import TORCH_FUNCTION, Blame, first_wrong_stage
-from fuzzer.identity.trigger import Origin
-from fuzzer.run.packing import subject_of
-from fuzzer.run.runner import Runner
-from fuzzer.run.tracing import Execution
+from fuzzer.identity.torch_function import TORCH_FUNCTION, under_torch_function
+from fuzzer.run.packing import PackRunner, subject_of
+from fuzzer.run.runner import Run
+from fuzzer.run.stages import Blame, first_wrong_stage
+from fuzzer.sandbox.messages import Watch
+from fuzzer.tracing import Execution
+from fuzzer.triggers.trigger import Origin
 from fuzzer.verdict import Frame, Kind, Outcome, Verdict
 from strategies.eager.trace import Trace
 from strategies.program.model import Program
 
 
 class Evidence:
-    def __init__(self, runner: Runner, trace: Trace, verdict: Verdict) -> None:
-        """`verdict` is the whole backend's."""
-        self.runner, self.trace, self.verdict = runner, trace, verdict
+    def __init__(
+        self, packs: PackRunner, trace: Trace, verdict: Verdict, likely: str | None = None
+    ) -> None:
+        """`verdict` is the whole backend's, and `likely` is the stage at fault in a like case."""
+        self.packs, self.runner, self.trace, self.verdict = packs, packs.runner, trace, verdict
+        self._subject, self._likely = subject_of(trace.program), likely
 
     @cached_property
     def blame(self) -> Blame:
-        return first_wrong_stage(self.runner, subject_of(self.trace.program), self.verdict)
+        if self._in_torch_function is not None:
+            return Blame(TORCH_FUNCTION, self.verdict)
+
+        def judge(stage: str) -> Verdict:
+            return self.packs.stopping_after(stage).alone(self.trace.program)
+
+        return first_wrong_stage(self.runner, self._subject, self.verdict, self._likely, judge)
 
     @cached_property
     def origin(self) -> Origin:
@@ -48,8 +59,8 @@ class Evidence:
 
     @cached_property
     def execution(self) -> Execution:
-        if self.blame.execution is not None:
-            return self.blame.execution
+        if self._in_torch_function is not None:
+            return self._in_torch_function
         ends = self.blame.verdict.kind not in (Kind.CRASH, Kind.TIMEOUT)
         return self._traced(self.trace.program) if ends and self.blame.stage.sources else {}
 
@@ -59,7 +70,13 @@ class Evidence:
         if self.blame.stage.sources or len(self.trace.program.calls) != 1:
             return ()
         is_compared = self.verdict.is_wrong_result
-        return self.runner.lowered(subject_of(self.trace.program)) if is_compared else ()
+        return self.runner.lowered(self._subject) if is_compared else ()
+
+    @cached_property
+    def _in_torch_function(self) -> Execution | None:
+        if not self.verdict.is_wrong_result:
+            return None
+        return under_torch_function(self.runner, self._subject, self.verdict)
 
     @cached_property
     def _baseline(self) -> Baseline:
@@ -72,11 +89,14 @@ class Evidence:
         """The blamed stage's rewrites without each of which the program passes."""
         if not self.blame.stage.watch_rewrites:
             return []
-        run = partial(self.runner.rewrites, subject_of(self.trace.program), self.blame.stage.name)
-        verdict, applied = run()
-        if verdict.outcome is not Outcome.FAIL:
-            return []
-        return [each for each in applied if run(each)[0].outcome is Outcome.PASS]
+
+        def without(skipped: Frame | None) -> Run:
+            watch = Watch(rewrites=True, skipped_rewrite=skipped)
+            return self.runner.run(self._subject, stage=self.blame.stage.name, watch=watch)
+
+        whole = without(None)
+        applied = dict.fromkeys(whole.seen.rewrites if whole.verdict.kind else ())
+        return [each for each in applied if without(each).verdict.outcome is Outcome.PASS]
 
     def _location(self, passing: Program | None = None) -> Location:
         if found := location.of_error(self.blame.verdict.frames, self.blame.stage.sources):
@@ -90,5 +110,5 @@ class Evidence:
         return location.of_execution(self.execution, self._baseline, compared)
 
     def _traced(self, program: Program) -> Execution:
-        blame = self.blame
-        return self.runner.trace(subject_of(program), blame.stop_after, blame.stage.sources)[1]
+        stage, watch = self.blame.stop_after, Watch(sources=self.blame.stage.sources)
+        return self.runner.run(subject_of(program), stage=stage, watch=watch).seen.execution

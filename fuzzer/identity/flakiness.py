@@ -2,10 +2,10 @@
 
 import time
 
-from fuzzer.identity.symptom import Symptom, symptom_of
-from fuzzer.identity.trigger import Origin, Trigger
 from fuzzer.run.packing import PackRunner
 from fuzzer.shrink.predicate import innocent_program
+from fuzzer.triggers.symptom import Symptom, symptom_of
+from fuzzer.triggers.trigger import Origin, Trigger
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.eager.facts import Fact, Property
 from strategies.eager.trace import Trace, trace

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import torch
 
-from fuzzer.identity.trigger import Group
-from fuzzer.shrink.edits import Edit, edit
+from fuzzer.triggers.trigger import Group
 from strategies.catalogue.declarations import catalogue, written
 from strategies.eager.facts import Fact, Facts, Property
 from strategies.eager.inspection import spelling_facts
+from strategies.edits.edit import Edit, edit
 from strategies.program.model import Argument, Call, Leaf, Program, Ref
 
 # Members of each group that have little in common, by spelling, with their other arguments.

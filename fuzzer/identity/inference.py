@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from fuzzer.identity import variants
 from fuzzer.identity.groups import groups_of, stand_ins
-from fuzzer.identity.symptom import Symptom
-from fuzzer.identity.trigger import CallPattern, Group, Trigger
-from fuzzer.shrink.edits import Edit
 from fuzzer.shrink.predicate import FailurePredicate
-from fuzzer.verdict import Kind
+from fuzzer.triggers.symptom import Symptom, symptom_of
+from fuzzer.triggers.trigger import CallPattern, Group, Trigger
+from fuzzer.verdict import Kind, Verdict
 from strategies.catalogue.declarations import written
 from strategies.eager.facts import Fact, Facts, Property, is_notable, value_of
 from strategies.eager.inspection import program_facts
 from strategies.eager.interpreter import shares_storage
 from strategies.eager.trace import Trace
+from strategies.edits import variants
+from strategies.edits.edit import Edit
 from strategies.program.model import Call, Ref
 
 _MAX_CALLS = 4  # A longer program is not varied. Its trigger holds all its notable facts.
@@ -25,9 +25,10 @@ _PLAIN = Fact(Property.DTYPE, value="float32")
 _RETURNS_OPERAND = Fact(Property.RETURNS_OPERAND)
 
 
-def infer(failing: Sequence[Trace], predicate: FailurePredicate, symptom: Symptom) -> Trigger:
+def infer(failing: Sequence[Trace], predicate: FailurePredicate, verdict: Verdict) -> Trigger:
     """`failing` holds the programs that the shrinker went through, the final one last."""
-    trace = failing[-1]
+    trace, symptom = failing[-1], symptom_of(verdict)
+    assert symptom
     program = trace.program
     # A fact that any failing program lacked is not needed, whatever happens without it now.
     common = {

@@ -6,15 +6,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fuzzer.identity.symptom import Symptom
-from fuzzer.identity.trigger import CallPattern, Group, Origin, Trigger
-from fuzzer.shrink.edits import edit
 from fuzzer.shrink.predicate import FailurePredicate
-from fuzzer.shrink.shapes import cast
+from fuzzer.triggers.symptom import Symptom
+from fuzzer.triggers.trigger import CallPattern, Group, Origin, Trigger
 from fuzzer.verdict import Kind
 from strategies.dtypes import BY_NAME, name_of
 from strategies.eager.facts import Fact, Property
 from strategies.eager.trace import Trace
+from strategies.edits.edit import edit
+from strategies.edits.shapes import cast
 from strategies.program.model import Program, Ref
 
 _NARROWER = {torch.int64: torch.int32, torch.float64: torch.float32}

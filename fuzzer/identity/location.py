@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fuzzer.identity.baseline import Baseline
-from fuzzer.run.tracing import Execution, Function
+from fuzzer.tracing import Execution, Function
 from fuzzer.verdict import Frame
 
 MAX_FRAMES = 3

@@ -9,17 +9,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from fuzzer.identity import variants
 from fuzzer.identity.evidence import Evidence
-from fuzzer.identity.signature import signature
-from fuzzer.identity.symptom import Symptom, symptom_of
-from fuzzer.identity.trigger import CallPattern, Group, KnownTrigger, Trigger
-from fuzzer.run.packing import PackRunner, is_packable
+from fuzzer.run.packing import is_packable
 from fuzzer.shrink.phases import CALLS
 from fuzzer.shrink.shrinker import shrink
+from fuzzer.triggers.known import KnownTrigger, resembled
+from fuzzer.triggers.signature import signature
+from fuzzer.triggers.symptom import Symptom, symptom_of
+from fuzzer.triggers.trigger import CallPattern, Group, Trigger
 from fuzzer.verdict import Kind, Verdict
 from strategies.eager.facts import Facts, Property, value_of
 from strategies.eager.trace import Trace
+from strategies.edits import variants
 
 _MAX_INTERVENTIONS = 2  # for one suspect
 
@@ -27,27 +28,31 @@ _MAX_INTERVENTIONS = 2  # for one suspect
 @dataclass(frozen=True)
 class Recognition:
     failure: int
-    trigger: Trigger  # It is new to the failure if the suspect is of another operator.
+    trigger: Trigger
     trace: Trace  # the suspect, reduced to what the trigger needs
     rest: tuple[Trace, Verdict] | None = None  # what still fails without that
+    is_new_trigger: bool = False  # as it is if the suspect is of another operator
 
 
-def by_trigger(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
+def recognise(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
+    """Return the known failure that a program shows, trying the cheapest evidence first."""
+    if found := _by_trigger(evidence, known) or _by_signature(evidence, known):
+        return found
+    # The failure of another operator may arise in the same code.
+    found = _first_confirmed(evidence, _borrowed(evidence, known))
+    return found and replace(found, is_new_trigger=True)
+
+
+def _by_trigger(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
     """Look among the failures whose triggers the program meets as they stand."""
-    symptom = symptom_of(evidence.verdict)
-    similar = (each for each in known if each.trigger.explains(evidence.trace, symptom))
-    if symptom and symptom.kind is Kind.ERROR and (first := next(similar, None)):
+    similar = resembled(known, evidence.trace, evidence.verdict)
+    if evidence.verdict.kind is Kind.ERROR and (first := next(similar, None)):
         # It has what the known error needs, and is raised at the same site.
         return Recognition(*first, evidence.trace)
     return _first_confirmed(evidence, similar)
 
 
-def by_origin(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
-    """Look among the failures of other operators, for one that arises in the same code."""
-    return _first_confirmed(evidence, _borrowed(evidence, known))
-
-
-def by_signature(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
+def _by_signature(evidence: Evidence, known: Sequence[KnownTrigger]) -> Recognition | None:
     """Look for the failure that a program of several calls would be filed under in any case.
 
     Some signatures depend only on the origin and the symptom, which polishing does not change.
@@ -116,7 +121,7 @@ def _first_confirmed(evidence: Evidence, similar: Iterator[KnownTrigger]) -> Rec
 
 
 def _intervene(evidence: Evidence, failure: int, trigger: Trigger) -> Recognition | None:
-    trace, packs = evidence.trace, PackRunner(evidence.runner)
+    trace, packs = evidence.trace, evidence.packs
     if not is_packable(trace.program) and trace.program.calls:
         return None  # Its variants are too large to build. It is asked about again once shrunk.
     *_, only = chain([trace], shrink(trace, _Meets(trigger), [CALLS]))

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from fuzzer.capture.recorder import Capture, capture
 from fuzzer.jobs import Fragment, Likeness
-from fuzzer.like.variations import sampled, within_budget
 from fuzzer.subject import Subject
 from strategies.catalogue.declarations import written
 from strategies.dtypes import name_of
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
+from strategies.edits.sizes import sampled, within_budget
+from strategies.encoding import encode
 from strategies.errors import InputError
-from strategies.program.encoding import encode
 from strategies.program.model import Call, Leaf, Program, Ref
 
 _CHAIN = 4  # calls at most, which is enough for most of the patterns that optimisers fuse

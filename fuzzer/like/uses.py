@@ -1,14 +1,14 @@
 """Finds the failures whose calls a model makes."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
-from fuzzer.identity.trigger import Trigger
-from fuzzer.jobs import Known, Likeness, Result
+from fuzzer.jobs import File, Fuzz, Job, Likeness
+from fuzzer.results import Filed, New, Recognised, Report
+from fuzzer.triggers.trigger import Trigger
 from strategies.eager.trace import Trace, try_trace
-from strategies.program.encoding import decode
+from strategies.encoding import decode
 from strategies.program.model import Program
 
 
@@ -16,14 +16,18 @@ def programs_of(likeness: Likeness) -> list[Program]:
     return [trace.program for trace, _ in _traces(likeness)]
 
 
-def note_uses(likeness: Likeness, known: Iterable[Known], result: Result) -> None:
-    """Add to a job's result the places where the model meets a known trigger, or a new one."""
-    triggers: list[tuple[int | None, str]] = [(each.failure, each.trigger) for each in known]
-    triggers += [(None, result.finding.trigger)] if result.finding else []
-    triggers += ((each.failure, each.trigger) for each in result.sightings)
-    for failure, trigger in triggers:
-        if (place := _place(likeness, trigger)) is not None:
-            result.uses.setdefault(failure, place)
+def uses_of(job: Job, report: Report) -> dict[int | None, str]:
+    """Return the places where a job's model meets a known trigger, or one that was just found."""
+    if not isinstance(job, Fuzz | File) or not (likeness := job.like):
+        return {}
+    triggers: list[tuple[int | None, str]] = [(each.failure, each.trigger) for each in job.known]
+    match report:
+        case Filed(New(finding, sightings)):
+            triggers += [(None, finding.trigger), *((None, each.trigger) for each in sightings)]
+        case Filed(Recognised(failure, sightings)):
+            triggers += ((failure, each.trigger) for each in sightings)
+    places = ((failure, _place(likeness, trigger)) for failure, trigger in reversed(triggers))
+    return {failure: place for failure, place in places if place is not None}
 
 
 @lru_cache(maxsize=4096)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from fuzzer.oracle.memory import Memory, Pair, memory_of, storage_key
+from fuzzer.observation.memory import Memory, Pair, memory_of, storage_key
 from fuzzer.oracle.replay.interception import InterceptingFunctions
 from fuzzer.oracle.replay.rerun import rerun
 from fuzzer.subject import Subject

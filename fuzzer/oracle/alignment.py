@@ -3,9 +3,9 @@
 import numpy as np
 
 from fuzzer.backends.base import Traits
+from fuzzer.observation.observe import Observation
+from fuzzer.observation.values import Value
 from fuzzer.oracle.differences import wrong_structure
-from fuzzer.oracle.values import Value
-from fuzzer.run.observation import Observation
 from fuzzer.verdict import Difference, Place
 
 _LISTED = 8  # outputs in a message

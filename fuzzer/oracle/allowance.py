@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzer.observation.values import Array, value_of
 from fuzzer.oracle.masks import Masks
 from fuzzer.oracle.replay.mode import Alternative
 from fuzzer.oracle.replay.noise import REPLAYS
@@ -26,7 +27,6 @@ from fuzzer.oracle.tolerance import (
     tolerance,
     widen,
 )
-from fuzzer.oracle.values import Array, value_of
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fuzzer.observation.values import Array, Value
 from fuzzer.oracle.tolerance import Tolerance, distance
-from fuzzer.oracle.values import Array, Value
 from fuzzer.verdict import Difference, Element, Kind, Place
 
 _SHOWN = 8  # elements

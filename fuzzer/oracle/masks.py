@@ -12,7 +12,7 @@ import numpy as np
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from fuzzer.backends.base import Backend
+from fuzzer.backends.base import Backend, uncompiled
 from fuzzer.oracle.replay.mode import STATISTICS, Replay
 from fuzzer.oracle.replay.noise import REPLAYS, Noise
 from fuzzer.oracle.replay.rerun import Values, replayed, rerun
@@ -100,7 +100,10 @@ class Masks:
         """By cause, the further masks of a backend that need not write to inputs and buffers."""
         outputs = {at: value for at, value in self._expected.items() if at.role == "output"}
         apart = (
-            rerun(self._subject, backend=Backend("apart", _run_apart, is_reference=True)) or outputs
+            rerun(
+                self._subject, backend=Backend("apart", uncompiled(_run_apart), is_reference=True)
+            )
+            or outputs
         )
         found = {_SHARED_WRITE: self._moved(outputs, apart)}
         if self.survey.updates_statistics:

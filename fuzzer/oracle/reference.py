@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from fuzzer.backends.base import Traits
+from fuzzer.observation.observe import BackendError, Observation, observe
+from fuzzer.observation.values import Array, Value
 from fuzzer.oracle.aliasing import Aliasing
 from fuzzer.oracle.alignment import paired
 from fuzzer.oracle.allowance import ROUNDS, Allowance, Replays
 from fuzzer.oracle.differences import wrong_aliasing, wrong_elements, wrong_type
 from fuzzer.oracle.summary import VARIES, Summaries
 from fuzzer.oracle.tolerance import Tolerance, plain_errors
-from fuzzer.oracle.values import Array, Value
-from fuzzer.run.observation import BackendError, Observation, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, OutputSummary, Place, Verdict
 from strategies.errors import InputError

@@ -3,9 +3,9 @@
 import warnings
 
 from fuzzer.backends.base import Traits
+from fuzzer.observation.observe import BackendError, Observation, observe
 from fuzzer.oracle.reference import EagerError, Reference
 from fuzzer.oracle.tolerance import Tolerance
-from fuzzer.run.observation import BackendError, Observation, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Place, Verdict
 

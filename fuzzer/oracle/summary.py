@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from fuzzer.observation.observe import Observation
+from fuzzer.observation.values import Array, Value
 from fuzzer.oracle.allowance import Allowance
 from fuzzer.oracle.differences import wrong_type
 from fuzzer.oracle.tolerance import Errors, Spread, as_float64, distance, merged
-from fuzzer.oracle.values import Array, Value
-from fuzzer.run.observation import Observation
 from fuzzer.verdict import OutputSummary, Place
 
 VARIES = "eager itself gives different results from run to run: seed or remove what is random"

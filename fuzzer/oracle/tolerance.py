@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from fuzzer.observation.values import Array, Value
 from fuzzer.oracle.precision import Precision, precision
-from fuzzer.oracle.values import Array, Value
 from fuzzer.verdict import Place
 
 Spread = Mapping[Place, Array | None]

@@ -10,7 +10,7 @@ from torch.testing._comparison import default_tolerances
 from fuzzer.oracle.tolerance import Tolerance
 from fuzzer.reproducer.checks import written
 from fuzzer.reproducer.requirements import Requirements, Row
-from fuzzer.verdict import Difference, Element, Kind, Place, Verdict
+from fuzzer.verdict import Difference, Element, Kind, Place
 
 # The oracle's allowed error bounds the worst case. A correct backend stays this far below it.
 _HEADROOM = 16
@@ -37,7 +37,7 @@ class Side:
     inputs: str | tuple[str, ...]  # a variable that holds them all, or a variable for each
     dynamic: bool
     outline: str
-    returns: str = "nested"  # as in Example
+    returns: str = "nested"  # as in Template
     to_torch: str = "{}"
 
     def outputs(self, run: int) -> str:
@@ -72,9 +72,10 @@ def message_of(kind: Kind) -> str:
 
 
 def assertions(
-    required: Requirements, verdict: Verdict, ours: Side, eager: Side, keywords: list[str]
+    required: Requirements, ours: Side, eager: Side, keywords: list[str]
 ) -> Iterator[str]:
     """Yield statements that compare the wrong result, or all that are simple if none is wrong."""
+    verdict = required.verdict
     wrong = next((each for each in verdict.differences if each.kind is verdict.kind), None)
     if wrong and wrong.kind is Kind.STRUCTURE:
         yield _structure(wrong.place.run, ours, eager, required.structure)

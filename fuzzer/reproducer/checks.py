@@ -7,9 +7,9 @@ from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
-from fuzzer.oracle.values import Array
+from fuzzer.backends.adapter import standalone_source
+from fuzzer.observation.values import Array
 from fuzzer.reproducer import harness
-from fuzzer.reproducer.adapter import standalone_source
 from fuzzer.reproducer.requirements import Requirements, Row
 
 _LISTED = 16  # the allowed errors of up to so many elements are written out

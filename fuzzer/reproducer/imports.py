@@ -4,8 +4,7 @@ import ast
 import re
 import shlex
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 
 def imports_of(source: str) -> list[str]:
@@ -42,15 +41,20 @@ def is_standard(line: str) -> bool:
     return package_of(line) in sys.stdlib_module_names
 
 
-def merged(imports: Iterable[str]) -> str:
-    """Return sorted imports with one line for each module, the plain imports first."""
-    lines, names = sorted(set(imports)), defaultdict(list)
-    for line in lines:
-        if line.startswith("from "):
-            origin, _, name = line.partition(" import ")
-            names[origin].append(name)
-    plain = [line for line in lines if line.startswith("import ")]
-    return "\n".join(plain + [f"{origin} import {', '.join(n)}" for origin, n in names.items()])
+def bound_names(statements: Sequence[ast.AST]) -> set[str]:
+    """Return the names that statements bind in their own scope."""
+    names = set()
+    for node in statements:
+        match node:
+            case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Name(name, ast.Store()):
+                names.add(name)
+            case ast.alias(name, alias):
+                names.add(alias or name.partition(".")[0])
+            case ast.comprehension():
+                pass
+            case _:
+                names |= bound_names(list(ast.iter_child_nodes(node)))
+    return names
 
 
 def setting(variables: Mapping[str, str]) -> Iterator[str]:
@@ -70,5 +74,5 @@ def head(imports: Iterable[str], set_up: list[str], guard: str = "{}") -> str:
     lines = {*imports, *(["import os"] if any(line.startswith("os.") for line in set_up) else [])}
     standard = set(filter(is_standard, lines))
     indent = guard.partition("{}")[0].rpartition("\n")[2]
-    others = guard.format(merged(lines - standard).replace("\n", f"\n{indent}"))
-    return "\n\n".join(filter(None, [merged(standard), "\n".join(set_up), others]))
+    others = guard.format(f"\n{indent}".join(sorted(lines - standard)))
+    return "\n\n".join(filter(None, ["\n".join(sorted(standard)), "\n".join(set_up), others]))

@@ -10,15 +10,15 @@ import numpy as np
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Traits, uncompiled
+from fuzzer.observation.observe import autocast_of, global_state_kept, learned_positions, observe
+from fuzzer.observation.values import Value, leaves, value_of
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.tolerance import Tolerance
-from fuzzer.oracle.values import Value, leaves, value_of
-from fuzzer.run.observation import autocast_of, global_state_kept, learned_positions, observe
-from fuzzer.subject import loaded
+from fuzzer.subject import Subject, loaded
 from fuzzer.verdict import Difference, Kind, Place, Verdict
 
-_IDLE = Backend("idle", lambda model, inputs: (), traits=Traits(writes_back=True))
+_IDLE = Backend("idle", uncompiled(lambda model, inputs: ()), traits=Traits(writes_back=True))
 
 Answers = Mapping[int, list[tuple[Any, float]]]
 """By an element's flat position, the answers that are as right as eager's, with allowed errors."""
@@ -37,6 +37,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Requirements:
+    subject: Subject
+    verdict: Verdict
     rows: tuple[Row, ...]
     roles: frozenset[str]  # of the places that are compared
     aliases: tuple[Difference, ...]  # the outputs that are wrong in the memory that they share
@@ -54,6 +56,12 @@ class Requirements:
     text: bool  # outputs that are neither tensors nor numbers
     empty_size: bool  # the size of a 0-d tensor, which may or may not come back
     structure: bool  # the backend must preserve Python types, and they may be what it gets wrong
+
+    @property
+    def has_lone_tensor(self) -> bool:
+        """Whether the model returns one tensor, and so does the backend."""
+        is_lone = self.outline == "_" and any(row.expected.is_tensor for row in self.rows[:1])
+        return is_lone and self.verdict.kind is not Kind.STRUCTURE
 
 
 def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> Requirements:
@@ -84,6 +92,8 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
         if not (empty_size and place.role == "output" and row.expected.array.shape == (0,))
     )
     return Requirements(
+        subject,
+        verdict,
         rows=tuple(_with_answers(row, verdict) for row in rows),
         roles=frozenset(place.role for place in tolerances) | {"output"},
         aliases=tuple(each for each in verdict.differences if each.partner),

@@ -1,22 +1,23 @@
 """A failure as one file that needs only torch, NumPy and the backend, for `git bisect run`."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import indent
 
+from fuzzer.backends.adapter import Adapter, standalone_source
 from fuzzer.backends.dynamo import OFF_SWITCHES
 from fuzzer.backends.registry import telemetry_off
-from fuzzer.oracle.reference import Reference
+from fuzzer.jobs import Target
 from fuzzer.reproducer import harness, imports
-from fuzzer.reproducer.adapter import Adapter, standalone_source
+from fuzzer.reproducer.assertions import Side
+from fuzzer.reproducer.body import Body, body_of
 from fuzzer.reproducer.checks import comparison
 from fuzzer.reproducer.formatting import escaped, formatted
-from fuzzer.reproducer.inlining import bound_names
 from fuzzer.reproducer.marks import marks_of
-from fuzzer.reproducer.requirements import requirements_of
-from fuzzer.reproducer.runs import backend_call, collecting, eager_call
+from fuzzer.reproducer.requirements import Requirements
+from fuzzer.reproducer.results import collecting
 from fuzzer.sandbox.variables import heap_check
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Verdict
@@ -31,25 +32,17 @@ class _Trial:
     """What the script's `main` does."""
 
     adapter: Adapter
-    verdict: Verdict
-    eager: str  # an expression for eager's `function(model, inputs)`
-    backend: str  # likewise for the backend's
-    timeout: float
-    memory: int
-    expect_kernel: str | None
-    warm_up: bool
-    must_raise: bool
+    required: Requirements
+    body: Body
+    target: Target
 
 
 def standalone(
-    reference: Reference,
+    required: Requirements,
     adapter: Adapter,
-    verdict: Verdict,
-    *,
+    target: Target,
     title: str,
-    timeout: float,
-    memory: int,
-    expect_kernel: str | None = None,
+    *,
     tries: int = 1,
     warm_up: bool = False,
 ) -> str:
@@ -58,31 +51,25 @@ def standalone(
     It makes up to `tries` attempts, each in a new process. With `warm_up`, an attempt runs the
     backend twice, for a bug that needs the state which an earlier run leaves.
     """
-    required = requirements_of(reference, adapter.traits, verdict)
-    source, call = backend_call(adapter, required.dynamic)
-    eager = eager_call(required.dynamic)
-    trial = _Trial(
-        adapter, verdict, eager, call, timeout, memory, expect_kernel, warm_up, required.must_raise
-    )
+    model = imports.without(required.subject.text, _is_main_guard)
+    body = body_of(model, required, adapter, None, terse=False)
     comparing = () if required.must_raise else comparison(required)
-    pieces = [source, *collecting(required), *comparing, *_ending(trial, tries)]
+    ending = _ending(_Trial(adapter, required, body, target), tries, warm_up)
+    pieces = [body.helpers, *collecting(required), *comparing, *ending]
     definitions = (imports.without_imports(piece).split("\n\n\n") for piece in pieces)
     unique = dict.fromkeys(each.strip("\n") for several in definitions for each in several)
-    body = "\n\n\n".join(filter(None, unique))
-    subject = imports.without(reference.subject.text, _is_main_guard)
-    head = _head(reference.subject, subject, "\n".join(pieces), adapter)
-    if reference.subject.path:  # a user's file is shown as it was written
-        subject = imports.without(subject, _is_future)
+    ours = "\n\n\n".join(filter(None, unique))
+    head = _head(required.subject, model, "\n".join(pieces), adapter)
+    if required.subject.path:  # a user's file is shown as it was written
+        model = imports.without(model, _is_future)
     else:
-        subject = formatted(imports.without_imports(subject))
-    if bound_names(ast.parse(subject).body) & bound_names(ast.parse(body).body):
+        model = formatted(imports.without_imports(model)).rstrip()
+    if imports.bound_names(ast.parse(model).body) & imports.bound_names(ast.parse(ours).body):
         # The model must go on seeing its own globals.
-        body = f"def reproduce():\n{indent(body, '    ')}\n\n\nreproduce()".replace(
-            "\n\n\n ", "\n\n "
-        )
-    gap = "\n" * (3 if subject.startswith(("class ", "def ")) else 2)
+        ours = f"def reproduce():\n{indent(ours, '    ')}\n\n\nreproduce()"
+    gap = "\n" * (2 if model.startswith(("class ", "def ")) else 1)
     docstring = f'"""{escaped(title)}\n\n{_USAGE}\n"""'
-    return f"{docstring}\n\n{formatted(head)}{gap}{subject}\n\n\n{formatted(body)}\n"
+    return f"{docstring}\n\n{formatted(head)}{gap}{model}\n\n\n{formatted(ours)}"
 
 
 def _head(subject: Subject, text: str, ours: str, adapter: Adapter) -> str:
@@ -102,15 +89,21 @@ def _head(subject: Subject, text: str, ours: str, adapter: Adapter) -> str:
     return "\n\n".join([*futures, imports.head(needed - {*futures}, set_up, _GUARD)])
 
 
-def _ending(trial: _Trial, tries: int) -> Iterator[str]:
+def _ending(trial: _Trial, tries: int, warm_up: bool) -> Iterator[str]:
     """Yield the definition of `main`, and the statement that calls it."""
-    verdict, lines, call = trial.verdict, [], "main()"
-    main = "\n".join(["def main():", *(f"    {line}" for line in _main(trial))])
+    required, verdict = trial.required, trial.required.verdict
+    decorators = ["@torch.no_grad()"] * ("gradient" not in required.roles)
+    decorators += ['@torch.autocast("cpu", AUTOCAST_AROUND_CALL)'] * required.autocast
+    main = "\n".join([*decorators, "def main():", *_indented(_main(trial))])
     modules = (name for name in ("faulthandler", "os", "resource", "uuid") if f"{name}." in main)
     yield "".join(f"import {name}\n" for name in modules) + main
+    if warm_up:
+        yield "def twice():\n    main()  # the bug may need an earlier run\n    return main()"
+    function = "twice" if warm_up else "main"
+    lines, call = [], f"{function}()"
     if verdict.kind is Kind.CRASH or tries > 1:
         yield standalone_source(harness.in_child)
-        call = "in_child(main)"
+        call = f"in_child({function})"
     if verdict.kind is Kind.CRASH and verdict.site.startswith("SIG") and heap_check():
         yield standalone_source(harness.restart_with)
         lines.append(f"restart_with({dict(heap_check())})")
@@ -122,14 +115,14 @@ def _ending(trial: _Trial, tries: int) -> Iterator[str]:
 
 
 def _main(trial: _Trial) -> Iterator[str]:
-    adapter, verdict = trial.adapter, trial.verdict
+    adapter, verdict, memory = trial.adapter, trial.required.verdict, trial.target.memory
     if adapter.threads:
         yield f"torch.set_num_threads({adapter.threads})"
     if adapter.uses_dynamo or adapter.is_users:
         yield "torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs"
     if verdict.site == "memory":
-        yield f"resource.setrlimit(resource.RLIMIT_DATA, ({trial.memory}, {trial.memory}))"
-    if trial.must_raise:
+        yield f"resource.setrlimit(resource.RLIMIT_DATA, ({memory}, {memory}))"
+    if trial.required.must_raise:
         yield from _expecting_an_error(trial)
         return
     yield from _running(trial)
@@ -137,7 +130,7 @@ def _main(trial: _Trial) -> Iterator[str]:
         yield "if not torch._dynamo.convert_frame.FRAME_COUNTER:"
         yield '    print("torch.compile compiled nothing.")'
         yield "    return 125"
-    if kernel := trial.expect_kernel:
+    if kernel := trial.target.expect_kernel:
         yield f"if not any({kernel!r} in event.name for event in profile.events()):"
         yield f"    print({f'The kernel {kernel} did not run.'!r})"
         yield "    return 1"
@@ -154,37 +147,32 @@ def _main(trial: _Trial) -> Iterator[str]:
 def _running(trial: _Trial) -> Iterator[str]:
     """Yield statements that set `expected` and `actual`, or return a status."""
     cannot_tell = ["except Exception:", "    traceback.print_exc()", "    return 125"]
-    is_the_bug = _recognition(trial.verdict)
+    body, is_the_bug = trial.body, _recognition(trial.required.verdict)
     yield "try:"
-    yield f"    expected = results({trial.eager})"
+    yield from _indented([*body.making, body.eager, _collected(body.expected)])
     if is_the_bug:
         yield from [*cannot_tell, "try:"]
-    yield from _deadline(trial)
-    if trial.warm_up:
-        yield f"    results({trial.backend})  # the bug may need an earlier run in the process"
-    if trial.expect_kernel:
-        yield "    with torch.profiler.profile() as profile:"
-    yield f"    {'    ' * bool(trial.expect_kernel)}actual = results({trial.backend})"
+    yield from _indented(_on_backend(trial))
     if not is_the_bug:
         yield from cannot_tell
         return
     yield from cannot_tell[:2]
     yield "    # Another error, such as a refusal or a missing tool, is not this bug."
     yield '    error = " ".join(traceback.format_exc().split())'
-    yield from (f"    {line}" for line in is_the_bug)
+    yield from _indented(is_the_bug)
 
 
 def _expecting_an_error(trial: _Trial) -> Iterator[str]:
     """Yield statements that return the status for a call which eager rejects."""
+    yield from trial.body.making
     yield "try:"
-    yield f"    results({trial.eager})"
-    yield '    print("Eager accepts the call.")'
+    yield f"    {trial.body.eager}"
+    yield '    print("Eager accepts the call, and returns", expected)'
     yield "    return 125"
     yield "except Exception as error:"
     yield '    print(f"Eager raises {error!r}")'
     yield "try:"
-    yield from _deadline(trial)
-    yield f"    actual = results({trial.backend})"
+    yield from _indented(_on_backend(trial))
     yield "except Exception:"
     yield "    traceback.print_exc()"
     yield "    return 0"
@@ -192,9 +180,21 @@ def _expecting_an_error(trial: _Trial) -> Iterator[str]:
     yield "return 1"
 
 
-def _deadline(trial: _Trial) -> Iterator[str]:
-    if trial.verdict.kind is Kind.TIMEOUT:
-        yield f"    faulthandler.dump_traceback_later({trial.timeout:g}, exit=True)"
+def _on_backend(trial: _Trial) -> Iterator[str]:
+    statements = [*trial.body.backend, _collected(trial.body.actual)]
+    if trial.required.verdict.kind is Kind.TIMEOUT:
+        yield f"faulthandler.dump_traceback_later({trial.target.timeout:g}, exit=True)"
+    if trial.target.expect_kernel:
+        statements = ["with torch.profiler.profile() as profile:", *_indented(statements)]
+    yield from statements
+
+
+def _collected(side: Side) -> str:
+    return f"{side.name} = results({side.model}, {side.inputs}, {side.name})"
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (f"    {line}" for line in lines)
 
 
 def _recognition(verdict: Verdict) -> list[str]:

@@ -1,1 +1,1 @@
-"""Runs programs on a backend, alone or in packs, and records what they return."""
+"""Runs subjects and packs of programs in a sandbox, and has the oracle judge them."""

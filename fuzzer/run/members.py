@@ -1,13 +1,22 @@
-"""Tells which member of a pack each of the pack's results and lines belongs to."""
+"""The members of a pack, and which of them each of the pack's results and lines belongs to."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fuzzer.observation.value_sets import value_set
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
 from strategies.program.model import Program
 from strategies.program.pack import pack, renumbered
-from strategies.program.render import calls_by_line, names_of, source
+from strategies.source.render import calls_by_line, names_of, source
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    program: Program
+    risk: float = 0  # how likely it is to spoil a pack, so that the safe ones share large packs
+    variants: tuple[Program, ...] = ()  # the same program with other values
 
 
 class Pack:
@@ -16,6 +25,11 @@ class Pack:
 
     def subject(self) -> Subject:
         return Subject(source(self.whole), options=self.whole.options, excerpt=self._excerpt)
+
+    def in_place_of(self, first: Subject) -> Subject:
+        """Return the subject of this pack, given that of one which differs only in its values."""
+        values = value_set(leaf.tensor() for leaf in self.whole.inputs)
+        return replace(first, values=values, excerpt=self._excerpt)
 
     def owner(self, place: Place) -> int:
         """Return the position of the member that a result belongs to."""

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fuzzer.jobs import Target
 from fuzzer.run.runner import Runner
 from fuzzer.sandbox.eager import EagerSandbox
+from fuzzer.sandbox.messages import Attempt, Request
 from fuzzer.sandbox.processes import Sandbox
-from fuzzer.sandbox.tasks import Attempt, Request
 from fuzzer.subject import Subject
 from fuzzer.verdict import Verdict
 
@@ -37,7 +37,7 @@ class ModelRunner(Runner):
         self.eager.hold(subject)
         return self.eager.ask(partial(task, subject))
 
-    def for_backend(self, name: str) -> "ModelRunner":
+    def _for_backend(self, name: str) -> "ModelRunner":
         return ModelRunner(replace(self.target, backend=name), self.target.threads, self._stop)
 
     def close(self) -> None:
@@ -50,11 +50,11 @@ class ModelRunner(Runner):
         else:
             super()._run_eager(subject)
 
-    def _request(self, subject: Subject, **how: Any) -> Request:
+    def _request(self, subject: Subject) -> Request:
         if not subject.path:
-            return super()._request(subject, **how)
+            return super()._request(subject)
         self.eager.hold(subject)
-        request = super()._request(replace(subject, unpacking=self.eager.unpacking), **how)
+        request = super()._request(replace(subject, unpacking=self.eager.unpacking))
         return replace(request, sealed=True)
 
     def _verdict(self, subject: Subject, attempt: Attempt, quick: bool = False) -> Verdict:

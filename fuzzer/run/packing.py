@@ -1,119 +1,165 @@
 """Judges many programs in few runs of the backend, by packing them into one module."""
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import repeat
-from statistics import fmean
-
-import torch
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from fuzzer.oracle.reference import PRECEDENCE
-from fuzzer.run.members import Pack
-from fuzzer.run.runner import Runner
+from fuzzer.run.members import Member, Pack
+from fuzzer.run.runner import Run, Runner
+from fuzzer.run.suspicion import likely_culprits
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
-from strategies.dtypes import name_of
 from strategies.eager.facts import Facts, Property
 from strategies.eager.inspection import program_facts
 from strategies.program.model import Program
-from strategies.program.render import source
+from strategies.source.render import source
 
 _MAX_ELEMENTS = 1 << 16  # in a program that shares a compile
 # A program that raises spoils its pack, which must then be split. These bound the expected number
 # of such programs in a pack. The cheaper a spoiled run is, the more are allowed.
 _MIN_RISK, _MAX_RISK = 0.6, 3.0
-_BY_CHANCE = 0.03  # that a program is to blame although nothing points to it
 
 
-@dataclass(frozen=True, eq=False)
-class _Member:
-    program: Program
-    risk: float
+@dataclass
+class Screening:
+    """What running some members showed. A verdict from a pack may not hold of a program alone."""
 
-
-Verdicts = dict[_Member, Verdict]
-
-
-class HangError(Exception):
-    def __init__(self, program: Program, verdict: Verdict) -> None:
-        self.program, self.verdict = program, verdict
+    verdicts: dict[Member, Verdict] = field(default_factory=dict)
+    # For a member that passed, its variants that did not.
+    variants: defaultdict[Member, list[tuple[Program, Verdict]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    stranded: tuple[Program, Verdict] | None = None  # a pack that raised, although no part did
 
 
 class PackRunner:
     """Runs wait only as long as the runner's patience, so a timeout here is yet to be confirmed."""
 
-    def __init__(
-        self, runner: Runner, quick: bool = False, gives_up: bool = False, stage: str | None = None
-    ) -> None:
+    def __init__(self, runner: Runner, quick: bool = False, stage: str | None = None) -> None:
         """With `quick`, a pack gets fewer replays, so its failures are only likely.
 
-        With `gives_up`, the first program that hangs by itself raises HangError.
         With `stage`, the backend stops after the stage of that name.
         """
-        self.runner, self._quick, self._gives_up = runner, quick, gives_up
-        self.stage = stage
-        # Packs that raised, although no part of them did.
-        self.stranded: list[tuple[Program, Verdict]] = []
-        self._alone: dict[Subject, Verdict] = {}
+        self.runner, self.stage, self._quick = runner, stage, quick
+        self._alone: dict[tuple[Subject, str | None], Verdict] = {}
+
+    def stopping_after(self, stage: str | None) -> "PackRunner":
+        """Return one for another stage. The two remember their verdicts together."""
+        other = copy(self)
+        other.stage = stage
+        return other
 
     def alone(self, program: Program, *, again: bool = False) -> Verdict:
-        subject = subject_of(program)
-        if again or subject not in self._alone:
-            self._alone[subject] = self._judge(subject)
-        if self._gives_up and self._alone[subject].kind is Kind.TIMEOUT:
-            raise HangError(program, self._alone[subject])
-        return self._alone[subject]
+        key = subject_of(program), self.stage
+        if again or key not in self._alone:
+            timeout = self.runner.patience
+            self._alone[key] = self.runner.run(key[0], stage=self.stage, timeout=timeout).verdict
+        return self._alone[key]
 
-    def packed(self, programs: Sequence[Program], risks: Sequence[float] = ()) -> list[Verdict]:
-        """Return a verdict for each. One from a pack may not hold of the program alone.
-
-        `risks` says how likely each is to spoil a pack, so that safe ones share large packs.
-        """
-        members = list(map(_Member, programs, risks or repeat(0.0)))
-        verdicts: dict[_Member, Verdict] = {}
-        risk = min(_MAX_RISK, _MIN_RISK / min(self.runner.waste, 1))
-        for group in _packs(members, risk):
-            verdicts |= self._bisected(sorted(group, key=_families))
+    def packed(self, programs: Sequence[Program]) -> list[Verdict]:
+        """Return a verdict for each. One from a pack may not hold of the program alone."""
+        members = list(map(Member, programs))
+        verdicts = self.screen(members).verdicts
         return [verdicts[member] for member in members]
 
-    def _judge(self, subject: Subject, quick: bool = False) -> Verdict:
-        timeout = self.runner.patience
-        return self.runner.judge(subject, timeout=timeout, quick=quick, stage=self.stage)
+    def screen(self, members: Sequence[Member], *, until_a_hang: bool = False) -> Screening:
+        """Judge the members, which must have equally many variants, and those variants.
 
-    def _bisected(self, members: list[_Member]) -> Verdicts:
-        programs = [member.program for member in members]
-        if len(members) == 1:
-            return {members[0]: self.alone(programs[0])}
-        pack = Pack(programs)
-        verdict = self._judge(pack.subject(), self._quick)
-        if verdict.outcome is Outcome.PASS:
-            return dict.fromkeys(members, verdict)
-        if verdict.differences and verdict.kind is not Kind.STRUCTURE:
-            return dict(zip(members, _shares(verdict, pack), strict=True))
-        accused = [members[i] for i in sorted(pack.owners_of_lines(self.runner.culprits))]
-        found = self._split(members, verdict, accused if len(accused) < len(members) else [])
-        is_stranded = all(part.outcome is Outcome.PASS for part in found.values())
-        if is_stranded and verdict.kind in (Kind.ERROR, Kind.CRASH) and not self.stranded:
-            self.stranded.append((pack.whole, verdict))
-        return found
+        With `until_a_hang`, the first member that hangs is the last to get a verdict.
+        """
+        bisection = _Bisection(self, until_a_hang)
+        with suppress(_HangError):
+            for group in _packs(members, min(_MAX_RISK, _MIN_RISK / min(self.runner.waste, 1))):
+                bisection.judge(sorted(group, key=lambda member: _families(member.program)))
+        return bisection.found
 
-    def _split(self, members: list[_Member], spoiled: Verdict, accused: list[_Member]) -> Verdicts:
+    def run(self, members: Sequence[Member]) -> Run:
+        """Run the members as one module, on their own values and then on each of their variants."""
+        first = Pack([member.program for member in members]).subject()
+        sets = zip(*(member.variants for member in members), strict=True)
+        return self.runner.run(
+            first,
+            stage=self.stage,
+            timeout=self.runner.patience,
+            quick=self._quick,
+            others=[Pack(programs).in_place_of(first) for programs in sets],
+        )
+
+
+class _HangError(Exception):
+    pass
+
+
+class _Bisection:
+    """Splits a pack that raises, crashes or hangs, until each member has a verdict."""
+
+    def __init__(self, packs: PackRunner, until_a_hang: bool) -> None:
+        self.found = Screening()
+        self._packs, self._until_a_hang = packs, until_a_hang
+
+    def judge(self, members: list[Member]) -> None:
+        if len(members) == 1 and not members[0].variants:
+            self._record(members[0], self._packs.alone(members[0].program))
+            return
+        pack, run = Pack([member.program for member in members]), self._packs.run(members)
+        if shares := _shares(run.verdict, pack):
+            self.found.verdicts.update(zip(members, shares, strict=True))
+            self._judge_variants(members, run.others)
+        elif len(members) == 1:
+            self._judge_apart(members[0], run.verdict)
+        else:
+            accused = [members[i] for i in sorted(pack.owners_of_lines(run.seen.culprits))]
+            self._split(members, run.verdict, accused if len(accused) < len(members) else [])
+            parts = (self.found.verdicts[member] for member in members)
+            is_stranded = all(part.outcome is Outcome.PASS for part in parts)
+            if is_stranded and run.verdict.kind in (Kind.ERROR, Kind.CRASH):
+                self.found.stranded = self.found.stranded or (pack.whole, run.verdict)
+
+    def _record(self, member: Member, verdict: Verdict) -> None:
+        self.found.verdicts[member] = verdict
+        if self._until_a_hang and verdict.kind is Kind.TIMEOUT:
+            raise _HangError
+
+    def _judge_variants(self, members: list[Member], verdicts: Sequence[Verdict]) -> None:
+        """Share out the verdicts on a pack's value sets. The first without one made it raise."""
+        sets = zip(*(member.variants for member in members), strict=True)
+        for programs, verdict in zip(sets, [*verdicts, None], strict=False):
+            shares = _shares(verdict, Pack(programs)) if verdict else self._packs.packed(programs)
+            for member, program, share in zip(members, programs, shares, strict=False):
+                if share.kind and self.found.verdicts[member].outcome is Outcome.PASS:
+                    self.found.variants[member].append((program, share))
+
+    def _judge_apart(self, member: Member, verdict: Verdict) -> None:
+        """A crash or a hang may have come from any of a member's value sets."""
+        is_unclear = verdict.kind in (Kind.CRASH, Kind.TIMEOUT)
+        self._record(member, self._packs.alone(member.program) if is_unclear else verdict)
+        if self.found.verdicts[member].outcome is Outcome.PASS:
+            alone = ((program, self._packs.alone(program)) for program in member.variants)
+            self.found.variants[member] += islice((each for each in alone if each[1].kind), 1)
+
+    def _split(self, members: list[Member], spoiled: Verdict, accused: list[Member]) -> None:
         """Judge the members of a pack that has raised, starting with the least suspicious.
 
         The backend was handling those that are `accused` when it raised.
         """
-        likely = accused or _likely(members, spoiled)
-        found = self._bisected([member for member in members if member not in likely])
-        alike = [verdict for verdict in found.values() if verdict.site == spoiled.site]
+        likely = accused or likely_culprits(members, spoiled)
+        self.judge(rest := [member for member in members if member not in likely])
+        alike = [
+            self.found.verdicts[x] for x in rest if self.found.verdicts[x].site == spoiled.site
+        ]
         if any(not accused or verdict.explanation == spoiled.explanation for verdict in alike):
-            return found | self._bisected(likely)
-        if len(likely) > 1:
-            return found | self._split(likely, spoiled, [])  # The cause is here: a run is spared.
-        is_refused = spoiled.outcome is Outcome.UNSUPPORTED
-        return found | {likely[0]: spoiled if is_refused else self.alone(likely[0].program)}
+            self.judge(likely)
+        elif len(likely) > 1:
+            self._split(likely, spoiled, [])  # The cause is here, so a run is spared.
+        elif spoiled.outcome is Outcome.UNSUPPORTED:
+            self._record(likely[0], spoiled)
+        else:
+            self.judge(likely)
 
 
 def subject_of(program: Program) -> Subject:
@@ -137,8 +183,8 @@ def is_packable(program: Program) -> bool:
     return small and bool(program.calls) and not program.tupled
 
 
-def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
-    filling: dict[object, list[_Member]] = defaultdict(list)
+def _packs(members: Sequence[Member], most_risk: float) -> Iterator[list[Member]]:
+    filling: dict[object, list[Member]] = defaultdict(list)
     for member in sorted(members, key=lambda member: member.risk):
         program = member.program
         # Beside a graph break, what a compiler would refuse runs in eager and seems to pass.
@@ -150,47 +196,27 @@ def _packs(members: list[_Member], most_risk: float) -> Iterator[list[_Member]]:
     yield from filling.values()
 
 
-def _families(member: _Member) -> list[str]:
+def in_pack_order(programs: Sequence[Program]) -> list[Program]:
+    return sorted(programs, key=_families)
+
+
+def _families(program: Program) -> list[str]:
     """Return a key that groups similar calls. A library call between fused ones splits a kernel."""
-    return [catalogue()[call.op].family for call in member.program.calls]
+    return [catalogue()[call.op].family for call in program.calls]
 
 
-def _likely(members: list[_Member], spoiled: Verdict) -> list[_Member]:
-    """Return the members that are risky or named in the error, or else half of them."""
-    text = f"{spoiled.site} {spoiled.explanation}".lower()
-
-    def is_said(word: str) -> bool:
-        """An operator's name may be part of another, as in `aten_amax` or `_cdist_forward`."""
-        return word in text and bool(
-            re.search(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])", text)
-        )
-
-    named = {member: set(filter(is_said, _words(member.program))) for member in members}
-    sharers = Counter(word for words in named.values() for word in words)
-    odds = {
-        member: (_BY_CHANCE + member.risk) * (_BY_CHANCE + sum(sharers[w] ** -2 for w in words))
-        for member, words in named.items()
-    }
-    usual = fmean(odds.values())
-    standing_out = [member for member in members if odds[member] > 1.5 * usual]
-    return standing_out or sorted(members, key=odds.__getitem__)[(len(members) + 1) // 2 :]
-
-
-def _words(program: Program) -> Iterator[str]:
-    for call in program.calls:
-        yield call.op
-        yield call.spelling.rpartition(".")[2].lower().removesuffix("_")
-    yield from (name_of(leaf.dtype) for leaf in program.leaves if leaf.dtype != torch.float32)
-
-
-def _shares(verdict: Verdict, pack: Pack) -> Iterator[Verdict]:
-    """Yield a verdict for each member, from its own part of the differences in the pack."""
+def _shares(verdict: Verdict, pack: Pack) -> list[Verdict]:
+    """Return a verdict for each member, or none if the pack's verdict cannot be shared out."""
+    if verdict.outcome is Outcome.PASS:
+        return [verdict] * len(pack.members)
+    if not verdict.differences or verdict.kind is Kind.STRUCTURE:
+        return []
     shares: list[list[Difference]] = [[] for _ in pack.members]
     for difference in verdict.differences:
         shares[pack.owner(difference.place)].append(difference)
-    for share in shares:
-        if not share:
-            yield Verdict(Outcome.PASS)
-            continue
-        first = min(share, key=lambda difference: PRECEDENCE.index(difference.kind))
-        yield replace(verdict, kind=first.kind, explanation=first.summary, differences=tuple(share))
+    return [_narrowed(verdict, share) if share else Verdict(Outcome.PASS) for share in shares]
+
+
+def _narrowed(verdict: Verdict, share: list[Difference]) -> Verdict:
+    first = min(share, key=lambda difference: PRECEDENCE.index(difference.kind))
+    return replace(verdict, kind=first.kind, explanation=first.summary, differences=tuple(share))

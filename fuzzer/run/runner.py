@@ -1,37 +1,42 @@
 """Runs subjects on a backend in a sandbox, and judges them against eager."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from fuzzer.backends import registry
+from fuzzer.backends.adapter import Adapter
 from fuzzer.backends.base import Option, Stage, Traits
 from fuzzer.jobs import BuildInfo, Target
-from fuzzer.run.tracing import Execution
-from fuzzer.sandbox import debugger, scripts, tasks, variables
+from fuzzer.sandbox import tasks, variables
 from fuzzer.sandbox.eager import verdict_on
-from fuzzer.sandbox.errors import Died, Fault, Stopped
+from fuzzer.sandbox.errors import Died, Fault
 from fuzzer.sandbox.host import default_threads
+from fuzzer.sandbox.messages import NOTHING, Attempt, Options, Pipeline, Request, Seen, Watch
 from fuzzer.sandbox.processes import Sandbox
-from fuzzer.sandbox.scripts import Ending
-from fuzzer.sandbox.tasks import Attempt, Options, Pipeline, Request
-from fuzzer.sandbox.warm import CORRUPT_HEAP, SETUP_SECONDS, WarmSandbox
+from fuzzer.sandbox.warm import WarmSandbox
 from fuzzer.subject import Subject
-from fuzzer.verdict import Frame, Kind, Outcome, Verdict
+from fuzzer.verdict import Kind, Outcome, Verdict
+from strategies.errors import InputError
 
 if TYPE_CHECKING:
+    from fuzzer.observation.observe import Observation
     from fuzzer.oracle.reference import Reference
-    from fuzzer.reproducer.adapter import Adapter
-
-__all__ = ["Fault", "Runner", "Stopped", "default_threads"]
 
 T = TypeVar("T")
 
-_NATIVE_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
-_SYSTEMS: dict[str, str] = {}  # the output of `collect_env`, which takes seconds, by build
+
+@dataclass(frozen=True)
+class Run:
+    """What came of running a subject."""
+
+    verdict: Verdict
+    seen: Seen
+    # The verdicts on the subject with other values. They end before the first that raised.
+    others: tuple[Verdict, ...] = ()
 
 
 class Runner:
@@ -50,7 +55,6 @@ class Runner:
         """`started` is an unused sandbox, which was started before the target was known."""
         self.target = target
         self.seconds = 0.0  # inside the backend
-        self.culprits: frozenset[int] = frozenset()  # as in the last `Attempt`
         self.uses_speedups = False
         self._canonical = replace(target, backend=registry.canonical(target.backend))
         self._stop = stop
@@ -61,6 +65,7 @@ class Runner:
         self._last: tuple[Subject, Reference] | None = None
         self._pipelines: dict[Options, Pipeline] = {}
         self._adapters: dict[Options, Adapter] = {}
+        self._owner: Runner | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -102,10 +107,6 @@ class Runner:
         return any(stage.is_shared for stage in self.stages)
 
     @property
-    def dynamic(self) -> bool:
-        return self._sandbox.description.dynamic
-
-    @property
     def options(self) -> tuple[Option, ...]:
         """The options that may be drawn: all that the target's backend text does not pin."""
         declared = self._sandbox.description.options
@@ -145,67 +146,43 @@ class Runner:
         """Raise `UnavailableError` unless the backend still works."""
         self._sandbox.canary()
 
-    def judge(
+    def run(
         self,
         subject: Subject,
         *,
+        stage: str | None = None,
         fresh: bool = False,
         timeout: float | None = None,
         quick: bool = False,
-        stage: str | None = None,
-    ) -> Verdict:
+        watch: Watch = NOTHING,
+        others: Sequence[Subject] = (),
+    ) -> Run:
         """Run a subject with its options, and compare the results with eager's.
 
-        A `fresh` run is made in a process that has run no other subject, and never uses our
-        speed-ups. `quick` is passed to the oracle.
+        The backend stops after `stage`. A `fresh` run is made in a process that has run no other
+        subject, and never uses our speed-ups. `quick` is passed to the oracle. `others` differ from
+        the subject only in their values, and share its compile.
         """
         # An earlier stage does not run the backend's kernels.
         is_whole = not stage or stage in [s.name for s in self.stages[-1:]]
-        expected = self.target.expect_kernel if is_whole else None
+        kernel = self.target.expect_kernel if is_whole else None
         self._run_eager(subject)
-        request = self._request(subject, stage=stage, record=bool(expected))
+        request = replace(
+            self._request(subject),
+            stage=stage,
+            watch=replace(watch, kernels=True) if kernel else watch,
+            value_sets=tuple(other.values for other in others),
+        )
         attempt = self._attempt(request, fresh, timeout)
         verdict = self._verdict(subject, attempt, quick)
-        if verdict.outcome is not Outcome.PASS or not expected:
-            return verdict
-        if any(expected in kernel for kernel in attempt.kernels):
-            return verdict
-        log = "\n".join(["These ran:", *attempt.kernels])
-        explanation = f"the kernel {expected} did not run"
-        return Verdict(Outcome.FAIL, Kind.ERROR, explanation, site="missing kernel", log=log)
+        if kernel and verdict.outcome is Outcome.PASS:
+            verdict = _missing(kernel, attempt.seen.kernels) or verdict
+        observed = zip(others, getattr(attempt.result, "others", ()), strict=False)
+        return Run(verdict, attempt.seen, tuple(self._other(*each, quick) for each in observed))
 
-    def confirm(
-        self, subject: Subject, runs: int = 8, first: Verdict | None = None
-    ) -> tuple[Verdict, float]:
-        """Return a verdict from fresh runs of the backend as shipped, and the share that failed.
-
-        The verdict is a failure if any run failed. `first` is such a run that was already made.
-        Two failures in the first two runs end it early. A crash takes one more run, under gdb.
-        """
-        verdicts = [first or self.judge(subject, fresh=True)]
-        while True:
-            failures = [verdict for verdict in verdicts if verdict.outcome is Outcome.FAIL]
-            if len(verdicts) >= runs or len(failures) == len(verdicts) == 2:
-                verdict = self._with_native_frames(subject, (failures or verdicts)[0])
-                return verdict, len(failures) / len(verdicts)
-            verdicts.append(self.judge(subject, fresh=True))
-
-    def trace(
-        self, subject: Subject, stage: str | None, sources: tuple[str, ...]
-    ) -> tuple[Verdict, Execution]:
-        """Judge a subject, and record the backend's code that runs in the files of `sources`."""
-        self._run_eager(subject)
-        request = self._request(subject, stage=stage, sources=sources)
-        attempt = self._attempt(request)
-        return self._verdict(subject, attempt), attempt.execution
-
-    def rewrites(
-        self, subject: Subject, stage: str, skipped: Frame | None = None
-    ) -> tuple[Verdict, tuple[Frame, ...]]:
-        """Judge a subject at a stage with one rewrite skipped, and list the rewrites that ran."""
-        request = self._request(subject, stage=stage)
-        attempt = self._attempt(replace(request, watches_rewrites=True, skipped_rewrite=skipped))
-        return self._verdict(subject, attempt), tuple(dict.fromkeys(attempt.rewrites))
+    def judge(self, subject: Subject, *, stage: str | None = None, fresh: bool = False) -> Verdict:
+        """Return only the verdict of a run."""
+        return self.run(subject, stage=stage, fresh=fresh).verdict
 
     def stages_of(self, subject: Subject) -> tuple[Stage, ...]:
         """Return the stages with a subject's options, some of which add or replace a stage."""
@@ -227,45 +204,16 @@ class Runner:
             (s for s in self.stages_of(Subject("")) if s.is_quick and not s.is_broken), None
         )
 
-    def stage_at_fault(self, subject: Subject) -> str | None:
-        """Return the first stage that is wrong on a failing subject, or None if that is unknown."""
-        stages = self.stages_of(subject)
-        for stage in stages[:-1]:
-            if stage.is_broken:
-                return None
-            outcome = self.judge(subject, stage=stage.name).outcome
-            if outcome is not Outcome.PASS:
-                return stage.name if outcome is Outcome.FAIL else None
-        return (stages[-1].name or None) if stages else None
-
-    def kernels(self, subject: Subject) -> tuple[str, ...]:
-        return self._attempt(self._request(subject, record=True)).kernels
-
     def lowered(self, subject: Subject) -> tuple[str, ...]:
         """Return the translator's own operators that the subject becomes, if it can name them."""
         if not self._sandbox.description.lowers:
             return ()
         request = self._sped_up(self._request(subject))
-        return self._sandbox.attempt(tasks.lowered, request, self.target.timeout, False).kernels
+        return self._sandbox.attempt(
+            tasks.lowered, request, self.target.timeout, False
+        ).seen.kernels
 
-    def script(
-        self, subject: Subject, verdict: Verdict, title: str, tries: int = 1, warm_up: bool = False
-    ) -> str:
-        from fuzzer.reproducer.script import standalone
-
-        return standalone(
-            self.reference(subject),
-            self.adapter(subject),
-            verdict,
-            title=title,
-            timeout=self.target.timeout,
-            memory=self.target.memory,
-            expect_kernel=self.target.expect_kernel,
-            tries=tries,
-            warm_up=warm_up,
-        )
-
-    def adapter(self, subject: Subject) -> "Adapter":
+    def adapter(self, subject: Subject) -> Adapter:
         """Return the backend as a script prints it, with the subject's options and the threads."""
         options = self._request(subject).subject.options
         if options not in self._adapters:
@@ -279,21 +227,12 @@ class Runner:
             )
         return self._adapters[options]
 
-    def run_script(self, text: str, seconds: float, threads: int = 1) -> Ending:
-        """Run a script in a process that has loaded the backend, and has run no subject."""
-        ending, output = self._sandbox.call_alone(partial(scripts.run, text, threads), seconds)
-        if isinstance(ending, Died):
-            return Ending(death=ending.verdict.site, output=output)
-        return replace(ending, output=output)
+    def call_alone(self, task: Callable[[], T], seconds: float) -> tuple[T | Died, str]:
+        """Run a task in a process that has loaded the backend, and has run no subject.
 
-    def system(self) -> str:
-        """Return the output of `collect_env`, if the backend is PyTorch's and so needs it."""
-        if not registry.manifest(self.target.backend).entry_point.startswith("torch."):
-            return ""
-        if self.build.version not in _SYSTEMS:
-            found, _ = self._sandbox.call_alone(scripts.system, SETUP_SECONDS)
-            _SYSTEMS[self.build.version] = "" if isinstance(found, Died) else found
-        return _SYSTEMS[self.build.version]
+        Return its value or its death, and the end of what it printed.
+        """
+        return self._sandbox.call_alone(task, seconds)
 
     def reference(self, subject: Subject) -> "Reference":
         """Return what eager gives. The last one is kept."""
@@ -316,24 +255,24 @@ class Runner:
         """Run a task that runs the subject's code, in the process where eager runs it."""
         return task(subject)
 
-    def for_backend(self, name: str) -> "Runner":
-        """Return a new runner like this one, for another backend."""
-        return Runner(replace(self.target, backend=name), self._stop)
+    def owner(self) -> "Runner":
+        """Return the runner that failures are filed under. It is another one for a stand-in."""
+        if self.build.filed_under == self._canonical.backend:
+            return self
+        self._owner = self._owner or self._for_backend(self.build.filed_under)
+        return self._owner
 
     def close(self) -> None:
         self._sandbox.close()
+        if self._owner:
+            self._owner.close()
 
-    def _request(
-        self,
-        subject: Subject,
-        *,
-        stage: str | None = None,
-        record: bool = False,
-        sources: tuple[str, ...] = (),
-    ) -> Request:
+    def _for_backend(self, name: str) -> "Runner":
+        return Runner(replace(self.target, backend=name), self._stop)
+
+    def _request(self, subject: Subject) -> Request:
         drawn = tuple(option for option in subject.options if option[0] not in self._pinned)
-        subject = replace(subject, options=drawn, excerpt=None)
-        return Request(self._canonical, subject, stage=stage, record=record, sources=sources)
+        return Request(self._canonical, replace(subject, options=drawn, excerpt=None))
 
     def _pipeline(self, options: Options) -> Pipeline:
         if options and options not in self._pipelines:
@@ -357,24 +296,19 @@ class Runner:
         request = request if fresh else self._sped_up(request)
         attempt = self._sandbox.attempt(tasks.attempt, request, seconds, fresh)
         self.seconds += attempt.seconds
-        self.culprits = attempt.culprits
-        if getattr(attempt.result, "kind", None) is not Kind.TIMEOUT and not request.debug:
+        is_hung = getattr(attempt.result, "kind", None) is Kind.TIMEOUT
+        if not (is_hung or request.watch.native_stack):
             self._slowest = max(self._slowest, attempt.seconds)
             returned = not isinstance(attempt.result, Verdict)
             self._mean[returned] = 0.95 * (self._mean[returned] or attempt.seconds)
             self._mean[returned] += 0.05 * attempt.seconds
         return attempt
 
-    def _with_native_frames(self, subject: Subject, verdict: Verdict) -> Verdict:
-        # A corrupted heap is noticed long after the bad write, so no frame would show the cause.
-        is_heap = CORRUPT_HEAP in verdict.explanation
-        if is_heap or verdict.site not in _NATIVE_CRASHES or not debugger.is_installed():
-            return verdict
-        request = replace(self._request(subject), debug=True)
-        again = self._attempt(request, fresh=True).result
-        if isinstance(again, Verdict) and again.site == verdict.site:
-            return replace(verdict, frames=again.frames)
-        return verdict
+    def _other(self, subject: Subject, observation: "Observation", quick: bool) -> Verdict:
+        try:
+            return self._verdict(subject, Attempt(observation, 0), quick)
+        except InputError as error:  # With these values, eager cannot run the backward pass.
+            return Verdict(Outcome.UNDEFINED, explanation=str(error))
 
     def _run_eager(self, subject: Subject) -> None:
         """Raise InputError if eager fails, before any time is spent on the backend."""
@@ -386,3 +320,11 @@ class Runner:
             return verdict_on(reference, attempt.result, traits, quick)
         except Exception as error:
             raise Fault(traceback.format_exc()) from error
+
+
+def _missing(kernel: str, ran: Sequence[str]) -> Verdict | None:
+    """Return the failure of a run in which the expected kernel did not take part."""
+    if any(kernel in each for each in ran):
+        return None
+    explanation, log = f"the kernel {kernel} did not run", "\n".join(["These ran:", *ran])
+    return Verdict(Outcome.FAIL, Kind.ERROR, explanation, site="missing kernel", log=log)

@@ -25,8 +25,8 @@ from fuzzer.verdict import Outcome, Verdict
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
+    from fuzzer.observation.observe import Observation
     from fuzzer.oracle.reference import Reference
-    from fuzzer.run.observation import Observation
 
 T = TypeVar("T")
 
@@ -154,7 +154,7 @@ def _preload() -> None:
 
 
 def _first_run(subject: Subject) -> Unpacking:
-    from fuzzer.run.observation import unpacking_in_eager
+    from fuzzer.observation.observe import unpacking_in_eager
 
     _references.clear()
     return unpacking_in_eager(subject)

@@ -11,7 +11,7 @@ from glob import escape
 from pathlib import Path
 
 from fuzzer.backends.base import Stage
-from fuzzer.sandbox.tasks import Request
+from fuzzer.sandbox.messages import Request, Watch
 
 Canary = Callable[[Request], str | None]
 """Runs trivial programs as a request says. Returns why none passes, or None if one does."""
@@ -43,9 +43,11 @@ class Preflight:
         if not (is_last or self._works(name, request)):
             return replace(stage, is_broken=True, watch_rewrites=None)
         sources = tuple(self._existing(stage.sources))
-        if sources and not self._works(f"tracing {name}", replace(request, sources=sources)):
+        if sources and not self._works(
+            f"tracing {name}", replace(request, watch=Watch(sources=sources))
+        ):
             sources = ()
-        watched = replace(request, watches_rewrites=True)
+        watched = replace(request, watch=Watch(rewrites=True))
         if stage.watch_rewrites and not self._works(f"listing the rewrites of {name}", watched):
             stage = replace(stage, watch_rewrites=None)
         return replace(stage, sources=sources)

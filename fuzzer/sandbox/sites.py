@@ -13,15 +13,17 @@ from itertools import islice
 from pathlib import Path
 from types import CodeType, TracebackType
 
-from fuzzer.run.tracing import function_name, is_rebuilt, package_path
 from fuzzer.sandbox.mlir import failed_pass
 from fuzzer.sandbox.stacks import without_types
+from fuzzer.tracing import function_name, is_rebuilt, package_path
 from fuzzer.verdict import Frame
 
 _NATIVE_FILE = r"\.(?:c|cc|cpp|cu|cuh|h|hpp|mm)"
 _NATIVE_PLACE = re.compile(rf"([\w-]+{_NATIVE_FILE})\"?:(\d+)")
 _DIAGNOSTIC = re.compile(r"\d: (?:fatal )?error: .*")
 _CONVERTER_ERROR = re.compile(r"(?s)Exception happened during conversion .*?\n(.*?)(\n-- |\n\n|$)")
+# After a `with` block, Dynamo raises an error of its fake tensors anew, and only quotes it.
+_FAKE_TENSOR_ERROR = re.compile(r"^raised exception .*: got \w+\(\\?['\"](.*?)['\"\\)]*$")
 # These files raise or dispatch on behalf of their callers, so they say nothing about a bug.
 _FORWARDERS = (
     "fuzzer/backends/speedups.py",
@@ -184,6 +186,8 @@ def _gist(message: str) -> str:
     """
     if converter := _CONVERTER_ERROR.search(message):
         return converter[1]
+    if quoted := _FAKE_TENSOR_ERROR.search(message):
+        return quoted[1]
     if diagnostic := _DIAGNOSTIC.search(message):
         return diagnostic[0][3:]
     if "\nStack dump:" in message:  # LLVM has crashed

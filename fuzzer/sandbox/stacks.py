@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from types import CodeType
 
-from fuzzer.run.tracing import function_name
+from fuzzer.tracing import function_name
 from fuzzer.verdict import Frame
 
 _NATIVE = re.compile(

@@ -6,93 +6,40 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 import psutil
 
 from fuzzer.backends import dynamo, registry, speedups
-from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, UnavailableError
-from fuzzer.backends.spec import Value
-from fuzzer.jobs import BuildInfo, Target
-from fuzzer.run.tracing import Execution, Function, package_path, tracing
+from fuzzer.backends.adapter import Adapter, adapter_of
+from fuzzer.backends.base import Backend, Stage, UnavailableError, uncompiled
+from fuzzer.jobs import Target
 from fuzzer.sandbox import culprits, debugger, sites
-from fuzzer.subject import Subject
+from fuzzer.sandbox.messages import (
+    Attempt,
+    Description,
+    Loading,
+    Options,
+    Pipeline,
+    Request,
+    Seen,
+    Watch,
+)
+from fuzzer.tracing import Execution, Function, package_path, tracing
 from fuzzer.verdict import Frame, Kind, Outcome, Verdict
 from strategies.errors import InputError
-
-if TYPE_CHECKING:
-    from fuzzer.reproducer.adapter import Adapter
-    from fuzzer.run.observation import Observation
 
 TRACEBACK_KEPT = 8000  # characters
 ADVICE_KEPT = 2000  # characters of the message with which a backend refuses
 
-Options = tuple[tuple[str, Value], ...]
-
-
-@dataclass(frozen=True)
-class Loading:
-    forks: bool  # a process that has run the backend may fork
-    started_threads: bool  # which a fork would not inherit
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    """The parts of a backend that depend on its options."""
-
-    stages: tuple[Stage, ...]  # without their functions, which stay in the sandbox
-    speedups: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Description:
-    build: BuildInfo
-    traits: Traits
-    dynamic: bool
-    pipeline: Pipeline  # with the default options
-    options: tuple[Option, ...]
-    survives_errors: bool
-    lowers: bool
-    forks: bool  # the host may run the backend, on this machine
-    search_path: tuple[str, ...]  # `sys.path`, once the backend is loaded
-
-
-@dataclass(frozen=True)
-class Request:
-    """One run of a subject on a backend."""
-
-    target: Target
-    subject: Subject
-    speedups: tuple[str, ...] = ()  # the names of those to apply
-    in_host: bool = False  # with one thread, since OpenMP's pool would not survive a fork
-    stage: str | None = None  # stop after this stage
-    record: bool = False  # record the kernels that run
-    sources: tuple[str, ...] = ()  # trace the Python code in these files
-    watches_rewrites: bool = False  # list the stage's rewrites that change the graph
-    skipped_rewrite: Frame | None = None
-    debug: bool = False  # run under a debugger, for the native stack of a crash
-    sealed: bool = False  # return the observation pickled, for a caller that has not imported torch
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """What one run gave: an observation, or a verdict if it gave nothing."""
-
-    result: "Observation | bytes | Verdict"
-    seconds: float  # inside the backend
-    kernels: tuple[str, ...] = ()
-    execution: Execution = field(default_factory=dict)
-    culprits: frozenset[int] = frozenset()  # the subject's lines that an error seems to come from
-    rewrites: tuple[Frame, ...] = ()
-
 
 def preload() -> None:
     """Import in the host what each executor would otherwise import."""
-    for module in ("backends.environment", "run.kernels", "oracle.reference"):
+    for module in ("backends.environment", "observation.kernels", "oracle.reference"):
         import_module(f"fuzzer.{module}")
 
 
@@ -146,7 +93,6 @@ def describe(target: Target) -> Description:
     return Description(
         build,
         backend.traits,
-        backend.run_dynamic is not None,
         pipeline(target, ()),
         backend.options,
         backend.survives_errors,
@@ -158,16 +104,14 @@ def describe(target: Target) -> Description:
 
 def pipeline(target: Target, options: Options) -> Pipeline:
     backend = _configured(target, options)
-    stages = tuple(replace(stage, run=None, run_dynamic=None) for stage in backend.stages)
+    stages = tuple(replace(stage, compile=None) for stage in backend.stages)
     return Pipeline(stages, tuple(speedup.__name__ for speedup in backend.speedups))
 
 
-def adapter(target: Target, options: Options) -> tuple["Adapter", int]:
+def adapter(target: Target, options: Options) -> tuple[Adapter, int]:
     """Return the backend as a script prints it, and the number of threads that it runs with."""
-    from fuzzer.reproducer.adapter import describe
-
     backend = _configured(target, options)
-    return describe(backend), backend.threads or target.threads
+    return adapter_of(backend), backend.threads or target.threads
 
 
 def attempt(request: Request) -> Attempt:
@@ -176,7 +120,7 @@ def attempt(request: Request) -> Attempt:
     glibc notices a write past the end of a block when the block is freed. The process must die
     then, and not during a later run, which would be blamed for it.
     """
-    if request.debug:
+    if request.watch.native_stack:
         debugger.attach()
     promotions = gc.get_count()[2]
     detached = pickle.dumps(_attempt(request), pickle.HIGHEST_PROTOCOL)
@@ -190,7 +134,7 @@ def attempt(request: Request) -> Attempt:
 
 def lowered(request: Request) -> Attempt:
     """Return the translator's own operators as the kernels. There are none if it raises."""
-    from fuzzer.run.observation import BackendError, Observation, observe
+    from fuzzer.observation.observe import BackendError, Observation, observe
 
     backend, names = _configured(request.target, request.subject.options), set[str]()
 
@@ -199,8 +143,8 @@ def lowered(request: Request) -> Attempt:
         return ()
 
     with suppress(BackendError), _conditions(backend, request):
-        observe(request.subject, Backend(backend.name, lower))
-    return Attempt(Observation({}, ()), 0, tuple(sorted(names)))
+        observe(request.subject, Backend(backend.name, uncompiled(lower)))
+    return Attempt(Observation({}, ()), 0, Seen(tuple(sorted(names))))
 
 
 def canary(request: Request) -> Verdict:
@@ -209,9 +153,9 @@ def canary(request: Request) -> Verdict:
 
     target = request.target
     if dynamo.off_switch():
-        request = replace(request, sources=("torch/__init__.py",))
+        request = replace(request, watch=Watch(sources=("torch/__init__.py",)))
     found = _attempt(request)
-    if Function("torch/__init__.py", "compile") in found.execution:
+    if Function("torch/__init__.py", "compile") in found.seen.execution:
         dynamo.probe()  # a user's backend that calls torch.compile has compiled nothing
     if isinstance(found.result, Verdict):
         return found.result
@@ -221,55 +165,47 @@ def canary(request: Request) -> Verdict:
 
 
 def _attempt(request: Request) -> Attempt:
-    from fuzzer.run.kernels import recording
-    from fuzzer.run.observation import BackendError, observe
+    from fuzzer.observation.kernels import recording
+    from fuzzer.observation.observe import BackendError, observe
 
-    subject = request.subject
+    subject, watch = request.subject, request.watch
     backend = _stopping_at(_configured(request.target, subject.options), request.stage)
     # The user's model may lie beside their backend, but is no part of it.
-    sources = tuple(path for path in request.sources if path != package_path(subject.path or ""))
+    sources = tuple(path for path in watch.sources if path != package_path(subject.path or ""))
     execution: Execution = {}
-    seconds = 0.0
     kernels: list[str] = []
-
-    def measured(run: Run) -> Run:
-        def call(*arguments: Any, **settings: Any) -> Any:
-            nonlocal seconds, kernels
-            started = time.perf_counter()
-            try:
-                with recording() if request.record else nullcontext(kernels) as kernels:
-                    return run(*arguments, **settings)
-            finally:
-                seconds += time.perf_counter() - started
-
-        return call
-
-    dynamic = measured(backend.run_dynamic) if backend.run_dynamic else None
-    timed = replace(backend, run=measured(backend.run), run_dynamic=dynamic)
+    rewrites: list[Frame] = []
+    seconds = 0.0
 
     @contextmanager
-    def traced(_: object) -> Iterator[None]:
-        """Trace the backward pass too, since a compiler may compile it only when it runs."""
-        nonlocal execution
-        with tracing(sources) as execution:
-            yield
+    def watched(_: object) -> Iterator[None]:
+        """Cover the backward pass too, since a compiler may compile it only when it runs."""
+        nonlocal execution, kernels, seconds
+        started = time.perf_counter()
+        try:
+            with (
+                recording() if watch.kernels else nullcontext(kernels) as kernels,
+                tracing(sources) if sources else nullcontext(execution) as execution,
+            ):
+                yield
+        finally:
+            seconds += time.perf_counter() - started
 
-    rewrites: list[Frame] = []
     try:
         with _conditions(backend, request), _watching(backend, request) as rewrites:
-            result = observe(subject, timed, traced if sources else None)
+            observation = observe(subject, backend, watched, value_sets=request.value_sets)
     except BackendError as wrapper:
         error = wrapper.__cause__ or wrapper
-        verdict = _raised(error, wrapper.log, backend)
         lines = culprits.lines_of(error, subject.filename)
-        return Attempt(verdict, seconds, tuple(kernels), execution, lines, tuple(rewrites))
-    return Attempt(result, seconds, tuple(kernels), execution, rewrites=tuple(rewrites))
+        seen = Seen(tuple(kernels), execution, tuple(rewrites), lines)
+        return Attempt(_raised(error, wrapper.log, backend), seconds, seen)
+    return Attempt(observation, seconds, Seen(tuple(kernels), execution, tuple(rewrites)))
 
 
 def _watching(backend: Backend, request: Request) -> AbstractContextManager[list[Frame]]:
-    for stage in backend.stages if request.watches_rewrites else ():
+    for stage in backend.stages if request.watch.rewrites else ():
         if stage.name == request.stage and stage.watch_rewrites:
-            return stage.watch_rewrites(request.skipped_rewrite)
+            return stage.watch_rewrites(request.watch.skipped_rewrite)
     return nullcontext([])
 
 
@@ -291,14 +227,12 @@ def _stopping_at(backend: Backend, name: str | None) -> Backend:
         return backend
     stage = next((each for each in backend.stages if each.name == name), Stage(name))
 
-    def refuse(*_: object) -> None:
-        how = "dynamic shapes" if stage.run else "these options"
-        raise NotImplementedError(f"the stage {name} cannot run with {how}")
+    def refuse(*_: object) -> NoReturn:
+        raise NotImplementedError(f"the stage {name} cannot run with these options")
 
     return replace(
         backend,
-        run=stage.run or refuse,
-        run_dynamic=(stage.run_dynamic or refuse) if backend.run_dynamic else None,
+        compile=stage.compile or refuse,
         settings={},
         refuses=lambda error: isinstance(error, NotImplementedError) or backend.refuses(error),
     )

@@ -14,9 +14,9 @@ from fuzzer.jobs import Target
 from fuzzer.sandbox import stacks, tasks, variables
 from fuzzer.sandbox.canaries import CANARIES
 from fuzzer.sandbox.errors import Died, Fault
+from fuzzer.sandbox.messages import Attempt, Description, Options, Request
 from fuzzer.sandbox.preflight import Preflight
 from fuzzer.sandbox.processes import Limits, Sandbox, Usage
-from fuzzer.sandbox.tasks import Attempt, Description, Options, Request
 from fuzzer.verdict import Kind, Outcome, Verdict
 
 T = TypeVar("T")
@@ -111,7 +111,7 @@ class WarmSandbox:
         self._executor_runs += 1
         self.runs += 1
         limits = Limits(seconds, self._target.memory)
-        if request.debug:
+        if request.watch.native_stack:
             limits = Limits(limits.seconds + _DEBUGGER.seconds, limits.memory + _DEBUGGER.memory)
         started = time.monotonic()
         try:
@@ -125,7 +125,7 @@ class WarmSandbox:
             attempt = replace(attempt, result=_with_output(attempt.result, self._sandbox.output()))
             if not self.description.survives_errors:
                 self._sandbox.retire()
-        if request.debug or self._has_grown():
+        if request.watch.native_stack or self._has_grown():
             self._sandbox.retire()
         return attempt
 

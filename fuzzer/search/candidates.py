@@ -12,12 +12,12 @@ from random import Random
 
 from torch import Tensor
 
-from fuzzer.identity.priority import MODEL_DTYPES, is_exotic
-from fuzzer.shrink.calls import omitting
-from fuzzer.shrink.crash_guard import holding
-from fuzzer.shrink.edits import edit
+from fuzzer.triggers.assessment import MODEL_DTYPES, is_exotic
 from strategies.eager.facts import Fact, Facts, Property, value_of
+from strategies.eager.guard import holding
 from strategies.eager.trace import Trace, try_trace
+from strategies.edits.calls import omitting
+from strategies.edits.edit import edit
 from strategies.generate.builder import KeepProbability
 from strategies.generate.sampling import ExhaustedError, stream
 from strategies.generate.strategy import Bias, programs

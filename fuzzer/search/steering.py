@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from random import Random
 
-from fuzzer.identity.symptom import Symptom
-from fuzzer.identity.trigger import Group, KnownTrigger
+from fuzzer.triggers.known import KnownTrigger
+from fuzzer.triggers.trigger import Group
 from strategies.catalogue.declarations import catalogue
 from strategies.catalogue.spelling import Module
 from strategies.coverage import ANY, Coverage, Tally, add
@@ -18,7 +18,6 @@ RETRY = 0.03  # the least chance that anything gets, since a record of refusals 
 _ANY = Fact(Property.ANY)
 _DRAW = 0.007  # seconds of the backend that are worth one more draw
 _MIN_CHOICE, _MAX_CHOICE = 4, 16  # calls drawn for each that runs alone
-_FIRST_CALLS = 30  # run singly, to learn what the backend is like
 _NONE = Tally()
 
 
@@ -81,11 +80,6 @@ class Steering:
         tally = self._tally(op, _ANY)
         return not self._sees_spellings and tally.refused == sum(tally) > 0
 
-    def appeal(self, option: Fact) -> float:
-        """Return a weight for an option's value: high if it is little tried and seldom raises."""
-        tally = self._everywhere.get(key_of(option), _NONE)
-        return (_compared(tally) + 1) / (sum(tally) + 1) / (100 + sum(tally))
-
     def untried(self) -> dict[str, float]:
         """Return weights for operators: higher if seldom tried, and lower if always refused."""
         tallies = {op: self._tally(op, _ANY) for op in catalogue()}
@@ -126,16 +120,10 @@ class Steering:
         right = min((tally.passed + 0.5) / (_compared(tally) + 0.5) for tally in tallies)
         return max(RETRY, (self._promise(op, facts) ** 2 * right) ** 3)
 
-    def share_of_longer(self) -> float:
-        """Return the share of time for longer programs. It is low while single calls fail often."""
-        tally = self._everywhere[ANY]
-        if sum(tally) < _FIRST_CALLS:
-            return 0
-        return min(0.7, max(0.12, 0.8 - 6 * (tally.failed + tally.raised) / sum(tally)))
-
     def admits(self, trace: Trace, random: Random) -> bool:
-        """Reject most programs that contain a known trigger of several calls."""
-        return not any(t.matches(trace) for _, t in self._longer) or random.random() < RETRY
+        """Reject most programs that contain a known trigger, unless many such have passed."""
+        chances = (max(RETRY, self.innocence(op, f)) for op, f in self._triggers_met(trace))
+        return random.random() < min(chances, default=1)
 
     def risk(self, trace: Trace) -> float:
         """Estimate the probability that the backend refuses the program or raises on it."""
@@ -146,20 +134,27 @@ class Steering:
 
     def records(self, trace: Trace) -> Iterator[tuple[str, Facts]]:
         """Yield each call's operator, with the facts that the coverage counts of it."""
-        whole = program_facts(trace.program)
+        whole, met = program_facts(trace.program), list(self._triggers_met(trace))
         for call in trace.program.calls:
-            facts = trace.facts[call.id]
-            met = {_meets(failure) for failure, _ in self._met_by(call.op, facts)}
-            yield call.op, facts | met | whole | {_ANY}
-
-    def explain(self, trace: Trace, symptom: Symptom | None) -> int | None:
-        """Return the id of a known failure that has this symptom, and a trigger that matches."""
-        return next((f for f, t in self.known if t.explains(trace, symptom)), None)
+            own = {_meets(failure) for op, failure in met if op == call.op}
+            yield call.op, trace.facts[call.id] | own | whole | {_ANY}
 
     def innocence(self, op: str, failure: int) -> float:
         """Return the share of calls that passed although they matched the failure's trigger."""
         tally = self._tally(op, _meets(failure))
         return (tally.passed + 0.5 * (failure in self._vague)) / (sum(tally) + 1)
+
+    def _triggers_met(self, trace: Trace) -> Iterator[tuple[str, int]]:
+        """Yield each known failure whose trigger a program meets, with an operator that does so."""
+        for call in trace.program.calls:
+            yield from (
+                (call.op, failure) for failure, _ in self._met_by(call.op, trace.facts[call.id])
+            )
+        for failure, trigger in self._longer:
+            if ids := trigger.calls_in(trace):
+                yield trace.program.call(ids[0]).op, failure
+            elif ids is not None and trigger.facts:  # It needs only a form of program.
+                yield ANY, failure
 
     def _tally(self, op: str, fact: Fact) -> Tally:
         return self._coverage.get((op, key_of(fact)), _NONE)

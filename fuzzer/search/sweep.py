@@ -13,7 +13,7 @@ from itertools import count, islice
 from operator import attrgetter
 from random import Random
 
-from fuzzer.jobs import SweepProgress
+from fuzzer.results import SweepProgress
 from fuzzer.search.candidates import Candidate, candidates, is_float32, single_calls
 from fuzzer.search.steering import Steering
 from strategies.catalogue.declarations import catalogue

@@ -1,1 +1,1 @@
-"""Makes a failing program small and plain, and says what its failure needs."""
+"""Makes a program simpler for as long as a predicate holds of it."""

@@ -1,11 +1,11 @@
 """The order in which the shrinker's passes run."""
 
-from fuzzer.shrink.calls import plainer_calls
-from fuzzer.shrink.forms import plainer_forms
-from fuzzer.shrink.graph import cuts, outputs
-from fuzzer.shrink.numbers import plainer_values
-from fuzzer.shrink.shapes import plainer_leaves, smaller_shapes
 from fuzzer.shrink.shrinker import Phase
+from strategies.edits.calls import plainer_calls
+from strategies.edits.forms import plainer_forms
+from strategies.edits.graph import cuts, outputs
+from strategies.edits.numbers import plainer_values
+from strategies.edits.shapes import plainer_leaves, smaller_shapes
 
 # Shapes and values only make a case easier to read, so a slow backend does not wait long for them.
 _COSMETIC_SECONDS = 5.0

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import torch
 
-from fuzzer.identity.symptom import Symptom, symptom_of
-from fuzzer.identity.trigger import Trigger
 from fuzzer.run.packing import PackRunner, is_packable
+from fuzzer.triggers.symptom import Symptom, symptom_of
+from fuzzer.triggers.trigger import Trigger
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.eager.trace import Trace
 from strategies.program.model import Call, Leaf, Program, Ref

@@ -12,9 +12,10 @@ from functools import partial
 from itertools import islice
 from typing import Protocol
 
-from fuzzer.shrink.crash_guard import guarded
-from fuzzer.shrink.edits import Edit, complexity, is_simpler
+from fuzzer.shrink.complexity import complexity, is_simpler
+from strategies.eager.guard import guarded
 from strategies.eager.trace import Trace
+from strategies.edits.edit import Edit
 from strategies.program.model import Program
 
 Pass = Callable[[Program], Iterable[Edit]]

@@ -1,59 +1,48 @@
-"""The `dissent` command. Each command imports what it needs when it runs, so help is quick."""
+"""The `dissent` command."""
 
 import sys
 import traceback
+from collections.abc import Sequence
+from importlib import import_module
 
 from typer import Typer
 
 from fuzzer.backends.base import UnavailableError
-from service.cli.backends import backends
-from service.cli.check import check
-from service.cli.compare import compare
-from service.cli.export import export
-from service.cli.fuzz import fuzz
-from service.cli.generate import generate
-from service.cli.listing import list_failures
-from service.cli.ops import ops
 from service.cli.options import err, substitute_unencodable_output
-from service.cli.replay import replay
-from service.cli.retest import retest
-from service.cli.roundtrip import roundtrip
-from service.cli.serve import serve
-from service.cli.show import show
-from service.cli.triage import ignore, merge, note, prioritize, reopen
 from service.cli.verdicts import CANNOT_JUDGE
 from strategies.errors import InputError
 
-app = Typer(
-    help="Find, shrink and replay bugs in PyTorch translators and devices.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(fuzz)
-app.command()(retest)
-app.command()(compare)
-app.command("list")(list_failures)
-app.command()(show)
-app.command()(export)
-app.command()(replay)
-app.command()(serve)
-app.command()(check)
-app.command()(backends)
-app.command()(ops)
-app.command()(generate)
-app.command(rich_help_panel="Triage")(merge)
-app.command(rich_help_panel="Triage")(ignore)
-app.command(rich_help_panel="Triage")(reopen)
-app.command(rich_help_panel="Triage")(note)
-app.command(rich_help_panel="Triage")(prioritize)
-app.command()(roundtrip)
+_TRIAGE = ("merge", "ignore", "reopen", "note", "prioritize")
+# The module and the function of each command, in the order of the help.
+_COMMANDS = {
+    **{name: (name, name) for name in ("fuzz", "retest", "compare")},
+    "list": ("listing", "list_failures"),
+    **{name: (name, name) for name in ("show", "export", "replay", "serve", "check")},
+    **{name: (name, name) for name in ("backends", "ops", "generate", "roundtrip")},
+    **{name: ("triage", name) for name in _TRIAGE},
+}
+
+
+def app_for(arguments: Sequence[str]) -> Typer:
+    """Return the application. If the arguments name a command, no other is imported."""
+    app = Typer(
+        help="Find, shrink and replay bugs in PyTorch translators and devices.",
+        callback=lambda: None,  # or a lone command would be run without its name
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
+        module, function = _COMMANDS[name]
+        command = getattr(import_module(f"service.cli.{module}"), function)
+        app.command(name, rich_help_panel="Triage" if name in _TRIAGE else None)(command)
+    return app
 
 
 def main() -> None:
     substitute_unencodable_output()
     try:
-        app()
+        app_for(sys.argv[1:])()
     except InputError as error:
         err.print(f"error: {error}")
         sys.exit(2)

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from fuzzer.backends import registry
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Target
+from fuzzer.run.confirmation import confirm
+from fuzzer.run.model_runner import ModelRunner
+from fuzzer.run.stages import first_wrong_stage
 from fuzzer.sandbox.errors import Fault
 from fuzzer.verdict import Outcome
 from service.cli.check_junit import write_junit
@@ -34,9 +38,6 @@ from service.cli.target import (
 from service.cli.verdicts import CANNOT_JUDGE, print_variables
 from service.escaping import inert
 from strategies.errors import InputError
-
-if TYPE_CHECKING:
-    from fuzzer.run.model_runner import ModelRunner
 
 Models = Annotated[
     list[Path],
@@ -89,7 +90,6 @@ def check(
 
     Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
     """
-    from fuzzer.backends import registry
 
     if seconds and not (shrink or accept):
         raise InputError("--time limits --shrink. To limit one run of the model, use --timeout.")
@@ -128,7 +128,6 @@ class _Checker:
 
     def each(self, names: list[str]) -> Iterator[Checked]:
         """Yield one result for each model, even if it could not be checked."""
-        from fuzzer.run.model_runner import ModelRunner
 
         pending, problem = list(names), "Interrupted before the other models were checked."
         try:
@@ -159,8 +158,9 @@ class _Checker:
             return checked
         verdict = runner.judge(subject, fresh=True)
         if verdict.outcome is Outcome.FAIL:
-            verdict, checked.rate = runner.confirm(subject, first=verdict)
-            checked.stage = runner.stage_at_fault(subject) if checked.rate == 1 else None
+            verdict, checked.rate = confirm(runner, subject, first=verdict)
+            if checked.rate == 1:
+                checked.stage = first_wrong_stage(runner, subject, verdict).stage.name or None
             for part, problem in runner.left_out.items():
                 err.print(inert(f"{self.target.backend} is checked without {part}: {problem}"))
         checked.verdict = verdict

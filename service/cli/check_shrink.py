@@ -1,12 +1,14 @@
 """`dissent check --shrink`: find each bug that the user's model meets, and store it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from fuzzer.backends.base import UnavailableError
+from fuzzer.jobs import Known
+from fuzzer.run.runner import Runner
 from fuzzer.sandbox.errors import Fault, Stopped
+from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome, Verdict
 from service.cli.check_stop import Stop
 from service.cli.options import err
@@ -17,9 +19,6 @@ if TYPE_CHECKING:
     from fuzzer.capture.callsite import SourceLine
     from fuzzer.capture.diagnosis import Bug
     from fuzzer.capture.recorder import Gap
-    from fuzzer.jobs import Known
-    from fuzzer.run.runner import Runner
-    from fuzzer.subject import Subject
     from strategies.program.model import Program
 
 
@@ -103,26 +102,25 @@ class Shrinker:
         """Yield the bugs, and note in `shrunk` what they leave open."""
         from fuzzer.capture.diagnosis import Diagnosis
 
-        with ExitStack() as stack:
-            if name := runner.traits.confirmed_on:
-                runner = stack.enter_context(runner.for_backend(name))
-                verdict = runner.judge(subject)
-                if verdict.outcome is not Outcome.FAIL:
-                    shrunk.incomplete = f"on {name}, which has the last word, it does not fail"
-                    return
-            backend = runner.build.filed_under
-            diagnosis = Diagnosis(runner, subject, lambda: self._known(backend), _Progress())
-            try:
-                with self._stop.armed(self._seconds):
-                    yield from diagnosis.bugs(verdict)
-                shrunk.incomplete = diagnosis.doubt
-            except Stopped:
-                interrupted = self._stop.is_interrupted
-                shrunk.incomplete = "it was interrupted" if interrupted else "--time ran out"
-                err.print("  stopping, and keeping the best case so far", style="dim")
-                yield from filter(None, [diagnosis.unfinished()])
-            finally:
-                shrunk.left_out = diagnosis.gaps
+        if runner.owner() is not runner:
+            runner, name = runner.owner(), runner.build.filed_under
+            verdict = runner.judge(subject)
+            if verdict.outcome is not Outcome.FAIL:
+                shrunk.incomplete = f"on {name}, which has the last word, it does not fail"
+                return
+        backend = runner.build.filed_under
+        diagnosis = Diagnosis(runner, subject, lambda: self._known(backend), _Progress())
+        try:
+            with self._stop.armed(self._seconds):
+                yield from diagnosis.bugs(verdict)
+            shrunk.incomplete = diagnosis.doubt
+        except Stopped:
+            interrupted = self._stop.is_interrupted
+            shrunk.incomplete = "it was interrupted" if interrupted else "--time ran out"
+            err.print("  stopping, and keeping the best case so far", style="dim")
+            yield from filter(None, [diagnosis.unfinished()])
+        finally:
+            shrunk.left_out = diagnosis.gaps
 
     def _known(self, backend: str) -> tuple["Known", ...]:
         """An unfinished failure is left out, so that it is shrunk again, and to the end."""

@@ -1,23 +1,40 @@
 """`dissent compare`."""
 
-import sys
-from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+import secrets
+from typing import Annotated
 
 from typer import Exit, Option
 
-from fuzzer.jobs import Target
+from fuzzer.backends import registry
+from fuzzer.jobs import Scope, Target
 from fuzzer.verdict import Outcome
-from service.cli.fuzz import fuzz
+from service.cli.campaign import has_judged, run_campaign
+from service.cli.drawing import (
+    Dtypes,
+    FeatureNames,
+    Like,
+    Modes,
+    Ops,
+    OptionChoice,
+    Options,
+    Seed,
+    Workers,
+    scope_of,
+)
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.retest import rerun
+from service.cli.session import reading
 from service.cli.target import BackendNames, parse_duration
 from service.cli.verdicts import CANNOT_JUDGE
+from service.daemon.plan import Plan
+from service.daemon.pool import open_pool
 from service.escaping import inert
+from service.store import listing, queries
+from service.store.database import connect
+from service.store.filters import Filter
+from service.store.models import Status
+from service.store.queries import Summary
 from strategies.errors import InputError
-
-if TYPE_CHECKING:
-    from service.store.queries import Summary
 
 Time = Annotated[
     float | None,
@@ -32,19 +49,33 @@ _LISTS = {
 
 
 def compare(
-    backends: BackendNames = None, seconds: Time = None, db: Db = DEFAULT_DB, as_json: Json = False
+    backends: BackendNames = None,
+    seconds: Time = None,
+    ops: Ops = None,
+    dtypes: Dtypes = None,
+    like: Like = None,
+    modes: Modes = None,
+    features: FeatureNames = None,
+    options: Options = OptionChoice.DRAWN,
+    workers: Workers = None,
+    seed: Seed = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
 ) -> None:
     """Run the failures of an old and a new backend on both, and list what changed.
 
     Give -b OLD -b NEW. Exits 1 if a failure has regressed, and 125 if one could not be run.
     """
-    from fuzzer.backends import registry
 
     names = [registry.canonical(backend) for backend in backends or []]
     if len(names) != 2 or names[0] == names[1]:
         raise InputError("Name two different backends, the old one first: -b OLD -b NEW.")
+    scope = scope_of(ops, dtypes, like, modes, features, options, Target(""))
     if seconds:
-        _fuzz_both(names, seconds, db)
+        seed = secrets.randbits(32) if seed is None else seed
+        _fuzz(Plan(tuple(map(Target, names)), seed, seconds, scope=scope), workers, db)
+    elif scope != Scope() or workers or seed is not None:
+        raise InputError("Those options choose what is fuzzed. Add --time.")
     failures = _failures_of(names, db)
     old = _outcomes(db, names[0], list(failures))
     new = _outcomes(db, names[1], list(old))
@@ -65,21 +96,15 @@ def compare(
     raise Exit(1 if lists["regressed"] else 0 if len(new) == len(failures) else CANNOT_JUDGE)
 
 
-def _fuzz_both(names: list[str], seconds: float, db: str) -> None:
-    try:
-        with redirect_stdout(sys.stderr):
-            fuzz(backends=names, seconds=seconds, db=db)
-    except Exit as end:
-        if end.exit_code:
-            raise
+def _fuzz(plan: Plan, workers: int | None, db: str) -> None:
+    with open_pool(None, workers) as pool:
+        campaign = run_campaign(plan, connect(db), pool)
+    if not has_judged(campaign):
+        raise Exit(CANNOT_JUDGE)
 
 
 def _failures_of(names: list[str], db: str) -> "dict[int, Summary]":
     """Return the failures of both backends that are not ignored, by id and in order of priority."""
-    from service.cli.session import reading
-    from service.store import listing, queries
-    from service.store.filters import Filter
-    from service.store.models import Status
 
     with reading(db) as session:
         # The wide search also finds a third backend's failure that one of theirs is merged into.
@@ -99,4 +124,4 @@ def _failures_of(names: list[str], db: str) -> "dict[int, Summary]":
 def _outcomes(db: str, backend: str, ids: list[int]) -> dict[int, Outcome]:
     if ids:
         err.print(inert(f"Running the failures on {backend}."))
-    return {id: verdict.outcome for id, verdict, *_ in rerun(db, Target(backend), ids)}
+    return {id: report.verdict.outcome for id, report, _ in rerun(db, Target(backend), ids)}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fuzzer.jobs import ScriptStatus
+from fuzzer.findings import ScriptStatus
 from service.cli.filters import (
     BackendVersion,
     KindName,
@@ -17,8 +17,11 @@ from service.cli.filters import (
 )
 from service.cli.listing import Limit, SortName
 from service.cli.options import DEFAULT_DB, Db, err, out
+from service.cli.session import reading
 from service.cli.target import OptionalBackendName
 from service.escaping import inert
+from service.scripts import pytest_file
+from service.store import queries
 from service.store.sort import Sort
 from strategies.errors import InputError
 
@@ -38,9 +41,6 @@ def export(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Write a pytest file for each failure that `list` shows with the same filters."""
-    from service.cli.session import reading
-    from service.scripts import pytest_file
-    from service.store import queries
 
     wanted = parse_filter(backend, version, kind, status, priority, op)
     found = select_failures(db, wanted, sort or Sort.PRIORITY)[:limit]

@@ -1,18 +1,22 @@
 """The options that select stored failures, for every command that works on a list of them."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from fuzzer.identity.priority import Priority
+from fuzzer.backends import registry
+from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.cli.options import err
+from service.cli.session import reading
+from service.store import listing, queries
+from service.store.database import NoDatabaseError
+from service.store.filters import Filter
+from service.store.models import Status
+from service.store.operator_names import operator_named
+from service.store.queries import Summary
 from service.store.sort import Sort
 from strategies.errors import unknown_name
-
-if TYPE_CHECKING:
-    from service.store.filters import Filter
-    from service.store.queries import Summary
 
 BackendVersion = Annotated[
     str | None,
@@ -37,8 +41,6 @@ def parse_filter(
     priority: Priority | None,
     op: str | None,
 ) -> "Filter":
-    from service.store.filters import Filter
-    from service.store.models import Status
 
     try:
         parsed = Status(status.strip().lower()) if status else None
@@ -50,11 +52,6 @@ def parse_filter(
 
 def select_failures(db: str, wanted: "Filter", sort: Sort = Sort.NEWEST) -> "list[Summary]":
     """Return the failures that meet a filter. If there are none, say why on standard error."""
-    from fuzzer.backends import registry
-    from service.cli.session import reading
-    from service.store import listing, queries
-    from service.store.database import NoDatabaseError
-    from service.store.operator_names import operator_named
 
     try:
         with reading(db) as session:

@@ -29,7 +29,7 @@ def generate(
 
     from strategies.generate.sampling import stream
     from strategies.generate.strategy import programs
-    from strategies.program.render import source
+    from strategies.source.render import source
 
     torch.set_num_threads(1)  # so that values, and the draws that depend on them, repeat
     usual = (1, 20 if Feature.BLOCKS in parse_features(features) else 10)

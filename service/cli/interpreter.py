@@ -5,6 +5,9 @@ import sys
 
 from typer import Exit
 
+from fuzzer.backends import interpreter
+from fuzzer.backends.base import UnavailableError
+from fuzzer.sandbox.availability import interpreter_of
 from service.cli.options import err
 from service.cli.verdicts import CANNOT_JUDGE
 from service.escaping import inert
@@ -15,9 +18,6 @@ def switch_interpreter(backend: str | None) -> None:
 
     Call it before reading or writing anything. It returns only if no switch is needed.
     """
-    from fuzzer.backends import interpreter
-    from fuzzer.backends.base import UnavailableError
-    from fuzzer.sandbox.availability import interpreter_of
 
     try:
         python = interpreter_of(backend) if backend else None

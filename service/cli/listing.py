@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from rich.text import Text
 from typer import Option
 
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from service.cli.filters import (
     BackendVersion,
     KindName,
@@ -20,10 +20,8 @@ from service.cli.filters import (
 from service.cli.options import DEFAULT_DB, Db, Json, out, print_json
 from service.cli.target import OptionalBackendName
 from service.escaping import inert
+from service.store.queries import Summary
 from service.store.sort import Sort
-
-if TYPE_CHECKING:
-    from service.store.queries import Summary
 
 SortName = Annotated[
     Sort | None,

@@ -4,8 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 
+from fuzzer.backends import registry
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from service.cli.session import reading
 from service.cli.target import OptionalBackendName
+from service.store import queries
+from service.store.database import NoDatabaseError
 from strategies.coverage import ANY, DTYPE, Coverage, Tally
 
 if TYPE_CHECKING:
@@ -32,10 +36,6 @@ def ops(backend: OptionalBackendName = None, db: Db = DEFAULT_DB, json: Json = F
 
 
 def _coverage(db: str, backend: str) -> Coverage:
-    from fuzzer.backends import registry
-    from service.cli.session import reading
-    from service.store import queries
-    from service.store.database import NoDatabaseError
 
     try:
         with reading(db) as session:
@@ -48,7 +48,7 @@ def _coverage(db: str, backend: str) -> Coverage:
 
 
 def _row(operator: "Operator", coverage: Coverage | None) -> dict[str, Any]:
-    from fuzzer.identity.title import spelled
+    from fuzzer.triggers.title import spelled
     from strategies.dtypes import BY_NAME
 
     name = operator.name

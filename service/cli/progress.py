@@ -11,8 +11,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from fuzzer.verdict import Outcome
+from fuzzer.yields import Yield, Yields
 from service.cli.listing import count_of_the_rest
 from service.cli.options import err, out
 from service.daemon.campaign import Campaign
@@ -73,6 +74,7 @@ def print_summary(campaign: Campaign, db_option: str) -> None:
     progress = campaign.progress
     out.print(_table(campaign), soft_wrap=False)
     out.print(_totals(campaign))
+    out.print(_sources(progress.total.yields), soft_wrap=False)
     runs = campaign.backend_runs().items()
     if idle := [backend for backend, run in runs if not (run.cases or run.unavailable)]:
         advice = "Give the campaign more time, or fewer backends with -b."
@@ -139,7 +141,23 @@ def _score_json(score: Score) -> dict[str, object]:
         "verdicts": {outcome: score.verdicts[outcome] for outcome in Outcome},
         "job_seconds": round(score.seconds, 1),
         "backend_seconds": round(score.backend_seconds, 1),
+        "sources": {name: _yield_json(each) for name, each in score.yields.items()},
+        "dropped": score.dropped,
     }
+
+
+def _yield_json(found: Yield) -> dict[str, float]:
+    counts = {name: getattr(found, name) for name in ("programs", "suspects", "failures")}
+    return {"seconds": round(found.seconds, 1), **counts}
+
+
+def _sources(yields: Yields) -> Table:
+    table = Table("source", box=None, pad_edge=False)
+    for heading in ("seconds", "programs", "suspects", "new failures"):
+        table.add_column(heading, justify="right")
+    for name, each in sorted(yields.items(), key=lambda item: -item[1].seconds):
+        table.add_row(name, *(f"{count:,.0f}" for count in _yield_json(each).values()))
+    return table
 
 
 def _totals(campaign: Campaign) -> str:
@@ -159,6 +177,7 @@ def _totals(campaign: Campaign) -> str:
         parts.append(f"sweep: {plain} of {operators} operators tried, {varied} in all their forms")
     if campaign.queued:
         parts.append(f"suspects queued: {campaign.queued}")
+    parts += (f"dropped ({reason}): {count:,}" for reason, count in total.dropped.items())
     if progress.faults:
         parts.append(f"faults in torchdissent itself: {progress.faults}")
     return "; ".join(parts)

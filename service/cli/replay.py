@@ -11,9 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from fuzzer.backends import registry
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.spec import Spec, parse
 from fuzzer.jobs import MAX_CASE_BYTES
+from fuzzer.run.confirmation import confirm
+from fuzzer.run.runner import Runner
+from fuzzer.sandbox.errors import Fault
+from fuzzer.sandbox.messages import Options
 from service.cli.interpreter import switch_interpreter
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import OptionalBackendName, parse_duration, parse_size, threads_of
@@ -29,8 +34,6 @@ from strategies.errors import InputError
 
 if TYPE_CHECKING:
     from fuzzer.case import Case
-    from fuzzer.run.runner import Runner
-    from fuzzer.sandbox.tasks import Options
 
 Where = Annotated[
     str,
@@ -65,10 +68,8 @@ def replay(
     where = where.strip()
     text, again = _fetch(where, db)
 
-    from fuzzer.backends import registry
     from fuzzer.case import read_case
     from fuzzer.run.packing import subject_of
-    from fuzzer.run.runner import Fault, Runner
 
     name = f"Failure {where}" if _is_id(where) else "The case" if "://" in where else where
     case = read_case(text, name, foreign=not _is_id(where))
@@ -89,7 +90,7 @@ def replay(
             print_variables(runner.variables)
             options = _options(case, runner, overridden)
             subject = replace(subject_of(case.program), options=options)
-            verdict, rate = runner.confirm(subject, runs=1 if case.rate == 1 else 8)
+            verdict, rate = confirm(runner, subject, runs=1 if case.rate == 1 else 8)
             changes = _changes(case.environment, runner.build.environment)
     except (UnavailableError, Fault) as error:
         prefix = "a fault in torchdissent: " if type(error) is Fault else ""

@@ -2,23 +2,26 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Annotated
+from contextlib import suppress
+from typing import Annotated
 
+from sqlalchemy.orm import Session
 from typer import Argument, Exit
 
-from fuzzer.jobs import Probe, Scripts, Target
+from fuzzer.backends import registry
+from fuzzer.backends.registry import loads_users_code
+from fuzzer.backends.spec import parse
+from fuzzer.jobs import BuildInfo, Target
+from fuzzer.results import Retested
 from fuzzer.sandbox import variables
+from service.cli.db_option import db_option
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from service.cli.session import editing, reading
 from service.cli.target import BackendNames
 from service.cli.verdicts import CANNOT_JUDGE, inert, print_variables
+from service.daemon import retests
+from service.store import ledger, queries
 from strategies.errors import InputError
-
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
-
-    from fuzzer.verdict import Verdict
-    from service.store.models import Failure
 
 Ids = Annotated[
     list[int] | None,
@@ -30,9 +33,6 @@ def retest(
     ids: Ids = None, backends: BackendNames = None, db: Db = DEFAULT_DB, as_json: Json = False
 ) -> None:
     """Run stored failures again, and mark them fixed or regressed."""
-    from fuzzer.backends import registry
-    from service.cli.db_option import db_option
-    from service.cli.session import reading
 
     named = [registry.canonical(backend) for backend in backends or []]
     with reading(db) as session:
@@ -52,7 +52,10 @@ def retest(
     for backend, batch in batches.items():
         with suppress(InputError):  # An unknown backend is reported when it is started.
             print_variables(variables.changing(registry.manifest(backend)))
-        for failure, verdict, moved in _run(db, Target(backend), batch):
+        for id, report, build in rerun(db, Target(backend), batch):
+            with editing(db) as session:
+                failure, moved = ledger.retested(session, id, report, build)
+            verdict = report.verdict
             fields = ("id", "title", "backend", "status", "version")
             row = {name: getattr(failure, name) for name in fields}
             rows.append(row | {"verdict": verdict.outcome, "kind": verdict.kind, "changed": moved})
@@ -68,7 +71,6 @@ def retest(
 
 def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, list[int]]:
     """Return the ids of the failures to run, by the backend to run them on."""
-    from service.store import ledger, queries
 
     chosen = [queries.failure(session, id) for id in ids] or ledger.distinct(session, named)
     batches: dict[str, list[int]] = {}
@@ -88,56 +90,21 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
 
 def _may_have_moved(stored: str, named: str) -> bool:
     """Return whether both are the user's code, and run in the same interpreter."""
-    from fuzzer.backends.registry import loads_users_code
-    from fuzzer.backends.spec import parse
 
     interpreters = {parse(backend).settings.get("python") for backend in (stored, named)}
     return len(interpreters) == 1 and loads_users_code(stored) and loads_users_code(named)
 
 
-def _run(db: str, target: Target, ids: list[int]) -> Iterator[tuple["Failure", "Verdict", bool]]:
-    """Retest each failure and store the result. One that cannot run is left unchanged."""
-    from service.cli.session import editing
-    from service.store import ledger
+def rerun(db: str, target: Target, ids: list[int]) -> Iterator[tuple[int, Retested, BuildInfo]]:
+    """Yield each failure's id, its report and the backend's build, or say why it cannot run."""
 
-    for id, verdict, version, scripts in rerun(db, target, ids, with_scripts=True):
-        with editing(db) as session:
-            if scripts:
-                ledger.rewrite_scripts(session, id, scripts)
-            failure, moved = ledger.retested(session, id, verdict, version)
-        yield failure, verdict, moved
+    def read(id: int) -> retests.Stored:
+        with reading(db) as session:
+            return retests.stored(session, id)
 
-
-def rerun(
-    db: str, target: Target, ids: list[int], with_scripts: bool = False
-) -> Iterator[tuple[int, "Verdict", str, Scripts | None]]:
-    """Yield each failure's id, its verdict and the backend's version, or say why it cannot run.
-
-    `with_scripts` also yields new scripts for a failure whose stored ones have never been run.
-    """
-    from service.cli.session import reading
-    from service.daemon import retest
-    from service.daemon.worker import HaltError, LocalWorker, LostError
-    from service.store.models import Failure
-
-    with closing(LocalWorker()) as worker:
-        for id in ids:
-            with reading(db) as session:
-                failure = session.get_one(Failure, id)
-                evidence, title = failure.evidence, failure.title if with_scripts else ""
-            try:
-                result = worker.run(Probe(target))
-                if not (build := result.build):
-                    cause = result.unavailable or "".join(result.faults)
-                    err.print(inert(f"{target.backend} cannot run: {cause}"))
-                    return
-                result = retest.retest(worker, target, evidence, title)
-            except (HaltError, LostError) as error:
-                cause = f"its worker {error}" if isinstance(error, LostError) else str(error)
-                err.print(inert(f"#{id} was not retested: {cause}"))
-                continue
-            if result.verdict is None:
-                cause = result.unavailable or "".join(result.faults)
-                err.print(inert(f"#{id} was not retested: {cause}"))
-                continue
-            yield id, result.verdict, build.version, result.scripts
+    for id, result in retests.each(target, map(read, ids)):
+        if id and result.build and isinstance(result.report, Retested):
+            yield id, result.report, result.build
+        else:
+            what = f"#{id} was not retested" if id else f"{target.backend} cannot run"
+            err.print(inert(f"{what}: {result.unavailable or result.fault}"))

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from fuzzer.backends.base import Backend, Inputs, uncompiled
+from fuzzer.subject import Subject, loaded
 from service.cli.models import read_file
 from service.cli.options import err
 from service.cli.verdicts import CANNOT_JUDGE
@@ -18,7 +20,6 @@ from strategies.errors import InputError
 
 if TYPE_CHECKING:
     from fuzzer.backends.tvm.relax.generator import Translation
-    from fuzzer.subject import Subject
 
 
 class Importer(StrEnum):
@@ -60,15 +61,13 @@ def roundtrip(
 def _translate(subject: "Subject", importer: str) -> "Translation":
     from torch import nn
 
-    from fuzzer.backends.base import Backend
     from fuzzer.backends.capture import compact, require_capturable
     from fuzzer.backends.tvm.refusals import refuses
     from fuzzer.backends.tvm.relax.generator import translate
     from fuzzer.backends.tvm.relax.importers import to_relax
+    from fuzzer.observation.flattening import run_fitted
+    from fuzzer.observation.observe import build, unpacking_in_eager
     from fuzzer.oracle.reference import Reference
-    from fuzzer.run.flattening import Inputs, run_fitted
-    from fuzzer.run.observation import build, unpacking_in_eager
-    from fuzzer.subject import loaded
 
     def run(model: nn.Module, input_sets: list[Inputs]) -> list["Translation"]:
         require_capturable(model, input_sets, importer)
@@ -79,7 +78,9 @@ def _translate(subject: "Subject", importer: str) -> "Translation":
     with loaded(subject) as module:
         model, (inputs, *_) = build(module)
         try:
-            return run_fitted(run, Backend("roundtrip", run), model, [inputs], unpacking)[0]
+            return run_fitted(
+                run, Backend("roundtrip", uncompiled(run)), model, [inputs], unpacking
+            )[0]
         except Exception as error:
             if not refuses(error):
                 err.print(traceback.format_exc(), end="")

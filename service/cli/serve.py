@@ -8,6 +8,8 @@ from typing import Annotated
 from typer import Option
 
 from service.cli.options import DEFAULT_DB, Db, err
+from service.store.database import NoDatabaseError, connect, is_copy, shown
+from service.web.server import serving
 
 
 def serve(
@@ -18,8 +20,6 @@ def serve(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Serve the page and the HTTP API."""
-    from service.store.database import NoDatabaseError, connect, is_copy, shown
-    from service.web.server import serving
 
     try:
         engine = connect(db, create=False)

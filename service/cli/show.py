@@ -4,18 +4,21 @@ import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from textwrap import indent
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from fuzzer.jobs import ScriptStatus
+from fuzzer.findings import ScriptStatus
+from service.cli.db_option import db_option
 from service.cli.options import DEFAULT_DB, Db, Id, err, out
+from service.cli.session import reading
 from service.cli.verdicts import print_verdict
 from service.escaping import inert
-
-if TYPE_CHECKING:
-    from service.store.detail import Detail
-    from service.store.queries import Summary
+from service.report import draft
+from service.scripts import pytest_file, short_script
+from service.store import queries
+from service.store.detail import Detail, detail, replay_command
+from service.store.queries import Summary
 
 _HISTORY_SHOWN = 10
 _VARIANT_SOURCES_SHOWN = 2
@@ -48,12 +51,6 @@ def show(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Show one failure, or print its reproducer, its case file or its bug report."""
-    from service.cli.db_option import db_option
-    from service.cli.session import reading
-    from service.report import draft
-    from service.scripts import pytest_file, short_script
-    from service.store import queries
-    from service.store.detail import detail, replay_command
 
     with reading(db) as session:
         stored = queries.failure(session, id)

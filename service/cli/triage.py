@@ -4,8 +4,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from service.cli.options import DEFAULT_DB, Db, Id, Ids, out, parse_id
+from service.cli.session import editing
+from service.store import queries, triage
+from service.store.models import Status
 from strategies.errors import InputError
 
 
@@ -15,8 +18,6 @@ def merge(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Mark failures as duplicates of another. `dissent reopen` undoes it."""
-    from service.cli.session import editing
-    from service.store import queries, triage
 
     with editing(db) as session:
         for id in ids:
@@ -32,9 +33,6 @@ def ignore(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Mark failures as not worth fixing. Campaigns still recognise and count them."""
-    from service.cli.session import editing
-    from service.store import queries, triage
-    from service.store.models import Status
 
     with editing(db) as session:
         failures = [queries.failure(session, id) for id in ids]
@@ -48,9 +46,6 @@ def ignore(
 
 def reopen(ids: Ids, db: Db = DEFAULT_DB) -> None:
     """Mark failures as open again, undoing a merge or an ignore."""
-    from service.cli.session import editing
-    from service.store import queries, triage
-    from service.store.models import Status
 
     with editing(db) as session:
         for id in ids:
@@ -68,8 +63,6 @@ def prioritize(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Override the computed priority of failures."""
-    from service.cli.session import editing
-    from service.store import queries, triage
 
     with editing(db) as session:
         failures = [queries.failure(session, id) for id in ids]
@@ -88,8 +81,6 @@ def note(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Replace a failure's note, or link its upstream report."""
-    from service.cli.session import editing
-    from service.store import queries, triage
 
     if not words and upstream is None:
         raise InputError(f'Give a note, as in: dissent note {id} "text", or --upstream URL.')

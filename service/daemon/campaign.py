@@ -12,6 +12,7 @@ from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
 from service.daemon import worker_loop
+from service.daemon.context import CampaignContext
 from service.daemon.coverage_cache import CoverageCache
 from service.daemon.database_writer import DatabaseWriter
 from service.daemon.plan import Plan
@@ -71,7 +72,12 @@ class Campaign:
         for lane in self.scheduler.lanes:
             score = self.progress.scores[lane.target.backend]
             runs[lane.target.backend] = campaigns.BackendRun(
-                score.cases, score.operators, len(score.compared_ops), lane.unavailable
+                score.cases,
+                score.operators,
+                len(score.compared_ops),
+                lane.unavailable,
+                {name: each._asdict() for name, each in score.yields.items()},
+                {str(reason): count for reason, count in score.dropped.items()},
             )
         return runs
 
@@ -97,7 +103,7 @@ class Campaign:
         writer = self._writer
         self.id = writer.do(campaigns.begin, self.backends, self.plan.seed)
         coverage = CoverageCache(writer)
-        context = worker_loop.CampaignContext(
+        context = CampaignContext(
             self.id, self.plan, self.scheduler, writer, coverage, self.progress
         )
         self._spawn(lambda: self._add_workers(context))
@@ -121,7 +127,7 @@ class Campaign:
             self.progress.reload_failures(session)
             campaigns.end(session, campaign_id, "interrupted" if self.halt else "finished")
 
-    def _add_workers(self, context: worker_loop.CampaignContext) -> None:
+    def _add_workers(self, context: CampaignContext) -> None:
         while not self._finished.is_set():
             workers = list(self._new_workers())
             # The length of a turn depends on the number of workers. Holding the lock keeps the
@@ -136,7 +142,7 @@ class Campaign:
                 ]
             self._finished.wait(1)
 
-    def _start_worker(self, context: worker_loop.CampaignContext, worker: Worker) -> Thread:
+    def _start_worker(self, context: CampaignContext, worker: Worker) -> Thread:
         def work() -> None:
             try:
                 worker_loop.work(context, worker)

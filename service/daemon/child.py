@@ -16,7 +16,8 @@ from importlib import import_module
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
-from fuzzer.jobs import Job, Result
+from fuzzer.jobs import Job
+from fuzzer.results import Result
 from strategies.errors import InputError
 
 GRACE_SECONDS = 4  # How long a running job has to return its partial result after a stop.
@@ -49,7 +50,7 @@ def main(module: str, channel: socket.socket) -> None:
             except InputError as error:
                 result = Result(unavailable=str(error))
             except Exception:
-                result = Result(faults=[traceback.format_exc()])
+                result = Result(fault=traceback.format_exc())
             channel.sendall(pickle.dumps(result))
     jobs.close()
     os._exit(0)  # A normal interpreter exit takes a second once torch is loaded.

@@ -16,7 +16,8 @@ from uuid import uuid4
 from distributed import Client
 
 from fuzzer.backends import registry
-from fuzzer.jobs import Job, Result
+from fuzzer.jobs import Job
+from fuzzer.results import Result
 from service.daemon.worker import HaltError, LocalWorker, LostError
 from strategies.errors import InputError
 

@@ -4,8 +4,7 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from fuzzer.jobs import DEFAULT_MODES, Likeness, Mode, Target
-from strategies.features import Features
+from fuzzer.jobs import Scope, Target
 
 
 @dataclass(frozen=True)
@@ -14,13 +13,8 @@ class Plan:
     seed: int
     seconds: float = math.inf
     cases: int | None = None
-    ops: tuple[str, ...] | None = None
-    dtypes: tuple[str, ...] | None = None
-    modes: tuple[Mode, ...] = DEFAULT_MODES
-    draws_options: bool = True
+    scope: Scope = field(default_factory=Scope)
     as_shipped: bool = False  # with no speed-up
-    like: Likeness | None = None
-    features: Features | None = None  # by default, those that each backend supports
     # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short
     # campaign may skip some of the defaults.
     named: bool = True

@@ -7,9 +7,11 @@ from threading import Lock
 
 from sqlalchemy.orm import Session
 
-from fuzzer.jobs import Result
+from fuzzer.results import Result, Searched
 from fuzzer.verdict import Outcome
+from fuzzer.yields import Yields, combined
 from service.store.models import Failure, Status
+from service.store.suspects import Dropped
 from strategies.coverage import ANY
 
 MAX_FAULTS_LOGGED = 20
@@ -26,6 +28,8 @@ class Score:
     seconds: float = 0.0  # The time spent in jobs.
     backend_seconds: float = 0.0  # The part of that time spent inside the backend.
     compared_ops: frozenset[str] = frozenset()  # The distinct operators of the compared calls.
+    yields: Yields = field(default_factory=dict)
+    dropped: Counter[Dropped] = field(default_factory=Counter)
 
     @property
     def cases(self) -> int:
@@ -35,16 +39,22 @@ class Score:
     def compared(self) -> int:
         return self.verdicts[Outcome.PASS] + self.verdicts[Outcome.FAIL]
 
-    def plus(self, result: Result) -> "Score":
-        calls = {op: tally for (op, fact), tally in result.coverage.items() if fact == ANY}
-        ops = {op for op, tally in calls.items() if tally.passed or tally.failed}
+    def plus(self, more: "Score") -> "Score":
         return Score(
-            self.verdicts + result.verdicts,
-            self.operators + result.operators,
-            self.seconds + result.seconds,
-            self.backend_seconds + result.backend_seconds,
-            self.compared_ops | ops,
+            self.verdicts + more.verdicts,
+            self.operators + more.operators,
+            self.seconds + more.seconds,
+            self.backend_seconds + more.backend_seconds,
+            self.compared_ops | more.compared_ops,
+            combined(self.yields, more.yields),
+            self.dropped + more.dropped,
         )
+
+    @classmethod
+    def of(cls, searched: Searched) -> "Score":
+        calls = {op: tally for (op, fact), tally in searched.coverage.items() if fact == ANY}
+        ops = frozenset(op for op, tally in calls.items() if tally.passed or tally.failed)
+        return cls(searched.verdicts, searched.operators, compared_ops=ops, yields=searched.yields)
 
 
 class Progress:
@@ -68,15 +78,26 @@ class Progress:
         self._lock = Lock()
 
     def add(self, backend: str, result: Result) -> None:
+        """Count a job's time, and log what went wrong in it."""
+        self._count(backend, Score(seconds=result.seconds, backend_seconds=result.backend_seconds))
         with self._lock:
-            self.scores[backend] = self.scores[backend].plus(result)
-            self.total = self.total.plus(result)
             news = [part for part in result.left_out if (backend, part) not in self._left_out]
             self._left_out.update((backend, part) for part in news)
         for part in news:
             log.warning("%s goes on without %s: %s", backend, part, result.left_out[part])
-        for text in result.faults:
-            self.fault(backend, text)
+        if result.fault:
+            self.fault(backend, result.fault)
+
+    def add_search(self, backend: str, searched: Searched) -> None:
+        self._count(backend, Score.of(searched))
+
+    def drop(self, backend: str, dropped: Counter[Dropped]) -> None:
+        self._count(backend, Score(dropped=dropped))
+
+    def _count(self, backend: str, more: Score) -> None:
+        with self._lock:
+            self.scores[backend] = self.scores[backend].plus(more)
+            self.total = self.total.plus(more)
 
     def fault(self, backend: str, text: str) -> None:
         """Count an error in torchdissent itself, and log it unless it has been logged before."""

@@ -14,7 +14,9 @@ from dataclasses import dataclass, field
 from random import Random
 from threading import RLock
 
-from fuzzer.jobs import SweepProgress, Target
+from fuzzer.jobs import Target
+from fuzzer.results import SweepProgress
+from fuzzer.yields import Yields
 from service.daemon.plan import Plan
 
 LONGEST_TURN = 300.0  # Seconds. This is ten times the slowest start-up of a main translator.
@@ -57,6 +59,8 @@ class Lane:
     # The part of `shrink_seconds` that was spent on wrong results.
     wrong_result_seconds: float = 0.0
     shrunk: Counter[str] = field(default_factory=Counter)  # Finished shrinks, by suspect hint.
+    hints: Counter[str] = field(default_factory=Counter)  # Of the suspects that the search found.
+    yields: Yields = field(default_factory=dict)  # Lately. It is replaced, and never changed.
     retested: set[tuple[int, str]] = field(default_factory=set)  # Pairs of failure id and version.
     busy: int = 0  # Workers that are choosing or running a job.
     jobs: int = 0  # Jobs that have finished.

@@ -15,7 +15,8 @@ import psutil
 
 from fuzzer.backends import interpreter
 from fuzzer.backends.base import UnavailableError
-from fuzzer.jobs import Job, Probe, Result
+from fuzzer.jobs import Job, Probe
+from fuzzer.results import Result
 from fuzzer.sandbox.availability import interpreter_of
 from service.daemon.child import GRACE_SECONDS
 from strategies.errors import InputError

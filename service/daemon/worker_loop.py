@@ -3,25 +3,23 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
-from sqlalchemy.orm import Session
-
-from fuzzer.identity.priority import Priority
-from fuzzer.jobs import BuildInfo, Fuzz, Known, Probe, Result, Shrink, Suspect
-from service.daemon.coverage_cache import CoverageCache
-from service.daemon.database_writer import DatabaseWriter
-from service.daemon.plan import Plan
-from service.daemon.progress import Progress
-from service.daemon.retest import retest
-from service.daemon.scheduler import Scheduler, Turn
+from fuzzer.jobs import BuildInfo, File, Fuzz, Known, Probe, Suspect
+from fuzzer.priority import Priority
+from fuzzer.results import Faulted, Filed, Result, Retested, Searched, Unfinished
+from fuzzer.yields import following
+from service.daemon import retests
+from service.daemon.context import CampaignContext
+from service.daemon.recorder import Recorder
+from service.daemon.scheduler import Turn
 from service.daemon.worker import LostError, Worker
-from service.store import ledger, suspects, usage
-from service.store.models import Evidence, Failure, Status
+from service.store import ledger, suspects
 
-FUZZ_SECONDS = 8.0
+FUZZ_SECONDS = 15.0
 SHRINK_SECONDS = 30.0
 # Shrinking normally gets as much time as fuzzing. While an urgent suspect is queued (see
 # `suspects.claim`), it gets up to this many times as much, once every operator has been tried.
@@ -35,18 +33,6 @@ ERROR_SHRINK_RATIO = 0.25
 FINAL_SHRINK_SHARE = 0.25
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class CampaignContext:
-    """The state that all workers of a campaign share."""
-
-    campaign_id: int
-    plan: Plan
-    scheduler: Scheduler
-    writer: DatabaseWriter
-    coverage: CoverageCache
-    progress: Progress
 
 
 def work(context: CampaignContext, worker: Worker) -> None:
@@ -69,6 +55,7 @@ class WorkerLoop:
         self.lane = turn.lane
         self.backend = turn.lane.target.backend
         self.lock = context.scheduler.lock
+        self._recorder = Recorder(context, self.backend)
 
     def run(self) -> None:
         # Probe at every turn, because the backend may have been rebuilt or lost its device.
@@ -108,10 +95,10 @@ class WorkerLoop:
                 is_ending and self.context.plan.left < FINAL_SHRINK_SHARE * self.turn.seconds
             )
         worked = (
-            (may_shrink_urgent and (self._shrink(least, errors, urgent=True) or self._retest()))
-            or (shrink_is_due and self._shrink(least, errors))
+            (may_shrink_urgent and (self._file(least, errors, urgent=True) or self._retest()))
+            or (shrink_is_due and self._file(least, errors))
             or self._fuzz()
-            or self._shrink()
+            or self._file()
             or self._retest()
         )
         with self.lock:
@@ -137,30 +124,34 @@ class WorkerLoop:
             seed,
             seconds=max(0.5, min(FUZZ_SECONDS, self.turn.seconds / 10, self.turn.left / 2)),
             cases=reserved or sys.maxsize,
-            ops=context.plan.ops,
-            dtypes=context.plan.dtypes,
-            modes=context.plan.modes,
-            draws_options=context.plan.draws_options,
-            features=context.plan.features,
+            scope=context.plan.scope,
             coverage=context.coverage.snapshot((self.backend, self.build.version)),
             known=self._known(),
-            like=context.plan.like,
             as_shipped=context.plan.as_shipped,
+            yields=lane.yields,
+            hints=dict(lane.hints),
+            parents=context.writer.do(ledger.parents, self.build.filed_under),
         )
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
+        searched = result.report if isinstance(result.report, Searched) else Searched()
+        context.progress.add_search(self.backend, searched)
+        if searched.coverage:
+            context.coverage.update((self.backend, self.build.version), searched.coverage)
         with self.lock:
             lane.fuzz_seconds += time.monotonic() - started
-            lane.cases += result.verdicts.total() - reserved
-            lane.sweep = result.sweep or lane.sweep
-        if result.verdicts.total():
+            lane.cases += searched.verdicts.total() - reserved
+            lane.sweep = searched.sweep or lane.sweep
+            lane.yields = following(lane.yields, searched.yields)
+            lane.hints.update(each.hint for each in searched.suspects)
+        if searched.verdicts.total():
             context.scheduler.record_success(lane, self.worker.host)
         elif not result.unavailable:
             self._record_error("its fuzz jobs ended without judging any program")
-        context.writer.do(self._store, result)
+        self._recorder.searched(searched, result.uses)
         return True
 
-    def _shrink(
+    def _file(
         self, least: Priority = Priority.LOW, errors: bool = True, *, urgent: bool = False
     ) -> bool:
         """Claim a queued suspect and shrink it for a while. Return False if there is none."""
@@ -183,23 +174,33 @@ class WorkerLoop:
         suspect_id, suspect = claimed
         seconds = min(SHRINK_SECONDS, max(self.turn.left, 5))
         plan = context.plan
-        job = Shrink(lane.target, suspect, seconds, self._known(), plan.like, plan.as_shipped)
+        job = File(lane.target, suspect, seconds, self._known(), plan.scope.like, plan.as_shipped)
         started = time.monotonic()
         result = self._attempt(self.worker.run, job)
+        filed = self._filed(suspect, result)
         with self.lock:
             spent = time.monotonic() - started
             lane.shrink_seconds += spent
             if suspect.kind.is_wrong_result:
                 lane.wrong_result_seconds += spent
-            if not (result.unfinished or result.unavailable):
+            if not (isinstance(filed.ending, Unfinished) or result.unavailable):
                 lane.shrunk[suspect.hint] += 1
             # Shrinking can find more suspects. Once fuzzing is over, queue only those with a new
             # hint, so that the queue is sure to drain.
             if not context.scheduler.cases_left(lane):
-                result.suspects = [each for each in result.suspects if each.hint not in lane.shrunk]
-        if failure := context.writer.do(self._store_shrink, suspect_id, suspect, result):
-            context.progress.announce(failure, is_new=failure.status != Status.REGRESSED)
+                others = tuple(each for each in filed.suspects if each.hint not in lane.shrunk)
+                filed = replace(filed, suspects=others)
+        credit = self._recorder.filed(suspect_id, suspect, filed, self.build, result.uses)
+        with self.lock:
+            lane.yields = following(lane.yields, credit)
         return True
+
+    def _filed(self, suspect: Suspect, result: Result) -> Filed:
+        """Return a file job's report. A job that was cut off gets an ending too."""
+        if isinstance(result.report, Filed):
+            return result.report
+        is_fault = (result.fault or result.unavailable) and not self.worker.is_gone
+        return Filed(Faulted() if is_fault else Unfinished(suspect))
 
     def _retest(self) -> bool:
         """Rerun one failure that was last run on another version. Return False if there is none."""
@@ -212,22 +213,15 @@ class WorkerLoop:
             if failure_id is None:
                 return False
             lane.retested.add((failure_id, version))
-        evidence = context.writer.do(lambda session: session.get_one(Evidence, failure_id))
-        title = context.writer.do(lambda session: session.get_one(Failure, failure_id).title)
-        triggers = context.writer.do(ledger.triggers_of, failure_id)
+        stored = context.writer.do(retests.stored, failure_id)
         started = time.monotonic()
-        result = self._attempt(
-            lambda each: retest(self.worker, lane.target, each, title, triggers), evidence
-        )
+        result = self._attempt(partial(retests.run, self.worker, lane.target), stored)
         with self.lock:
             lane.shrink_seconds += time.monotonic() - started
-        if result.scripts:
-            context.writer.do(ledger.rewrite_scripts, failure_id, result.scripts)
-        if result.relocation:
-            context.writer.do(ledger.relocate, failure_id, result.relocation)
-        if result.verdict:
-            version = self.build.version
-            failure, moved = context.writer.do(ledger.retested, failure_id, result.verdict, version)
+        if isinstance(result.report, Retested):
+            failure, moved = context.writer.do(
+                ledger.retested, failure_id, result.report, self.build
+            )
             if moved:
                 context.progress.announce(failure)
         return True
@@ -252,8 +246,6 @@ class WorkerLoop:
             self._record_error(result.unavailable, lost_worker=result.was_killed)
         if result.build:
             self.build = result.build
-        if result.coverage:
-            self.context.coverage.update((self.backend, self.build.version), result.coverage)
         return result
 
     def _record_error(self, cause: str, *, lost_worker: bool = False) -> None:
@@ -262,42 +254,3 @@ class WorkerLoop:
 
     def _known(self) -> tuple[Known, ...]:
         return self.context.writer.do(ledger.known, self.build.filed_under)
-
-    def _store(self, session: Session, result: Result) -> None:
-        ledger.recur(session, result.recurred)
-        suspects.add(session, self.backend, result.suspects)
-        self._store_uses(session, result.uses)
-
-    def _store_uses(self, session: Session, uses: Mapping[int | None, str]) -> None:
-        for failure_id, place in uses.items():
-            if self.context.plan.like and (failure := ledger.resolve(session, failure_id or 0)):
-                usage.record_use(failure, self.context.plan.like.model, place)
-                self.context.progress.used[failure.id] = failure.title, place
-
-    def _store_shrink(
-        self, session: Session, suspect_id: int, suspect: Suspect, result: Result
-    ) -> Failure | None:
-        """Store a shrink job's result, and requeue or drop its suspect.
-
-        Returns the failure if it is new or has regressed.
-        """
-        if result.unfinished:
-            suspects.put_back(session, suspect_id, result.unfinished)
-        elif result.finding or result.recurred:
-            suspects.drop(session, suspect_id)
-        elif self.worker.is_gone:
-            suspects.put_back(session, suspect_id, suspect)
-        elif result.unavailable:
-            suspects.blame(session, suspect_id)
-        else:  # The failure did not reproduce.
-            suspects.drop(session, suspect_id)
-        self._store(session, result)
-        if result.finding is None:
-            ledger.add_sightings(session, self.build.filed_under, result.sightings)
-            return None
-        was_fixed = ledger.is_fixed(session, result.finding)
-        failure_id, is_new = ledger.record(session, result.finding, self.context.campaign_id)
-        ledger.add_sightings(session, self.build.filed_under, result.sightings, failure_id)
-        if None in result.uses:
-            self._store_uses(session, {failure_id: result.uses[None]})
-        return session.get_one(Failure, failure_id) if is_new or was_fixed else None

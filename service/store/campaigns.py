@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, timedelta
 
 import psutil
@@ -25,6 +25,9 @@ class BackendRun:
     calls: int = 0  # whose results were compared with eager
     distinct_operators: int = 0  # among those calls
     unavailable: str | None = None  # why the backend cannot run
+    # The fields of a fuzzer.yields.Yield, for each source of the search.
+    sources: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    dropped: Mapping[str, int] = field(default_factory=dict)  # failing programs, by the reason
 
 
 def begin(session: Session, backends: Sequence[str], seed: int) -> int:

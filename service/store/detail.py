@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, false, select
 from sqlalchemy.orm import Session
 
 from fuzzer.backends import registry
-from fuzzer.jobs import ScriptStatus
+from fuzzer.findings import ScriptStatus
 from fuzzer.verdict import Verdict
 from service.store.models import Failure, Status, Tag, Trigger
 from service.store.queries import Summary, summaries, summary

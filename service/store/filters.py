@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from sqlalchemy import ColumnElement, and_, or_, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store import queries
 from service.store.models import Failure, Status, Tag, Trigger

@@ -10,13 +10,16 @@ from hashlib import sha256
 from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from fuzzer.identity.priority import Priority
-from fuzzer.jobs import Finding, Known, Relocation, Scripts, Sighting
-from fuzzer.verdict import Outcome, Verdict
+from fuzzer.findings import Finding, Relocation, Scripts, Sighting
+from fuzzer.jobs import BuildInfo, Known
+from fuzzer.priority import Priority
+from fuzzer.results import Retested
+from fuzzer.verdict import Kind, Outcome
 from service.store.models import Event, Evidence, Failure, Status, Tag, Trigger, now
 
 MAX_TRIGGERS = 200  # of one failure
 MAX_ROUTINE_EVENTS = 50  # of one failure; what changed its status, and its notes, are all kept
+_PARENTS, _PARENT_BYTES = 16, 1 << 16
 _ROUTINE = ("seen", "shrunk", "retested")
 _SCRIPTS = ("script", "script_status", "short", "system")
 
@@ -35,27 +38,12 @@ def record(session: Session, finding: Finding, campaign_id: int | None = None) -
 
 
 def add_sightings(
-    session: Session, backend: str, sightings: Iterable[Sighting], found: int | None = None
+    session: Session, backend: str, sightings: Iterable[Sighting], failure_id: int
 ) -> None:
-    """Give failures more triggers. `found` is the failure of the finding that they came with."""
-    for sighting in sightings:
-        if failure := resolve(session, sighting.failure or found or 0):
+    """Give a failure more triggers."""
+    if failure := resolve(session, failure_id):
+        for sighting in sightings:
             _add_trigger(session, failure, backend, sighting)
-
-
-def relocate(session: Session, failure_id: int, relocation: Relocation) -> None:
-    """Store where a retested failure arises now. It keeps its title and its earlier triggers."""
-    failure = session.get_one(Failure, failure_id)
-    _add_trigger(session, failure, failure.backend, relocation.sighting, is_own=True)
-    _keep_origin(failure, relocation.sighting.identity, relocation)
-
-
-def rewrite_scripts(session: Session, failure_id: int, scripts: Scripts) -> None:
-    """Store the scripts that a retest has written, and the warnings that the backend printed."""
-    evidence = session.get_one(Evidence, failure_id)
-    for name in _SCRIPTS:
-        setattr(evidence, name, getattr(scripts, name))
-    evidence.verdict = evidence.verdict | {"log": evidence.verdict.get("log") or scripts.output}
 
 
 def triggers_of(session: Session, failure_id: int) -> tuple[str, ...]:
@@ -73,10 +61,16 @@ def recur(session: Session, counts: Mapping[int, int]) -> None:
 
 
 def retested(
-    session: Session, failure_id: int, verdict: Verdict, version: str
+    session: Session, failure_id: int, report: Retested, build: BuildInfo
 ) -> tuple[Failure, bool]:
-    """Take the verdict on a failure's case. Returns the failure, and whether its status moved."""
-    failure = session.get_one(Failure, failure_id)
+    """Take the report on a failure's case. Returns the failure, and whether its status moved."""
+    failure, verdict, version = session.get_one(Failure, failure_id), report.verdict, build.version
+    if report.scripts:
+        _keep_scripts(failure.evidence, report.scripts)
+    if report.relocation:  # It keeps its title and its earlier triggers.
+        sighting = report.relocation.sighting
+        _add_trigger(session, failure, failure.backend, sighting, is_own=True)
+        _keep_origin(failure, sighting.identity, report.relocation)
     status = failure.status
     before, failure.version = failure.version, version
     versions = f"on {version}" if before == version else f"on {version}, after {before}"
@@ -103,6 +97,20 @@ def known(session: Session, backend: str) -> tuple[Known, ...]:
     )
     triggers = ((_merged_into(session, failure), text) for failure, text in rows.all())
     return tuple(Known(each.id, text) for each, text in triggers if each.status != Status.FIXED)
+
+
+def parents(session: Session, backend: str) -> tuple[str, ...]:
+    """Return a few cases to mutate. Fixes are often incomplete, so up to half are fixed ones."""
+    cases = (
+        select(Evidence.case)
+        .join(Failure, Failure.id == Evidence.failure_id)
+        .where(Failure.backend == backend, Failure.minimized, Failure.kind != Kind.TIMEOUT)
+        .where(func.length(Evidence.case) < _PARENT_BYTES)
+        .order_by(func.random())
+        .limit(_PARENTS // 2)
+    )
+    groups = Failure.status == Status.FIXED, Failure.status.in_((Status.OPEN, Status.REGRESSED))
+    return tuple(case for group in groups for case in session.scalars(cases.where(group)))
 
 
 def distinct(session: Session, backends: Sequence[str]) -> list[Failure]:
@@ -195,6 +203,12 @@ def _keep_case(failure: Failure, finding: Finding) -> None:
         for facet, names in (("op", finding.ops), ("dtype", finding.dtypes))
         for name in dict.fromkeys(names)
     ]
+
+
+def _keep_scripts(evidence: Evidence, scripts: Scripts) -> None:
+    for name in _SCRIPTS:
+        setattr(evidence, name, getattr(scripts, name))
+    evidence.verdict = evidence.verdict | {"log": evidence.verdict.get("log") or scripts.output}
 
 
 def _preference(case: Finding | Failure) -> tuple[bool, int, str]:

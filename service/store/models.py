@@ -17,8 +17,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from fuzzer.identity.priority import Priority
-from fuzzer.jobs import ScriptStatus
+from fuzzer.findings import ScriptStatus
+from fuzzer.priority import Priority
 
 
 class Status(StrEnum):
@@ -200,7 +200,8 @@ class Queued(Base):
     runs: Mapped[int] = mapped_column(default=0)
     priority: Mapped[int] = mapped_column(default=Priority.MEDIUM.rank)
     passed: Mapped[str] = mapped_column(default="[]")
-    deaths: Mapped[int] = mapped_column(default=0)  # of workers that were shrinking it
+    source: Mapped[str] = mapped_column(default="")
+    deaths: Mapped[int] = mapped_column(default=0)  # jobs on it that ended in a fault
     claimed_by: Mapped[int | None] = mapped_column(ForeignKey("campaigns.id"))
 
 

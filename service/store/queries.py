@@ -9,7 +9,7 @@ from sqlalchemy import CTE, ColumnElement, Integer, Select, Subquery, cast, func
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased, selectinload
 
 from fuzzer.backends import registry
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store.models import Build, Covered, Failure, Status, Tag
 from strategies.coverage import ANY, KNOWN, Coverage, Tally

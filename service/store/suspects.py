@@ -3,37 +3,54 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from enum import StrEnum
 
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session, defer
 
-from fuzzer.identity.priority import Priority
 from fuzzer.jobs import Suspect
+from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store.models import Queued
 
 MAX_QUEUED = 100  # wrong results of one backend, and as many errors, crashes and timeouts
 MAX_OF_A_HINT = 3
-MAX_DEATHS = 3
+MAX_FAULTS = 3  # in a row on one suspect, after which it waits for the next campaign
 
 
-def add(session: Session, backend: str, suspects: Iterable[Suspect]) -> None:
-    """Queue the suspects that fit. In a full queue, a new hint displaces a repeated one."""
-    queue = _queue(session, backend)
+class Dropped(StrEnum):
+    """Why a failing program was not filed."""
+
+    REPEAT = "like several others"
+    QUEUE_FULL = "the queue was full"
+    PASSED = "did not fail again"
+
+
+def add(session: Session, backend: str, suspects: Iterable[Suspect]) -> Counter[Dropped]:
+    """Queue the suspects, and count those that do not fit. The least promising ones make way."""
+    queue, dropped = _queue(session, backend), Counter[Dropped]()
     for suspect in sorted(suspects, key=lambda suspect: suspect.nodes):
         rivals = [row for row in queue if _is_wrong(row) == suspect.kind.is_wrong_result]
-        hints = Counter(row.hint for row in rivals)
-        if hints[suspect.hint] >= MAX_OF_A_HINT:
-            continue
-        if len(rivals) >= MAX_QUEUED:
-            repeats = [row for row in rivals if hints[row.hint] > 1 and row.claimed_by is None]
-            if hints[suspect.hint] or not repeats:
+        alike = [row for row in rivals if row.hint == suspect.hint]
+        new = Queued(backend=backend, **asdict(suspect))
+        if len(alike) >= MAX_OF_A_HINT or len(rivals) >= MAX_QUEUED:
+            is_repeat = len(alike) >= MAX_OF_A_HINT
+            dropped[Dropped.REPEAT if is_repeat else Dropped.QUEUE_FULL] += 1
+            if (worst := _least_promising([*(alike if is_repeat else rivals), new])) is new:
                 continue
-            queue.remove(repeats[-1])
-            session.delete(repeats[-1])
-        queue.append(Queued(backend=backend, **asdict(suspect)))
-        session.add(queue[-1])
+            queue.remove(worst)
+            session.delete(worst)
+        queue.append(new)
+        session.add(new)
         session.flush()
+    return dropped
+
+
+def _least_promising(rows: list[Queued]) -> Queued:
+    """Return a repeat if there is one, of the lowest priority, and the latest among equals."""
+    hints = Counter(row.hint for row in rows)
+    free = (row for row in reversed(rows) if row.claimed_by is None)
+    return min(free, key=lambda row: (hints[row.hint] == 1, row.priority))
 
 
 def claim(
@@ -54,8 +71,9 @@ def claim(
     raises an exception is passed over.
     """
     queue = _queue(session, backend)
-    busy = {row.hint for row in queue if row.claimed_by is not None}
-    free = [row for row in queue if row.hint not in busy and row.priority >= least.rank]
+    busy = {row.hint for row in queue if row.claimed_by and row.deaths < MAX_FAULTS}
+    free = [row for row in queue if not row.claimed_by and row.hint not in busy]
+    free = [row for row in free if row.priority >= least.rank]
     free = [row for row in free if errors or row.kind != Kind.ERROR]
     if urgent:
         free = [
@@ -66,6 +84,7 @@ def claim(
     row = min(
         free,
         key=lambda row: (
+            row.deaths >= MAX_FAULTS,
             row.hint in shrunk,
             _is_wrong(row) != wrong_first,
             not row.runs,  # Finish what was begun.
@@ -84,6 +103,7 @@ def claim(
         row.runs,
         row.priority,
         row.passed,
+        row.source,
     )
 
 
@@ -96,13 +116,15 @@ def drop(session: Session, suspect_id: int) -> None:
     session.execute(delete(Queued).where(Queued.id == suspect_id))
 
 
-def blame(session: Session, suspect_id: int) -> None:
-    """Record that a suspect's worker was lost. That may be chance, so it gets a few more tries."""
+def set_aside(session: Session, suspect_id: int, campaign_id: int) -> None:
+    """Keep a suspect whose job ended in a fault, or whose worker was lost.
+
+    That may be chance, so it gets a few more tries. It then stays claimed until the campaign ends,
+    and each later campaign, which may be of a release that has a fix, tries it once.
+    """
     if row := session.get(Queued, suspect_id):
-        row.claimed_by = None
         row.deaths += 1
-        if row.deaths >= MAX_DEATHS:
-            session.delete(row)
+        row.claimed_by = campaign_id if row.deaths >= MAX_FAULTS else None
 
 
 def count(session: Session, backends: Iterable[str]) -> int:

@@ -4,7 +4,7 @@ import re
 
 from sqlalchemy.orm import Session
 
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from service.store.models import Event, Failure, Status
 from service.store.queries import NotFoundError, merge_chain, require_storable
 from strategies.errors import InputError

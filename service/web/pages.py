@@ -13,7 +13,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from sqlalchemy.orm import Session
 
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store import listing, overview, queries
 from service.store.detail import detail, replay_command

@@ -11,7 +11,7 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, Field, StrictInt, field_validator, model_validator
 from sqlalchemy.orm import Session
 
-from fuzzer.identity.priority import Priority
+from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store import overview, triage
 from service.store.filters import Filter

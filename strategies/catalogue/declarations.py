@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from importlib import import_module
+from inspect import isfunction
 
 import torch
 from torch import nn
 
-from strategies import operators
 from strategies.catalogue.signature import Signature, overloads
 from strategies.catalogue.spelling import (
     Arguments,
@@ -17,6 +17,7 @@ from strategies.catalogue.spelling import (
     Expression,
     Function,
     Module,
+    Overload,
     Spelling,
     Template,
     resolve,
@@ -55,6 +56,20 @@ class Operator:
     def is_binary(self) -> bool:
         """Whether the operator is in a family that promotes and broadcasts two operands."""
         return self.family in ("arithmetic", "comparisons", "logical")
+
+    @cached_property
+    def overloads(self) -> Mapping[str, Spelling]:
+        """The ATen overloads behind its built-in functions, as further spellings."""
+        functions = (each for each in self.spellings.values() if isinstance(each, Function))
+        built_in = (each for each in functions if not (each.like or each.implied or each.renames))
+        names = {x.name.rpartition(".")[2] for x in built_in if not isfunction(resolve(x.name))}
+        found = (each for name in sorted(names) for each in overloads(name))
+        without_out = (x for x in found if not any(each.is_out for each in x._schema.arguments))
+        return {f"torch.ops.{each}": Overload(f"torch.ops.{each}") for each in without_out}
+
+    @cached_property
+    def every_spelling(self) -> Mapping[str, Spelling]:
+        return {**self.spellings, **self.overloads}
 
     def fitting(self, arguments: Arguments) -> list[Spelling]:
         """Return the spellings that accept these arguments."""
@@ -120,6 +135,7 @@ def _spellings(item: Spelled) -> Iterator[Spelling]:
 @cache
 def catalogue() -> Mapping[str, Operator]:
     """Return all operators by name. The first call imports the files that declare them."""
+    operators = import_module("strategies.operators")
     for family in pkgutil.iter_modules(operators.__path__):
         import_module(f"{operators.__name__}.{family.name}")
     return dict(sorted(_declared.items()))
@@ -133,7 +149,8 @@ def operators_with(features: Features = NO_FEATURES) -> Mapping[str, Operator]:
 
 
 def spelling_of(call: Call) -> Spelling:
-    return catalogue()[call.op].spellings[call.spelling]
+    operator = catalogue()[call.op]
+    return operator.spellings.get(call.spelling) or operator.overloads[call.spelling]
 
 
 def signature_of(call: Call) -> Signature:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -69,6 +69,12 @@ def of_aten(name: str, renames: Mapping[str, str]) -> tuple[Signature, ...]:
         out = [Parameter("out", "out", keyword_only=True)] if has_out else []
         signatures.append((*parameters, *out))
     return tuple(signatures)
+
+
+def of_overload(overload: Any) -> Signature:
+    """Return the signature with which an overload is called directly, through `torch.ops`."""
+    arguments = overload._schema.arguments
+    return tuple(replace(_of_schema(each, {}), keyword=each.name) for each in arguments)
 
 
 def _of_schema(argument: Any, renames: Mapping[str, str]) -> Parameter:

@@ -19,6 +19,7 @@ from strategies.catalogue.signature import (
     Signature,
     accepts,
     of_aten,
+    of_overload,
     of_python,
 )
 from strategies.program import literals
@@ -99,6 +100,19 @@ class Function:
 
 
 @dataclass(frozen=True)
+class Overload(Function):
+    """One overload of an ATen operator, such as `torch.ops.aten.add.Scalar`."""
+
+    @property
+    def writes(self) -> bool:
+        return self.name.rpartition(".")[0].endswith("_")
+
+    @cached_property
+    def signatures(self) -> tuple[Signature, ...]:
+        return (of_overload(resolve(self.name)),)
+
+
+@dataclass(frozen=True)
 class Template:
     """Source text with a field for each argument, such as `{input} + {other}`.
 
@@ -158,7 +172,7 @@ class Expression(Template):
 class Block(Template):
     """Statements that assign to the field `{result}`. Its `name` is only for people.
 
-    The fields `{function}` and `{otherwise}` are functions: see `strategies.program.functions`.
+    The fields `{function}` and `{otherwise}` are functions: see `strategies.source.functions`.
     """
 
     statements: str

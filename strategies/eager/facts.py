@@ -2,7 +2,7 @@
 
 Coverage counts facts, steering prefers calls with untried ones, and a failure's trigger lists
 those that it needs. `strategies.eager.inspection` works out which facts hold, and
-`fuzzer.identity.wording` puts them into words.
+`fuzzer.triggers.wording` puts them into words.
 """
 
 from enum import StrEnum

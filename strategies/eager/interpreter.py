@@ -13,12 +13,12 @@ from strategies.catalogue.spelling import NAMESPACES, Block, Expression, Module,
 from strategies.eager.branching import checked_cond, cond_replaced
 from strategies.features import Feature
 from strategies.program import later
-from strategies.program.functions import bodies, without_functions
 from strategies.program.model import Call, Leaf, Number, Program, Ref, Slice
-from strategies.program.statements import Scope, definitions
 from strategies.program.storage import Storage
 from strategies.semantics.operators import semantics
 from strategies.semantics.record import Sharing
+from strategies.source.functions import bodies, without_functions
+from strategies.source.statements import Scope, definitions
 
 _MAX_NUMBER = 2**31  # Python's arithmetic has no limit, but that of a compiled graph has.
 

@@ -19,8 +19,8 @@ from strategies.eager.inspection import facts_of, facts_of_result
 from strategies.eager.interpreter import Interpreter, InvalidProgramError, autocasting
 from strategies.program.later import EXTRA_SIZES
 from strategies.program.model import Program, Ref
-from strategies.program.render import source
 from strategies.semantics.checks import check_of
+from strategies.source.render import source
 
 _EAGER_ERRORS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 

@@ -9,7 +9,7 @@ from strategies.catalogue.declarations import Operator
 from strategies.generate.builder import Builder
 from strategies.generate.choices import RejectedDrawError
 from strategies.generate.motifs import Slot
-from strategies.program.functions import MAX_DEPTH
+from strategies.source.functions import MAX_DEPTH
 
 _TRIES = 4  # for each call
 

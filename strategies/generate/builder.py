@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import count
 from math import isfinite
 from typing import Any
 
@@ -33,14 +34,16 @@ from strategies.generate.choices import OMIT, RejectedDrawError
 from strategies.generate.draw import MAX_ELEMENTS, Draw
 from strategies.generate.family import Drawn, rule_of
 from strategies.generate.menu import Menu
-from strategies.program.functions import enclosed
 from strategies.program.model import Argument, Call, Program, Ref, Slice
+from strategies.source.functions import enclosed
 
 KeepProbability = Callable[[str, Facts], float]
 """Returns the probability of keeping a call of this operator that has these facts."""
 
 MAX_NODES = 100
 _TRIES = 8  # The number of attempts to draw each call.
+_MAX_LITERALS = 24  # The elements of a tensor that is written out in the graph.
+_IN_A_FUNCTION = 0.5  # The probability of that within a branch, a loop or a transform.
 
 
 class Builder:
@@ -60,6 +63,23 @@ class Builder:
         self._results: list[Ref] = []
         self._kept: list[Ref] = []  # Outputs whatever reads them, such as overwritten tensors.
         self._moved_to_cpu: list[Tensor] = []
+
+    def resume(self, program: Program, length: int) -> None:
+        """Take over a program's leaves and its first `length` calls, so that new calls follow."""
+        draw, inner = self.draw, enclosed(program.calls)
+        draw.ids = count(program.next_id)
+        for leaf in program.leaves:
+            tensor = draw.add(leaf)
+            if leaf.role == "input":
+                self._add_to_pool(tensor)
+        for number in program.numbers:
+            draw.interpreter.add_number(number)
+        for call in program.calls[:length]:
+            draw.interpreter.run(call)
+            self.calls.append(call)
+            if call.id not in inner:
+                targets = [draw.interpreter[ref] for ref in written(call)]
+                self._add_results(call, list(draw.interpreter.results(call)), targets)
 
     def step(
         self,
@@ -91,7 +111,7 @@ class Builder:
             raise RejectedDrawError("the program is full")
         with self.undone_if_rejected():
             self.room -= 1
-            drawn = rule_of(operator)(self.draw) if given is None else given
+            drawn = self._made_in_graph(rule_of(operator)(self.draw)) if given is None else given
             arguments: Arguments = {k: self._argument(v) for k, v in drawn.items() if v is not OMIT}
             if self.draw.features:
                 arguments = variables.lifted(self, operator, arguments)
@@ -100,17 +120,36 @@ class Builder:
     @contextmanager
     def undone_if_rejected(self) -> Iterator[None]:
         """Take back the calls that were added for the arguments of one that is then rejected."""
-        draw, count, room = self.draw, len(self.calls), self.room
+        draw, length, room = self.draw, len(self.calls), self.room
         try:
             yield
         except (RejectedDrawError, InvalidProgramError):
             self.room = room
-            if undone := {call.id for call in self.calls[count:]}:
-                del self.calls[count:]
+            if undone := {call.id for call in self.calls[length:]}:
+                del self.calls[length:]
                 for refs in (self._results, self._kept, draw.variables):
                     refs[:] = [ref for ref in refs if ref.id not in undone]
                 draw.pool[:] = [t for t in draw.pool if draw.ref(t).id not in undone]
             raise
+
+    def _made_in_graph(self, drawn: Drawn) -> Drawn:
+        """Replace some small new inputs, such as indices, with calls of `torch.tensor`."""
+        draw = self.draw
+        probability = _IN_A_FUNCTION if self.depth else draw.profile.in_graph
+
+        def made(value: Any) -> Any:
+            if isinstance(value, tuple | list):
+                return tuple(map(made, value))
+            is_small = isinstance(value, Tensor) and 0 < value.numel() <= _MAX_LITERALS
+            is_new = is_small and self._is_leaf(value) and not any(value is t for t in draw.pool)
+            if not (is_new and self.room and draw.chance(probability)) or value.is_complex():
+                return value
+            data = _nested(value.tolist())
+            return self.place(catalogue()["tensor"], given=dict(data=data, dtype=value.dtype))
+
+        if not probability or "tensor" not in self.menu.weights:
+            return drawn
+        return {key: value if key == "input" else made(value) for key, value in drawn.items()}
 
     def _spell(self, operator: Operator, arguments: Arguments, write: float) -> Tensor | None:
         id = next(self.draw.ids)
@@ -174,6 +213,9 @@ class Builder:
         The caller tries them in turn, because not every spelling supports every rank and dtype.
         """
         fitting = operator.fitting(arguments)
+        if Feature.EXTRA_OPS in self.draw.features and self.draw.chance(0.6):
+            direct = (each for each in operator.overloads.values() if each.writes == write)
+            yield from self.draw.shuffled([x for x in direct if x.signature(arguments) is not None])
         for writes in (write, not write):
             group = [spelling for spelling in fitting if spelling.writes == writes]
             if group:
@@ -323,6 +365,10 @@ class Builder:
     def _add_to_pool(self, tensor: Tensor) -> None:
         if tensor.numel() <= MAX_ELEMENTS and (tensor.numel() or self.draw.profile.empty):
             self.draw.pool[:] = [*(t for t in self.draw.pool if t is not tensor), tensor]
+
+
+def _nested(data: Any) -> Any:
+    return tuple(map(_nested, data)) if isinstance(data, list) else data
 
 
 def _moves_to_cpu(call: Call) -> bool:

@@ -59,7 +59,9 @@ class Choices:
         """Return True with this probability."""
         if not 0 < probability < 1:
             return probability >= 1
-        return self.integer(0, 255) >= 256 * (1 - probability)
+        # One byte nearly always settles it. If not, the next one is the following digit.
+        excess = self.integer(0, 255) + 1 - 256 * (1 - probability)
+        return self.chance(excess)
 
     def weighted(self, weights: Mapping[T, float]) -> T:
         return list(weights)[self.index(list(accumulate(weights.values())))]

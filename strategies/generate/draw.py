@@ -6,7 +6,7 @@ a new input.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
 from typing import Any
@@ -21,8 +21,8 @@ from strategies.eager.interpreter import Interpreter, overlaps_itself
 from strategies.features import NO_FEATURES, Features
 from strategies.generate.choices import Choices, RejectedDrawError
 from strategies.generate.layouts import layout
-from strategies.generate.values import UNBOUNDED, Bounds, Palette, values
-from strategies.program.model import Leaf, Ref, Role, Shape, contiguous_strides
+from strategies.generate.values import UNBOUNDED, Palette, values
+from strategies.program.model import Bounds, Leaf, Ref, Role, Shape, contiguous_strides
 from strategies.program.storage import Storage
 
 Ranks = int | tuple[int, int]  # One rank, or the lowest and the highest.
@@ -46,6 +46,9 @@ class ValueProfile:
     large: bool = False
     # Two axes are longer than a vector and are often permuted, which makes a compiler tile them.
     tiled: bool = False
+    # The shape of most tensors in a dense program, whose operands are nearly all from the pool.
+    dense: Shape | None = None
+    in_graph: float = 0  # the probability that a small operand is made by a call
 
 
 class Draw(Choices):
@@ -61,6 +64,7 @@ class Draw(Choices):
         self.focus: Tensor | None = None  # The preferred choice for the next operand.
         self.second: Tensor | None = None  # The preferred choice for the operand after that.
         self.ids = count()
+        self._latest: Tensor | None = None  # the operand that was last taken from the pool
         self._refs: dict[int, tuple[Ref, Tensor]] = {}
         self._dtypes, self._formats = dtypes, formats
         self._rng = np.random.default_rng(self.integer(0, 2**24 - 1))
@@ -106,7 +110,7 @@ class Draw(Choices):
             )
 
         if (found := self._from_pool(fits)) is not None:
-            return found
+            return self._confined(found, within)
         sizes = new() if new and not self.profile.large else self.shape((low, high), least)
         if shape is not None:
             sizes = tuple(
@@ -129,7 +133,9 @@ class Draw(Choices):
             lambda t: t.dtype == wanted and t.shape == sizes and _is_within(t, within),
             probability=0.5 if len(self.pool) > 1 else 0.05,
         )
-        return self._input(sizes, wanted, within) if found is None else found
+        return (
+            self._input(sizes, wanted, within) if found is None else self._confined(found, within)
+        )
 
     def operand(
         self, tensor: Tensor, dtypes: Dtypes = NUMBERS, *, within: Bounds = UNBOUNDED
@@ -147,7 +153,7 @@ class Draw(Choices):
     def weight(self, tensor: Tensor, shape: Sequence[int], within: Bounds = (-1.5, 1.5)) -> Tensor:
         """Create a parameter of `tensor`'s dtype. In a function call it may become an input."""
         role: Role = "parameter" if tensor.is_floating_point() else "buffer"
-        return self.constant(self.values(shape, tensor.dtype, within), role)
+        return self.constant(self.values(shape, tensor.dtype, within), role, within)
 
     def buffer(self, tensor: Tensor, shape: Sequence[int], within: Bounds = UNBOUNDED) -> Tensor:
         return self.constant(self.values(shape, tensor.dtype, within), "buffer")
@@ -175,9 +181,10 @@ class Draw(Choices):
             drawn = drawn.reshape(tuple(shape))
         else:
             drawn = self._rng.integers(max(size, 1), size=_checked_size(shape))
-        if negative and self.chance(0.4):
-            drawn = drawn - size * self._rng.integers(2, size=drawn.shape)
-        return self.constant(torch.tensor(drawn, dtype=dtype))
+        low = -size if negative and self.chance(0.4) else 0
+        drawn = drawn + low * self._rng.integers(2, size=drawn.shape)
+        domain = None if distinct > 1 else (low, size - 1)
+        return self.constant(torch.tensor(drawn, dtype=dtype), domain=domain)
 
     def values(
         self, shape: Sequence[int], dtype: torch.dtype, within: Bounds = UNBOUNDED
@@ -189,12 +196,14 @@ class Draw(Choices):
         sizes = _checked_size(shape)
         return values(self._rng, math.prod(sizes), dtype, "moderate", within).reshape(sizes)
 
-    def constant(self, tensor: Tensor, role: Role = "input") -> Tensor:
-        """Create a leaf that holds exactly these values."""
-        return self.add(Leaf.of(next(self.ids), tensor, role))
+    def constant(
+        self, tensor: Tensor, role: Role = "input", domain: Bounds | None = None
+    ) -> Tensor:
+        """Create a leaf that holds exactly these values. Others within `domain` would do."""
+        return self.add(replace(Leaf.of(next(self.ids), tensor, role), domain=domain))
 
     def dtype(self, among: Dtypes = ALL, *, evenly: bool = False) -> torch.dtype:
-        allowed = _among(among, self._dtypes)
+        allowed, evenly = _among(among, self._dtypes), evenly or self.profile.dense is not None
         return self.weighted({d: 1 if evenly else _DTYPE_WEIGHTS.get(d, 1) for d in allowed})
 
     def allows(self, dtype: torch.dtype) -> bool:
@@ -233,6 +242,9 @@ class Draw(Choices):
 
     def shape(self, rank: Ranks = (0, 5), least: int = 0) -> Shape:
         low, high = (rank, rank) if isinstance(rank, int) else rank
+        dense = self.profile.dense
+        if dense and low <= len(dense) <= high and min(dense) >= least and self.chance(0.9):
+            return dense
         ranks = [r for r in (1, 2, 2, 2, 1, 3, 3, 4, 0, 2, 3, 4, 1, 5) if low <= r <= high]
         sizes = [self.size(least) for _ in range(self.pick(*ranks or [low]))]
         if self.profile.large and not self._refs:
@@ -253,7 +265,7 @@ class Draw(Choices):
 
     def broadcast(self, shape: Sequence[int], *, grow: bool = False) -> Shape:
         """Draw a shape that broadcasts to `shape`. With `grow`, it may also be the larger one."""
-        if not self.chance(0.4):
+        if not self.chance(0.1 if self.profile.dense else 0.4):
             return tuple(shape)
         kept = [1 if self.chance(0.3) else size for size in shape[self.integer(0, len(shape)) :]]
         if not grow or self.profile.large or not self.chance(0.4):
@@ -294,23 +306,34 @@ class Draw(Choices):
     ) -> Tensor | None:
         focus, self.focus, self.second = self.focus, self.second, None
         if focus is not None and fits(focus):
+            self._latest = focus
             return focus
-        if not self.pool or not self.chance(probability):
+        if not self.pool or not self.chance(0.97 if self.profile.dense else probability):
             return None
         # Recent tensors make the deepest graphs. Ignoring older ones also keeps the cost of a call
         # constant as the program grows.
         fitting = [tensor for tensor in reversed(self.pool[-8:]) if fits(tensor)]
+        if self.profile.dense and self.chance(0.9):  # or many calls would read one tensor twice
+            fitting = [tensor for tensor in fitting if tensor is not self._latest]
         if not fitting:
             return None
-        return self.pick(*fitting) if self.chance(0.45) else fitting[0]
+        self._latest = self.pick(*fitting) if self.chance(0.45) else fitting[0]
+        return self._latest
+
+    def _confined(self, tensor: Tensor, within: Bounds) -> Tensor:
+        """Return a tensor from the pool. A leaf keeps its values, unless any will do."""
+        leaves, id = self.interpreter.leaves, self.ref(tensor).id
+        if within != UNBOUNDED and id in leaves and leaves[id].domain != within:
+            leaves[id] = replace(leaves[id], domain=None)
+        return tensor
 
     def _input(
         self, shape: Shape, dtype: torch.dtype, within: Bounds, writable: bool = False
     ) -> Tensor:
         if math.prod(shape) > max(map(math.prod, _LARGEST)):
             raise RejectedDrawError("the operand would be too large")
-        palette = self.profile.palette
-        if palette != "moderate" and self.chance(0.25):
+        palette, domain = self.profile.palette, within
+        if palette not in ("moderate", "whole") and self.chance(0.25):
             palette = "moderate"
         if self.profile.palette == "nonfinite" and self.chance(0.4):
             palette, within = "ties", UNBOUNDED
@@ -321,7 +344,15 @@ class Draw(Choices):
         pattern = values(self._rng, min(size, _LONGEST_PATTERN), dtype, palette, within)
         format = self.pick(*self._formats) if self._formats and self.chance(0.3) else None
         return self.add(
-            Leaf(id, Storage.of(id, pattern, size), shape, strides, offset, format=format)
+            Leaf(
+                id,
+                Storage.of(id, pattern, size),
+                shape,
+                strides,
+                offset,
+                format=format,
+                domain=domain,
+            )
         )
 
 

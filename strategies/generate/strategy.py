@@ -17,6 +17,7 @@ from strategies.generate.builder import MAX_NODES, Builder, KeepProbability
 from strategies.generate.draw import Draw, Ranks, ValueProfile
 from strategies.generate.menu import Menu
 from strategies.generate.styles import Style
+from strategies.generate.themes import Theme
 from strategies.program.model import Program, Ref
 
 _FEATURES_AT_ONCE = 3  # on average, in a program that may have more
@@ -49,6 +50,8 @@ class Bias:
     # The device-specific storage formats that inputs may have.
     formats: tuple[int, ...] = ()
     writes: float = 2  # The weight of the `views_and_writes` style. Each other style has 3 or 4.
+    patterns: float = 4  # The weight of the patterns that optimisers rewrite.
+    theme: Theme | None = None  # It takes the place of the styles.
     is_plain: bool = False  # Whether to draw only moderate values and small shapes.
 
 
@@ -74,10 +77,12 @@ def programs(
     implied = features_of(named)
     added = parse_features(features) - implied - (NO_FEATURES if dtypes is None else _OWN_DTYPES)
     chosen = [*named, *(op for op, each in operators_with(added).items() if each.feature)]
-    menu = Menu(
-        {op: (4 if catalogue()[op].common else 1) * bias.weights.get(op, 1) for op in chosen}
-    )
-    return _programs(_Request(menu, _dtypes(dtypes), least, most, bias, implied | added))
+    allowed = bias.theme.dtypes if bias.theme else dtypes_of(dtypes)
+    return _programs(_Request(menu_of(chosen, bias), allowed, least, most, bias, implied | added))
+
+
+def menu_of(ops: Iterable[str], bias: Bias) -> Menu:
+    return Menu({op: (4 if catalogue()[op].common else 1) * bias.weights.get(op, 1) for op in ops})
 
 
 def features_of(ops: Iterable[str]) -> Features:
@@ -111,7 +116,9 @@ def _programs(source: st.DrawFn, request: _Request) -> Program:
     share = _FEATURES_AT_ONCE / max(len(request.features), 1)
     draw.features = frozenset(each for each in sorted(request.features) if draw.chance(share))
     nodes = draw.integer(least, most)
-    if not bias.is_plain:
+    if bias.theme:
+        draw.profile = bias.theme.profile
+    elif not bias.is_plain:
         is_large = nodes == 1 and not draw.features and draw.chance(_LARGE_SHARE)
         profiles = _SINGLE_CALL_PROFILES if most == 1 else _PROFILES
         draw.profile = ValueProfile(large=True) if is_large else draw.weighted(profiles)
@@ -128,8 +135,10 @@ def _programs(source: st.DrawFn, request: _Request) -> Program:
 
 def _styles(draw: Draw, nodes: int, bias: Bias) -> Iterator[Style]:
     yield from forms.styles(draw)
-    weights: dict[Style, float] = {styles.graph: 4, styles.motif: 3, styles.optimiser_pattern: 4}
-    weights[styles.views_and_writes] = bias.writes
+    if bias.theme:
+        yield bias.theme.style
+    weights: dict[Style, float] = {styles.graph: 4, styles.motif: 3}
+    weights |= {styles.optimiser_pattern: bias.patterns, styles.views_and_writes: bias.writes}
     for _ in range(nodes // 4 + 1 if nodes > 1 else 0):
         yield draw.weighted(weights)
     yield from [styles.graph] * 3
@@ -153,7 +162,7 @@ def tensors(
 
     Most have moderate values. Some are strided or empty, or contain NaN or Inf.
     """
-    return _tensors(_dtypes(dtypes), rank, shape)
+    return _tensors(dtypes_of(dtypes), rank, shape)
 
 
 @st.composite
@@ -165,7 +174,7 @@ def _tensors(
     return draw.tensor(dtypes, rank, shape=shape)
 
 
-def _dtypes(given: str | Iterable[str | torch.dtype] | None) -> Dtypes:
+def dtypes_of(given: str | Iterable[str | torch.dtype] | None) -> Dtypes:
     if given is None:
         return ALL
     return tuple(BY_NAME[name] for name in selection.dtypes(given))

@@ -10,8 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-Palette = Literal["moderate", "ties", "wide", "tiny", "extreme", "nonfinite"]
-Bounds = tuple[float | None, float | None]
+from strategies.program.model import Bounds
+
+Palette = Literal[
+    "moderate", "whole", "ties", "zeros", "constant", "wide", "tiny", "extreme", "nonfinite"
+]
 UNBOUNDED: Bounds = (None, None)
 N = TypeVar("N", np.float64, np.int64)
 
@@ -20,9 +23,13 @@ def values(
     rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
 ) -> torch.Tensor:
     """Return a flat tensor of `count` values from the palette."""
+    if palette == "constant":
+        return values(rng, 1, dtype, "ties", within).repeat(count)
     if dtype == torch.bool:
         low, high = within
-        drawn = (rng.random(count) < 0.5) | (low is not None and low > 0)
+        drawn = (rng.random(count) < (0.1 if palette == "zeros" else 0.5)) | (
+            low is not None and low > 0
+        )
         return torch.from_numpy(drawn & (high is None or high >= 1))
     if dtype.is_complex:
         parts = (values(rng, count, dtype.to_real(), palette, within) for _ in range(2))
@@ -40,8 +47,12 @@ def _floats(
     match palette:
         case "moderate":
             return moderate
-        case "ties":
+        case "whole":
+            drawn = rng.integers(-9, 10, count).astype(float)
+        case "ties" | "constant":
             drawn = rng.integers(-6, 7, count) / 2
+        case "zeros":
+            drawn = moderate * (rng.random(count) < 0.3)
         case "wide":
             drawn = rng.uniform(-150, 150, count).round(1)
         case "tiny":
@@ -62,8 +73,10 @@ def _integers(
     least = max(int(np.ceil(low)), info.min)
     moderate = rng.integers(least, max(int(high), least) + 1, count)
     match palette:
-        case "moderate":
+        case "moderate" | "whole":
             return moderate
+        case "zeros":
+            drawn = moderate * (rng.random(count) < 0.3)
         case "wide":
             reach = int(rng.choice([120, 30_000, 2_100_000_000]))
             drawn = rng.integers(max(-reach, info.min), min(reach, info.max), count)

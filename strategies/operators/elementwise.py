@@ -5,7 +5,8 @@ from typing import Literal
 from strategies.dtypes import ALL, Dtypes
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Rule
-from strategies.generate.values import UNBOUNDED, Bounds
+from strategies.generate.values import UNBOUNDED
+from strategies.program.model import Bounds
 
 POSITIVE: Bounds = (0.01, None)
 NOT_NEGATIVE: Bounds = (0, None)

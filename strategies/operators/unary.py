@@ -4,8 +4,8 @@ from strategies.dtypes import ALL, FLOATS, NUMBERS
 from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
-from strategies.generate.values import Bounds
 from strategies.operators.elementwise import NOT_NEGATIVE, POSITIVE, unary
+from strategies.program.model import Bounds
 
 family = Family(__name__)
 

@@ -1,1 +1,1 @@
-"""The data model of a program, and its conversions to source code and to JSON."""
+"""The data of a program: its leaves, calls and outputs."""

@@ -1,7 +1,7 @@
 """A program: an immutable list of operator calls over inputs and weights."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from types import EllipsisType
@@ -12,6 +12,7 @@ import torch
 from strategies.program.storage import Storage
 
 Shape = tuple[int, ...]
+Bounds = tuple[float | None, float | None]
 Role = Literal["input", "parameter", "buffer"]
 Options = tuple[tuple[str, bool | int | float | str], ...]  # Names and values, sorted by name.
 
@@ -70,6 +71,8 @@ class Leaf:
     dynamic: tuple[int, ...] = ()  # The dimensions whose size varies between runs.
     format: int | None = None  # A device-specific storage format, such as Ascend's.
     later: Change | None = None
+    # The bounds within which other values suit the calls that read it. None if they must stay.
+    domain: Bounds | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, id: int, tensor: torch.Tensor, role: Role = "input") -> "Leaf":

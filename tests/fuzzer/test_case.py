@@ -11,7 +11,7 @@ from fuzzer.jobs import MAX_CASE_BYTES, Target
 from fuzzer.verdict import Kind
 from strategies.errors import InputError
 from strategies.generate.strategy import programs
-from strategies.program.render import source
+from strategies.source.render import source
 from tests.written import Writer
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

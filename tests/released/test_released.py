@@ -11,10 +11,10 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from fuzzer.case import read_case
-from fuzzer.identity.trigger import Trigger
+from fuzzer.observation.observe import EAGER, observe
 from fuzzer.oracle.reference import Reference
-from fuzzer.run.observation import EAGER, observe
 from fuzzer.subject import Subject
+from fuzzer.triggers.trigger import Trigger
 from service.report import draft
 from service.store import ledger, queries
 from service.store.database import connect
@@ -22,7 +22,7 @@ from service.store.detail import detail
 from service.store.models import Failure, Queued, Status
 from strategies.catalogue.declarations import catalogue
 from strategies.eager.trace import trace
-from strategies.program.render import source
+from strategies.source.render import source
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/dissent.db"))
 CASES = [case for release in RELEASES for case in sorted(release.glob("cases/*.json"))]

@@ -15,7 +15,7 @@ from uuid import uuid4
 import psutil
 import pytest
 
-from fuzzer.jobs import Finding
+from fuzzer.findings import Finding
 from fuzzer.verdict import Difference, Element, Kind, Outcome, Place, Verdict
 from service.daemon import worker
 from service.store.database import connect

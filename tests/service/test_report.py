@@ -69,7 +69,7 @@ def test_the_ablation_names_the_stages_of_torch_compile(report):
 
 def test_the_log_keeps_the_backends_words_but_no_folder_or_frame_of_ours(report):
     log = """Traceback (most recent call last):
-  File "/home/me/torchdissent/fuzzer/run/observation.py", line 9, in observe
+  File "/home/me/torchdissent/fuzzer/observation/observe.py", line 9, in observe
     return run(model, inputs)
   File "/home/me/.venv/lib/python3.11/site-packages/tvm/relax/op.py", line 3, in take
     raise KeyError

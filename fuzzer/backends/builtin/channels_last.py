@@ -4,22 +4,30 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Traits,
+)
 from fuzzer.backends.manifest import Manifest
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 
-def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+def compile_model(model: nn.Module, examples: list[Inputs]) -> Compiled:
     from torch.utils._python_dispatch import TorchDispatchMode
 
     class ChannelsLast(TorchDispatchMode):
         def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
             return call_channels_last(op, args, kwargs or {})
 
-    with ChannelsLast():  # type: ignore[no-untyped-call]
-        return model(*inputs)
+    def run(inputs: Inputs) -> Any:
+        with ChannelsLast():  # type: ignore[no-untyped-call]
+            return model(*inputs)
+
+    return run
 
 
 def call_channels_last(op: Any, args: Any, kwargs: Any) -> Any:
@@ -48,7 +56,7 @@ def call_channels_last(op: Any, args: Any, kwargs: Any) -> Any:
 
 def configure() -> Backend:
     traits = Traits(writes_back=True, keeps_structure=True)
-    return Backend("channels-last", run, traits=traits, forks=True)
+    return Backend("channels-last", compile_model, traits=traits, forks=True)
 
 
 MANIFEST = Manifest(configure, entry_point="torch.channels_last")

@@ -8,9 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Example, Option, Stage
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+)
 from fuzzer.backends.builtin import export
-from fuzzer.backends.capture import compact, export_stage, guarded
+from fuzzer.backends.capture import compact, export_stage, guarded, on_compact
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import Refusal, Refusals
 
@@ -29,23 +36,35 @@ EDGE = ("executorch/exir/passes/", "executorch/exir/verification/")
 XNNPACK = ("executorch/backends/xnnpack/operators/", "executorch/backends/xnnpack/_passes/")
 _GLUE = {"getitem", "dim_order_ops._to_dim_order_copy", "aten.scalar_tensor"}
 
+CALLS = """\
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import to_edge_transform_and_lower
+from executorch.runtime import Runtime
+exported = torch.export.export(model, {tuple:t.contiguous()})
+pte = to_edge_transform_and_lower(exported%s).to_executorch().buffer
+method = Runtime.get().load_program(pte).load_method("forward")
+method.execute({list:t.contiguous()})"""
 
-def run(model: nn.Module, inputs: list[Tensor], xnnpack: bool = False) -> Any:
+
+def compile_model(model: nn.Module, examples: list[Inputs], xnnpack: bool = False) -> Compiled:
     from executorch.runtime import Runtime
 
-    program = to_edge(model, inputs, xnnpack).to_executorch()
-    # The runtime raises only an error's code. The first line that it prints gives the reason.
-    with redirect_stderr(io.StringIO()) as log:
-        try:
-            method = Runtime.get().load_program(program.buffer).load_method("forward")
-            outputs = method.execute([compact(x) for x in inputs])
-        except RuntimeError as error:
-            error.args = (log.getvalue().partition("\n")[0] or str(error),)
-            error.add_note(log.getvalue())
-            raise
+    program = to_edge(model, examples[0], xnnpack).to_executorch()
     # The inputs that the model writes to come back as the first outputs.
     written = len(program.exported_program().graph_signature.user_inputs_to_mutate)
-    return outputs[written:]
+
+    def run(inputs: Inputs) -> Any:
+        # The runtime raises only an error's code. The first line that it prints gives the reason.
+        with redirect_stderr(io.StringIO()) as log:
+            try:
+                method = Runtime.get().load_program(program.buffer).load_method("forward")
+                return method.execute([compact(x) for x in inputs])[written:]
+            except RuntimeError as error:
+                error.args = (log.getvalue().partition("\n")[0] or str(error),)
+                error.add_note(log.getvalue())
+                raise
+
+    return run
 
 
 def to_edge(model: nn.Module, inputs: list[Tensor], xnnpack: bool = False) -> Any:
@@ -58,9 +77,10 @@ def to_edge(model: nn.Module, inputs: list[Tensor], xnnpack: bool = False) -> An
     return to_edge_transform_and_lower(exported, partitioner=partitioner)
 
 
-def run_edge(model: nn.Module, inputs: list[Tensor]) -> Any:
+def compile_edge(model: nn.Module, examples: list[Inputs]) -> Compiled:
     """Run the graph of the Edge dialect on eager's kernels."""
-    return to_edge(model, inputs).exported_program().module()(*map(compact, inputs))
+    module = to_edge(model, examples[0]).exported_program().module()
+    return lambda inputs: module(*inputs)
 
 
 def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
@@ -69,35 +89,11 @@ def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
     return {name.removesuffix(".default") for name in names} - _GLUE
 
 
-def example(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import torch
-    from executorch.exir import to_edge_transform_and_lower
-    from executorch.runtime import Runtime
-
-    exported = torch.export.export(model, tuple(t.contiguous() for t in inputs))
-    pte = to_edge_transform_and_lower(exported).to_executorch().buffer
-    method = Runtime.get().load_program(pte).load_method("forward")
-    return method.execute([t.contiguous() for t in inputs])
-
-
-def example_xnnpack(model: nn.Module, inputs: list[Tensor], xnnpack: bool = True) -> Any:
-    import torch
-    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-    from executorch.exir import to_edge_transform_and_lower
-    from executorch.runtime import Runtime
-
-    exported = torch.export.export(model, tuple(t.contiguous() for t in inputs))
-    edge = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])
-    pte = edge.to_executorch().buffer
-    method = Runtime.get().load_program(pte).load_method("forward")
-    return method.execute([t.contiguous() for t in inputs])
-
-
 def configure(xnnpack: bool = False) -> Backend:
-    on_kernels = guarded(run, "export")
-    stages = [export_stage(), Stage("edge", EDGE, run_edge)]
+    on_kernels = guarded(compile_model, "export")
+    stages = [export_stage(), Stage("edge", EDGE, on_compact(compile_edge))]
     if xnnpack:
-        stages += [Stage("kernels", run=on_kernels), Stage("xnnpack", XNNPACK)]
+        stages += [Stage("kernels", compile=on_kernels), Stage("xnnpack", XNNPACK)]
     else:
         stages += [Stage("kernels")]
     return Backend(
@@ -111,7 +107,7 @@ def configure(xnnpack: bool = False) -> Backend:
         speedups=speedups.EXPORT,
         start=start,
         forks=True,
-        example=Example(example_xnnpack if xnnpack else example, returns="flat"),
+        template=Template(CALLS % (", partitioner=[XnnpackPartitioner()]" * xnnpack), None, "flat"),
     )
 
 

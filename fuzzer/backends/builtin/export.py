@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import io
+from copy import deepcopy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Option, Run, Stage, Traits, static
+from fuzzer.backends.base import (
+    Backend,
+    Compile,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+    Traits,
+)
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 from strategies.features import STRAIGHT_LINE, Feature
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
     from torch.export import ExportedProgram
 
 REFUSALS = (
@@ -30,28 +40,31 @@ CAPTURE_SOURCES = ("torch/export/", "torch/_export/")
 DECOMPOSITION_SOURCES = ("torch/_decomp/", "torch/_refs/")
 
 
-def run(model: nn.Module, inputs: list[Tensor], **options: Any) -> Any:
-    import torch
-
-    program = torch.export.export(model, tuple(inputs), **options)
-    return program.run_decompositions().module()(*inputs)
-
-
-def run_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> list[Any]:
-    module = export_dynamic(model, input_sets, **options).run_decompositions().module()
-    return [module(*inputs) for inputs in input_sets]
-
-
-def run_reloaded(model: nn.Module, inputs: list[Tensor], **options: Any) -> Any:
-    import torch
-
-    program = torch.export.export(model, tuple(inputs), **options)
-    return reloaded(program.run_decompositions(), model)(*inputs)
+# The statements of a template that make `program` from `input_sets`.
+DYNAMIC_EXPORT = """\
+shapes = torch.export.AdditionalInputs()
+for inputs in input_sets:
+    shapes.add(tuple(inputs))
+program = torch.export.export(model, tuple(input_sets[-1]), dynamic_shapes=shapes)
+"""
+CALLS = """\
+program = torch.export.export(model, {tuple}{settings})
+program.run_decompositions().module()({args})"""
 
 
-def run_dynamic_reloaded(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> Any:
-    module = reloaded(export_dynamic(model, input_sets, **options).run_decompositions(), model)
-    return [module(*inputs) for inputs in input_sets]
+def compile_captured(model: nn.Module, examples: list[Inputs], **options: Any) -> Compiled:
+    module = exported(model, examples, **options).module()
+    return lambda inputs: module(*inputs)
+
+
+def compile_model(model: nn.Module, examples: list[Inputs], **options: Any) -> Compiled:
+    module = exported(model, examples, **options).run_decompositions().module()
+    return lambda inputs: module(*inputs)
+
+
+def compile_reloaded(model: nn.Module, examples: list[Inputs], **options: Any) -> Compiled:
+    module = reloaded(exported(model, examples, **options).run_decompositions(), model)
+    return lambda inputs: module(*inputs)
 
 
 def reloaded(program: ExportedProgram, model: nn.Module) -> nn.Module:
@@ -64,63 +77,50 @@ def reloaded(program: ExportedProgram, model: nn.Module) -> nn.Module:
     return module
 
 
-def export_dynamic(
-    model: nn.Module, input_sets: list[list[Tensor]], **options: Any
-) -> ExportedProgram:
+def exported(model: nn.Module, examples: list[Inputs], **options: Any) -> ExportedProgram:
+    """Export with static shapes for one example, and with dynamic ones for several."""
     import torch
 
-    shapes: Any = torch.export.AdditionalInputs()
-    for inputs in input_sets:
-        shapes.add(tuple(inputs))
-    return torch.export.export(model, tuple(input_sets[-1]), dynamic_shapes=shapes, **options)
+    if len(examples) > 1:
+        shapes: Any = torch.export.AdditionalInputs()
+        for inputs in examples:
+            shapes.add(tuple(inputs))
+        options["dynamic_shapes"] = shapes
+    return torch.export.export(model, tuple(examples[-1]), **options)
 
 
-def exported(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> ExportedProgram:
-    """Export with static shapes for one set of inputs, and with dynamic ones for several."""
-    import torch
-
-    if len(input_sets) > 1:
-        return export_dynamic(model, input_sets, **options)
-    return torch.export.export(model, tuple(input_sets[0]), **options)
+def check_guards(program: ExportedProgram, examples: list[Inputs]) -> None:
+    """Raise if the program was exported for only some of the sizes. Translators drop its guards."""
+    for inputs in deepcopy(examples) if len(examples) > 1 else ():
+        deepcopy(program).module()(*inputs)
 
 
-def run_captured(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> list[Any]:
-    module = exported(model, input_sets, **options).module()
-    return [module(*inputs) for inputs in input_sets]
-
-
-def run_decomposed(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> list[Any]:
-    module = exported(model, input_sets, **options).run_decompositions().module()
-    return [module(*inputs) for inputs in input_sets]
-
-
-def stage(run_dynamic: Run = run_decomposed) -> Stage:
+def stage(compile: Compile = compile_model) -> Stage:
     """Return PyTorch's part of a translator that starts from `torch.export`."""
-    sources = CAPTURE_SOURCES + DECOMPOSITION_SOURCES
-    return Stage("export", sources, static(run_dynamic), is_shared=True, run_dynamic=run_dynamic)
+    return Stage("export", CAPTURE_SOURCES + DECOMPOSITION_SOURCES, compile, is_shared=True)
 
 
 def configure(reload: bool = False, **options: Any) -> Backend:
-    captured, decomposed = partial(run_captured, **options), partial(run_decomposed, **options)
-    stages = [Stage("capture", CAPTURE_SOURCES, static(captured), True, captured)]
+    decomposed = partial(compile_model, **options) if reload else None
+    stages = [
+        Stage("capture", CAPTURE_SOURCES, partial(compile_captured, **options), is_shared=True),
+        Stage("decompositions", DECOMPOSITION_SOURCES, decomposed, is_shared=True),
+    ]
     if reload:
-        stages += [
-            Stage("decompositions", DECOMPOSITION_SOURCES, static(decomposed), True, decomposed),
-            Stage("serialisation", ("torch/_export/serde/", "torch/export/pt2_archive/")),
-        ]
-    else:
-        stages += [Stage("decompositions", DECOMPOSITION_SOURCES, is_shared=True)]
+        stages.append(Stage("serialisation", ("torch/_export/serde/", "torch/export/pt2_archive/")))
+    features = FEATURES | {Feature.COMPLEX}
+    template = Template(CALLS, DYNAMIC_EXPORT + "program.run_decompositions().module()({args})")
     return Backend(
         "export",
-        run_reloaded if reload else run,
+        compile_reloaded if reload else compile_model,
         options,
-        Traits(writes_back=True, keeps_structure=True, features=FEATURES | {Feature.COMPLEX}),
-        run_dynamic_reloaded if reload else run_dynamic,
+        Traits(writes_back=True, keeps_structure=True, features=features, dynamic=True),
         stages=tuple(stages),
         options=OPTIONS,
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,
         forks=True,
+        template=None if reload else template,
     )
 
 

@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import device as devices
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import Backend, Example, Option, Stage, UnavailableError
-from fuzzer.backends.device import full_precision, move
-from fuzzer.backends.dynamo import compiling, run, run_dynamic
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    UnavailableError,
+)
+from fuzzer.backends.device import full_precision, on_device
+from fuzzer.backends.dynamo import compile_model, compiling
 from fuzzer.backends.manifest import THREADS, Manifest, Setting
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 from fuzzer.backends.spec import Value, positive_integer
@@ -19,7 +26,7 @@ from strategies.errors import InputError
 from strategies.features import ALL_FEATURES, Feature
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 REFUSALS = (*CAPTURE, Refusal("MissingOperatorWithoutDecomp"))
 VARIABLES = (*dynamo.VARIABLES, "TRITON_", "CXX", "INDUCTOR_")
@@ -53,15 +60,12 @@ CPU_FEATURES = frozenset({Feature.AUTOCAST, Feature.COMPLEX})
 MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
-def run_cached(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
+def compile_cached(model: nn.Module, examples: list[Inputs], **settings: Any) -> Compiled:
     """Compile a copy of the model first, so that the second compile is served from the caches."""
-    run(deepcopy(model), copied(inputs), **settings)
-    return run(model, inputs, **settings)
-
-
-def run_dynamic_cached(model: nn.Module, input_sets: list[list[Tensor]], **settings: Any) -> Any:
-    run_dynamic(deepcopy(model), copied(input_sets), **settings)
-    return run_dynamic(model, input_sets, **settings)
+    first = compile_model(deepcopy(model), examples, **settings)
+    for inputs in copied(examples):
+        first(inputs)
+    return compile_model(model, examples, **settings)
 
 
 def copied(inputs: list[Any]) -> Any:
@@ -72,48 +76,9 @@ def copied(inputs: list[Any]) -> Any:
     return deepcopy(inputs, {id(x): x.detach().requires_grad_().clone() for x in inner})
 
 
-def run_on(model: nn.Module, inputs: list[Tensor], device: str, **settings: Any) -> Any:
-    import torch
-
+def compile_on(model: nn.Module, examples: list[Inputs], device: str, **settings: Any) -> Compiled:
     full_precision(device)
-    move(model, inputs, device)
-    with torch.device(device):
-        outputs = run(model, inputs, **settings)
-    torch.get_device_module(device).synchronize()
-    return outputs
-
-
-def run_dynamic_on(
-    model: nn.Module, input_sets: list[list[Tensor]], device: str, **settings: Any
-) -> list[Any]:
-    import torch
-
-    full_precision(device)
-    for inputs in input_sets:
-        move(model, inputs, device)
-    with torch.device(device):
-        outputs = run_dynamic(model, input_sets, **settings)
-    torch.get_device_module(device).synchronize()
-    return outputs
-
-
-def example(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
-    import uuid
-
-    import torch
-
-    torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs
-    return torch.compile(model, fullgraph=True, **settings)(*inputs)
-
-
-def example_dynamic(model: nn.Module, input_sets: list[list[Tensor]]) -> Any:
-    import uuid
-
-    import torch
-
-    torch.compiler.config.cache_key_tag = uuid.uuid4().hex  # ignore cached graphs
-    compiled = torch.compile(model, fullgraph=True, dynamic=True)
-    return [compiled(*inputs) for inputs in input_sets]
+    return on_device(model, compile_model(model, examples, **settings), device)
 
 
 def configure(
@@ -122,10 +87,9 @@ def configure(
     settings = compile_settings(**rest)
     backend = Backend(
         "inductor",
-        compiling(run_cached if warm_cache else run),
+        compiling(compile_cached if warm_cache else compile_model),
         settings,
         dynamo.TRAITS,
-        compiling(run_dynamic_cached if warm_cache else run_dynamic),
         stages=(*dynamo.stages(**settings), dynamo.INDUCTOR),
         options=OPTIONS + CPU_OPTIONS,
         threads=threads,
@@ -135,26 +99,24 @@ def configure(
         probe=lambda: probe(settings) | {"c++": cpp_compiler()},
         forks=True,
         uses_dynamo=True,
-        example=Example(example, example_dynamic) if device == "cpu" and not warm_cache else None,
+        template=None if warm_cache else dynamo.template(settings, caches_graphs=True),
     )
     if device == "cpu":
         return backend
     if warm_cache:
         raise InputError("warm_cache is an option for the CPU only.")
     kind = devices.kind_of(device)
-    eager = partial(devices.run_precisely, device=device)
     return replace(
         backend,
-        run=compiling(run_on),
-        run_dynamic=compiling(run_dynamic_on),
+        compile=compiling(compile_on),
         settings={"device": device, **settings},
         traits=replace(
             dynamo.TRAITS, limits=devices.LIMITS.get(kind, {}), features=ALL_FEATURES - CPU_FEATURES
         ),
         # A kernel that is wrong in eager mode on the device is not the compiler's fault.
         stages=(
-            Stage("device", run=eager, run_dynamic=lambda m, sets: [eager(m, xs) for xs in sets]),
-            *dynamo.stages(run_on, run_dynamic_on, device=device, **settings),
+            Stage("device", compile=partial(devices.compile_precisely, device=device)),
+            *dynamo.stages(compile_on, device=device, **settings),
             dynamo.INDUCTOR,
         ),
         options=OPTIONS + CUDA_OPTIONS if kind == "cuda" else OPTIONS,
@@ -164,6 +126,7 @@ def configure(
         probe=lambda: devices.probe(device) | probe(settings),
         forks=False,
         survives_errors=False,
+        template=None,
     )
 
 

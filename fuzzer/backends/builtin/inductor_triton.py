@@ -3,12 +3,17 @@
 from typing import Any
 
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import Backend, Example, Option, UnavailableError
+from fuzzer.backends.base import (
+    Backend,
+    Option,
+    Template,
+    UnavailableError,
+)
 from fuzzer.backends.builtin import inductor
 from fuzzer.backends.builtin.inductor import in_config
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import Refusal, Refusals
-from fuzzer.backends.triton.kernels import run_dynamic_interpreted, run_interpreted
+from fuzzer.backends.triton.kernels import compile_interpreted
 
 REFUSALS = (*inductor.REFUSALS, Refusal("NotImplementedError", text="^Triton's interpreter"))
 OPTIONS = (
@@ -25,11 +30,8 @@ OPTIONS = (
 )
 
 
-def example(model: Any, inputs: list[Any], options: Any, **settings: Any) -> Any:
-    import torch
-
-    backend = "aot_eager_decomp_partition"
-    return torch.compile(model, fullgraph=True, backend=backend, **settings)(*inputs)
+# A failure of an earlier stage shows without the interpreter, whose set-up is long.
+CALLS = 'torch.compile(model, fullgraph=True, backend="aot_eager_decomp_partition"%s)({args})'
 
 
 def configure(dynamic: bool = False, **rest: Any) -> Backend:
@@ -41,10 +43,9 @@ def configure(dynamic: bool = False, **rest: Any) -> Backend:
     settings = {**shared, "options": {"cpu_backend": "triton", **options}}
     return Backend(
         "inductor-triton",
-        dynamo.compiling(run_interpreted),
+        dynamo.compiling(compile_interpreted),
         settings,
         dynamo.TRAITS,
-        dynamo.compiling(run_dynamic_interpreted),
         stages=(*dynamo.stages(**settings), dynamo.INDUCTOR),
         options=OPTIONS,
         refuses=Refusals(REFUSALS),
@@ -53,8 +54,7 @@ def configure(dynamic: bool = False, **rest: Any) -> Backend:
         probe=lambda: inductor.probe(settings) | probe(),
         forks=True,
         uses_dynamo=True,
-        # A failure of an earlier stage shows without the interpreter, whose set-up is long.
-        example=Example(example),
+        template=Template(CALLS % (", dynamic=True" * dynamic)),
     )
 
 

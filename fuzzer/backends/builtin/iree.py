@@ -7,7 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Example, Option, Stage
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+)
 from fuzzer.backends.builtin import export
 from fuzzer.backends.capture import compact, export_stage, guarded
 from fuzzer.backends.manifest import Manifest
@@ -25,25 +32,41 @@ REFUSALS = (
 )
 OPTIONS = (Option("level", ("O0", "O2", "O3")),)
 
+CALLS = """\
+import iree.compiler
+import iree.runtime
+from iree.turbine import aot
+mlir = str(aot.export(model, args={tuple:t.contiguous()}).mlir_module)
+flags = ["--iree-llvmcpu-target-cpu=host"%s]
+if ",f64>" in mlir:
+    flags.append("--iree-input-demote-f64-to-f32=false")
+vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags)
+module = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync")
+module.main({args:t.detach().contiguous().numpy()})"""
 
-def run(model: nn.Module, inputs: list[Tensor], level: str = "O0") -> Any:
+
+def compile_model(model: nn.Module, examples: list[Inputs], level: str = "O0") -> Compiled:
     import iree.compiler
     import iree.runtime
     import torch
     from iree.turbine import aot
 
-    exported = decomposed(model, inputs)
+    exported = decomposed(model, examples[0])
     mlir = str(aot.export(exported).mlir_module)
     flags = [*flags_for(mlir), f"--iree-opt-level={level}", "--mlir-print-ir-after-failure"]
     vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags)
     main = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync").main
-    outputs = torch.utils._pytree.tree_leaves(main(*map(to_numpy, inputs)))
-    outputs = [y.to_host().copy() if hasattr(y, "to_host") else y for y in outputs]
     # IREE's integers have no sign, so its runtime calls an unsigned result a signed one.
     dtypes = {node.name: getattr(node.meta.get("val"), "dtype", 0) for node in exported.graph.nodes}
     names = exported.graph_signature.user_outputs
     unsigned = {i for i, name in enumerate(names) if dtypes.get(name) == torch.uint8}
-    return [y.view("uint8") if i in unsigned else y for i, y in enumerate(outputs)]
+
+    def run(inputs: Inputs) -> list[Any]:
+        outputs = torch.utils._pytree.tree_leaves(main(*map(to_numpy, inputs)))
+        outputs = [y.to_host().copy() if hasattr(y, "to_host") else y for y in outputs]
+        return [y.view("uint8") if i in unsigned else y for i, y in enumerate(outputs)]
+
+    return run
 
 
 def flags_for(mlir: str) -> list[str]:
@@ -69,8 +92,9 @@ def to_numpy(x: Tensor) -> Any:
     return compact(x).numpy()
 
 
-def run_decomposed(model: nn.Module, inputs: list[Tensor]) -> Any:
-    return decomposed(model, inputs).module()(*map(compact, inputs))
+def compile_decomposed(model: nn.Module, examples: list[Inputs]) -> Compiled:
+    module = decomposed(model, examples[0]).module()
+    return lambda inputs: module(*inputs)
 
 
 def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
@@ -81,43 +105,19 @@ def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
     return names - {"torch.aten._to_copy", "torch.prims.convert_element_type"}
 
 
-def example(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import iree.compiler
-    import iree.runtime
-    from iree.turbine import aot
-
-    mlir = str(aot.export(model, args=tuple(t.contiguous() for t in inputs)).mlir_module)
-    vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags_for(mlir))
-    module = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync")
-    return module.main(*[t.detach().contiguous().numpy() for t in inputs])
-
-
-def example_optimised(model: nn.Module, inputs: list[Tensor], level: str) -> Any:
-    import iree.compiler
-    import iree.runtime
-    from iree.turbine import aot
-
-    mlir = str(aot.export(model, args=tuple(t.contiguous() for t in inputs)).mlir_module)
-    flags = [*flags_for(mlir), "--iree-opt-level", level]
-    vmfb = iree.compiler.compile_str(mlir, target_backends=["llvm-cpu"], extra_args=flags)
-    module = iree.runtime.load_vm_flatbuffer(vmfb, driver="local-sync")
-    return module.main(*[t.detach().contiguous().numpy() for t in inputs])
-
-
 def configure(**settings: str) -> Backend:
+    level = "".join(f', "--iree-opt-level={value}"' for value in settings.values())
     return Backend(
         "iree",
-        guarded(run, "export"),
+        guarded(compile_model, "export"),
         settings,
-        stages=(export_stage(run_decomposed), Stage("iree")),
+        stages=(export_stage(compile_decomposed), Stage("iree")),
         options=OPTIONS,
         lowered=lowered,
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,
         start=start,
-        example=Example(
-            example_optimised if settings else example, to_torch="torch.tensor({}.to_host())"
-        ),
+        template=Template(CALLS % level, to_torch="torch.tensor({}.to_host())"),
     )
 
 

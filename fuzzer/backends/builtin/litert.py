@@ -6,14 +6,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Example, Stage
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Stage,
+    Template,
+)
 from fuzzer.backends.builtin import export
-from fuzzer.backends.capture import compact, export_stage, guarded
+from fuzzer.backends.capture import compacted, export_stage, guarded, on_compact
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import Refusal, Refusals
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 REFUSALS = (
     *export.REFUSALS,
@@ -31,45 +37,47 @@ REFUSALS = (
 PASSES = ("litert_torch/_convert/fx_passes/", "litert_torch/backend/lowerings/_decomp_registry.py")
 LOWERINGS = ("litert_torch/backend/lowerings/",)
 
+CALLS = """\
+import litert_torch
+converted = litert_torch.convert(model, {tuple:t.contiguous()}, enable_x64=True)
+converted({args:t.detach().contiguous().numpy()})"""
 
-def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+
+def compile_model(model: nn.Module, examples: list[Inputs]) -> Compiled:
     import litert_torch
-    import torch
+    from torch.utils._pytree import tree_leaves
 
-    arrays = [compact(x).numpy() for x in inputs]
-    converted = litert_torch.convert(model, tuple(map(compact, inputs)), enable_x64=True)
-    return torch.utils._pytree.tree_leaves(converted(*arrays))
+    to_numpy(examples[0])  # refuses bfloat16 before the slow conversion
+    converted = litert_torch.convert(model, tuple(compacted(examples[0])), enable_x64=True)
+    return lambda inputs: tree_leaves(converted(*to_numpy(inputs)))
 
 
-def run_passes(model: nn.Module, inputs: list[Tensor]) -> Any:
+def to_numpy(inputs: Inputs) -> list[Any]:
+    return [x.numpy() for x in compacted(inputs)]
+
+
+def compile_passes(model: nn.Module, examples: list[Inputs]) -> Compiled:
     """Run in eager the graph that its own decompositions and passes hand to the lowerings."""
     from litert_torch._convert import core, signature
 
-    sample = signature.Signature("main", model, tuple(map(compact, inputs)), {})
-    program = core._run_convert_passes(core.export_torch_signature(sample))
-    return program.module()(*map(compact, inputs))
-
-
-def example(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import litert_torch
-
-    converted = litert_torch.convert(model, tuple(t.contiguous() for t in inputs), enable_x64=True)
-    return converted(*[t.detach().contiguous().numpy() for t in inputs])
+    sample = signature.Signature("main", model, tuple(examples[0]), {})
+    module = core._run_convert_passes(core.export_torch_signature(sample)).module()
+    return lambda inputs: module(*inputs)
 
 
 def configure() -> Backend:
     return Backend(
         "litert",
-        guarded(run, "export"),
+        guarded(compile_model, "export"),
         stages=(
             export_stage(),
-            Stage("passes", PASSES, run_passes),
+            Stage("passes", PASSES, on_compact(compile_passes)),
             Stage("converter", LOWERINGS),
         ),
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,
         start=start,
-        example=Example(example, to_torch="torch.tensor({})"),
+        template=Template(CALLS, to_torch="torch.tensor({})"),
     )
 
 

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Traits, UnavailableError
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Traits,
+    UnavailableError,
+)
 from fuzzer.backends.manifest import Manifest
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 
-def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+def compile_model(model: nn.Module, examples: list[Inputs]) -> Compiled:
     import torch
     from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -22,8 +28,11 @@ def run(model: nn.Module, inputs: list[Tensor]) -> Any:
                 return torch._nnpack_spatial_convolution(x, weight, bias, padding, stride)
             return op(*args, **kwargs or {})
 
-    with Nnpack():  # type: ignore[no-untyped-call]
-        return model(*inputs)
+    def run(inputs: Inputs) -> Any:
+        with Nnpack():  # type: ignore[no-untyped-call]
+            return model(*inputs)
+
+    return run
 
 
 def applies(x: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, *rest: Any) -> bool:
@@ -51,7 +60,7 @@ def probe() -> dict[str, str]:
 
 def configure() -> Backend:
     traits = Traits(writes_back=True, keeps_structure=True)
-    return Backend("nnpack", run, traits=traits, probe=probe, forks=True)
+    return Backend("nnpack", compile_model, traits=traits, probe=probe, forks=True)
 
 
 MANIFEST = Manifest(

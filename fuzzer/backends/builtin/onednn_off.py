@@ -4,18 +4,32 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Traits, UnavailableError
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Template,
+    Traits,
+    UnavailableError,
+)
 from fuzzer.backends.manifest import Manifest
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
+
+CALLS = """\
+with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+    model({args})"""
 
 
-def run(model: nn.Module, inputs: list[Tensor]) -> Any:
+def compile_model(model: nn.Module, examples: list[Inputs]) -> Compiled:
     import torch
 
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        return model(*inputs)
+    def run(inputs: Inputs) -> Any:
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            return model(*inputs)
+
+    return run
 
 
 def probe() -> dict[str, str]:
@@ -28,7 +42,14 @@ def probe() -> dict[str, str]:
 
 def configure() -> Backend:
     traits = Traits(writes_back=True, keeps_structure=True)
-    return Backend("onednn-off", run, traits=traits, probe=probe, forks=True)
+    return Backend(
+        "onednn-off",
+        compile_model,
+        traits=traits,
+        probe=probe,
+        forks=True,
+        template=Template(CALLS),
+    )
 
 
 MANIFEST = Manifest(configure, entry_point="torch.backends.mkldnn.flags(enabled=False)")

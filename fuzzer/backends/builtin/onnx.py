@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Example, Option, Stage, Traits, UnavailableError, static
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+    Traits,
+    UnavailableError,
+)
 from fuzzer.backends.builtin import export
-from fuzzer.backends.builtin.export import export_dynamic
+from fuzzer.backends.builtin.export import check_guards, exported
 from fuzzer.backends.manifest import THREADS, Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
 from fuzzer.backends.spec import Value, positive_integer, spell
@@ -52,27 +60,31 @@ CONVERTERS = (
 REWRITES = ("onnxscript/rewriter/rules/", "onnxscript/optimizer/")
 _GLUE = {"Constant", "Identity", "Cast", "CastLike", "Squeeze", "Unsqueeze"}
 
+CALLS = """\
+program = torch.onnx.export(model, {tuple}, dynamo=True{settings})
+program({args:t.contiguous()})  # runs it on ONNX Runtime"""
+DYNAMIC_CALLS = """\
+program = torch.onnx.export(program, dynamo=True{settings})
+program({args})  # runs it on ONNX Runtime"""
 
-def run(model: nn.Module, inputs: list[Tensor], runtime: Any = None, **options: Any) -> Any:
+
+def compile_model(
+    model: nn.Module, examples: list[Inputs], runtime: Any = None, **options: Any
+) -> Compiled:
+    program = to_onnx(model, examples, **options)
+    program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
+    return lambda inputs: infer(program, inputs)
+
+
+def to_onnx(model: nn.Module, examples: list[Inputs], **options: Any) -> Any:
     import torch
 
+    source: Any = model
+    if len(examples) > 1:
+        source = exported(model, examples)
+        check_guards(source, examples)
     # The exporter takes a last argument that is a dict for the keyword arguments.
-    program: Any = torch.onnx.export(model, (*inputs, {}), dynamo=True, verbose=False, **options)
-    program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
-    return infer(program, inputs)
-
-
-def run_dynamic(
-    model: nn.Module, input_sets: list[list[Tensor]], runtime: Any = None, **options: Any
-) -> list[Any]:
-    import torch
-
-    exported = export_dynamic(model, input_sets)
-    program: Any = torch.onnx.export(exported, dynamo=True, verbose=False, **options)
-    program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
-    for inputs in deepcopy(input_sets):
-        exported.module()(*inputs)  # raises on sizes outside its guards, which ONNX leaves out
-    return [infer(program, inputs) for inputs in input_sets]
+    return torch.onnx.export(source, (*examples[0], {}), dynamo=True, verbose=False, **options)
 
 
 def infer(program: Any, inputs: list[Any]) -> list[Tensor]:
@@ -97,46 +109,27 @@ def session(graph: bytes, level: str = "ORT_ENABLE_ALL", provider: str = "CPU") 
     return ort.InferenceSession(graph, options, providers=[f"{provider}ExecutionProvider"])
 
 
-def run_decomposed(model: nn.Module, input_sets: list[list[Tensor]], opset: int) -> list[Any]:
+def compile_decomposed(model: nn.Module, examples: list[Inputs], opset: int) -> Compiled:
     """Run in eager what the exporter converts. It decomposes only what it has no converter for."""
     from torch.onnx._internal.exporter import _fx_passes, _registration
 
     registry = _registration.ONNXRegistry.from_torchlib(opset_version=opset)
-    program = _fx_passes.decompose_with_registry(export.exported(model, input_sets), registry)
-    module = program.module()
-    return [module(*inputs) for inputs in input_sets]
+    module = _fx_passes.decompose_with_registry(exported(model, examples), registry).module()
+    return lambda inputs: module(*inputs)
 
 
-def run_reference(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> list[Any]:
+def compile_reference(model: nn.Module, examples: list[Inputs], **options: Any) -> Compiled:
     """Run the graph on ONNX's reference evaluator, so that a wrong result is the graph's fault."""
-    import torch
     from onnx.checker import check_model
 
-    source = export_dynamic(model, input_sets) if len(input_sets) > 1 else model
-    program: Any = torch.onnx.export(source, (*input_sets[0], {}), verbose=False, **options)
+    program = to_onnx(model, examples, **options)
     check_model(program.model_proto, full_check=True)  # the evaluator checks no types
-    return [program.call_reference(*tensors(inputs)) for inputs in input_sets]
+    return lambda inputs: program.call_reference(*tensors(inputs))
 
 
 def lowered(model: nn.Module, inputs: list[Tensor], **options: Any) -> set[str]:
-    import torch
-
-    program: Any = torch.onnx.export(model, (*inputs, {}), verbose=False, **options)
-    return {node.op_type for node in program.model.graph.all_nodes()} - _GLUE
-
-
-def example(model: nn.Module, inputs: list[Tensor], **options: Any) -> Any:
-    import torch
-
-    program: Any = torch.onnx.export(model, tuple(inputs), dynamo=True, **options)
-    return program(*[t.contiguous() for t in inputs])  # runs it on ONNX Runtime
-
-
-def example_dynamic(model: nn.Module, input_sets: list[list[Tensor]], **options: Any) -> Any:
-    import torch
-
-    program: Any = torch.onnx.export(export_dynamic(model, input_sets), dynamo=True, **options)
-    return [program(*inputs) for inputs in input_sets]  # runs it on ONNX Runtime
+    graph = to_onnx(model, [inputs], **options).model.graph
+    return {node.op_type for node in graph.all_nodes()} - _GLUE
 
 
 def configure(
@@ -145,20 +138,19 @@ def configure(
     options: dict[str, Any] = {"opset_version": opset} if opset else {}
     if not optimize:
         options["optimize"] = False
-    converted = partial(run_reference, optimize=False, opset_version=opset)
-    optimised = partial(run_reference, opset_version=opset)
+    reference = partial(compile_reference, opset_version=opset)
     stages = [
-        export.stage(partial(run_decomposed, opset=max(opset or 20, 18))),
-        Stage("exporter", CONVERTERS, static(converted), run_dynamic=converted),
+        export.stage(partial(compile_decomposed, opset=max(opset or 20, 18))),
+        Stage("exporter", CONVERTERS, partial(reference, optimize=False)),
     ]
     if optimize:
-        stages.append(Stage("optimiser", REWRITES, static(optimised), run_dynamic=optimised))
+        stages.append(Stage("optimiser", REWRITES, reference))
+    template = Template(CALLS, export.DYNAMIC_EXPORT + DYNAMIC_CALLS, "flat")
     return Backend(
         "onnx",
-        run,
+        compile_model,
         options | runtime_settings(**runtime),
-        Traits(features=export.FEATURES),
-        run_dynamic=run_dynamic,
+        Traits(features=export.FEATURES, dynamic=True),
         stages=(*stages, Stage("runtime")),
         options=OPTIONS,
         threads=threads,
@@ -167,12 +159,12 @@ def configure(
         speedups=speedups.ONNX,
         probe=partial(probe, runtime.get("provider")),
         forks="provider" not in runtime,  # a CPU session with one thread has no pool
-        example=None if runtime else Example(example, example_dynamic, "flat"),
+        template=None if runtime else template,
     )
 
 
 def runtime_settings(**runtime: str) -> dict[str, Any]:
-    """Return the keyword of `run` that holds the keywords of `session`, if there are any."""
+    """Return the setting that holds the keywords of `session`, if there are any."""
     if "level" in runtime:
         runtime["level"] = LEVELS[runtime["level"]]
     return {"runtime": runtime} if runtime else {}

@@ -6,7 +6,14 @@ import io
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Example, Stage, Traits
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Stage,
+    Template,
+    Traits,
+)
 from fuzzer.backends.builtin import onnx
 from fuzzer.backends.builtin.onnx import session
 from fuzzer.backends.builtin.torchscript import TRACED
@@ -26,15 +33,28 @@ REFUSALS = (
 )
 CONVERTERS = ("torch/onnx/_internal/torchscript_exporter/symbolic_",)
 
+CALLS = """\
+import io
+import onnxruntime
+file, mode = io.BytesIO(), torch.onnx.TrainingMode.PRESERVE
+torch.onnx.export(model, {tuple:t.clone()}, file, training=mode, dynamo=False)
+runtime = onnxruntime.InferenceSession(file.getvalue())
+names = [value.name for value in runtime.get_inputs()]
+runtime.run(None, dict(zip(names, {list:t.detach().numpy()})))"""
 
-def run(model: nn.Module, inputs: list[Tensor], runtime: Any = None) -> list[Tensor]:
+
+def compile_model(model: nn.Module, examples: list[Inputs], runtime: Any = None) -> Compiled:
     from onnxruntime import OrtValue
     from torch.utils.dlpack import from_dlpack
 
-    loaded = session(exported(model, inputs), **runtime or {})
-    feed = {f"input{i}": x.detach().contiguous() for i, x in enumerate(inputs)}
-    used = {x.name: OrtValue.from_dlpack(feed[x.name]) for x in loaded.get_inputs()}
-    return [from_dlpack(y).clone() for y in loaded.run_with_ort_values(None, used)]
+    loaded = session(exported(model, examples[0]), **runtime or {})
+
+    def run(inputs: Inputs) -> list[Tensor]:
+        feed = {f"input{i}": x.detach().contiguous() for i, x in enumerate(inputs)}
+        used = {x.name: OrtValue.from_dlpack(feed[x.name]) for x in loaded.get_inputs()}
+        return [from_dlpack(y).clone() for y in loaded.run_with_ort_values(None, used)]
+
+    return run
 
 
 def exported(model: nn.Module, inputs: list[Tensor]) -> bytes:
@@ -47,44 +67,34 @@ def exported(model: nn.Module, inputs: list[Tensor]) -> bytes:
     return bytes(file.getvalue())
 
 
-def run_reference(model: nn.Module, inputs: list[Tensor]) -> Any:
+def compile_reference(model: nn.Module, examples: list[Inputs]) -> Compiled:
     import torch
     from onnx.checker import check_model
     from onnx.reference import ReferenceEvaluator
 
-    graph = exported(model, inputs)
+    graph = exported(model, examples[0])
     check_model(graph, full_check=True)
-    if any(x.dtype == torch.bfloat16 for x in inputs):
+    if any(x.dtype == torch.bfloat16 for x in examples[0]):
         raise NotImplementedError("NumPy has no bfloat16")
-    feed = {f"input{i}": x.detach().numpy() for i, x in enumerate(inputs)}
-    return ReferenceEvaluator(graph).run(None, feed)
-
-
-def example(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import onnxruntime
-    import torch
-
-    file: Any = io.BytesIO()
-    args, mode = tuple(t.clone() for t in inputs), torch.onnx.TrainingMode.PRESERVE
-    torch.onnx.export(model, args, file, training=mode, dynamo=False)
-    runtime = onnxruntime.InferenceSession(file.getvalue())
-    names = [value.name for value in runtime.get_inputs()]
-    return runtime.run(None, dict(zip(names, [t.detach().numpy() for t in inputs], strict=True)))
+    evaluator = ReferenceEvaluator(graph)
+    return lambda inputs: evaluator.run(
+        None, {f"input{i}": x.detach().numpy() for i, x in enumerate(inputs)}
+    )
 
 
 def configure(threads: int | None = None, **runtime: str) -> Backend:
     return Backend(
         "onnx-legacy",
-        stateless(run),
+        stateless(compile_model),
         onnx.runtime_settings(**runtime),
         Traits(features=STRAIGHT_LINE),
-        stages=(TRACED, Stage("exporter", CONVERTERS, run_reference), Stage("runtime")),
+        stages=(TRACED, Stage("exporter", CONVERTERS, compile_reference), Stage("runtime")),
         options=onnx.RUNTIME_OPTIONS,
         threads=threads,
         refuses=Refusals(REFUSALS),
         probe=partial(onnx.probe, runtime.get("provider")),
         forks="provider" not in runtime,
-        example=Example(example, returns="flat", to_torch="torch.from_numpy({})"),
+        template=None if runtime else Template(CALLS, None, "flat", "torch.from_numpy({})"),
     )
 
 

@@ -8,7 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Example, Option, Stage, Traits, UnavailableError
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+    Traits,
+    UnavailableError,
+)
 from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.torchscript import TRACED
 from fuzzer.backends.capture import compact, export_stage, guarded
@@ -28,6 +37,7 @@ LIMITS = {
 REFUSALS = (
     *UNTRACEABLE,
     *export.REFUSALS,
+    Refusal("ValueError", text="is not in the graph$"),  # an output that is no tensor
     # This exception also wraps whatever goes wrong inside a converter, which is a bug.
     Refusal("OpConversionFailure", text="No conversion rule found"),
     Refusal("OpConversionFailure", text="Got more inputs than expected"),  # no rule for `out=`
@@ -40,15 +50,30 @@ OPTIONS = (
 )
 _GLUE = {"Parameter", "Result", "Constant", "Convert", "ConvertLike", "ShapeOf", "Unsqueeze"}
 
+CALLS = """\
+import openvino as ov
+%s
+converted = ov.convert_model(source, input={list:t.shape})
+compiled = ov.compile_model(converted, "CPU", {{"INFERENCE_PRECISION_HINT": "f32"}})
+compiled({list:t.detach().numpy()})"""
+SOURCES = {
+    "traced": "source = torch.jit.trace(model, {tuple:t.clone()}, check_trace=False)",
+    "exported": "source = torch.export.export(model, {tuple:t.contiguous()})",
+}
 
-def run(model: nn.Module, inputs: list[Tensor], dynamic: bool = False, **plugin: str) -> Any:
-    return infer(from_traced(model, inputs, dynamic), inputs, **plugin)
+
+def compile_traced(
+    model: nn.Module, examples: list[Inputs], dynamic: bool = False, **plugin: str
+) -> Compiled:
+    return on_plugin(from_traced(model, examples[0], dynamic), **plugin)
 
 
-def run_exported(
-    model: nn.Module, inputs: list[Tensor], dynamic: bool = False, **plugin: str
-) -> Any:
-    return infer(from_exported(model, inputs, dynamic), inputs, **plugin)
+def compile_exported(
+    model: nn.Module, examples: list[Inputs], dynamic: bool = False, **plugin: str
+) -> Compiled:
+    converted, used = from_exported(model, examples[0], dynamic)
+    run = on_plugin(converted, **plugin)
+    return lambda inputs: run([inputs[i] for i in used])
 
 
 def from_traced(model: nn.Module, inputs: list[Tensor], dynamic: bool) -> Any:
@@ -62,70 +87,59 @@ def from_traced(model: nn.Module, inputs: list[Tensor], dynamic: bool) -> Any:
     return ov.convert_model(traced, example_input=copies, input=shapes)
 
 
-def from_exported(model: nn.Module, inputs: list[Tensor], dynamic: bool) -> Any:
+def from_exported(model: nn.Module, inputs: list[Tensor], dynamic: bool) -> tuple[Any, list[int]]:
+    """Return the converted model, and the positions of the inputs that it has not dropped."""
     import openvino as ov
     import torch
 
     exported = torch.export.export(model, tuple(map(compact, inputs)))
-    shapes = [ov.PartialShape([-1 if dynamic else size for size in x.shape]) for x in inputs]
-    return ov.convert_model(exported, input=shapes)
+    converted, names = ov.convert_model(exported), exported.graph_signature.user_inputs
+    used = [names.index(x.get_friendly_name()) for x in converted.get_parameters()]
+    if not dynamic:  # It converts an exported program with every size left open.
+        converted.reshape({k: ov.PartialShape(list(inputs[i].shape)) for k, i in enumerate(used)})
+    return converted, used
 
 
-def infer(converted: Any, inputs: list[Tensor], device: str = "CPU", precision: str = "f32") -> Any:
+def on_plugin(converted: Any, device: str = "CPU", precision: str = "f32") -> Compiled:
     import openvino as ov
     import torch
 
     options: dict[str, Any] = {"INFERENCE_PRECISION_HINT": precision}
     if device == "CPU":
         options["INFERENCE_NUM_THREADS"] = torch.get_num_threads()
-    request = ov.compile_model(converted, device, options).create_infer_request()
-    for x, slot in zip(inputs, request.input_tensors, strict=True):
-        slot.shape = list(x.shape)
-        torch.from_numpy(slot.data).view(x.dtype).copy_(x.detach())
-    request.infer()
-    outputs = [(torch.tensor(y.data), y.element_type) for y in request.output_tensors]
-    return [y.view(torch.bfloat16) if dtype == ov.Type.bf16 else y for y, dtype in outputs]
+    compiled = ov.compile_model(converted, device, options)
 
+    def run(inputs: Inputs) -> list[Tensor]:
+        request = compiled.create_infer_request()
+        for x, slot in zip(inputs, request.input_tensors, strict=True):
+            slot.shape = list(x.shape)
+            torch.from_numpy(slot.data).view(x.dtype).copy_(x.detach())
+        request.infer()
+        outputs = [(torch.tensor(y.data), y.element_type) for y in request.output_tensors]
+        return [y.view(torch.bfloat16) if dtype == ov.Type.bf16 else y for y, dtype in outputs]
 
-def run_captured(model: nn.Module, inputs: list[Tensor]) -> Any:
-    """Run the exported program on eager's kernels. OpenVINO does not decompose it first."""
-    return export.run_captured(model, [list(map(compact, inputs))])[0]
+    return run
 
 
 def lowered(model: nn.Module, inputs: list[Tensor], source: str, dynamic: bool) -> set[str]:
-    converted = (from_traced if source == "traced" else from_exported)(model, inputs, dynamic)
+    if source == "traced":
+        converted = from_traced(model, inputs, dynamic)
+    else:
+        converted, _ = from_exported(model, inputs, dynamic)
     return {node.get_type_name() for node in converted.get_ops()} - _GLUE
-
-
-def example(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import openvino as ov
-    import torch
-
-    traced = torch.jit.trace(model, tuple(t.clone() for t in inputs), check_trace=False)
-    converted = ov.convert_model(traced, input=[t.shape for t in inputs])
-    compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return compiled([t.detach().numpy() for t in inputs])
-
-
-def example_exported(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import openvino as ov
-    import torch
-
-    exported = torch.export.export(model, tuple(t.contiguous() for t in inputs))
-    converted = ov.convert_model(exported, input=[t.shape for t in inputs])
-    compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return compiled([t.detach().numpy() for t in inputs])
 
 
 def configure(source: str = "traced", **settings: Any) -> Backend:
     device = settings.get("device", "CPU")
     is_traced = source == "traced"
+    template = Template(CALLS % SOURCES[source], None, "flat", "torch.from_numpy({})")
     return Backend(
         "openvino",
-        stateless(run) if is_traced else guarded(run_exported, "export"),
+        stateless(compile_traced) if is_traced else guarded(compile_exported, "export"),
         settings,
         Traits(limits=LIMITS),
-        stages=(TRACED if is_traced else export_stage(run_captured), Stage("openvino")),
+        # OpenVINO does not decompose an exported program first.
+        stages=(TRACED if is_traced else export_stage(export.compile_captured), Stage("openvino")),
         options=OPTIONS,
         lowered=partial(lowered, source=source, dynamic="dynamic" in settings),
         refuses=Refusals(REFUSALS),
@@ -133,9 +147,7 @@ def configure(source: str = "traced", **settings: Any) -> Backend:
         start=start,
         probe=partial(probe, device),
         survives_errors=device == "CPU",
-        example=Example(
-            example if is_traced else example_exported, None, "flat", "torch.from_numpy({})"
-        ),
+        template=None if settings else template,
     )
 
 

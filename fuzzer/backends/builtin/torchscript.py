@@ -8,7 +8,16 @@ from copy import deepcopy
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import Backend, Example, Option, Run, Stage, Traits
+from fuzzer.backends.base import (
+    Backend,
+    Compile,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+    Traits,
+)
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
 
@@ -29,31 +38,36 @@ FRONTEND = (
 )
 OPTIONS = (Option("freeze", (False, True)),)
 
+CALLS = {
+    "script": "torch.jit.script(model)({args})",
+    "trace": "torch.jit.trace(model, {tuple:t.clone()}, check_trace=False)({args})",
+}
 
-def run_script(model: nn.Module, inputs: list[Tensor], freeze: bool = False) -> Any:
+
+def compile_script(model: nn.Module, examples: list[Inputs], freeze: bool = False) -> Compiled:
     import torch
 
-    return optimised(torch.jit.script(model), inputs, freeze)(*inputs)
+    return optimised(torch.jit.script(model), examples[0], freeze)
 
 
-def run_trace(model: nn.Module, inputs: list[Tensor], freeze: bool = False) -> Any:
+def compile_trace(model: nn.Module, examples: list[Inputs], freeze: bool = False) -> Compiled:
     import torch
 
-    with rehearsal(model, inputs) as copies:
+    with rehearsal(model, examples[0]) as copies:
         traced = torch.jit.trace(model, copies, check_trace=False, strict=False)
-    return optimised(traced, inputs, freeze)(*inputs)
+    return optimised(traced, examples[0], freeze)
 
 
-def optimised(module: Any, inputs: list[Tensor], freeze: bool) -> Any:
+def optimised(module: Any, example: Inputs, freeze: bool) -> Compiled:
     """Run a module once, since the executor optimises only after it has profiled a run."""
     import torch
 
-    with rehearsal(module, inputs) as copies:
+    with rehearsal(module, example) as copies:
         if freeze:
             module.training = False  # not `eval()`, which would change the submodules too
             module = torch.jit.freeze(module)
         module(*copies)
-    return module
+    return lambda inputs: module(*inputs)
 
 
 @contextmanager
@@ -66,45 +80,32 @@ def rehearsal(model: nn.Module, inputs: list[Tensor]) -> Iterator[tuple[Tensor, 
         storage.copy_(saved)
 
 
-def for_inference(run: Run) -> Run:
-    """Return `run`, made to refuse a model that freezing would switch out of training mode."""
+def for_inference(compile: Compile) -> Compile:
+    """Return `compile`, made to refuse a model that freezing would switch out of training mode."""
 
-    @wraps(run)
-    def guard(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
+    @wraps(compile)
+    def guard(model: nn.Module, examples: list[Inputs], **settings: Any) -> Compiled:
         if model.training and "training" in type(model).forward.__code__.co_names:
             raise NotImplementedError("only a model in eval mode can be frozen")
-        return run(model, inputs, **settings)
+        return compile(model, examples, **settings)
 
     return guard
 
 
-def example_script(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import torch
-
-    return torch.jit.script(model)(*inputs)
-
-
-def example_trace(model: nn.Module, inputs: list[Tensor]) -> Any:
-    import torch
-
-    traced = torch.jit.trace(model, tuple(t.clone() for t in inputs), check_trace=False)
-    return traced(*inputs)
-
-
-TRACED = Stage("tracer", run=run_trace, is_shared=True, needs=("torch.jit.trace",))
+TRACED = Stage("tracer", compile=compile_trace, is_shared=True, needs=("torch.jit.trace",))
 
 
 def configure(mode: str = "script", freeze: bool = False) -> Backend:
-    run = run_script if mode == "script" else run_trace
+    compile = compile_script if mode == "script" else compile_trace
     return Backend(
         "torchscript",
-        for_inference(run) if freeze else run,
+        for_inference(compile) if freeze else compile,
         {"freeze": True} if freeze else {},
         Traits(writes_back=True),
         options=OPTIONS,
         refuses=Refusals(FRONTEND if mode == "script" else TRACER),
         forks=True,
-        example=Example(example_script if mode == "script" else example_trace),
+        template=None if freeze else Template(CALLS[mode]),
     )
 
 

@@ -9,37 +9,42 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fuzzer.backends.base import Backend, UnavailableError
+from fuzzer.backends.base import (
+    Backend,
+    Compiled,
+    Inputs,
+    UnavailableError,
+)
 from fuzzer.backends.capture import guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm import compiled
 from fuzzer.backends.tvm.refusals import refuses
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 
-def run(model: nn.Module, inputs: list[Tensor], route: str = "direct") -> object:
+def compile_model(model: nn.Module, examples: list[Inputs], route: str = "direct") -> Compiled:
     import torch
     from tvm.contrib.msc.framework.torch.codegen import to_torch
     from tvm.contrib.msc.framework.torch.frontend.translate import from_torch
     from tvm.runtime.container import String
     from tvm.runtime.object import Object, _new_object
 
-    types = [(list(x.shape), str(x.dtype)[6:]) for x in inputs]
+    types = [(list(x.shape), str(x.dtype)[6:]) for x in examples[0]]
     options = {"via_relax": False} if route == "relay" else {}  # versions after 0.19 lack it
     graph, weights = from_torch(model, types, **options)
     # MSC saves its weights under TVM's strings, which `torch.load` has rejected since torch 2.6.
     with torch.serialization.safe_globals([String, Object, _new_object]):
         generated = to_torch(graph, weights)
     generated.train(all(part.training for part in model.modules()))
-    return generated(*inputs) if graph.get_inputs() else generated()
+    return lambda inputs: generated(*inputs) if graph.get_inputs() else generated()
 
 
 def configure(route: str = "direct") -> Backend:
     return Backend(
         "tvm-msc",
-        guarded(run, "fx") if route == "direct" else run,
+        guarded(compile_model, "fx") if route == "direct" else compile_model,
         {"route": route},
         refuses=refuses,
         start=partial(start, route),

@@ -13,21 +13,16 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from fuzzer.backends.dynamo import run, run_dynamic
+from fuzzer.backends.base import Compiled, Inputs
+from fuzzer.backends.dynamo import compile_model
 from fuzzer.backends.triton.arithmetic import KernelAssertionError, gpu_arithmetic
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 
-def run_interpreted(model: nn.Module, inputs: list[Tensor], **settings: Any) -> Any:
-    with interpreted_kernels():
-        return run(model, inputs, **settings)
-
-
-def run_dynamic_interpreted(model: nn.Module, input_sets: list[Any], **settings: Any) -> Any:
-    with interpreted_kernels():
-        return run_dynamic(model, input_sets, **settings)
+def compile_interpreted(model: nn.Module, examples: list[Inputs], **settings: Any) -> Compiled:
+    return interpreted_kernels()(compile_model(model, examples, **settings))
 
 
 @contextmanager

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Example, Option, Run, Stage, static
-from fuzzer.backends.builtin import export
-from fuzzer.backends.capture import compact, guarded
+from fuzzer.backends.base import (
+    Backend,
+    Compile,
+    Compiled,
+    Inputs,
+    Option,
+    Stage,
+    Template,
+    Traits,
+)
+from fuzzer.backends.capture import compact, export_stage, guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm.refusals import refuses
 
@@ -23,10 +32,13 @@ VARIABLES = ("TVM_",)
 WEIGHTS = Setting("weights", ("embedded", "parameters"))
 OPTIONS = (Option("pipeline", ("default", "fusing")), Option("target", ("generic", "native")))
 
+# The end of a template, after the statements that make `mod`.
+_RUN = """
+vm = tvm.relax.VirtualMachine(tvm.compile(mod, %s), tvm.cpu())
+vm["main"]({args:tvm.runtime.from_dlpack(t.detach().contiguous())})"""
 
-def run_on_each(
-    module: Any, input_sets: list[list[Tensor]], pipeline: str = "", target: str = ""
-) -> list[object]:
+
+def on_vm(module: Any, pipeline: str = "", target: str = "") -> Compiled:
     import tvm.relax.frontend
 
     module, params = tvm.relax.frontend.detach_params(module)
@@ -34,7 +46,7 @@ def run_on_each(
     passes = tvm.relax.get_default_pipeline(cpu) if pipeline == "fusing" else "default"
     built = tvm.compile(module, cpu, relax_pipeline=passes)
     main = tvm.relax.VirtualMachine(built, tvm.cpu())["main"]
-    return [unpack(main(*map(to_tvm, xs), *params.get("main", []))) for xs in input_sets]
+    return lambda inputs: unpack(main(*map(to_tvm, inputs), *params.get("main", [])))
 
 
 def to_tvm(x: Tensor) -> Any:
@@ -51,24 +63,22 @@ def unpack(y: Any) -> object:
     return [*map(unpack, y)] if type(y).__name__ == "Array" else y
 
 
-def run_exported(model: nn.Module, input_sets: list[list[Tensor]]) -> list[Any]:
-    return export.run_decomposed(model, [[compact(x) for x in xs] for xs in input_sets])
-
-
-def run_imported(
-    model: nn.Module, input_sets: list[list[Tensor]], to_relax: Callable[..., Any]
-) -> list[object]:
+def compile_imported(
+    model: nn.Module, examples: list[Inputs], to_relax: Callable[..., Any]
+) -> Compiled:
     """Run the imported graph as torch source from our generator. A refusal means "unknown"."""
     from fuzzer.backends.tvm.relax.generator import translate
 
-    module, outputs = to_relax(model, input_sets), []
-    for inputs in input_sets:
+    module = to_relax(model, examples)
+
+    def run(inputs: Inputs) -> object:
         generated = translate(specialised(module, inputs)).build()
         try:
-            outputs.append(generated(*map(compact, inputs)))
+            return generated(*map(compact, inputs))
         except Exception as error:
             raise NotImplementedError(f"torch cannot run the generated source: {error}") from error
-    return outputs
+
+    return run
 
 
 def specialised(module: Any, inputs: list[Tensor]) -> Any:
@@ -102,37 +112,41 @@ def start() -> tuple[str, ...]:
     return ("tvm_ffi",)
 
 
-def manifest(
-    importer: str,
-    to_relax: Callable[..., Any],
-    run: Run,
-    run_tuned: Run,
-    run_dynamic: Run,
-    example: Example,
-) -> Manifest:
-    """`run` is the shortest to print, and `run_tuned` takes the settings and options."""
+def completed(importing: Template, pipeline: str = "", target: str = "") -> Template:
+    """Return a template that goes on from the import, to build the module and run it."""
+    cpu = 'tvm.target.Target.from_device("cpu")' if target else 'tvm.target.Target("llvm")'
+    keywords = "target=cpu" + ", relax_pipeline=tvm.relax.get_default_pipeline(cpu)" * bool(
+        pipeline
+    )
+    end = f"cpu = {cpu}{_RUN % keywords}" if pipeline or target else _RUN[1:] % 'target="llvm"'
+    dynamic = importing.dynamic_calls
+    return replace(importing, calls=importing.calls + end, dynamic_calls=dynamic and dynamic + end)
 
+
+def manifest(
+    importer: str, to_relax: Callable[..., Any], compile: Compile, importing: Template
+) -> Manifest:
     def configure(weights: str = "embedded", **options: str) -> Backend:
         keep_params = {"keep_params": True} if weights == "parameters" else {}
-        imported = partial(run_imported, to_relax=partial(to_relax, **keep_params))
+        imported = partial(compile_imported, to_relax=partial(to_relax, **keep_params))
         stages = (
-            Stage("importer", ("tvm/relax/frontend/torch/",), static(imported), False, imported),
+            Stage("importer", ("tvm/relax/frontend/torch/",), imported),
             Stage("compiler", ("tvm/relax/transform/legalize_ops/", "tvm/topi/")),
         )
         is_exported = importer == "export"
         return Backend(
             f"tvm-{importer}",
-            guarded(run_tuned if options or keep_params else run, importer),
+            guarded(compile, importer),
             {**keep_params, **options},
-            run_dynamic=guarded(run_dynamic, importer, dynamic=True),
-            stages=(export.stage(run_exported), *stages) if is_exported else stages,
+            Traits(dynamic=True),
+            stages=(export_stage(), *stages) if is_exported else stages,
             options=OPTIONS,
             lowered=partial(lowered, to_relax=to_relax),
             refuses=refuses,
             speedups=(*speedups.TVM, *speedups.EXPORT) if is_exported else speedups.TVM,
             start=start,
             forks=True,
-            example=example,
+            template=None if keep_params else completed(importing, **options),
         )
 
     entry_point = {"fx": "from_fx", "export": "from_exported_program"}[importer]

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Mapping
 
 from fuzzer.backends.base import Backend
+from fuzzer.observation.observe import BackendError, Inspector, Surroundings, observe
+from fuzzer.observation.values import Value
 from fuzzer.oracle.replay.mode import Replay
-from fuzzer.oracle.values import Value
-from fuzzer.run.observation import BackendError, Inspector, Surroundings, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
 

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzer.observation.values import Array, value_of
 from fuzzer.oracle.replay.noise import REPLAYS, Noise
 from fuzzer.oracle.tolerance import MARGIN, Choices, Tolerance, distance, tolerance
-from fuzzer.oracle.values import Array, value_of
 from strategies.semantics.call import AtenCall
 from strategies.semantics.choices import Picks, Ranking, Ties
 from strategies.semantics.record import Semantics

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, UntypedStorage
 
+from fuzzer.observation.values import Array
 from fuzzer.oracle.replay.mode import Replay, alternatives_of
 from fuzzer.oracle.replay.selections import Key, Ranked, Selection, Selections
-from fuzzer.oracle.values import Array
 from fuzzer.verdict import Place
 from strategies.semantics.call import AtenCall, is_ordinary
 from strategies.semantics.choices import Ties

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
+from fuzzer.backends.adapter import describe
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.speedups import applied
+from fuzzer.observation.observe import BackendError, observe
 from fuzzer.oracle.reference import Reference
-from fuzzer.reproducer.adapter import describe
-from fuzzer.run.observation import BackendError, observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 

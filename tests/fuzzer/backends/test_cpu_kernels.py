@@ -5,7 +5,7 @@ import torch
 
 from fuzzer.backends import registry
 from fuzzer.backends.base import UnavailableError
-from fuzzer.run.kernels import recording
+from fuzzer.observation.kernels import recording
 
 
 def kernels(name, model, x):

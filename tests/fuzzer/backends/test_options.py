@@ -7,8 +7,8 @@ from torch._inductor.utils import run_and_get_code
 from fuzzer.backends import dynamo, registry
 from fuzzer.backends.spec import Spec
 from fuzzer.backends.speedups import applied
+from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import Reference
-from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 

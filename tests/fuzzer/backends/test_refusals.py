@@ -7,7 +7,7 @@ from fuzzer.backends import device, registry
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.builtin import inductor
 from fuzzer.backends.refusals import Refusal, Refusals
-from fuzzer.run.observation import BackendError, observe
+from fuzzer.observation.observe import BackendError, observe
 from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
+from fuzzer.backends.adapter import describe
 from fuzzer.backends.base import Option, Traits, UnavailableError
 from fuzzer.backends.environment import build_info
-from fuzzer.reproducer.adapter import describe
 from strategies.errors import InputError
 
 SOURCE = """

@@ -3,11 +3,11 @@ from textwrap import indent
 import pytest
 
 from fuzzer.capture.recorder import Gap, capture
-from fuzzer.run.observation import observe
+from fuzzer.observation.observe import observe
 from fuzzer.subject import Subject
 from strategies.generate.sampling import sample
 from strategies.generate.strategy import programs
-from strategies.program.render import source
+from strategies.source.render import source
 
 MODEL = """
 import numpy as np

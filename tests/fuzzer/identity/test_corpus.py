@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from fuzzer.identity.signature import signature
-from fuzzer.identity.trigger import Trigger
+from fuzzer.triggers.signature import signature
+from fuzzer.triggers.trigger import Trigger
 
 LINES = Path(__file__).with_name("corpus.jsonl").read_text(encoding="utf-8").splitlines()
 CORPUS = list(map(json.loads, LINES))

@@ -7,14 +7,15 @@ from random import Random
 
 import pytest
 import torch
+from strategies.edits.variations import variations
 
-from fuzzer.identity.symptom import Symptom
-from fuzzer.identity.trigger import CallPattern, Trigger
-from fuzzer.jobs import Known, Result
+from fuzzer.jobs import Known
 from fuzzer.like.fragments import likeness_of
 from fuzzer.like.uses import note_uses, programs_of
-from fuzzer.like.variations import variations
+from fuzzer.results import Result
 from fuzzer.subject import Subject
+from fuzzer.triggers.symptom import Symptom
+from fuzzer.triggers.trigger import CallPattern, Trigger
 from fuzzer.verdict import Kind
 from strategies.eager.facts import Fact, Property
 from strategies.eager.trace import try_trace

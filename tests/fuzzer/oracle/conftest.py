@@ -1,8 +1,8 @@
 import pytest
 
 from fuzzer.backends.base import Backend, Traits
+from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import Reference
-from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
 
 TEMPLATE = """

@@ -1,9 +1,9 @@
 import pytest
 
 from fuzzer.backends.base import Backend, Traits
+from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import EagerError, Reference
 from fuzzer.oracle.replay import rounding
-from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Place
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
+from fuzzer.backends.adapter import Adapter
 from fuzzer.backends.base import Backend, Traits
+from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import Reference
-from fuzzer.reproducer.adapter import Adapter
 from fuzzer.reproducer.script import standalone
-from fuzzer.run.observation import observe
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
 

@@ -10,18 +10,18 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
+from fuzzer.backends.adapter import Adapter, describe
 from fuzzer.backends.base import Backend, Traits, UnavailableError
+from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import Reference
-from fuzzer.reproducer.adapter import Adapter, describe
 from fuzzer.reproducer.regression import regression_test
 from fuzzer.reproducer.script import standalone
 from fuzzer.reproducer.short import drafts
-from fuzzer.run.observation import observe
 from fuzzer.run.packing import subject_of
 from fuzzer.verdict import Kind, Outcome, Verdict
+from strategies.edits.modes import with_dynamic_shapes, with_gradients
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import programs
-from strategies.program.modes import with_dynamic_shapes, with_gradients
 from tests.written import Writer
 
 PROGRAMS = 40

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from fuzzer.jobs import ScriptStatus, Target
+from fuzzer.findings import ScriptStatus
+from fuzzer.jobs import Target
 from fuzzer.reproducer.regression import regression_test
 from fuzzer.reproducer.verification import fails_like, scripts
 from fuzzer.run.packing import subject_of

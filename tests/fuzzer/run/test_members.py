@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from fuzzer.jobs import Target
+from fuzzer.observation.observe import EAGER, observe
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.replay import rerun
 from fuzzer.run.members import Pack
-from fuzzer.run.observation import EAGER, observe
 from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
 from tests.written import PLANTED, Writer

@@ -7,7 +7,9 @@ import pytest
 from fuzzer.backends.base import Option, UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.oracle.reference import EagerError
-from fuzzer.run.runner import Fault, Runner, default_threads
+from fuzzer.run.runner import Runner
+from fuzzer.sandbox.errors import Fault
+from fuzzer.sandbox.host import default_threads
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from strategies.errors import InputError

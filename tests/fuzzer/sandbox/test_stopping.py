@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from fuzzer.jobs import Target
-from fuzzer.run.runner import Runner, Stopped
+from fuzzer.run.runner import Runner
+from fuzzer.sandbox.errors import Stopped
 from fuzzer.verdict import Outcome
 
 WORKER = """

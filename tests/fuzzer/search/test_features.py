@@ -3,17 +3,19 @@
 from dataclasses import replace
 
 import pytest
+from fuzzer.search.themes import offered_features
 
 from fuzzer.backends import user
 from fuzzer.backends.base import Traits, UnavailableError
 from fuzzer.case import read_case
-from fuzzer.jobs import DEFAULT_MODES, Fuzz, Mode, Result, ScriptStatus, Shrink, Target
+from fuzzer.filing.job import run_shrink
+from fuzzer.findings import ScriptStatus
+from fuzzer.jobs import DEFAULT_MODES, File, Fuzz, Mode, Target
+from fuzzer.results import Result
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.search.batches import Pace
 from fuzzer.search.job import fuzz
-from fuzzer.search.themes import offered_features
-from fuzzer.shrink.job import run_shrink
 from strategies.coverage import ANY
 from strategies.features import ALL_FEATURES, NO_FEATURES, parse_features
 from tests.written import PLANTED, body
@@ -87,7 +89,7 @@ ROWS = {
 def assert_found(runner, found, title, *statements):
     suspects, result = [each for each in found.suspects if each.kind.is_wrong_result], Result()
     longest = max(suspects, key=lambda suspect: suspect.nodes)
-    run_shrink(Shrink(runner.target, longest, 600), runner, None, result)
+    run_shrink(File(runner.target, longest, 600), runner, None, result)
     finding = result.finding
     assert finding.title == title
     assert body(finding.source)[: len(statements)] == list(statements)

@@ -7,7 +7,7 @@ import pytest
 
 from fuzzer import worker
 from fuzzer.case import read_case
-from fuzzer.jobs import Fuzz, Known, Mode, Probe, Retest, Shrink, Target
+from fuzzer.jobs import File, Fuzz, Known, Mode, Probe, Retest, Target
 from fuzzer.search.steering import RETRY, Steering
 from fuzzer.verdict import Kind, Outcome
 from strategies.coverage import ANY, Tally
@@ -54,7 +54,7 @@ def test_it_finds_a_bug_and_then_steers_around_it(monkeypatch):
     first = job("ten", ("sub", "add", "sin"), 300)
     found = perform(first)
     assert {suspect.ops for suspect in found.suspects} == {("sub",)}
-    finding = perform(Shrink(first.target, found.suspects[0], 600)).finding
+    finding = perform(File(first.target, found.suspects[0], 600)).finding
     assert finding.title == "sub(alpha=…): wrong values"
 
     going_on = replace(first, seed=2, cases=600, coverage=found.coverage)
@@ -114,7 +114,7 @@ def test_a_share_of_cases_has_gradients_or_dynamic_shapes(function, op, ending):
     assert warm.suspects == []
     first = job(function, (op, "neg"), 500, coverage=warm.coverage)
     suspect = min(perform(first).suspects, key=lambda suspect: suspect.nodes)
-    finding = perform(Shrink(first.target, suspect, 600)).finding
+    finding = perform(File(first.target, suspect, 600)).finding
     assert finding.ops == (op,)
     assert finding.title.endswith(ending)
 
@@ -123,7 +123,7 @@ def test_a_bug_that_needs_an_option_is_found_titled_with_it_and_reproduced(tmp_p
     first = job("optimising", ("cumsum", "neg"), 600)
     assert perform(replace(first, cases=150, draws_options=False)).suspects == []
     suspect = perform(first).suspects[0]
-    finding = perform(Shrink(first.target, suspect, 600)).finding
+    finding = perform(File(first.target, suspect, 600)).finding
     assert finding.title == "cumsum with level=2: wrong values"
     assert read_case(finding.case).program.options == (("level", 2),)
     assert perform(Retest(first.target, finding.case)).verdict.kind is Kind.VALUE

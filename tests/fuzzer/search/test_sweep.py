@@ -2,15 +2,15 @@ from random import Random
 
 import pytest
 
-from fuzzer.identity.priority import is_exotic
-from fuzzer.jobs import SweepProgress
+from fuzzer.results import SweepProgress
 from fuzzer.search.steering import Steering
 from fuzzer.search.sweep import Sweep
-from fuzzer.shrink.calls import omitting
+from fuzzer.triggers.assessment import is_exotic
 from strategies.catalogue.declarations import catalogue
 from strategies.coverage import Tally, add
 from strategies.eager.facts import Fact, Property, is_notable, key_of
 from strategies.eager.trace import try_trace
+from strategies.edits.calls import omitting
 
 OPS = ("add", "avg_pool2d", "bitwise_and", "cosh", "softmax")
 

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fuzzer.jobs import ScriptStatus
+from fuzzer.findings import ScriptStatus
 from fuzzer.verdict import Kind, Outcome, Verdict
 from service.cli.app import main
 from service.store import database

@@ -16,8 +16,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.backends.spec import parse
-from fuzzer.identity.priority import Priority
-from fuzzer.jobs import BuildInfo, Finding, Fuzz, Probe, Result, Retest, Shrink, Suspect
+from fuzzer.findings import Finding
+from fuzzer.jobs import BuildInfo, File, Fuzz, Probe, Retest, Suspect
+from fuzzer.priority import Priority
+from fuzzer.results import Result
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.coverage import Tally
 
@@ -59,7 +61,7 @@ def perform(job, stop):
             pass
         case Fuzz():
             fuzz(job, result, 0 if cue("fixed") else spec.settings.get("bugs", 0))
-        case Shrink(suspect=suspect):
+        case File(suspect=suspect):
             if stop() or suspect.runs + 1 < spec.settings.get("shrinks", 1):
                 result.unfinished = replace(suspect, nodes=2, runs=suspect.runs + 1)
             else:

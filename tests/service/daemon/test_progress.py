@@ -1,4 +1,4 @@
-from fuzzer.jobs import Result
+from fuzzer.results import Result
 from service.daemon.progress import Score
 from strategies.coverage import ANY, Tally
 

@@ -4,7 +4,8 @@ import pytest
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from fuzzer.jobs import Known, Sighting
+from fuzzer.findings import Sighting
+from fuzzer.jobs import Known
 from fuzzer.verdict import Kind, Outcome, Verdict
 from service.store import ledger
 from service.store.database import writing

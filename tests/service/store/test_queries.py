@@ -2,7 +2,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from fuzzer.jobs import Sighting
+from fuzzer.findings import Sighting
 from fuzzer.verdict import Kind, Outcome, Verdict
 from service.store import filters, listing, overview, queries, triage
 from service.store.database import writing

@@ -8,8 +8,8 @@ import signal
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fuzzer.identity.priority import Priority
 from fuzzer.jobs import Suspect
+from fuzzer.priority import Priority
 from fuzzer.verdict import Kind, Outcome, Verdict
 from service.store import ledger, queries, suspects, triage
 from service.store.database import connect, writing

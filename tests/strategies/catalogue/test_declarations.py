@@ -7,8 +7,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from strategies.catalogue import selection
 from strategies.catalogue.declarations import catalogue
 from strategies.catalogue.signature import overloads
-from strategies.program.modes import with_gradients
-from strategies.program.render import source
+from strategies.edits.modes import with_gradients
+from strategies.source.render import source
 
 # Core ATen operators that are called by another name, each with the operator that leads to it.
 CALLED_AS = {

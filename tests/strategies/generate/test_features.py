@@ -9,16 +9,16 @@ from torch.utils._pytree import tree_leaves
 
 from strategies.catalogue.declarations import operators_with
 from strategies.eager.trace import trace
+from strategies.edits.invalid import as_invalid, spoiled
+from strategies.edits.modes import with_gradients
+from strategies.encoding import decode, encode, has_features
 from strategies.errors import InputError
 from strategies.features import Feature, parse_features
 from strategies.generate.blocks import BLOCKS
-from strategies.generate.invalid import as_invalid, spoiled
 from strategies.generate.sampling import sample
 from strategies.generate.strategy import programs
-from strategies.program.encoding import decode, encode, has_features
-from strategies.program.modes import with_gradients
 from strategies.program.pack import pack
-from strategies.program.render import source
+from strategies.source.render import source
 from tests.strategies.drawn import draws
 from tests.written import Writer
 

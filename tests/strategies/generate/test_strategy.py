@@ -8,14 +8,14 @@ from torch.utils._pytree import tree_leaves
 from strategies.catalogue import selection
 from strategies.eager.interpreter import InvalidProgramError
 from strategies.eager.trace import trace, try_trace
+from strategies.edits.excerpt import excerpt
+from strategies.edits.modes import varying, with_dynamic_shapes
 from strategies.errors import InputError
 from strategies.generate.sampling import sample
 from strategies.generate.strategy import programs, tensors
-from strategies.program.excerpt import excerpt
 from strategies.program.model import Slice
-from strategies.program.modes import varying, with_dynamic_shapes
 from strategies.program.pack import pack
-from strategies.program.render import source
+from strategies.source.render import source
 from tests.written import Writer, body
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from strategies.eager.trace import try_trace
-from strategies.program.modes import varying
+from strategies.edits.modes import varying
 from tests.written import Writer
 
 

@@ -11,15 +11,15 @@ import pytest
 import torch
 import tvm
 
+from fuzzer.backends.adapter import describe
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.registry import configure, load
 from fuzzer.backends.tvm.relax.operators import OPERATORS
+from fuzzer.observation.observe import BackendError, observe
 from fuzzer.oracle.reference import Reference
-from fuzzer.reproducer.adapter import describe
-from fuzzer.run.observation import BackendError, observe
-from fuzzer.run.tracing import tracing
 from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
+from fuzzer.tracing import tracing
 
 on_tvm_0_27 = pytest.mark.skipif(
     not tvm.__version__.startswith("0.27."), reason="expects a bug or a limit of TVM 0.27"

@@ -1,0 +1,1 @@
+"""Takes a suspect to its outcome: recognise, shrink, confirm and describe."""

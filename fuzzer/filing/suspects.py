@@ -1,0 +1,48 @@
+"""Prepares a failing program for the queue of suspects that wait to be shrunk."""
+
+from collections.abc import Sequence
+
+from fuzzer.case import Case
+from fuzzer.jobs import Suspect, Target
+from fuzzer.priority import Priority
+from fuzzer.triggers.assessment import assess
+from fuzzer.triggers.known import KnownTrigger
+from fuzzer.triggers.symptom import symptom_of
+from fuzzer.verdict import Kind, Verdict
+from strategies.catalogue.declarations import catalogue
+from strategies.dtypes import name_of
+from strategies.eager.inspection import program_facts
+from strategies.eager.trace import Trace
+
+
+def suspect(
+    trace: Trace, verdict: Verdict, target: Target, known: Sequence[KnownTrigger]
+) -> Suspect:
+    program, kind = trace.program, verdict.kind or Kind.VALUE
+    ops = tuple(dict.fromkeys(call.op for call in program.calls))
+    about = " ".join(sorted(ops)[:3])
+    if len(ops) > 1 and (kind is Kind.ALIAS or verdict.minor):
+        about = ""  # Nearly all of these come from a few causes, whatever the other calls are.
+    if len(ops) == 1:
+        # Once a failure of this operator is stored, whatever it does not explain is news again.
+        about += f" {sum(call.op == ops[0] for each in known for call in each.trigger.calls)}"
+    # It is not yet known what the failure needs, so everything that the program has counts.
+    assessment = assess(
+        kind,
+        facts=program_facts(program).union(*trace.facts.values()),
+        dtypes=[(name_of(leaf.dtype),) for leaf in program.leaves],
+        uncommon_ops=(op for op in ops if not catalogue()[op].common),
+        is_minor=verdict.minor,
+    )
+    rank = assessment.priority.rank
+    if len(program.calls) > 1 and verdict.is_wrong_result and not verdict.minor:
+        # Most long programs have something exotic by chance, which shrinking will remove.
+        rank = max(rank, Priority.MEDIUM.rank)
+    return Suspect(
+        Case(program, target, kind).to_json(),
+        kind,
+        ops,
+        len(program.calls),
+        hint=" ".join([*(symptom_of(verdict) or ()), about]),
+        priority=rank,
+    )

@@ -1,0 +1,203 @@
+"""The sources of a fuzz job. Each is one way to draw a batch of programs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, count, islice
+from random import Random
+
+from fuzzer.backends.base import UnavailableError
+from fuzzer.case import program_of
+from fuzzer.jobs import DEFAULT_MODES, Fuzz, Mode
+from fuzzer.like.uses import programs_of
+from fuzzer.run.packing import modes_of
+from fuzzer.run.runner import Runner
+from fuzzer.search.batches import CALLS, Batch, Batcher
+from fuzzer.search.features import draw_features, mode_shares, offered_features
+from fuzzer.search.options import draw_options
+from fuzzer.search.steering import Steering
+from fuzzer.search.sweep import Sweep
+from strategies.catalogue.declarations import operators_with
+from strategies.eager.facts import Fact, Property
+from strategies.eager.guard import guarded, holding
+from strategies.eager.inspection import program_facts
+from strategies.eager.trace import Trace
+from strategies.edits.invalid import as_invalid, spoiled
+from strategies.edits.mutation import is_light, mutants
+from strategies.features import NO_FEATURES, Feature, Features
+from strategies.generate.menu import Menu
+from strategies.generate.sampling import ExhaustedError, stream
+from strategies.generate.strategy import Bias, dtypes_of, menu_of, programs
+from strategies.generate.themes import draw_theme
+from strategies.program.model import Program
+
+Programs = Iterator[Program]
+
+_PROGRAMS_A_THEME = 4
+_CANDIDATES = 32  # that are tried in one child process
+_INVALID_ROUNDS = 50
+_SPECIAL = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
+
+
+@dataclass(frozen=True)
+class Source:
+    draw: Callable[[int], Batch]  # is given the most programs that the batch may hold
+    promise: float = 1  # as the bandit takes it
+
+
+class Sources:
+    def __init__(self, job: Fuzz, runner: Runner, steering: Steering, random: Random) -> None:
+        self._job, self._runner, self._steering, self._random = job, runner, steering, random
+        scope = self._scope = job.scope
+        self._batcher = Batcher(steering, random)
+        traits = runner.traits
+        offered = {Mode.PLAIN: True, Mode.BACKWARD: traits.trains, Mode.DYNAMIC: traits.dynamic}
+        self._modes = [mode for mode in scope.modes if offered.get(mode)]
+        if not self._modes and Mode.INVALID not in scope.modes:
+            raise UnavailableError(f"It has no {' or '.join(scope.modes)} mode.")
+        self._features = offered_features(job, traits)
+        self._early = runner.quick_stage()
+        writes = 5 if traits.writes_back else 1.5
+        self._bias = Bias(steering.proven(), steering.cautious, traits.formats, writes)
+        self.operators = operators_with(self._features)
+        is_swept = scope.dtypes is None and not scope.features and Mode.PLAIN in scope.modes
+        swept = scope.ops or [name for name, each in self.operators.items() if each.stands_alone]
+        self.sweep = Sweep(swept if is_swept else (), steering, random)
+
+    def available(self) -> dict[str, Source]:
+        """Return the sources that suit the job and the backend, by name."""
+        scope, modes = self._scope, self._modes
+        has_options = scope.draws_options and bool(self._runner.options)
+        any_features = Source(self._with_features), self._features
+        general: dict[str, tuple[Source, object]] = {
+            "sweep": (Source(self._swept, 3), not self.sweep.progress.is_done),
+            "calls": (self._source(self._calls), True),
+            "plain": (self._source(self._plain), True),
+            "themes": (self._source(self._themed), True),
+            "patterns": (self._source(self._patterns), True),
+            "alone": (Source(self._alone, 0.3), True),
+            "features": any_features,
+            "gradients": (self._source(self._mixed, Mode.BACKWARD), Mode.BACKWARD in modes),
+            "dynamic": (self._source(self._mixed, Mode.DYNAMIC), Mode.DYNAMIC in modes),
+            "options": (Source(self._with_options), has_options),
+            "early stage": (Source(self._stopping_early), self._early),
+            "mutants": (Source(partial(self._mutated, self._parents)), self._parents),
+        }
+        offers: dict[str, tuple[Source, object]] = (
+            {"features": any_features} if scope.features else general
+        )
+        offers["like"] = Source(self._like, 3), scope.like
+        found = {name: source for name, (source, suits) in offers.items() if suits and modes}
+        return found | (
+            {"invalid": Source(self._invalid, 3)} if Mode.INVALID in scope.modes else {}
+        )
+
+    def _source(self, drawn: Callable[[], Programs], mode: Mode | None = None) -> Source:
+        return Source(lambda most: Batch(self._batcher.filled(drawn(), most, mode or self._mode())))
+
+    def _mode(self) -> Mode:
+        return Mode.PLAIN if Mode.PLAIN in self._modes else self._random.choice(self._modes)
+
+    @cached_property
+    def _menu(self) -> Menu:
+        return menu_of(self._scope.ops or operators_with(), self._bias)
+
+    def _stream(
+        self, nodes: tuple[int, int], bias: Bias, features: Features = NO_FEATURES
+    ) -> Programs:
+        strategy = programs(self._scope.ops, self._scope.dtypes, nodes, bias, features)
+        return stream(strategy, self._random.getrandbits(64))
+
+    def _calls(self) -> Programs:
+        steering = self._steering
+        return self._stream((1, 1), Bias(steering.untried(), steering.curious, self._bias.formats))
+
+    def _plain(self) -> Programs:
+        return self._stream((2, 6), self._bias)
+
+    def _patterns(self) -> Programs:
+        return self._stream((2, 8), replace(self._bias, patterns=40))
+
+    def _themed(self, features: Features = NO_FEATURES) -> Programs:
+        dtypes, may_write = dtypes_of(self._scope.dtypes), self._runner.traits.writes_back
+        while True:
+            theme = draw_theme(
+                self._random, self._menu, dtypes, may_write or self._random.random() < 0.3
+            )
+            try:
+                yield from islice(
+                    self._stream((3, 7), replace(self._bias, theme=theme), features),
+                    _PROGRAMS_A_THEME,
+                )
+            except ExhaustedError:  # The operators that were asked for take none of its dtypes.
+                yield next(self._plain())
+
+    def _mixed(self) -> Programs:
+        return self._random.choice((self._calls, self._plain, self._themed, self._patterns))()
+
+    def _swept(self, most: int) -> Batch:
+        return Batch(self.sweep.batch(min(most, CALLS))[:most])
+
+    def _alone(self, most: int) -> Batch:
+        """Return one program, and preferably one whose form a pack would hide."""
+        traces = self._batcher.filled(self._stream((0, 3), self._bias), 8, self._mode())
+        return Batch([max(traces, key=lambda each: len(program_facts(each.program) & _SPECIAL))])
+
+    def _with_options(self, most: int) -> Batch:
+        options, cost = draw_options(self._runner.options, self._steering, self._random)
+        return Batch(self._batcher.filled(self._mixed(), most, self._mode(), options, cost))
+
+    def _with_features(self, most: int) -> Batch:
+        features = draw_features(self._features, self._random)
+        (mode,) = self._random.choices(self._modes, [mode_shares(features)[m] for m in self._modes])
+        nodes = (6, 24) if Feature.BLOCKS in features else (1, 6)
+        return Batch(self._batcher.filled(self._stream(nodes, self._bias, features), most, mode))
+
+    def _stopping_early(self, most: int) -> Batch:
+        """Return longer programs for the quick early stage, which rewrites whole graphs."""
+        assert self._early
+        kinds = [self._source(self._themed).draw] * 3 + [self._source(self._patterns).draw]
+        kinds += [self._with_features] * bool(self._features)
+        draw = self._random.choice(kinds)
+        return Batch(draw(most).traces, self._early.name)
+
+    @cached_property
+    def _parents(self) -> list[Program]:
+        """The stored failures whose mutants would stay within what the job may draw."""
+        scope = self._scope
+        if scope.dtypes or scope.features is not None or scope.modes != DEFAULT_MODES:
+            return []
+        cases = (program for program in map(program_of, self._job.parents) if not program.invalid)
+        kept = (x if scope.draws_options else replace(x, options=()) for x in cases)
+        ops = set(scope.ops or self.operators)
+        return [x for x in kept if ops >= {call.op for call in x.calls} and is_light(x)]
+
+    def _like(self, most: int) -> Batch:
+        assert self._scope.like
+        return self._mutated(programs_of(self._scope.like), most)
+
+    def _mutated(self, parents: Sequence[Program], most: int) -> Batch:
+        """Return mutants of some parents that can share a pack."""
+        modes = modes_of(self._random.choice(parents))
+        alike = [parent for parent in parents if modes_of(parent) == modes]
+        strategy = mutants(alike, self._menu, dtypes_of(self._scope.dtypes))
+        candidates = stream(strategy, self._random.getrandbits(64))
+        light = (holding(is_light, [*islice(candidates, _CANDIDATES)]) or alike for _ in count())
+        return Batch(self._batcher.filled(chain.from_iterable(light), most))
+
+    def _invalid(self, most: int) -> Batch:
+        """Return calls that eager rejects. Each runs alone, since it is meant to raise."""
+        steering, random = self._steering, self._random
+        valid = self._stream((1, 1), replace(self._bias, formats=(), is_plain=True))
+        for _ in range(_INVALID_ROUNDS):
+            variants = [new for old in islice(valid, 12) for new in spoiled(old, random)]
+            random.shuffle(variants)
+            found = {_check_made(trace): trace for _, trace in guarded(as_invalid, variants)}
+            if kept := [trace for trace in found.values() if steering.admits(trace, random)]:
+                untried = [each for each in kept if not steering.has_tried(*_check_made(each))]
+                return Batch((untried or kept)[:most])
+        raise ExhaustedError("No invalid call can be drawn: eager checks none of those operators.")
+
+
+def _check_made(trace: Trace) -> tuple[str, Fact]:
+    return trace.program.calls[0].op, Fact(Property.INVALID, value=trace.program.invalid or "")

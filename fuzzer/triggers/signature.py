@@ -1,0 +1,73 @@
+"""Decides when two failures are one: they are if their signatures are equal, and only then.
+
+A signature is made of what was observed: the first wrong stage, the backend's code that handles
+the call, and the facts that the failure needs. It holds no line number and nothing about other
+failures, so it survives an upgrade and does not depend on the order in which failures are found.
+A duplicate costs a reader ten seconds, but a wrong merge hides a bug. So where the evidence is
+weak, two failures get different signatures, and are only shown as related.
+"""
+
+import hashlib
+import json
+from typing import NamedTuple
+
+from fuzzer.triggers.trigger import CallPattern, Group, Origin, Trigger
+from fuzzer.verdict import Kind
+from strategies.dtypes import BY_NAME
+from strategies.eager.facts import Fact, Property
+
+# These say when a wrong formula can be seen, rather than which mistake it is.
+_VISIBILITY = (Property.NEGATIVE, Property.ZERO, Property.LONG)
+_MANNERS = frozenset({Fact(Property.BY_KEYWORD), Fact(Property.BY_POSITION)})
+
+
+class Signature(NamedTuple):
+    backend: str  # empty if the stage is PyTorch's own, so that backends share the signature
+    stage: str | None
+    culprit: tuple[str, ...]  # the backend's code where it is known, and otherwise the operators
+    site: str  # of an error or a crash
+    needs: tuple[tuple[Fact, ...], ...]  # of each call, and then of the program
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:32]
+
+
+def signature(backend: str, trigger: Trigger) -> Signature:
+    origin = trigger.origin or Origin()
+    backend = "" if origin.is_shared else backend
+    kind, site = trigger.symptom
+    if origin.is_proven:
+        # Very different programs lead the same rewrites into the same mistake.
+        return Signature(backend, origin.stage, origin.code, site or kind, ())
+    ops = tuple(call.op for call in trigger.calls)
+    is_general = all(isinstance(op, Group) for op in ops)
+    if kind is Kind.ERROR and is_general and origin.code:
+        # Each member raises in its own way, and needs other operands to do so.
+        return Signature(backend, origin.stage, (*origin.code, *ops), site, (trigger.facts,))
+    if kind is Kind.ERROR and not is_general:
+        # One exception from one function is one mistake, whichever argument leads to it.
+        return Signature(backend, origin.stage, origin.code or ops, site, ())
+    code = () if is_general else origin.code  # That is only the code of one member.
+    needs = (*map(_needs, trigger.calls), trigger.facts)
+    # Code that several operators share can fail for each of them in a different way. Only a
+    # common need shows that the mistake is in the shared part.
+    culprit = code if code and any(needs) else (*code, *ops)
+    return Signature(backend, origin.stage, culprit, site, needs)
+
+
+def _needs(call: CallPattern) -> tuple[Fact, ...]:
+    needs = [fact for fact in call.facts if fact.property not in _VISIBILITY]
+    if any(fact.argument for fact in needs) and _depends_on_writing(call):
+        # The operator is right when it is written another way. So the mistake is in how the
+        # arguments of this form are read, whichever of them happened to show it.
+        needs = [fact for fact in needs if not (fact.argument or fact in _MANNERS)]
+        needs.append(Fact(Property.SPELLING, value=min(call.spellings, default=call.op)))
+    if call.dtypes and "float32" not in call.dtypes:
+        # Which other dtypes were tried depends on the operator, but the plainest one does not.
+        needs.append(Fact(Property.DTYPE, value=min(call.dtypes, key=list(BY_NAME).index)))
+    return tuple(needs)
+
+
+def _depends_on_writing(call: CallPattern) -> bool:
+    return bool(call.spellings) or not _MANNERS.isdisjoint(call.facts)

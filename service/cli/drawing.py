@@ -1,0 +1,76 @@
+"""The options that choose what a campaign draws, which `fuzz` and `compare` share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from fuzzer.jobs import DEFAULT_MODES, Mode, Scope, Target
+from service.cli.models import read_likeness
+from service.daemon.selection import select
+from strategies.errors import InputError
+from strategies.features import Feature, parse_features
+
+
+class OptionChoice(StrEnum):
+    DRAWN = "drawn"
+    DEFAULT = "default"
+
+
+Ops = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Only these operators of `dissent ops`.")
+]
+Dtypes = Annotated[list[str] | None, Option(metavar="A,B", help="Only these dtypes.")]
+Like = Annotated[
+    str | None,
+    Option(metavar="MODEL.py|hf:NAME", help="Fuzz around the calls, dtypes and shapes of a model."),
+]
+Modes = Annotated[
+    list[Mode] | None,
+    Option("--mode", case_sensitive=False, help="Only this mode. By default, all but invalid."),
+]
+FeatureNames = Annotated[
+    list[str] | None,
+    Option(
+        "--features",
+        metavar="A,B",
+        help=f"Only these wider forms of program: {', '.join(Feature)}; or all, or none.",
+    ),
+]
+Options = Annotated[
+    OptionChoice, Option(case_sensitive=False, help="Whether to vary the backends' own options.")
+]
+AsShipped = Annotated[
+    bool, Option("--as-shipped", help="Search without our speed-ups, which hide some bugs.")
+]
+Workers = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="By default, as many as there are cores and memory for."),
+]
+Seed = Annotated[int | None, Option(min=0, max=2**63 - 1, metavar="N", help="Random by default.")]
+
+
+def scope_of(
+    ops: list[str] | None,
+    dtypes: list[str] | None,
+    like: str | None,
+    modes: list[Mode] | None,
+    features: list[str] | None,
+    options: OptionChoice,
+    limits: Target,
+) -> Scope:
+    """Check the options. A model is run within the `limits` of time and memory."""
+    if like and (ops or dtypes):
+        raise InputError(
+            "--like takes its operators and dtypes from the model. Omit --ops and --dtypes."
+        )
+    chosen = select(*(",".join(each) if each else None for each in (ops, dtypes)))
+    wanted = parse_features(",".join(features)) if features else None
+    likeness = None if like is None else read_likeness(like, limits.timeout, limits.memory)
+    return Scope(
+        *((likeness.ops, likeness.dtypes) if likeness else chosen),
+        modes=tuple(modes or DEFAULT_MODES),
+        features=wanted,
+        draws_options=options is OptionChoice.DRAWN,
+        like=likeness,
+    )

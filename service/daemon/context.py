@@ -1,0 +1,19 @@
+"""The state that all workers of a campaign share."""
+
+from dataclasses import dataclass
+
+from service.daemon.coverage_cache import CoverageCache
+from service.daemon.database_writer import DatabaseWriter
+from service.daemon.plan import Plan
+from service.daemon.progress import Progress
+from service.daemon.scheduler import Scheduler
+
+
+@dataclass(frozen=True)
+class CampaignContext:
+    campaign_id: int
+    plan: Plan
+    scheduler: Scheduler
+    writer: DatabaseWriter
+    coverage: CoverageCache
+    progress: Progress

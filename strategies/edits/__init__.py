@@ -1,0 +1,1 @@
+"""Changes to programs. The shrinker, trigger inference and mutation all use these."""

@@ -1,0 +1,163 @@
+"""Mutants: programs that differ from a parent by a few small, random changes.
+
+A mutant has not been run. Eager may reject it, or even crash, so `is_light` belongs in a child.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+from hypothesis import strategies as st
+from torch import Tensor
+
+from strategies.catalogue.declarations import catalogue, written
+from strategies.dtypes import Dtypes
+from strategies.eager.budget import Budget
+from strategies.eager.interpreter import InvalidProgramError
+from strategies.eager.trace import try_trace
+from strategies.edits.calls import respelled
+from strategies.edits.shapes import cast
+from strategies.edits.sizes import MAX_ELEMENTS, resized
+from strategies.edits.value_sets import with_values
+from strategies.generate.builder import Builder
+from strategies.generate.choices import RejectedDrawError
+from strategies.generate.draw import Draw
+from strategies.generate.menu import Menu
+from strategies.generate.values import UNBOUNDED, Palette
+from strategies.program.model import Leaf, Program, Ref
+from strategies.program.storage import Storage
+from strategies.source.functions import top_level
+
+Mutator = Callable[[Program, Draw, Menu], Program]
+
+_BYTES = 1 << 23  # that eager may allocate for a mutant
+_LONGEST_PATTERN = 251  # values that repeat to fill a leaf. It is prime, so that the rows differ.
+_MAX_NEW_CALLS = 3  # for one new call and its arguments
+_PALETTES: tuple[Palette, ...] = ("moderate", "moderate", "whole", "ties", "wide", "tiny")
+_REJECTIONS = (RejectedDrawError, InvalidProgramError, LookupError, RuntimeError, ValueError)
+
+
+@st.composite
+def mutants(source: st.DrawFn, parents: Sequence[Program], menu: Menu, dtypes: Dtypes) -> Program:
+    """A strategy for mutants of the parents. New calls come from `menu`, and have these dtypes."""
+    draw = Draw(source, dtypes)
+    program = draw.pick(*parents)
+    # A new call is drawn by running the calls before it, which only the parent is known to survive.
+    first: tuple[Mutator, ...] = (_with_another_call, _with_a_call_redrawn)
+    mutators = [draw.pick(*first)] * draw.chance(0.6)
+    mutators += [draw.pick(*_OF_ANY_PROGRAM) for _ in range(draw.integer(not mutators, 3))]
+    for mutate in mutators:
+        with suppress(*_REJECTIONS):
+            program = mutate(program, draw, menu).without_unused_leaves()
+    return program
+
+
+def is_light(program: Program) -> bool:
+    """Whether eager runs it, on small leaves and with results that are not much larger."""
+    if program.elements > 2 * MAX_ELEMENTS:
+        return False
+    with Budget() as budget:
+        return try_trace(program) is not None and budget.bytes <= _BYTES
+
+
+def _with_another_call(program: Program, draw: Draw, menu: Menu) -> Program:
+    """Insert a call on a tensor that the program has. Later calls often read its result instead."""
+    position = draw.pick(len(program.calls), *map(program.calls.index, top_level(program)))
+    rest = replace(program, calls=program.calls[position:])
+    builder = Builder(draw, menu, _MAX_NEW_CALLS)
+    builder.resume(program, position)
+    read = draw.pick(*rest.calls[0].operands if rest.calls else program.outputs)
+    tensor = draw.interpreter[read]
+    result = builder.step(menu, tensor if isinstance(tensor, Tensor) else None, write=0.25)
+    if result is None or len(builder.calls) == position:
+        raise RejectedDrawError("no call fits")
+    return _joined(builder, rest, read if draw.chance(0.7) else None, result)
+
+
+def _with_a_call_redrawn(program: Program, draw: Draw, menu: Menu) -> Program:
+    """Replace a call with another of its operator or its family, on the same operands."""
+    old = draw.pick(*top_level(program))
+    position, family = program.calls.index(old), catalogue()[old.op].family
+    builder = Builder(draw, menu, _MAX_NEW_CALLS)
+    builder.resume(program, position)
+    operands = (draw.interpreter[ref] for ref in old.operands)
+    first, second, *_ = *(x for x in operands if isinstance(x, Tensor)), None, None
+    kin = {op: weight for op, weight in menu.weights.items() if catalogue()[op].family == family}
+    part = Menu(kin if draw.chance(0.6) else {old.op: 1})
+    result = builder.step(part, first, write=bool(written(old)), second=second)
+    if result is None or len(builder.calls) == position:
+        raise RejectedDrawError("no call fits")
+    return _joined(
+        builder, replace(program, calls=program.calls[position + 1 :]), Ref(old.id), result
+    )
+
+
+def _joined(builder: Builder, rest: Program, old: Ref | None, result: Tensor) -> Program:
+    """Return the builder's calls, and then the rest, in which `result` takes the place of `old`."""
+    new, interpreter = builder.draw.ref(result), builder.draw.interpreter
+    if old:
+        rest = rest.rewired(
+            lambda ref: new if ref.id == old.id and old.path in ((), ref.path) else ref
+        )
+    is_read = any(new in call.operands for call in rest.calls)
+    outputs = dict.fromkeys((*rest.outputs, *([] if is_read else [new])))
+    leaves, calls = tuple(interpreter.leaves.values()), (*builder.calls, *rest.calls)
+    return replace(rest, leaves=leaves, calls=calls, outputs=tuple(outputs))
+
+
+def _with_another_spelling(program: Program, draw: Draw, menu: Menu) -> Program:
+    call = draw.pick(*program.calls)
+    return respelled(program, call.id, draw.pick(*catalogue()[call.op].spellings))
+
+
+def _with_another_dtype(program: Program, draw: Draw, menu: Menu) -> Program:
+    return cast(program, draw.pick(*program.leaves).dtype, draw.dtype(evenly=True))
+
+
+def _with_another_size(program: Program, draw: Draw, menu: Menu) -> Program:
+    if len({leaf.storage.id for leaf in program.leaves}) < len(program.leaves):
+        raise RejectedDrawError("leaves that share their memory would no longer do so")
+    old = draw.pick(*sorted({size for leaf in program.leaves for size in leaf.shape}))
+    new = draw.pick(1, 2, 3, old - 1, old + 1, old // 2, 2 * old, draw.integer(4, 40))
+    larger = resized(program, old, max(new, 1), in_arguments=draw.chance(0.5))
+    return _with_other_values(larger, draw, menu)
+
+
+def _with_another_layout(program: Program, draw: Draw, menu: Menu) -> Program:
+    leaf = draw.pick(*(leaf for leaf in program.leaves if len(leaf.shape) > 1))
+    plain, transposed = leaf.holding(leaf.tensor()), leaf.tensor().mT.contiguous().mT
+    storage = leaf.holding(transposed.mT).storage
+    strided = replace(plain, storage=storage, strides=transposed.stride())
+    return program.with_leaves(strided if leaf.is_compact else plain)
+
+
+def _with_other_values(program: Program, draw: Draw, menu: Menu) -> Program:
+    palette = draw.pick(*_PALETTES)
+    return with_values(
+        program.with_leaves(*map(_with_domain, program.leaves)), palette, draw.integer(0, 2**24)
+    )
+
+
+def _with_domain(leaf: Leaf) -> Leaf:
+    """Guess the domain of a stored leaf. An int64 is mostly an index, and keeps to its range."""
+    held = leaf.storage.tensor()
+    if not held.numel() or leaf.dtype.is_complex:
+        return leaf
+    low, high = held.double().nan_to_num().aminmax()
+    domain = (low.item(), high.item()) if leaf.dtype is torch.int64 else UNBOUNDED
+    # The values are written out, since the new ones replace only those that a storage holds.
+    pattern = held[:_LONGEST_PATTERN]
+    return replace(
+        leaf, storage=Storage.of(leaf.storage.id, pattern, len(held)), domain=leaf.domain or domain
+    )
+
+
+_OF_ANY_PROGRAM: tuple[Mutator, ...] = (
+    _with_another_spelling,
+    _with_another_dtype,
+    _with_another_size,
+    _with_another_size,
+    _with_another_layout,
+    _with_other_values,
+)

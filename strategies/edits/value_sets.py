@@ -1,0 +1,44 @@
+"""Gives a program's inputs other values, within their domains. Nothing else about it changes."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from strategies.eager.interpreter import Interpreter, InvalidProgramError
+from strategies.generate.values import Palette, values
+from strategies.program.model import Program
+from strategies.program.storage import Storage
+
+
+def with_values(program: Program, palette: Palette, seed: int) -> Program:
+    """Return the program with values from the palette. Eager may reject it, or even crash."""
+    rng = np.random.default_rng(seed)
+    fixed = {x.storage for x in program.leaves if x.domain is None or x.role != "input"}
+    domains = {x.storage: x.domain for x in program.leaves if x.domain and x.storage not in fixed}
+    new = {
+        old: Storage.of(
+            old.id, values(rng, len(old.pattern()), old.dtype, palette, domain), old.size
+        )
+        for old, domain in domains.items()
+    }
+    return program.with_leaves(
+        *(replace(x, storage=new.get(x.storage, x.storage)) for x in program.leaves)
+    )
+
+
+def suits(program: Program) -> bool:
+    """Whether eager runs every call, and no call is given NaN or Inf by an earlier one.
+
+    Past such a call, a backend could differ from eager only in how it handles those.
+    """
+    interpreter = Interpreter.loaded(program)
+    try:
+        for call in program.calls:
+            computed = (interpreter[ref] for ref in call.operands if ref.id in interpreter.calls)
+            if not all(x.isfinite().all() for x in computed if isinstance(x, Tensor)):
+                return False
+            interpreter.run(call)
+    except (InvalidProgramError, LookupError):
+        return False
+    return True

@@ -1,0 +1,129 @@
+"""Themes make programs dense: a few operators and dtypes, and one shape, so that calls interact.
+
+A theme is drawn at random for a few programs. Each kind of step is left out of many themes, and is
+common in the others, since a bug often needs several steps of one kind (swarm testing).
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from random import Random
+
+import torch
+from torch import Tensor
+
+from strategies.catalogue.declarations import Operator, catalogue
+from strategies.dtypes import ALL, Dtypes
+from strategies.generate.builder import Builder
+from strategies.generate.choices import RejectedDrawError
+from strategies.generate.draw import ValueProfile
+from strategies.generate.menu import Menu
+from strategies.generate.motifs import slot_of
+
+# With the right arguments, these give back the values of their operand. Optimisers remove them.
+_MAY_CHANGE_NOTHING = slot_of(
+    """add sub mul div pow casts cat repeat pad roll slice_scatter getitem view reshape expand
+    contiguous detach positive dropout"""
+)
+_COPY_TRIES = 5
+_VECTOR_TAILS = (9, 17, 19, 33, 35, 67)  # A vectorised loop leaves some elements of these over.
+_KEPT = 0.3  # the probability that a result is an output, even if later calls read it
+
+
+class Step(Enum):
+    """A kind of call. All but the first are left out of many themes."""
+
+    CALL = auto()
+    WRITE = auto()
+    VIEW = auto()
+    CAST = auto()
+    CONSTANT = auto()
+    COPY = auto()
+
+
+@dataclass(frozen=True)
+class Theme:
+    menus: Mapping[Step, Menu]
+    weights: Mapping[Step, float]
+    dtypes: Dtypes
+    profile: ValueProfile
+
+    def style(self, builder: Builder, menu: Menu, nodes: int) -> None:
+        """Add up to `nodes` calls, each on tensors that the program already has."""
+        draw, most = builder.draw, len(builder.calls) + nodes
+        for _ in range(draw.pick(1, 2, 2)):
+            draw.pool.append(draw.tensor(ALL, shape=self.profile.dense, suits=lambda _: False))
+        for _ in range(2 * nodes):
+            if len(builder.calls) >= most:
+                return
+            step, before = draw.weighted(self.weights), draw.pool[-1]
+            tensor = draw.pick(*draw.pool[-2:], *draw.pool)
+            if step is Step.COPY:
+                _add_copy(builder, self.menus[step], tensor)
+            else:
+                builder.step(self.menus[step], tensor, write=step is Step.WRITE)
+            if draw.pool[-1] is not before and draw.chance(_KEPT):
+                builder.keep(draw.pool[-1])
+
+
+def draw_theme(random: Random, menu: Menu, dtypes: Dtypes, may_write: bool = True) -> Theme:
+    """Return a theme within a menu's operators, whose weights it follows, and within `dtypes`."""
+
+    def some(count: int, weight: Callable[[Operator], float]) -> Menu:
+        weights = {op: w * weight(catalogue()[op]) for op, w in menu.weights.items()}
+        ops = (
+            random.choices(list(weights), [*weights.values()], k=count)
+            if any(weights.values())
+            else []
+        )
+        return Menu(dict.fromkeys(ops, 1))
+
+    families = {catalogue()[op].family for op in some(random.randint(2, 3), lambda _: 1).weights}
+    copies = some(3, _MAY_CHANGE_NOTHING).weights
+    menus = {
+        Step.CALL: some(10, lambda operator: operator.family in families),
+        Step.WRITE: some(4 * may_write, _weight_as_a_write),
+        Step.VIEW: some(4, lambda operator: operator.view and operator.family != "casts"),
+        Step.CAST: some(2, slot_of("casts")),
+        Step.CONSTANT: some(3, slot_of("creation")),
+        Step.COPY: Menu({**copies, **menu.part(_is_clone).weights}),
+    }
+    weights = {
+        step: random.uniform(0.2, 2.5 if step is Step.WRITE else 1.2)
+        for step, part in menus.items()
+        if step is Step.CALL or (part.weights and random.random() < 0.6)
+    }
+    chosen = random.choices(dtypes, [4 if each == torch.float32 else 1 for each in dtypes], k=2)
+    profile = ValueProfile("whole", dense=_shape(random), in_graph=random.choice((0, 0.7)))
+    return Theme(menus, weights, tuple(dict.fromkeys(chosen)), profile)
+
+
+def _shape(random: Random) -> tuple[int, ...]:
+    size = random.randint(2, 5)
+    sizes = [
+        random.choice((size, size, random.randint(1, 5)))
+        for _ in range(random.choice((1, 2, 2, 2, 3, 4)))
+    ]
+    return (*sizes[:-1], random.choice(_VECTOR_TAILS)) if random.random() < 0.4 else tuple(sizes)
+
+
+def _add_copy(builder: Builder, menu: Menu, tensor: Tensor) -> None:
+    """Add a call whose result equals its operand."""
+    for _ in range(_COPY_TRIES):
+        with suppress(RejectedDrawError), builder.undone_if_rejected():
+            before, copy = tensor.clone(), builder.step(menu, tensor, write=0)
+            if copy is None or copy.dtype != before.dtype or not copy.equal(before):
+                raise RejectedDrawError("the call changes something")
+            return
+
+
+def _is_clone(operator: Operator) -> bool:
+    return operator.name == "clone"
+
+
+def _weight_as_a_write(operator: Operator) -> float:
+    """Nearly every pointwise operator has a form that writes, which would crowd out the rest."""
+    if not any(spelling.writes for spelling in operator.spellings.values()) or operator.view:
+        return 0
+    return 0.1 if operator.is_pointwise and operator.family != "writes" else 1
