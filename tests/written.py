@@ -41,3 +41,8 @@ def body(source):
     """The statements of a rendered program, without its frame."""
     lines = (line.strip() for line in source.splitlines() if line.startswith("    "))
     return [line for line in lines if not line.startswith(("def ", "return [", "super()"))]
+
+
+def run_once(backend, model, inputs):
+    """Compile a model on a backend, or up to a stage, and run it."""
+    return backend.compile(model, [inputs], **getattr(backend, "settings", {}))(inputs)

@@ -1,4 +1,4 @@
-"""Under torch.func.grad, the backward of an autograd.Function is replaced by the true derivative."""
+"""Under torch.func.grad, the backward of an autograd.Function gives way to the true derivative."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""A flag read with .item() multiplies a tensor that needs a gradient, and the backward code lacks it."""
+"""A flag read with .item() multiplies a tensor, and the backward code lacks it."""
 
 import torch
 

@@ -183,7 +183,8 @@ class Sources:
         strategy = mutants(alike, self._menu, dtypes_of(self._scope.dtypes))
         candidates = stream(strategy, self._random.getrandbits(64))
         light = (holding(is_light, [*islice(candidates, _CANDIDATES)]) or alike for _ in count())
-        return Batch(self._batcher.filled(chain.from_iterable(light), most))
+        unchanged = self._random.sample(alike, min(len(alike), _CANDIDATES // 4))
+        return Batch(self._batcher.filled(chain(unchanged, chain.from_iterable(light)), most))
 
     def _invalid(self, most: int) -> Batch:
         """Return calls that eager rejects. Each runs alone, since it is meant to raise."""

@@ -48,6 +48,10 @@ def run(model, inputs):
         return model(*inputs)
 
 
+def compile_model(model, examples):
+    return lambda inputs: run(model, inputs)
+
+
 def broken_stage(model, inputs):
     raise TypeError("a private function has changed")
 
@@ -55,9 +59,9 @@ def broken_stage(model, inputs):
 def configure():
     return Backend(
         "aot-eager",
-        run,
+        compile_model,
         stages=(
-            Stage("early", run=broken_stage, is_quick=True),
+            Stage("early", compile=broken_stage, is_quick=True),
             Stage("late", ("sitecustomize.py", "torch/_moved/")),
         ),
         speedups=tuple(map(speedup, ["hiding", "breaking", "unappliable", "tanh"])),

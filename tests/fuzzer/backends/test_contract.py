@@ -7,16 +7,22 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
-from fuzzer.backends.adapter import describe
+from fuzzer.backends.adapter import adapter_of
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.speedups import applied
 from fuzzer.observation.observe import BackendError, observe
+from fuzzer.observation.value_sets import value_set
 from fuzzer.oracle.reference import Reference
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 
 NEEDS_HARDWARE_OR_A_BUILD = {"cuda", "npu", "xpu", "mps", "nnpack", "onednn-off", "tvm-msc"}
-VARIANTS = ["executorch,xnnpack=true", "torchscript,mode=trace", "inductor,device=cuda"]
+VARIANTS = [
+    "executorch,xnnpack=true",
+    "torchscript,mode=trace",
+    "openvino,source=exported",
+    "inductor,device=cuda",
+]
 SPECS = [*registry.BUILT_IN, *registry.DEVICES, *VARIANTS]
 
 
@@ -86,19 +92,19 @@ def backend(request):
         name = spec.partition(",")[0]
         may_be_absent = name == "litert" or "CI" not in os.environ  # it has its own environment
         absent = name in registry.BUILT_IN and registry.missing(name) and may_be_absent
-        if absent or spec.rpartition("=")[2] in NEEDS_HARDWARE_OR_A_BUILD:
+        if (
+            absent
+            or "is not available in torch" in str(error)
+            or spec.rpartition("=")[2] in NEEDS_HARDWARE_OR_A_BUILD
+        ):
             pytest.skip(str(error))
         raise
 
 
 def printed(backend):
-    def defined(source, name):
-        exec(source, namespace := {})
-        return namespace[name]
-
-    adapter = describe(backend)
-    dynamic = adapter.dynamic_source and defined(adapter.dynamic_source, adapter.dynamic_function)
-    return replace(backend, run=defined(adapter.source, adapter.function), run_dynamic=dynamic)
+    adapter = adapter_of(backend)
+    exec(adapter.source, namespace := {})
+    return replace(backend, compile=namespace[adapter.function])
 
 
 def assert_passes(subject, backend):
@@ -133,6 +139,15 @@ def test_iree_keeps_float64_only_for_a_model_that_has_it():
     assert_passes(subject("x", resize, "torch.randn(1, 2, 9, 5)"), backend)
 
 
+def test_what_it_has_compiled_takes_other_values(backend):
+    first = subject("x, y", "return x * y", "base.t(), torch.ones(4)")
+    other = replace(first, values=value_set([torch.randn(4, 4), torch.randn(4)]))
+    with applied(backend.speedups):
+        (observed,) = observe(first, backend, value_sets=[other.values]).others
+    assert Reference(other).judge(observed, backend.traits).outcome is Outcome.PASS
+    assert Reference(first).judge(observed, backend.traits).outcome is Outcome.FAIL
+
+
 def test_takes_a_dict_as_its_last_input_or_refuses(backend):
     try:
         assert_passes(subject("batch", "return -batch['x']", "{'x': base}"), backend)
@@ -156,14 +171,13 @@ def test_gives_what_its_traits_promise(backend):
         assert_passes(WRITES, backend)
     if backend.traits.trains:
         assert_passes(GRADIENTS, backend)
-    if backend.run_dynamic:
+    if backend.traits.dynamic:
         assert_passes(DYNAMIC, printed(backend))
     for stage in backend.stages[:-1]:
-        stopping = replace(backend, run=stage.run, run_dynamic=stage.run_dynamic, settings={})
-        assert bool(stage.run_dynamic) == bool(backend.run_dynamic)
-        assert_passes(DYNAMIC if backend.run_dynamic else SQUARE, stopping)
+        stopping = replace(backend, compile=stage.compile, settings={})
+        assert_passes(DYNAMIC if backend.traits.dynamic else SQUARE, stopping)
     if backend.lowered:
         (tanh,) = backend.lowered(torch.nn.Tanh(), [torch.ones(2)])
         assert tanh.lower().endswith("tanh")
-    assert not any(last.run for last in backend.stages[-1:])
+    assert not any(last.compile for last in backend.stages[-1:])
     assert backend.name in SPECS

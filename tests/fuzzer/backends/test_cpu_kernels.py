@@ -6,6 +6,7 @@ import torch
 from fuzzer.backends import registry
 from fuzzer.backends.base import UnavailableError
 from fuzzer.observation.kernels import recording
+from tests.written import run_once
 
 
 def kernels(name, model, x):
@@ -17,7 +18,7 @@ def kernels(name, model, x):
         with recording() as ordinary:
             expected = model(x)
         with recording() as taken:
-            actual = backend.run(model, [x])
+            actual = run_once(backend, model, [x])
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4, check_stride=True)
     return set(ordinary), set(taken)
 
@@ -48,5 +49,5 @@ def test_channels_last_reaches_the_kernel_and_not_the_result():
         return torch.full_like(x, x.stride(1))
 
     x = torch.zeros(2, 3, 4, 5).transpose(2, 3)
-    y = registry.load("channels-last").run(channel_stride, [x])
+    y = run_once(registry.load("channels-last"), channel_stride, [x])
     assert y.unique().tolist() == [1] and y.stride() == x.stride()

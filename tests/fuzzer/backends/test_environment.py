@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend
 from fuzzer.backends.environment import build_info, fingerprint, root
 from fuzzer.jobs import Target
 from fuzzer.sandbox import tasks
@@ -46,9 +46,7 @@ def test_a_package_in_a_namespace_has_its_distributions_version(tmp_path, monkey
 
 
 def test_names_who_is_blamed_and_what_it_ran_on():
-    found = build_info(
-        Backend("trip", print, traits=Traits(confirmed_on="other"), modules=("numpy",))
-    )
+    found = build_info(Backend("trip", print, stands_in_for="other", modules=("numpy",)))
     assert found.filed_under == "other" and found.version.startswith("numpy ")
     assert found.environment["torch"] == torch.__version__ and found.environment["cpu"]
 

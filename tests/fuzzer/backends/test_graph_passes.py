@@ -7,6 +7,7 @@ from torch._inductor import pattern_matcher as matcher
 from torch._inductor.async_compile import AsyncCompile
 
 from fuzzer.backends import dynamo, graph_passes, registry
+from tests.written import run_once
 
 aten = torch.ops.aten
 X = torch.arange(1.0, 5.0).reshape(2, 2)
@@ -19,7 +20,7 @@ class Model(torch.nn.Module):
 
 def run(x=X, backend="inductor"):
     stages = {stage.name: stage for stage in registry.load(backend).stages}
-    return stages[dynamo.PASSES.name].run(Model(), [x])
+    return run_once(stages[dynamo.PASSES.name], Model(), [x])
 
 
 def sin_to_cos(graph):

@@ -5,6 +5,7 @@ import torch
 from torch._inductor.utils import run_and_get_code
 
 from fuzzer.backends import dynamo, registry
+from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.spec import Spec
 from fuzzer.backends.speedups import applied
 from fuzzer.observation.observe import observe
@@ -49,7 +50,12 @@ def generated(spec):
     """Check that a backend is right on the subject. Return the source that Inductor generated."""
     if absent := registry.missing(registry.resolve(spec).name):
         pytest.skip(f"needs {absent[0]}")
-    backend, threads = registry.load(spec), torch.get_num_threads()
+    try:
+        backend, threads = registry.load(spec), torch.get_num_threads()
+    except UnavailableError as error:
+        if torch.__version__.startswith("2.13."):  # It has every option.
+            raise
+        pytest.skip(str(error))
     torch.set_num_threads(backend.threads or 1)
     try:
         with dynamo.empty_graph_cache(), applied(backend.speedups):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fuzzer.backends import device, registry
+from fuzzer.backends import device, dynamo, registry
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.builtin import inductor
 from fuzzer.backends.refusals import Refusal, Refusals
@@ -12,6 +12,7 @@ from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 
 BRANCH = "return x + 1 if x.sum() > 0 else x"
+TRACES = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no tracer")
 STATEFUL = "return x + self.steps.add_(1)"
 
 
@@ -55,8 +56,8 @@ def get_inputs():
         ("onnx-legacy", STATEFUL),
         ("openvino", "return torch.special.bessel_j0(x)"),
         ("openvino", "return x, x.dim()"),
-        ("openvino", STATEFUL),
-        ("openvino", "return torch.le(x, x, out=x.bool())"),
+        pytest.param("openvino", STATEFUL, marks=TRACES),
+        pytest.param("openvino", "return torch.le(x, x, out=x.bool())", marks=TRACES),
         ("openvino", "return torch.nn.functional.avg_pool2d(x[None], 2, divisor_override=3)"),
         ("torchscript", "return (lambda: x)()"),
         ("torchscript", "return x.topk(1, largest=None)"),
@@ -123,8 +124,9 @@ def test_a_compiler_that_raises_has_a_bug():
     def compiler(graph, inputs):
         raise TypeError("unsupported operand")
 
+    x = torch.ones(1)
     with pytest.raises(Exception, match="unsupported operand") as caught:
-        inductor.run(torch.nn.Sequential(torch.nn.ReLU()), [torch.ones(1)], backend=compiler)
+        dynamo.compile_model(torch.nn.Sequential(torch.nn.ReLU()), [[x]], backend=compiler)([x])
     assert not Refusals(inductor.REFUSALS + device.LACKS)(caught.value)
 
 

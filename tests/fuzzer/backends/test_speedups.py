@@ -15,6 +15,7 @@ from torch.utils._sympy.functions import FloorDiv, ModularIndexing
 
 from fuzzer.backends import dynamo, registry, speedups
 from fuzzer.sandbox import sites
+from tests.written import run_once
 
 
 class Model(torch.nn.Module):
@@ -52,7 +53,7 @@ def watched(backend, monkeypatch):
 def test_inductor_generates_the_same_code_and_builds_it_at_once(monkeypatch, tmp_path):
     def compiled():
         with dynamo.empty_graph_cache():
-            y, (code,) = run_and_get_code(backend.run, Model(), inputs())
+            y, (code,) = run_and_get_code(run_once, backend, Model(), inputs())
         return y, re.sub(r"# (AOT ID|kernel path).*", "", code)
 
     backend, commands, run = registry.load("inductor"), [], cpp_builder._run_compile_cmd
@@ -66,7 +67,7 @@ def test_inductor_generates_the_same_code_and_builds_it_at_once(monkeypatch, tmp
     with watched(backend, monkeypatch):
         actual, code = compiled()
         with pytest.raises(RuntimeError, match="index out of bounds"):
-            backend.run(Model(), inputs(index=7))
+            run_once(backend, Model(), inputs(index=7))
     assert code == shipped_code and actual.equal(expected)
     ((command, _),) = commands
     assert "-ltorch" not in command and re.findall(r"-O\w", command)[-1] == "-Og"
@@ -96,7 +97,7 @@ def test_a_kernel_that_raises_has_the_same_site():
             dynamo.empty_graph_cache(),
             pytest.raises(RuntimeError, match="ZeroDivisionError") as caught,
         ):
-            dynamo.run(Remainder(), [torch.tensor([1, 2])])
+            run_once(registry.load("inductor"), Remainder(), [torch.tensor([1, 2])])
         found.add(sites.site(caught.value))
     assert len(found) == 1
 
@@ -131,7 +132,7 @@ def test_tvm_computes_the_same_results(monkeypatch):
     pytest.importorskip("tvm")
     backend, model, x = registry.load("tvm-fx"), torch.nn.Softmax(1), torch.rand(2, 3)
     with watched(backend, monkeypatch):
-        torch.testing.assert_close(backend.run(model, [x]), model(x))
+        torch.testing.assert_close(run_once(backend, model, [x]), model(x))
 
 
 def test_aotinductors_wrapper_is_barely_optimised(monkeypatch):
@@ -140,7 +141,7 @@ def test_aotinductors_wrapper_is_barely_optimised(monkeypatch):
     x = torch.rand(3)  # a constant of the model, so that no earlier build serves
     (model := torch.nn.PReLU()).weight.data = x[:1]
     with speedups.lean_package(), torch.no_grad():
-        assert registry.load("aoti").run(model, [-x]).equal(model(-x))
+        assert run_once(registry.load("aoti"), model, [-x]).equal(model(-x))
     assert sum("-Og" in command for command, _ in commands) == 1
 
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
+from tests.written import run_once
 
 
 class Model(torch.nn.Module):
@@ -14,7 +15,7 @@ class Model(torch.nn.Module):
 def first_wrong(name):
     x = torch.arange(3.0)
     for stage in registry.load(name).stages[:-1]:
-        (y,) = torch.utils._pytree.tree_leaves(stage.run(Model().eval(), [x]))
+        (y,) = torch.utils._pytree.tree_leaves(run_once(stage, Model().eval(), [x]))
         if not torch.allclose(y, Model()(x)):
             return stage.name
     return None
@@ -43,7 +44,7 @@ def test_pytorchs_export_comes_before_the_translator(monkeypatch, name, package)
 def test_an_invalid_graph_is_the_exporters():
     pytest.importorskip("onnxruntime")
     with pytest.raises(Exception, match=r"unsupported type: tensor\(int64\)"):
-        registry.load("onnx-legacy").stages[1].run(torch.nn.Tanh(), [torch.arange(3)])
+        run_once(registry.load("onnx-legacy").stages[-2], torch.nn.Tanh(), [torch.arange(3)])
 
 
 def test_the_decompositions(monkeypatch):

@@ -9,6 +9,7 @@ from torch._inductor.utils import run_and_get_code
 
 from fuzzer.backends import dynamo, registry
 from fuzzer.backends.triton import arithmetic
+from tests.written import run_once
 
 if "CI" not in os.environ:
     pytest.importorskip("triton")
@@ -19,7 +20,7 @@ ROWS = torch.randn(3, 21, generator=torch.Generator().manual_seed(0))
 def run(function, *inputs, **options):
     backend = registry.configure("inductor-triton", options)
     with dynamo.empty_graph_cache():
-        return backend.run(function, list(inputs), **backend.settings)
+        return run_once(backend, function, list(inputs))
 
 
 def error_of(function, *inputs):

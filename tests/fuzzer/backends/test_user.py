@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
-from fuzzer.backends.adapter import describe
+from fuzzer.backends.adapter import adapter_of
 from fuzzer.backends.base import Option, Traits, UnavailableError
 from fuzzer.backends.environment import build_info
 from strategies.errors import InputError
+from tests.written import run_once
 
 SOURCE = """
 from dataclasses import dataclass
@@ -42,13 +43,17 @@ def file(tmp_path, monkeypatch):
 
 
 def call(backend):
-    return backend.run(torch.nn.Identity(), [torch.ones(())], **backend.settings)
+    return run_once(backend, torch.nn.Identity(), [torch.ones(())])
 
 
 def test_must_preserve_only_values_unless_it_says_so(file):
-    assert registry.load(f"{file}:run").traits == Traits(features=frozenset())
+    assert registry.load(f"{file}:run").traits == Traits(
+        features=frozenset(), dynamic=True, reusable=False
+    )
     backend = registry.load(f"{file}:run,writes_back=true,keeps_aliasing=true,scale=3")
-    assert backend.traits == Traits(writes_back=True, keeps_aliasing=True, features=frozenset())
+    assert backend.traits == Traits(
+        writes_back=True, keeps_aliasing=True, features=frozenset(), dynamic=True, reusable=False
+    )
     assert call(backend) == 4
 
 
@@ -56,16 +61,17 @@ def test_the_manuals_example_runs_and_declines(file):
     manual = (Path(__file__).parents[3] / "docs" / "backends.md").read_text()
     file.write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
     backend = registry.load(f"{file}:run")
-    assert backend.run(lambda x: x + 1, [torch.ones(1)], **backend.settings) == 2
+    assert run_once(backend, lambda x: x + 1, [torch.ones(1)]) == 2
     with pytest.raises(Exception, match="no sort yet") as caught:
-        backend.run(lambda x: torch.sort(x), [torch.ones(1)], **backend.settings)
+        run_once(backend, lambda x: torch.sort(x), [torch.ones(1)])
     assert backend.refuses(caught.value)
 
 
 def test_a_second_function_gives_dynamic_shapes(file):
-    assert registry.load(f"{file}:static").run_dynamic is None
+    assert not registry.load(f"{file}:static").traits.dynamic
     backend = registry.load(f"{file}:run,scale=2")
-    assert backend.run_dynamic(abs, [[-1], [-2]], **backend.settings) == [3, 5]
+    compiled = backend.compile(abs, [[-1], [-2]], **backend.settings)
+    assert [compiled([-1]), compiled([-2])] == [3, 5]
 
 
 def test_only_not_implemented_is_a_refusal(file):
@@ -117,7 +123,7 @@ def test_the_version_follows_the_file_and_what_it_imports_from_beside_it(file):
 
 
 def test_its_printed_source_runs_the_file_as_it_is_now(file):
-    adapter = describe(registry.load(f"{file}:run"))
+    adapter = adapter_of(registry.load(f"{file}:run"))
     file.with_name("fixed.py").write_text("OFFSET = 10")
     file.write_text("from fixed import OFFSET\n" + SOURCE.replace('"int" = 1', "int = OFFSET"))
     script = f"{adapter.source}\nprint({adapter.function}(abs, [-1], **{adapter.settings!r}))"

@@ -8,12 +8,16 @@ import pytest
 import torch
 
 from fuzzer.case import read_case
-from fuzzer.filing.job import Shrinking, run_shrink
+from fuzzer.filing import job
+from fuzzer.filing.job import Filing, file_suspect
 from fuzzer.filing.suspects import suspect
+from fuzzer.findings import ScriptStatus
 from fuzzer.jobs import File, Known, Target
-from fuzzer.results import Result
+from fuzzer.reproducer import verification
+from fuzzer.results import Faulted, Filed, New, NotReproduced, Recognised
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
+from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.triggers.known import decode_known
 from fuzzer.verdict import Kind
 from strategies.eager.trace import trace
@@ -33,10 +37,8 @@ def ten():
 
 
 def shrink(runner, program, known=(), seconds=1e9):
-    result = Result()
     known = [Known(id, finding.trigger) for id, finding in enumerate(known, 1)]
-    Shrinking(runner, decode_known(known), result, seconds).run(program)
-    return result
+    return Filing(runner, decode_known(known), seconds).run(program)
 
 
 def buried(plant, dtype=torch.float32):
@@ -142,7 +144,7 @@ def findings(ten):
     """Each is shrunk with those before it known, as in a campaign."""
     found = {}
     for name, (program, *_) in CASES.items():
-        found[name] = shrink(ten, program, found.values()).finding
+        found[name] = shrink(ten, program, found.values()).ending.finding
     return found
 
 
@@ -179,7 +181,7 @@ def test_a_known_bug_is_counted_and_not_shrunk_again(ten, findings):
     w = Writer()
     program = w.program(w.call("sub", w.input(7), other=w.input(7), alpha=4))
     result = shrink(ten, program, [findings["value"], findings["argument"]])
-    assert (result.finding, result.recurred, result.runs) == (None, {2: 1}, 1)
+    assert (result.ending, result.runs) == (Recognised(2), 1)
 
 
 def test_a_second_bug_behind_a_known_one_is_queued(ten, findings):
@@ -188,9 +190,12 @@ def test_a_second_bug_behind_a_known_one_is_queued(ten, findings):
     result = shrink(
         ten, w.program(w.call("avg_pool2d", w.input(1, 5, 5), **both)), [findings["shape"]]
     )
-    assert (result.finding, result.recurred) == (None, {1: 1})
+    assert result.ending.failure == 1
     (rest,) = result.suspects
-    assert shrink(ten, read_case(rest.case).program).finding.identity == findings["value"].identity
+    assert (
+        shrink(ten, read_case(rest.case).program).ending.finding.identity
+        == findings["value"].identity
+    )
 
 
 def test_a_known_chain_with_another_call_in_it_is_not_stored_again(ten, findings):
@@ -200,7 +205,7 @@ def test_a_known_chain_with_another_call_in_it_is_not_stored_again(ten, findings
     result = shrink(
         ten, w.program(w.call("relu", w.call("tanh", tanh))), [findings["two operators"]]
     )
-    assert (result.finding, result.recurred) == (None, {1: 1})
+    assert result.ending.failure == 1
 
 
 def scaled(op):
@@ -215,16 +220,16 @@ def test_the_order_of_arrival_does_not_change_the_records():
             stored, records = [], []
             for op in order:
                 result = shrink(runner, scaled(op), stored)
-                if result.finding:
-                    stored.append(result.finding)
+                if isinstance(result.ending, New):
+                    stored.append(result.ending.finding)
                     records.append({op})
                 else:
-                    (failure,) = result.recurred
+                    failure = result.ending.failure
                     records[failure - 1].add(op)
                     assert result.runs <= 4
-                    assert result.sightings[0].title == f"{op}(alpha=…): wrong values"
+                    assert result.ending.sightings[0].title == f"{op}(alpha=…): wrong values"
             assert sorted(map(sorted, records)) == [["add", "sub"], ["rsub"]]
-        alone = {op: shrink(runner, scaled(op)).finding.identity for op in order}
+        alone = {op: shrink(runner, scaled(op)).ending.finding.identity for op in order}
     assert alone["add"] == alone["sub"] != alone["rsub"]
 
 
@@ -234,7 +239,7 @@ def test_spellings_that_give_different_wrong_results_are_different_failures():
         for spelling in ("F.elu", "nn.ELU"):
             w = Writer()
             elu = w.call("elu", w.holding(torch.tensor([-1.0])), spelling, alpha=2.0)
-            found.append(shrink(runner, w.program(elu), found).finding)
+            found.append(shrink(runner, w.program(elu), found).ending.finding)
     assert [each.title.partition("(")[0] for each in found] == ["F.elu", "nn.ELU"]
     assert found[0].identity != found[1].identity
 
@@ -244,7 +249,7 @@ def test_of_two_bugs_in_one_program_the_other_is_queued(ten):
     product = w.call("prod", w.input(3, dtype=torch.int8), dim=0, keepdim=True)
     result = shrink(ten, w.program(alpha(w, w.input(5)), product))
     other = shrink(ten, read_case(result.suspects[0].case).program)
-    titles = {result.finding.title, other.finding.title}
+    titles = {result.ending.finding.title, other.ending.finding.title}
     assert titles == {CASES["argument"][1], CASES["dtype"][1]}
 
 
@@ -254,22 +259,40 @@ def test_another_symptom_of_the_same_calls_is_not_queued():
         return w.program(w.call("relu", w.call("tanh", w.holding(torch.tensor(values)))))
 
     with runner_of("fusing") as runner:
-        assert shrink(runner, fused(-1.0)).finding.verdict.kind is Kind.ERROR
+        assert shrink(runner, fused(-1.0)).ending.finding.verdict.kind is Kind.ERROR
         result = shrink(runner, fused(-1.0, -2.0, -3.0))
-    assert result.finding.title == "tanh on negative values → relu: wrong values"
-    assert result.suspects == []
+    assert result.ending.finding.title == "tanh on negative values → relu: wrong values"
+    assert result.suspects == ()
 
 
 def test_out_of_time_it_hands_back_a_smaller_case(ten):
     program = CASES["value"][0]
     result = shrink(ten, program, seconds=0)
-    assert result.finding is None
-    assert result.unfinished.nodes < len(program.calls)
-    assert result.unfinished.runs > 0
+    assert result.ending.suspect.nodes < len(program.calls)
+    assert result.ending.suspect.runs > 0
 
 
 def test_a_program_that_passes_gives_nothing(ten):
-    assert shrink(ten, buried(lambda w, x: x)) == Result(runs=4)
+    assert shrink(ten, buried(lambda w, x: x)) == Filed(NotReproduced(), runs=4)
+
+
+def broken(*arguments, **keywords):
+    raise KeyError("a bug of our own")
+
+
+def test_a_fault_while_shrinking_is_not_taken_for_a_pass(ten, monkeypatch):
+    monkeypatch.setattr(FailurePredicate, "holding", broken)
+    ending = shrink(ten, CASES["value"][0]).ending
+    assert isinstance(ending, Faulted) and "a bug of our own" in ending.fault
+
+
+@pytest.mark.parametrize(("module", "name"), [(job, "infer"), (verification, "standalone")])
+def test_a_confirmed_failure_outlives_a_later_fault(ten, monkeypatch, module, name):
+    monkeypatch.setattr(module, name, broken)
+    ending = shrink(ten, CASES["value"][0]).ending
+    assert "a bug of our own" in ending.fault
+    assert body(ending.finding.source) == list(CASES["value"][2:])
+    assert ending.finding.script_status is ScriptStatus.NOT_RUN
 
 
 def glu_of_nan():
@@ -280,34 +303,35 @@ def glu_of_nan():
 def test_an_operator_that_comes_down_to_a_faulty_one_joins_its_failure():
     with runner_of("decomposing") as runner:
         first = shrink(runner, glu_of_nan())
-        again = shrink(runner, glu_of_nan(), [first.finding])
-    assert first.finding.ops == ("sigmoid",)
-    assert [sighting.title for sighting in first.sightings] == [
+        again = shrink(runner, glu_of_nan(), [first.ending.finding])
+    assert first.ending.finding.ops == ("sigmoid",)
+    assert [sighting.title for sighting in first.ending.sightings] == [
         "glu on NaN or Inf: wrong NaN or Inf"
     ]
-    assert (again.finding, again.recurred) == (None, {1: 1})
+    assert again.ending.failure == 1
 
 
 def test_an_operator_that_only_fails_like_its_part_is_a_failure_of_its_own():
     with runner_of("lookalike") as runner:
-        assert shrink(runner, glu_of_nan()).finding.ops == ("glu",)
+        assert shrink(runner, glu_of_nan()).ending.finding.ops == ("glu",)
 
 
 def test_an_error_that_follows_from_a_wrong_dtype_inside_joins_that():
     w = Writer()
     program = w.program(w.call("rot90", w.input(2, 2, dtype=torch.float16)))
     with runner_of("widening") as runner:
-        first = shrink(runner, program).finding
+        first = shrink(runner, program).ending.finding
         again = shrink(runner, program, [first])
     assert first.title == "flip on float16: wrong dtype"
-    assert (again.finding, again.recurred) == (None, {1: 1})
+    assert again.ending.failure == 1
 
 
 def test_a_backend_that_is_flaky_on_any_program_is_one_failure():
     stored = []
     with runner_of("flaky") as runner:
         for program, *_ in [*CASES.values()] * 2:
-            stored += filter(None, [shrink(runner, program, stored).finding])
+            ending = shrink(runner, program, stored).ending
+            stored += [ending.finding] if isinstance(ending, New) else []
     assert [finding.title for finding in stored] == ["any program: wrong values (flaky)"]
     assert 0 < stored[0].rate < 1
 
@@ -319,7 +343,7 @@ def test_pytorch_is_blamed_for_what_it_loses_under_any_mode():
     found = []
     for name in ("backward", "backward,trains=true"):
         with runner_of(name) as runner:
-            found.append(shrink(runner, w.program(loss)).finding)
+            found.append(shrink(runner, w.program(loss)).ending.finding)
     assert [finding.stage for finding in found] == ["torch-function"] * 2
     assert found[0].locations[0].split()[1] == "l1_loss"
     assert found[0].identity == found[1].identity
@@ -327,32 +351,32 @@ def test_pytorch_is_blamed_for_what_it_loses_under_any_mode():
 
 def test_a_pause_keeps_what_was_learned(ten):
     program = CASES["value"][0]
-    turns = [suspect(trace(program), ten.judge(subject_of(program)), ten, ())]
+    turns = [suspect(trace(program), ten.judge(subject_of(program)), ten.target, ())]
     while turns[-1]:
-        run_shrink(File(ten.target, turns[-1], seconds=0), ten, None, result := Result())
-        turns.append(result.unfinished)
-    assert result.finding.title == CASES["value"][1]
+        result = file_suspect(File(ten.target, turns[-1], seconds=0), ten)
+        turns.append(getattr(result.ending, "suspect", None))
+    assert result.ending.finding.title == CASES["value"][1]
     assert set(json.loads(turns[1].passed)) < set(json.loads(turns[-2].passed))
-    assert turns[1].runs < turns[-2].runs < result.finding.runs
+    assert turns[1].runs < turns[-2].runs < result.ending.finding.runs
 
 
 def test_a_failure_that_needs_its_pack_shrinks_from_the_pack():
     with runner_of("crowded") as runner:
-        finding = shrink(runner, pack([buried(lambda w, x: x)] * 2)).finding
+        finding = shrink(runner, pack([buried(lambda w, x: x)] * 2)).ending.finding
     assert len(read_case(finding.case).program.outputs) == 3
     assert finding.nodes <= 3
 
 
 def test_a_bug_that_spoils_its_neighbours_is_not_laid_on_them():
     with runner_of("spreading") as runner:
-        finding = shrink(runner, buried(lambda w, x: w.call("tanh", x))).finding
+        finding = shrink(runner, buried(lambda w, x: w.call("tanh", x))).ending.finding
     assert finding.title == "tanh: wrong values"
 
 
 def test_a_wrong_gradient_shrinks_and_says_backward():
     program = requiring_gradients(buried(lambda w, x: w.call("sin", x)))
     with runner_of("backward,trains=true") as runner:
-        finding = shrink(runner, program).finding
+        finding = shrink(runner, program).ending.finding
     assert finding.title == "sin: wrong values in backward"
     assert body(finding.source) == [
         "return torch.sin(x)",
@@ -363,7 +387,7 @@ def test_a_wrong_gradient_shrinks_and_says_backward():
 def test_a_bug_at_the_second_size_shrinks_and_says_dynamic():
     program = varying(buried(lambda w, x: w.call("mean", x, dim=0)), {2})
     with runner_of("resized") as runner:
-        finding = shrink(runner, program).finding
+        finding = shrink(runner, program).ending.finding
     assert finding.title == "mean: wrong values with dynamic shapes"
     assert (finding.nodes, finding.verdict.kind) == (1, Kind.VALUE)
     assert finding.verdict.differences[0].place.run == 1
@@ -376,8 +400,8 @@ def test_what_a_device_does_with_a_faulty_kernel_joins_that_kernels_failure():
 
     device = Path(__file__).parents[2] / "devices/faulty_npu.py"
     with Runner(Target(f"npu,plugin={device}")) as runner:
-        first = shrink(runner, single("diag_embed")).finding
+        first = shrink(runner, single("diag_embed")).ending.finding
         backward = requiring_gradients(single("select", dim=1, index=2))
         later = shrink(runner, backward, [first])
     assert first.title == "copy in place on a non-contiguous tensor: wrong values"
-    assert (later.finding, later.recurred) == (None, {1: 1})
+    assert later.ending.failure == 1

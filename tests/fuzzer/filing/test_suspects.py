@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import torch
 
 from fuzzer.filing.suspects import suspect
@@ -15,8 +13,7 @@ def priority(calls, kind):
     x = w.input(0, dtype=torch.int8)
     for _ in range(calls):
         x = w.call("neg", x)
-    runner = SimpleNamespace(target=Target("inductor"))
-    queued = suspect(trace(w.program(x)), Verdict(Outcome.FAIL, kind), runner, ())
+    queued = suspect(trace(w.program(x)), Verdict(Outcome.FAIL, kind), Target("inductor"), ())
     return Priority.from_rank(queued.priority)
 
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.fuzzer.shrink.test_job import runner_of, shrink
+from tests.fuzzer.filing.test_job import runner_of, shrink
 from tests.written import Writer
 
 
@@ -20,10 +20,10 @@ def calling(op, other=None):
 
 
 def test_a_call_with_a_number_does_not_join_a_failure_of_tensors(runner):
-    product = shrink(runner, calling("matmul")).finding
+    product = shrink(runner, calling("matmul")).ending.finding
     result = shrink(runner, calling("add", 2.5), [product])
-    assert not result.recurred and result.finding.identity != product.identity
+    assert result.ending.finding.identity != product.identity
 
 
 def test_a_title_names_the_dtypes_if_float32_is_refused(runner):
-    assert "integers" in shrink(runner, calling("div", 2)).finding.title
+    assert "integers" in shrink(runner, calling("div", 2)).ending.finding.title

@@ -1,24 +1,19 @@
 import json
 import subprocess
 import sys
-from itertools import islice
 from pathlib import Path
-from random import Random
 
 import pytest
-import torch
-from strategies.edits.variations import variations
 
-from fuzzer.jobs import Known
+from fuzzer.jobs import Fuzz, Known, Scope, Target
 from fuzzer.like.fragments import likeness_of
-from fuzzer.like.uses import note_uses, programs_of
-from fuzzer.results import Result
+from fuzzer.like.uses import programs_of, uses_of
+from fuzzer.results import Searched
 from fuzzer.subject import Subject
 from fuzzer.triggers.symptom import Symptom
 from fuzzer.triggers.trigger import CallPattern, Trigger
 from fuzzer.verdict import Kind
 from strategies.eager.facts import Fact, Property
-from strategies.eager.trace import try_trace
 from tests import planted
 
 MODEL = """\
@@ -69,17 +64,6 @@ def test_a_large_weight_is_cut_down_and_its_indices_follow(likeness):
     assert {leaf.shape for leaf in embedding.leaves} == {(3125, 12), (5, 7)}
 
 
-def test_variations_are_valid_and_change_only_sizes_and_values(likeness):
-    varied = list(islice(variations(single(likeness, "sub"), Random(0)), 60))
-    assert all(map(try_trace, varied))
-    assert {each.calls[0].arguments["alpha"] for each in varied} == {0.375}
-    assert {leaf.dtype for each in varied for leaf in each.leaves} == {torch.float32}
-    shapes = {each.leaves[0].shape for each in varied}
-    assert (5, 7, 12) in shapes
-    assert len(shapes) > 10
-    assert len({each.leaves[0].storage.data for each in varied}) > 10
-
-
 def test_the_model_uses_a_failure_only_if_it_has_what_that_needs(likeness):
     def known(id, *calls):
         return Known(id, Trigger(Symptom(Kind.VALUE, ""), calls).to_json())
@@ -90,8 +74,8 @@ def test_the_model_uses_a_failure_only_if_it_has_what_that_needs(likeness):
         known(3, CallPattern("relu", dtypes=("float16",))),
         known(4, CallPattern("embedding"), CallPattern("transpose")),
     ]
-    note_uses(likeness, failures, result := Result())
-    assert result.uses == dict.fromkeys((1, 4), "at /src/model.py:6 in blocks.0")
+    job = Fuzz(Target("any"), 1, 1, 1, Scope(like=likeness), known=tuple(failures))
+    assert uses_of(job, Searched()) == dict.fromkeys((1, 4), "at /src/model.py:6 in blocks.0")
 
 
 def test_a_campaign_finds_the_bug_in_the_model_and_names_its_line(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from fuzzer.backends.base import Backend, Traits
+from fuzzer.backends.base import Backend, Traits, uncompiled
 from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import Reference
 from fuzzer.subject import Subject
@@ -39,7 +39,9 @@ def judge():
 
     def verdict(body, inputs, instead, *, rtol=None, atol=None, thorough=False, **traits):
         inputs = inputs if inputs.startswith("(") else f"[{inputs}]"
-        backend = Backend("planted", lambda model, given: model(*given), traits=Traits(**traits))
+        backend = Backend(
+            "planted", uncompiled(lambda model, given: model(*given)), traits=Traits(**traits)
+        )
         observation = observe(subject_of(instead, inputs), backend)
         reference = Reference(subject_of(body, inputs), rtol, atol, thorough=thorough)
         return reference.judge(observation, backend.traits)

@@ -100,8 +100,13 @@ def get_inputs(extra=0):
 
 
 def verdict_on(run_dynamic, quick=False):
-    traits = Traits(writes_back=True, keeps_structure=True, trains=True)
-    backend = Backend("planted", None, traits=traits, run_dynamic=run_dynamic)
+    traits = Traits(writes_back=True, keeps_structure=True, trains=True, dynamic=True)
+
+    def compile_model(model, examples):
+        results = iter(run_dynamic(model, examples))
+        return lambda inputs: next(results)
+
+    backend = Backend("planted", compile_model, traits=traits)
     return Reference(Subject(STATEFUL)).judge(
         observe(Subject(STATEFUL), backend), traits, quick=quick
     )

@@ -9,8 +9,10 @@ import pytest
 
 from fuzzer.backends.adapter import Adapter
 from fuzzer.backends.base import Backend, Traits
+from fuzzer.jobs import Target
 from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import Reference
+from fuzzer.reproducer.requirements import requirements_of
 from fuzzer.reproducer.script import standalone
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome, Verdict
@@ -37,20 +39,21 @@ def model(body="return x.exp()", inputs="[torch.tensor([1.0, 2.0])]"):
 
 
 def adapter(body, traits=FLAT, imports="", **settings):
-    source = f"{imports}def run(model, inputs, **settings):\n{textwrap.indent(body, '    ')}\n"
-    return Adapter(source, "run", None, None, settings, traits)
+    run = f"    def run(inputs):\n{textwrap.indent(body, ' ' * 8)}\n\n    return run\n"
+    source = f"{imports}def compile_model(model, examples, **settings):\n{run}"
+    return Adapter(source, "compile_model", settings, traits)
 
 
 def verdict_of(source, backend):
     exec(f"import torch\n{backend.source}", scope := {})
-    seen = observe(Subject(source), Backend("planted", scope["run"], traits=backend.traits))
-    return Reference(Subject(source)).judge(seen, backend.traits)
+    planted = Backend("planted", scope["compile_model"], traits=backend.traits)
+    return Reference(Subject(source)).judge(observe(Subject(source), planted), backend.traits)
 
 
-def script(source, backend, verdict=None, path=None, **options):
+def script(source, backend, verdict=None, path=None, title="a bug", **limits):
     verdict = verdict or Verdict(Outcome.FAIL, Kind.VALUE)
-    options = dict(title="a bug", timeout=60, memory=4 << 30, expect_kernel=None) | options
-    return standalone(Reference(Subject(source, path)), backend, verdict, **options)
+    required = requirements_of(Reference(Subject(source, path)), backend.traits, verdict)
+    return standalone(required, backend, Target("planted", **limits), title)
 
 
 @pytest.fixture
@@ -121,8 +124,8 @@ CASES = {
     ),
     "names like ours": (
         "from __future__ import annotations\n"
-        + model("return run(x) + e")
-        + "e = 1\ndef run(x): return -x\nif __name__ == '__main__':\n    raise SystemExit(9)\n",
+        + model("return results(x) + e")
+        + "e = 1\ndef results(x): return -x\nif __name__ == '__main__':\n    raise SystemExit(9)\n",
         FLAT,
         "return inputs",
         RIGHT,

@@ -10,13 +10,15 @@ import pytest
 import torch
 
 from fuzzer.backends import registry
-from fuzzer.backends.adapter import Adapter, describe
+from fuzzer.backends.adapter import Adapter, adapter_of
 from fuzzer.backends.base import Backend, Traits, UnavailableError
+from fuzzer.jobs import Target
 from fuzzer.observation.observe import observe
 from fuzzer.oracle.reference import Reference
+from fuzzer.reproducer import short
 from fuzzer.reproducer.regression import regression_test
+from fuzzer.reproducer.requirements import requirements_of
 from fuzzer.reproducer.script import standalone
-from fuzzer.reproducer.short import drafts
 from fuzzer.run.packing import subject_of
 from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.edits.modes import with_dynamic_shapes, with_gradients
@@ -26,7 +28,7 @@ from tests.written import Writer
 
 PROGRAMS = 40
 TRAITS = Traits(writes_back=True, keeps_structure=True, trains=True)
-RIGHT = "def run(model, inputs):\n    return model(*inputs)\n"
+RIGHT = "def compile_model(model, examples):\n    return lambda inputs: model(*inputs)\n"
 WRONG = """\
 import torch
 from torch.utils._pytree import tree_map_only
@@ -38,19 +40,23 @@ def spoiled(y):
     return y
 
 
-def run(model, inputs):
-    return tree_map_only(torch.Tensor, spoiled, model(*inputs))
+def compile_model(model, examples):
+    return lambda inputs: tree_map_only(torch.Tensor, spoiled, model(*inputs))
 """
 
 
 def adapter(source):
-    return Adapter(source, "run", None, None, {}, TRAITS)
+    return Adapter(source, "compile_model", {}, TRAITS)
+
+
+def drafts(reference, adapter, verdict):
+    return short.drafts(requirements_of(reference, adapter.traits, verdict), adapter)
 
 
 def judged(program, source=WRONG):
     exec(source, scope := {})
     reference = Reference(subject_of(program))
-    observed = observe(reference.subject, Backend("planted", scope["run"], traits=TRAITS))
+    observed = observe(reference.subject, Backend("planted", scope["compile_model"], traits=TRAITS))
     return reference, reference.judge(observed, TRAITS)
 
 
@@ -80,7 +86,7 @@ def test_they_fail_with_the_bug_and_pass_without_it(failures):
 def test_the_simplest_is_what_a_person_would_write():
     w = Writer()
     reference, verdict = judged(w.program(w.call("exp", w.holding(torch.tensor([1.0, 2.0])))))
-    assert next(drafts(reference, describe(registry.load("aot-eager")), verdict)).text == (
+    assert next(drafts(reference, adapter_of(registry.load("aot-eager")), verdict)).text == (
         "import torch\n\n\n"
         "class Model(torch.nn.Module):\n"
         "    def forward(self, x):\n"
@@ -96,7 +102,7 @@ def test_the_simplest_is_what_a_person_would_write():
 def test_an_error_below_the_default_tolerance_gets_its_own():
     w = Writer()
     program = w.program(w.call("add", w.holding(torch.tensor([0.0])), other=1e-8))
-    dropped = "def run(model, inputs):\n    return inputs[0] * 1\n"
+    dropped = "def compile_model(model, examples):\n    return lambda inputs: inputs[0] * 1\n"
     reference, verdict = judged(program, dropped)
     text = next(drafts(reference, adapter(dropped), verdict)).text
     assert "atol=" in text
@@ -109,7 +115,7 @@ def adapters():
     names = (name for name in registry.BUILT_IN if name != "tvm-roundtrip")
     for name in (*names, "onnx,level=basic", "tvm-fx,pipeline=fusing", "lazy"):
         try:
-            yield describe(registry.load(name))
+            yield adapter_of(registry.load(name))
         except UnavailableError:
             continue
 
@@ -119,9 +125,10 @@ def test_ruff_finds_nothing_to_change_for_any_backend(failures, tmp_path):
     for i, backend in enumerate(adapters()):
         for j, (reference, wrong) in list(enumerate(failures))[i % 7 :: 7]:
             verdict = error if j % 4 == 0 else wrong
-            script = standalone(reference, backend, verdict, title="a bug", timeout=1, memory=1)
+            required = requirements_of(reference, backend.traits, verdict)
+            script = standalone(required, backend, Target("any"), "a bug")
             shorts = [draft.text for draft in drafts(reference, backend, verdict)]
-            tests = [regression_test(1, "a bug", script, short) for short in [*shorts[:1], None]]
+            tests = [regression_test(1, "a bug", script, text) for text in [*shorts[:1], None]]
             for k, text in enumerate([script, *shorts, *tests]):
                 (tmp_path / f"{i}_{j}_{k}.py").write_text(text)
     for command in (["format", "--diff"], ["check", "--select", "F"]):

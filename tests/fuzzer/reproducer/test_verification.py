@@ -8,7 +8,7 @@ import pytest
 from fuzzer.findings import ScriptStatus
 from fuzzer.jobs import Target
 from fuzzer.reproducer.regression import regression_test
-from fuzzer.reproducer.verification import fails_like, scripts
+from fuzzer.reproducer.verification import fails_like, run_script, scripts
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.sandbox.scripts import Ending
@@ -108,12 +108,12 @@ def test_a_backend_that_exits_with_zero_has_not_passed(written, tmp_path):
 
 def test_a_bug_that_needs_an_earlier_run_gets_one(written, runner):
     assert written["sinh"].short is None
-    assert runner.run_script(written["sinh"].script, 60).status == 1
+    assert run_script(runner, written["sinh"].script, 60).status == 1
 
 
 def test_every_script_passes_once_the_bug_is_fixed(written, runner, fixed):
     texts = [text for each in written.values() for text in (each.script, each.short) if text]
-    assert {runner.run_script(text, 60).status for text in texts} == {0}
+    assert {run_script(runner, text, 60).status for text in texts} == {0}
 
 
 def test_a_script_that_does_not_fail_is_marked(runner, folder):

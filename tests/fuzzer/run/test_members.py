@@ -79,8 +79,9 @@ def test_the_member_that_an_importer_refuses_is_found_without_a_search(backend, 
     others = [member(op) for op in ("cos", "sin", "tanh", "exp", "neg", "abs", "relu")]
     with Runner(Target(backend)) as runner:
         pack = Pack(members := [*others[:3], refused, *others[3:]])
-        assert runner.judge(pack.subject(), timeout=60).outcome == "unsupported"
-        assert pack.owners_of_lines(runner.culprits) == {3}
+        run = runner.run(pack.subject(), timeout=60)
+        assert run.verdict.outcome == "unsupported"
+        assert pack.owners_of_lines(run.seen.culprits) == {3}
         verdicts = PackRunner(runner).packed(members)
         assert runner.runs == 3
     assert [i for i, verdict in enumerate(verdicts) if verdict.outcome != "pass"] == [3]

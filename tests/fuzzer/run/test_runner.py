@@ -7,9 +7,14 @@ import pytest
 from fuzzer.backends.base import Option, UnavailableError
 from fuzzer.jobs import Target
 from fuzzer.oracle.reference import EagerError
+from fuzzer.reproducer.requirements import requirements_of
+from fuzzer.reproducer.script import standalone
+from fuzzer.run.confirmation import confirm
 from fuzzer.run.runner import Runner
+from fuzzer.run.stages import first_wrong_stage
 from fuzzer.sandbox.errors import Fault
 from fuzzer.sandbox.host import default_threads
+from fuzzer.sandbox.messages import Watch
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from strategies.errors import InputError
@@ -116,12 +121,21 @@ def test_a_fault_outside_the_backend_is_not_blamed_on_it(runner):
         runner.judge(Subject(source))
 
 
+def stage_at_fault(runner, subject):
+    return first_wrong_stage(runner, subject, runner.judge(subject)).stage.name or None
+
+
+def script(runner, subject, verdict, title):
+    required = requirements_of(runner.reference(subject), runner.traits, verdict)
+    return standalone(required, runner.adapter(subject), runner.target, title)
+
+
 def test_the_kernels_that_ran_are_listed(runner):
-    assert "aten::sin" in runner.kernels(subject("x.sin()"))
+    assert "aten::sin" in runner.run(subject("x.sin()"), watch=Watch(kernels=True)).seen.kernels
 
 
 def test_a_backend_without_stages_names_none(runner):
-    assert runner.stage_at_fault(subject("x.cos()")) is None
+    assert stage_at_fault(runner, subject("x.cos()")) is None
 
 
 def test_the_canary_notices_a_backend_that_breaks_and_recovers(runner, folder):
@@ -133,25 +147,25 @@ def test_the_canary_notices_a_backend_that_breaks_and_recovers(runner, folder):
 
 
 def test_a_steady_failure_is_confirmed(runner):
-    verdict, rate = runner.confirm(subject("x.cos()"))
+    verdict, rate = confirm(runner, subject("x.cos()"))
     assert (verdict.kind, rate) == (Kind.VALUE, 1)
 
 
 def test_a_failure_that_comes_and_goes_has_a_rate(runner):
-    verdict, rate = runner.confirm(subject("x.cosh()"))
+    verdict, rate = confirm(runner, subject("x.cosh()"))
     assert (verdict.kind, rate) == (Kind.VALUE, 0.5)
 
 
 def test_a_failure_that_needs_earlier_runs_is_not_confirmed(runner):
     runner.judge(subject("x.sin()"))
     assert runner.judge(subject("x.sinh()")).outcome is Outcome.FAIL
-    verdict, rate = runner.confirm(subject("x.sinh()"))
+    verdict, rate = confirm(runner, subject("x.sinh()"))
     assert (verdict.outcome, rate) == (Outcome.PASS, 0)
 
 
 def test_the_script_fails_as_the_runner_does(runner, tmp_path):
     wrong = subject("x.cos()")
-    (tmp_path / "repro.py").write_text(runner.script(wrong, runner.judge(wrong), "cos"))
+    (tmp_path / "repro.py").write_text(script(runner, wrong, runner.judge(wrong), "cos"))
     done = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 1
     assert b"expected" in done.stdout
@@ -223,16 +237,16 @@ def test_the_first_wrong_stage_is_named():
     wrong = subject("x + torch.compiler.is_compiling()")
     with Runner(Target("aot-eager")) as runner:
         assert runner.judge(wrong).kind is Kind.VALUE
-        assert runner.stage_at_fault(wrong) == "dynamo"
-        assert runner.stage_at_fault(subject("x + 1")) == "aot"
+        assert stage_at_fault(runner, wrong) == "dynamo"
+        assert stage_at_fault(runner, subject("x + 1")) == "aot"
 
         # These are wrong only where a size is symbolic.
         static = subject("x + (not has_static_value(x.size(0)))").source
         static += "from torch.fx.experimental.symbolic_shapes import has_static_value\n"
         varying = static + "EXTRA_SIZES = (0, 2)\nget_inputs = lambda n: [torch.ones(3 + n)]\n"
         assert runner.judge(Subject(static)).outcome is Outcome.PASS
-        assert runner.stage_at_fault(Subject(varying)) == "dynamo"
-        assert runner.stage_at_fault(Subject(static, options=(("dynamic", True),))) == "dynamo"
+        assert stage_at_fault(runner, Subject(varying)) == "dynamo"
+        assert stage_at_fault(runner, Subject(static, options=(("dynamic", True),))) == "dynamo"
         assert runner.judge(Subject(static), stage="importer").outcome is Outcome.UNSUPPORTED
 
 

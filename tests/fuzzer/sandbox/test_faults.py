@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from fuzzer.backends.base import UnavailableError
+from fuzzer.run.confirmation import confirm
 from fuzzer.sandbox import debugger, processes, warm
 from fuzzer.sandbox.errors import Died
 from fuzzer.sandbox.processes import Limits, Sandbox
@@ -48,14 +49,14 @@ def test_a_segfault_deep_in_a_stack_shows_its_frame_and_the_output(runner, doing
 
 
 def test_a_hang_that_holds_the_interpreter_is_a_timeout(runner, doing):
-    verdict = runner.judge(doing("ctypes.PyDLL(None).sleep(1000)"), timeout=1.5)
+    verdict = runner.run(doing("ctypes.PyDLL(None).sleep(1000)"), timeout=1.5).verdict
     assert (verdict.kind, verdict.explanation) == (Kind.TIMEOUT, "did not finish in 1.5 s")
     assert "in misbehave" in verdict.log
 
 
 def test_a_crash_and_a_hang_have_the_backends_python_frames(runner, doing):
     crash = runner.judge(doing("os.abort()"))
-    hang = runner.judge(doing("time.sleep(1000)"), timeout=0.5)
+    hang = runner.run(doing("time.sleep(1000)"), timeout=0.5).verdict
     assert crash.frames == hang.frames == (Frame("obedient.py", 7, "run"),)
 
 
@@ -63,7 +64,7 @@ def test_a_crash_and_a_hang_have_the_backends_python_frames(runner, doing):
 def test_a_confirmed_crash_starts_with_its_native_frames(runner, doing):
     crash = doing("torch.div(torch.tensor(-(2**63)), torch.tensor(-1), rounding_mode='trunc')")
     runs = runner.runs
-    verdict, _ = runner.confirm(crash, runs=1)
+    verdict, _ = confirm(runner, crash, runs=1)
     assert (verdict.site, runner.runs) == ("SIGFPE", runs + 2)
     assert verdict.frames[0].file == "torch/lib/libtorch_cpu.so"
     assert any("div_trunc_kernel" in frame.function for frame in verdict.frames)
@@ -72,14 +73,14 @@ def test_a_confirmed_crash_starts_with_its_native_frames(runner, doing):
 
 @pytest.mark.skipif(not debugger.is_installed() and "CI" not in os.environ, reason="needs gdb")
 def test_the_frames_of_an_abort_leave_out_the_c_library(runner, doing):
-    frames = runner.confirm(doing("os.abort()"), runs=1)[0].frames
+    frames = confirm(runner, doing("os.abort()"), runs=1)[0].frames
     assert frames[-1] == Frame("obedient.py", 7, "run")
     assert not any("raise" in frame.function or "kill" in frame.function for frame in frames)
 
 
 def test_a_crash_is_confirmed_without_a_debugger(runner, doing, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    assert runner.confirm(doing("os.abort()"))[0].frames == (Frame("obedient.py", 7, "run"),)
+    assert confirm(runner, doing("os.abort()"))[0].frames == (Frame("obedient.py", 7, "run"),)
 
 
 OVERRUN = "y = torch.ones(5); ctypes.memset(y.data_ptr() + 20, 0, 4)"
@@ -131,7 +132,9 @@ def test_a_flood_is_cut_to_its_end_and_reaches_no_terminal(runner, doing, capfd)
 
 
 def test_an_endless_flood_is_a_timeout(runner, doing):
-    assert runner.judge(doing("while True: print('x' * 999)"), timeout=0.3).kind is Kind.TIMEOUT
+    assert (
+        runner.run(doing("while True: print('x' * 999)"), timeout=0.3).verdict.kind is Kind.TIMEOUT
+    )
 
 
 def test_the_output_of_earlier_runs_is_not_in_a_log(runner, doing):

@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 import pytest
-from fuzzer.search.themes import offered_features
 
 from fuzzer.backends import user
 from fuzzer.backends.base import Traits, UnavailableError
 from fuzzer.case import read_case
-from fuzzer.filing.job import run_shrink
+from fuzzer.filing.job import file_suspect
 from fuzzer.findings import ScriptStatus
-from fuzzer.jobs import DEFAULT_MODES, File, Fuzz, Mode, Target
-from fuzzer.results import Result
+from fuzzer.jobs import DEFAULT_MODES, File, Fuzz, Mode, Scope, Target
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
-from fuzzer.search.batches import Pace
-from fuzzer.search.job import fuzz
+from fuzzer.search.features import offered_features
+from fuzzer.search.job import Pace, search
 from strategies.coverage import ANY
 from strategies.features import ALL_FEATURES, NO_FEATURES, parse_features
 from tests.written import PLANTED, body
@@ -31,9 +29,9 @@ def wrong():
 
 def campaign(runner, features, ops, cases, modes=(Mode.PLAIN,)):
     ops, features = ops and tuple(ops.split()), features and parse_features(features)
-    job, result = Fuzz(runner.target, 1, 600, cases, ops, modes=modes, features=features), Result()
-    fuzz(job, runner, result, Pace())
-    return result
+    job = Fuzz(runner.target, 1, 600, cases, Scope(ops, None, modes, features))
+    *_, searched = search(job, runner, Pace())
+    return searched
 
 
 # The operators are limited only to keep the campaigns short.
@@ -87,10 +85,9 @@ ROWS = {
 
 
 def assert_found(runner, found, title, *statements):
-    suspects, result = [each for each in found.suspects if each.kind.is_wrong_result], Result()
+    suspects = [each for each in found.suspects if each.kind.is_wrong_result]
     longest = max(suspects, key=lambda suspect: suspect.nodes)
-    run_shrink(File(runner.target, longest, 600), runner, None, result)
-    finding = result.finding
+    finding = file_suspect(File(runner.target, longest, 600), runner).ending.finding
     assert finding.title == title
     assert body(finding.source)[: len(statements)] == list(statements)
     assert finding.script_status is ScriptStatus.VERIFIED
@@ -120,11 +117,11 @@ def test_a_users_backend_gets_features_only_once_it_opts_in():
     job = Fuzz(Target(f"{FORMS}:run"), 1, 600, 1)
     assert offered_features(job, user.configure(f"{FORMS}:undeclared").traits) == NO_FEATURES
     assert offered_features(job, user.configure(f"{FORMS}:run").traits) == ALL_FEATURES
-    named = replace(job, features=parse_features("numbers"))
-    assert offered_features(named, Traits()) == named.features
+    named = replace(job, scope=Scope(features=parse_features("numbers")))
+    assert offered_features(named, Traits()) == named.scope.features
 
 
 def test_a_feature_that_a_backend_lacks_is_reported():
-    job = Fuzz(Target("tvm-fx"), 1, 600, 1, features=parse_features("autograd"))
+    job = Fuzz(Target("tvm-fx"), 1, 600, 1, scope=Scope(features=parse_features("autograd")))
     with pytest.raises(UnavailableError, match="does not support autograd"):
         offered_features(job, Traits())

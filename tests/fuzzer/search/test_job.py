@@ -7,22 +7,24 @@ import pytest
 
 from fuzzer import worker
 from fuzzer.case import read_case
-from fuzzer.jobs import File, Fuzz, Known, Mode, Probe, Retest, Target
+from fuzzer.jobs import DEFAULT_MODES, File, Fuzz, Known, Mode, Probe, Retest, Scope, Target
 from fuzzer.search.steering import RETRY, Steering
 from fuzzer.verdict import Kind, Outcome
+from fuzzer.yields import following
 from strategies.coverage import ANY, Tally
 from strategies.eager.facts import Fact, Property, key_of
 from tests.written import PLANTED
 
 
-def perform(job, stop=lambda: False):
-    result = worker.perform(job, stop)
-    assert result.faults == []
-    return result
+def perform(job):
+    result = worker.perform(job, lambda: False)
+    assert result.fault is None
+    return result.report or result
 
 
-def job(function, ops, cases, **more):
-    return Fuzz(Target(f"{PLANTED}:{function}"), 1, 600, cases, ops, ("float32",), **more)
+def job(function, ops, cases, modes=DEFAULT_MODES, **more):
+    scope = Scope(ops, ("float32",), modes)
+    return Fuzz(Target(f"{PLANTED}:{function}"), 1, 600, cases, scope, **more)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -39,22 +41,21 @@ def test_a_sound_backend_gives_no_suspect():
     assert result.operators >= result.verdicts[Outcome.PASS] - 5
 
 
-def test_jobs_of_one_batch_each_still_take_the_kinds_of_batch_in_turn():
-    tried, lengths = {("sin", ANY): Tally(passed=100)}, set()
+def test_jobs_of_one_batch_each_still_take_the_sources_in_turn():
+    yields = {}
     for seed in range(4):
-        brief = replace(job("sound", ("sin",), 300), seed=seed, seconds=0, coverage=tried)
-        result = perform(replace(brief, target=replace(brief.target, timeout=59)))
-        lengths.add(result.operators > result.verdicts.total())
-    assert lengths == {False, True}
+        brief = replace(job("sound", ("sin",), 300), seed=seed, seconds=0, yields=yields)
+        yields = following(yields, perform(brief).yields)
+    assert len(yields) == 4
 
 
 def test_it_finds_a_bug_and_then_steers_around_it(monkeypatch):
     # Longer programs avoid a wrong call even without its trigger, so compare single calls.
-    monkeypatch.setattr(Steering, "share_of_longer", lambda self: 0)
+    monkeypatch.setattr("fuzzer.search.job.next_source", lambda *_: "calls")
     first = job("ten", ("sub", "add", "sin"), 300)
     found = perform(first)
     assert {suspect.ops for suspect in found.suspects} == {("sub",)}
-    finding = perform(File(first.target, found.suspects[0], 600)).finding
+    finding = perform(File(first.target, found.suspects[0], 600)).ending.finding
     assert finding.title == "sub(alpha=…): wrong values"
 
     going_on = replace(first, seed=2, cases=600, coverage=found.coverage)
@@ -114,16 +115,19 @@ def test_a_share_of_cases_has_gradients_or_dynamic_shapes(function, op, ending):
     assert warm.suspects == []
     first = job(function, (op, "neg"), 500, coverage=warm.coverage)
     suspect = min(perform(first).suspects, key=lambda suspect: suspect.nodes)
-    finding = perform(File(first.target, suspect, 600)).finding
+    finding = perform(File(first.target, suspect, 600)).ending.finding
     assert finding.ops == (op,)
     assert finding.title.endswith(ending)
 
 
 def test_a_bug_that_needs_an_option_is_found_titled_with_it_and_reproduced(tmp_path):
     first = job("optimising", ("cumsum", "neg"), 600)
-    assert perform(replace(first, cases=150, draws_options=False)).suspects == []
+    assert (
+        perform(replace(first, cases=150, scope=replace(first.scope, draws_options=False))).suspects
+        == []
+    )
     suspect = perform(first).suspects[0]
-    finding = perform(File(first.target, suspect, 600)).finding
+    finding = perform(File(first.target, suspect, 600)).ending.finding
     assert finding.title == "cumsum with level=2: wrong values"
     assert read_case(finding.case).program.options == (("level", 2),)
     assert perform(Retest(first.target, finding.case)).verdict.kind is Kind.VALUE
@@ -138,12 +142,12 @@ def test_a_mode_that_the_backend_lacks_is_reported():
 
 def test_a_hang_costs_one_batch_and_is_handed_on():
     target = Target(f"{PLANTED}:ten", timeout=1)
-    result = perform(Fuzz(target, 1, 600, 1, ("roll",), ("float16",)))
+    result = perform(Fuzz(target, 1, 600, 1, Scope(("roll",), ("float16",))))
     assert [suspect.kind for suspect in result.suspects] == [Kind.TIMEOUT]
 
 
 def test_operators_that_take_none_of_the_dtypes_are_reported():
-    result = perform(job("sound", ("bitwise_and",), 50))
+    result = worker.perform(job("sound", ("bitwise_and",), 50), lambda: False)
     assert "those dtypes" in result.unavailable
 
 

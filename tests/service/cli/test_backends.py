@@ -3,7 +3,7 @@ import json
 from typer.testing import CliRunner
 
 from fuzzer.backends import registry
-from service.cli.app import app
+from service.cli.app import app_for
 
 
 def test_each_backend_is_available_or_has_a_reason(tmp_path, monkeypatch):
@@ -19,7 +19,7 @@ def test_each_backend_is_available_or_has_a_reason(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
-    listed = json.loads(CliRunner().invoke(app, ["backends", "--json"]).stdout)
+    listed = json.loads(CliRunner().invoke(app_for([]), ["backends", "--json"]).stdout)
 
     assert [row["name"] for row in listed] == registry.names()
     reasons = {row["name"]: row["reason"] for row in listed if not row["available"]}
@@ -32,5 +32,7 @@ def test_each_backend_is_available_or_has_a_reason(tmp_path, monkeypatch):
 def test_the_table_says_what_to_install(monkeypatch):
     found = {"lazy": None, "tvm-fx": "pip install [tvm]"}
     monkeypatch.setattr("fuzzer.sandbox.availability.obstacles", lambda: found)
-    rows = [line.split() for line in CliRunner().invoke(app, ["backends"]).stdout.splitlines()]
+    rows = [
+        line.split() for line in CliRunner().invoke(app_for([]), ["backends"]).stdout.splitlines()
+    ]
     assert rows[1:3] == [["lazy", "yes"], ["tvm-fx", "no", "pip", "install", "[tvm]"]]

@@ -63,12 +63,12 @@ def test_bad_input_gets_one_line(stage, arguments, message):
 
 @pytest.mark.parametrize(
     ("number", "cue", "runs"),
-    [(signal.SIGINT, "slow-shrink", 1), (signal.SIGTERM, "hang-shrink", 0)],
+    [(signal.SIGINT, "slow-file", 1), (signal.SIGTERM, "hang-file", 0)],
 )
 def test_a_signal_ends_it_with_work_saved_and_a_summary(stage, number, cue, runs):
     stage.cue(cue)
     daemon = stage.start("fuzz", "-b", stage.backend(bugs=1), "--workers", 1, "--db", "my bugs.db")
-    stage.wait_for(lambda: stage.journal("shrink"))
+    stage.wait_for(lambda: stage.journal("file"))
     daemon.send_signal(number)
     stdout, _ = daemon.communicate(timeout=10)
     assert daemon.returncode == 0
@@ -91,13 +91,13 @@ def test_a_signal_ends_it_while_the_database_is_locked(stage):
 
 
 def test_after_kill_9_nothing_is_left_and_the_next_start_takes_up_the_shrink(stage, db):
-    stage.cue("slow-shrink")
+    stage.cue("slow-file")
     command = "fuzz", "-b", stage.backend(bugs=1), "--db", db, "--workers", 2
     daemon = stage.start(*command)
-    stage.wait_for(lambda: stage.journal("shrink"))
+    stage.wait_for(lambda: stage.journal("file"))
     daemon.kill()
     stage.wait_for_workers_to_end()
-    stage.uncue("slow-shrink")
+    stage.uncue("slow-file")
     stage.cue("fixed")  # so that it cannot be found anew
     done = stage.run(*command, "--cases", 1)
     assert column(db, Campaign.state) == ["interrupted", "finished"]

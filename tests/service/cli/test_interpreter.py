@@ -123,6 +123,6 @@ def test_it_is_part_of_a_backends_name(tmp_path, monkeypatch):
     for spelling in ("env", "env/bin/python", "./env/../env/bin/python"):
         assert registry.canonical(f"onnx,python={spelling}") == f"onnx,{setting}"
     assert registry.is_users(f"onnx,{setting}")
-    assert registry.configure(f"tvm-roundtrip,{setting}").traits.confirmed_on == f"tvm-fx,{setting}"
+    assert registry.configure(f"tvm-roundtrip,{setting}").stands_in_for == f"tvm-fx,{setting}"
     with pytest.raises(InputError, match="for the `dissent` command"):
         registry.load(f"export,{setting}")

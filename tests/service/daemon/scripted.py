@@ -17,10 +17,11 @@ from pathlib import Path
 
 from fuzzer.backends.spec import parse
 from fuzzer.findings import Finding
-from fuzzer.jobs import BuildInfo, File, Fuzz, Probe, Retest, Suspect
+from fuzzer.jobs import BuildInfo, File, Fuzz, Retest, Suspect
 from fuzzer.priority import Priority
-from fuzzer.results import Result
+from fuzzer.results import Filed, New, Result, Retested, Searched, Unfinished
 from fuzzer.verdict import Kind, Outcome, Verdict
+from fuzzer.yields import Yield
 from strategies.coverage import Tally
 
 
@@ -35,7 +36,7 @@ def perform(job, stop):
     entry = {"job": kind, "backend": name, "pid": os.getpid(), "host": os.environ.get("HOST_NAME")}
     if isinstance(job, Fuzz):
         entry |= {"seed": job.seed, "covered": sum(each.passed for each in job.coverage.values())}
-        entry |= {"ops": job.ops, "dtypes": job.dtypes}
+        entry |= {"ops": job.scope.ops, "dtypes": job.scope.dtypes}
     with (folder / "journal").open("a") as journal:
         journal.write(json.dumps(entry) + "\n")
 
@@ -55,37 +56,36 @@ def perform(job, stop):
         time.sleep(0.02)
 
     version = (folder / "version").read_text() if cue("version") else "1"
-    result = Result(build=BuildInfo(job.target.backend, version, {}))
+    build, report = BuildInfo(job.target.backend, version, {}), None
     match job:
-        case Probe():
-            pass
         case Fuzz():
-            fuzz(job, result, 0 if cue("fixed") else spec.settings.get("bugs", 0))
+            report = fuzz(job, 0 if cue("fixed") else spec.settings.get("bugs", 0))
         case File(suspect=suspect):
             if stop() or suspect.runs + 1 < spec.settings.get("shrinks", 1):
-                result.unfinished = replace(suspect, nodes=2, runs=suspect.runs + 1)
+                report = Filed(Unfinished(replace(suspect, nodes=2, runs=suspect.runs + 1)))
             else:
                 important = [f"bug{n}" for n in range(spec.settings.get("important", 0))]
                 priority = Priority.MEDIUM if suspect.hint in important else Priority.LOW
-                result.finding = replace(finding(suspect.hint, result.build), priority=priority)
+                report = Filed(New(replace(finding(suspect.hint, build), priority=priority)))
         case Retest():
             fails = Verdict(Outcome.FAIL, Kind.VALUE)
-            result.verdict = Verdict(Outcome.PASS) if cue("fixed") else fails
-    return result
+            report = Retested(Verdict(Outcome.PASS) if cue("fixed") else fails)
+    return Result(report, build)
 
 
-def fuzz(job, result, bugs):
+def fuzz(job, bugs):
     time.sleep(0.03)
     cases = min(job.cases, 10)
     known = {each.trigger: each.failure for each in job.known}
-    result.verdicts = Counter({Outcome.PASS: cases})
-    result.operators = 2 * cases
-    result.coverage = {("abs", ""): Tally(passed=cases)}
+    found = Searched(Counter({Outcome.PASS: cases}), 2 * cases)
+    found.coverage = {("abs", ""): Tally(passed=cases)}
+    found.yields = {"plain": Yield(0.03, cases)}
     for bug in (f"bug{number}" for number in range(bugs)):
         if bug in known:
-            result.recurred[known[bug]] += 1
+            found.recurred[known[bug]] += 1
         else:
-            result.suspects.append(Suspect(bug, Kind.VALUE, (bug,), 5, bug))
+            found.suspects.append(Suspect(bug, Kind.VALUE, (bug,), 5, bug, source="plain"))
+    return found
 
 
 def finding(bug, build):

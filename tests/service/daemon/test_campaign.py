@@ -15,6 +15,7 @@ def test_each_bug_is_stored_once_and_the_queue_drains(stage, daemon, db):
     (row,) = daemon.rows(Campaign)
     assert (row.state, row.cases, row.operators, row.faults) == ("finished", 95, 190, 0)
     assert {failure.campaign_id for failure in daemon.rows(Failure)} == {row.id}
+    assert row.by_backend[campaign.backends[0]]["sources"]["plain"]["failures"] == 3
     stage.wait_for_workers_to_end()
 
 
@@ -66,5 +67,5 @@ def test_a_new_version_is_retested_unasked(stage, daemon):
 def test_finding_goes_on_while_a_suspect_takes_long_to_shrink(stage, daemon):
     with daemon.running(stage.backend(bugs=1, shrinks=10**9)):
         stage.wait_for(lambda: len(stage.journal("fuzz")) > 5)
-    assert Counter(job["job"] for job in stage.journal())["shrink"] >= 1
-    assert daemon.rows(Queued)[0].runs == len(stage.journal("shrink"))
+    assert Counter(job["job"] for job in stage.journal())["file"] >= 1
+    assert daemon.rows(Queued)[0].runs == len(stage.journal("file"))

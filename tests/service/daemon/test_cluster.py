@@ -51,21 +51,21 @@ def test_jobs_go_to_the_workers_that_have_their_backend(stage, daemon, scheduler
 
 
 def test_a_worker_killed_mid_job_loses_nothing(stage, daemon, scheduler, join):
-    stage.cue("slow-shrink")
+    stage.cue("slow-file")
     first = join("one")
     with (
         open_pool(scheduler.scheduler_address, None) as pool,
         daemon.running(stage.backend(bugs=1), pool=pool) as campaign,
     ):
-        stage.wait_for(lambda: stage.journal("shrink"))
+        stage.wait_for(lambda: stage.journal("file"))
         first.kill()
         stage.wait_for_workers_to_end()
-        stage.uncue("slow-shrink")
+        stage.uncue("slow-file")
         stage.cue("fixed")  # The bug must come from the queue, and not from a new fuzz job.
         join("two")
         stage.wait_for(lambda: campaign.progress.new)
         stage.cue("slow-fuzz")
-    assert [job["host"] for job in stage.journal("shrink")] == ["one", "two"]
+    assert [job["host"] for job in stage.journal("file")] == ["one", "two"]
     assert campaign.halt is None
     stage.wait_for_workers_to_end()
 

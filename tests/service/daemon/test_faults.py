@@ -9,7 +9,7 @@ from sqlalchemy import event, text
 from service.daemon import scheduler, worker
 from service.store import database, suspects
 from service.store.database import connect, writing
-from service.store.models import Campaign, Failure, Queued
+from service.store.models import Campaign, Failure
 
 
 def more_cases(stage, campaign):
@@ -23,10 +23,10 @@ def short_backoff(monkeypatch):
 
 
 def test_a_killed_worker_is_replaced(stage, daemon):
-    stage.cue("hang-shrink")
+    stage.cue("hang-file")
     with daemon.running(stage.backend(bugs=1)) as campaign:
-        os.kill(stage.wait_for(lambda: stage.journal("shrink"))[0]["pid"], signal.SIGKILL)
-        stage.uncue("hang-shrink")
+        os.kill(stage.wait_for(lambda: stage.journal("file"))[0]["pid"], signal.SIGKILL)
+        stage.uncue("hang-file")
         stage.wait_for(lambda: campaign.progress.new)
     assert campaign.progress.faults == 1
     assert len({job["pid"] for job in stage.journal()}) == 2
@@ -54,12 +54,16 @@ def test_sandboxes_killed_as_they_start_do_not_end_the_campaign(stage, daemon, m
     assert campaign.scheduler.lanes[0].unavailable is None
 
 
-def test_a_suspect_that_keeps_killing_its_worker_is_dropped(stage, daemon, caplog):
-    stage.cue("crash-shrink")
+def test_a_suspect_that_keeps_killing_its_worker_waits_for_the_next_campaign(stage, daemon, caplog):
+    stage.cue("crash-file")
     campaign = daemon.run(stage.backend(bugs=1), cases=10)
-    assert campaign.progress.faults == len(stage.journal("shrink")) == suspects.MAX_DEATHS
-    assert daemon.rows(Queued) == daemon.rows(Failure) == []
+    assert campaign.progress.faults == len(stage.journal("file")) == suspects.MAX_FAULTS
+    assert (campaign.queued, daemon.rows(Failure)) == (1, [])
     assert "Segmentation fault" in caplog.text
+    stage.uncue("crash-file")
+    assert [each.title for each in daemon.run(stage.backend(bugs=1), cases=10).progress.new] == [
+        "bug0"
+    ]
 
 
 def test_a_crash_in_eager_is_a_fault_and_no_bug(stage, daemon, short_backoff):
@@ -85,9 +89,9 @@ def test_our_own_exception_is_logged_once_and_does_not_spin(stage, daemon, caplo
 
 def test_a_hung_worker_is_killed(stage, daemon, monkeypatch):
     monkeypatch.setattr(worker, "job_timeout", lambda job: 0.2 if hasattr(job, "suspect") else 60)
-    stage.cue("hang-shrink")
+    stage.cue("hang-file")
     campaign = daemon.run(stage.backend(bugs=1), cases=10)
-    assert campaign.progress.faults == suspects.MAX_DEATHS
+    assert campaign.progress.faults == suspects.MAX_FAULTS
     stage.wait_for_workers_to_end()
 
 
@@ -119,11 +123,11 @@ def test_it_waits_for_a_locked_database(stage, daemon, db, monkeypatch, caplog):
     monkeypatch.setattr(database, "PATIENCE", 0.1)
     daemon.engine.dispose()
     daemon.engine = connect(db) if "://" not in db else daemon.engine
-    stage.cue("hang-shrink")
+    stage.cue("hang-file")
     with daemon.running(stage.backend(bugs=1)) as campaign:
-        stage.wait_for(lambda: stage.journal("shrink"))
+        stage.wait_for(lambda: stage.journal("file"))
         with writing(daemon.engine):
-            stage.uncue("hang-shrink")
+            stage.uncue("hang-file")
             stage.wait_for(lambda: "Waiting for the database" in caplog.text)
         stage.wait_for(lambda: campaign.progress.new)
     assert [failure.title for failure in daemon.rows(Failure)] == ["bug0"]
@@ -131,12 +135,12 @@ def test_it_waits_for_a_locked_database(stage, daemon, db, monkeypatch, caplog):
 
 def test_it_waits_for_a_server_that_is_unreachable(stage, daemon, postgres, caplog):
     daemon.engine = connect(postgres.new_database().replace("dissent@", "dissent:hunter2@"))
-    stage.cue("hang-shrink")
+    stage.cue("hang-file")
     with daemon.running(stage.backend(bugs=1)) as campaign:
-        stage.wait_for(lambda: stage.journal("shrink"))
+        stage.wait_for(lambda: stage.journal("file"))
         postgres.stop()
         try:
-            stage.uncue("hang-shrink")
+            stage.uncue("hang-file")
             stage.wait_for(lambda: "Waiting for the database" in caplog.text)
         finally:
             postgres.start()

@@ -1,4 +1,4 @@
-from fuzzer.results import Result
+from fuzzer.results import Searched
 from service.daemon.progress import Score
 from strategies.coverage import ANY, Tally
 
@@ -10,4 +10,4 @@ def test_only_operators_with_a_compared_call_count_as_compared():
         ("sort", ANY): Tally(refused=1, raised=1),
         ("sort", "swept=1"): Tally(passed=1),
     }
-    assert Score().plus(Result(coverage=coverage)).compared_ops == {"abs", "neg"}
+    assert Score.of(Searched(coverage=coverage)).compared_ops == {"abs", "neg"}

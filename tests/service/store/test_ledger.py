@@ -5,7 +5,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from fuzzer.findings import Sighting
-from fuzzer.jobs import Known
+from fuzzer.jobs import BuildInfo, Known
+from fuzzer.results import Retested
 from fuzzer.verdict import Kind, Outcome, Verdict
 from service.store import ledger
 from service.store.database import writing
@@ -37,7 +38,7 @@ def test_one_identity_on_one_backend_is_one_failure(session, finding):
     assert ledger.record(session, finding("abs", identity="abs(out=)", trigger="out")) == (2, True)
     assert ledger.record(session, finding("abs", backend="onnx")) == (3, True)
     neg = finding("neg")
-    ledger.add_sightings(session, neg.backend, [Sighting(1, neg.trigger, neg.identity, "", "")])
+    ledger.add_sightings(session, neg.backend, [Sighting(neg.trigger, neg.identity, "", "")], 1)
     assert ledger.record(session, neg) == (1, False)
     assert stored(session).occurrences == 3
     assert [known.failure for known in ledger.known(session, "tvm-fx")] == [1, 1, 2, 1]
@@ -72,7 +73,7 @@ def test_life_cycle(session, finding):
         (Verdict(Outcome.UNDEFINED), "5", "fixed"),
         (FAILS, "6", "regressed"),
     ]:
-        failure, _ = ledger.retested(session, 1, verdict, version)
+        failure, _ = ledger.retested(session, 1, Retested(verdict), BuildInfo("", version, {}))
         assert (failure.status, failure.version) == (status, version)
         assert bool(ledger.known(session, "tvm-fx")) == (status != "fixed")
     assert history(session) == ["found", "retested", "retested", "fixed", "retested", "regressed"]
@@ -81,7 +82,7 @@ def test_life_cycle(session, finding):
 
 def test_a_fixed_failure_met_again_regresses_with_the_case_that_fails(session, finding):
     ledger.record(session, finding())
-    ledger.retested(session, 1, PASSES, "2")
+    ledger.retested(session, 1, Retested(PASSES), BuildInfo("", "2", {}))
     assert ledger.record(session, finding(case="larger", size=99, version="3")) == (1, False)
     failure = stored(session)
     assert (failure.status, failure.evidence.case, failure.version) == ("regressed", "larger", "3")

@@ -67,7 +67,7 @@ def test_search_wants_every_word_in_the_title_or_the_note(session):
 
 
 def test_the_wide_search_finds_what_coverage_counts_for_each_operator(session, finding):
-    add_sightings(session, "tvm-fx", [Sighting(1, "{}", "other", "conv1d", "", ("conv1d",))])
+    add_sightings(session, "tvm-fx", [Sighting("{}", "other", "conv1d", "", ("conv1d",))], 1)
     record(session, finding("conv2d", ops=("conv3d",), size=1))  # a smaller case of failure 1
     session.add(Build(id=1, backend="tvm-fx", version="1.0"))
     session.flush()

@@ -67,6 +67,14 @@ def test_the_queue_is_bounded_and_keeps_its_variety(session, monkeypatch):
     assert claim_all(session) == ["a", "b", "c", "d", "error"]
 
 
+def test_in_a_full_queue_a_low_priority_makes_way_and_is_counted(session, monkeypatch):
+    monkeypatch.setattr(suspects, "MAX_QUEUED", 3)
+    suspects.add(session, "onnx", [replace(suspect(hint), priority=0) for hint in "abc"])
+    dropped = suspects.add(session, "onnx", [replace(suspect("high"), priority=2)])
+    assert dropped == {suspects.Dropped.QUEUE_FULL: 1}
+    assert claim_all(session) == ["high", "a", "b"]
+
+
 @pytest.mark.parametrize(
     ("changes", "state"),
     [

@@ -267,16 +267,16 @@ def test_the_pages_follow_a_live_campaign_but_keep_a_selection(page, stage, engi
     def refreshed_until(locator):
         stage.wait_for(lambda: page.clock.run_for(5000) or locator.is_visible())
 
-    stage.cue("slow-shrink")
+    stage.cue("slow-file")
     daemon = stage.start(
         "fuzz", "-b", stage.backend(bugs=2), "--workers", 1, "--serve", "--port", 0
     )
     served = re.search(r"http://\S+", daemon.stderr.readline())[0]
-    stage.wait_for(lambda: stage.journal("shrink"))
+    stage.wait_for(lambda: stage.journal("file"))
     page.clock.install()
     page.goto(served)
     expect(page.get_by_text("No failures yet")).to_be_visible()
-    stage.uncue("slow-shrink")
+    stage.uncue("slow-file")
     refreshed_until(page.get_by_text("2 failures"))
 
     page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)

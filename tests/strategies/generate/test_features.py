@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from strategies.catalogue.declarations import operators_with
+from strategies.catalogue.declarations import catalogue, operators_with
 from strategies.eager.trace import trace
 from strategies.edits.invalid import as_invalid, spoiled
 from strategies.edits.modes import with_gradients
-from strategies.encoding import decode, encode, has_features
+from strategies.encoding import decode, encode
 from strategies.errors import InputError
 from strategies.features import Feature, parse_features
 from strategies.generate.blocks import BLOCKS
@@ -50,7 +50,8 @@ def test_programs_with_features_can_be_packed(drawn):
 
 def test_no_feature_is_drawn_unless_it_is_asked_for():
     for program in sample(programs(nodes=(1, 8)), 150, seed=1):
-        assert not has_features(program)
+        assert not any(catalogue()[call.op].feature for call in program.calls)
+        assert not (program.numbers or program.repeats or program.autocast)
         assert {call.op for call in program.calls} <= operators_with().keys()
 
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 import tvm
 
-from fuzzer.backends.adapter import describe
+from fuzzer.backends.adapter import adapter_of
 from fuzzer.backends.base import UnavailableError
 from fuzzer.backends.registry import configure, load
 from fuzzer.backends.tvm.relax.operators import OPERATORS
@@ -20,6 +20,7 @@ from fuzzer.oracle.reference import Reference
 from fuzzer.sandbox import sites
 from fuzzer.subject import Subject
 from fuzzer.tracing import tracing
+from tests.written import run_once
 
 on_tvm_0_27 = pytest.mark.skipif(
     not tvm.__version__.startswith("0.27."), reason="expects a bug or a limit of TVM 0.27"
@@ -64,7 +65,7 @@ def judge(case, backend):
 
 def importer_stage(backend):
     stage = backend.stages[-2]
-    return replace(backend, run=stage.run, run_dynamic=stage.run_dynamic, settings={})
+    return replace(backend, compile=stage.compile, settings={})
 
 
 MANY = [f"x{i}" for i in range(150)]
@@ -210,22 +211,22 @@ def test_the_importer_stage_says_unknown_where_the_generator_lacks_an_operator(m
     assert "relax.negative" in str(raised.value.__cause__)
 
 
-def test_the_round_trip_is_confirmed_on_the_same_import():
-    assert load("tvm-roundtrip").traits.confirmed_on == "tvm-fx"
+def test_the_round_trip_stands_in_for_the_same_import():
+    assert load("tvm-roundtrip").stands_in_for == "tvm-fx"
     backend = load("tvm-roundtrip,importer=export,weights=parameters")
-    assert backend.traits.confirmed_on == load("tvm-export,weights=parameters").name
+    assert backend.stands_in_for == load("tvm-export,weights=parameters").name
 
 
 @pytest.mark.parametrize("name", IMPORTERS)
 def test_the_printed_function_stands_alone(name):
     backend = load(name)
-    adapter = describe(backend)
+    adapter = adapter_of(backend)
     printed = {}
-    exec(adapter.source + adapter.dynamic_source, printed)
-    alone = replace(backend, run=printed["run"], run_dynamic=printed["run_dynamic"])
+    exec(adapter.source, printed)
+    alone = replace(backend, compile=printed["compile_model"])
     assert judge(subject("return self.linear(x)"), alone) == "pass"
     assert judge(subject("return self.linear(x)", sizes=(0, 3)), alone) == "pass"
-    assert "fuzzer" not in adapter.source + adapter.dynamic_source
+    assert "fuzzer" not in adapter.source
 
 
 @on_tvm_0_27
@@ -269,7 +270,7 @@ def test_msc_can_load_the_weights_that_it_has_saved(monkeypatch):
     model = torch.nn.PReLU(init=0.5)
     with pytest.raises(pickle.UnpicklingError, match=r"tvm\.runtime\.container\.String"):
         to_torch(*from_torch(model, []))
-    assert configure("tvm-msc").run(model, [torch.tensor([-2.0])]).tolist() == [-1.0]
+    assert run_once(configure("tvm-msc"), model, [torch.tensor([-2.0])]).tolist() == [-1.0]
 
 
 def test_the_frames_that_tvm_rebuilds_are_named_and_are_not_traced():

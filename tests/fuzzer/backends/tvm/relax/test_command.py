@@ -4,7 +4,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from service.cli.app import app
+from service.cli.app import app_for
 from strategies.errors import InputError
 
 MODEL = """
@@ -26,7 +26,9 @@ def get_inputs():
 
 def roundtrip(folder, result, *options, inputs="[torch.ones(3)]"):
     (folder / "model.py").write_text(MODEL.format(result, inputs))
-    return CliRunner().invoke(app, ["roundtrip", str(folder / "model.py"), *map(str, options)])
+    return CliRunner().invoke(
+        app_for([]), ["roundtrip", str(folder / "model.py"), *map(str, options)]
+    )
 
 
 @pytest.mark.parametrize("importer", ["fx", "export"])

@@ -1,0 +1,41 @@
+import pytest
+
+from strategies.catalogue.declarations import operators_with
+from strategies.dtypes import ALL
+from strategies.eager.guard import holding
+from strategies.edits.mutation import is_light, mutants
+from strategies.edits.value_sets import suits, with_values
+from strategies.generate.sampling import sample
+from strategies.generate.strategy import Bias, menu_of, programs
+from tests.written import Writer
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    w = Writer()
+    parent = w.program(w.call("sum", w.call("mul", w.input(2, 3), other=2), dim=0))
+    return sample(mutants([parent], menu_of(operators_with(), Bias()), ALL), 200, 0)
+
+
+def test_most_mutants_are_valid(drawn):
+    assert len(holding(is_light, drawn)) > 0.7 * len(drawn)
+
+
+def test_calls_are_inserted_and_replaced_and_leaves_are_changed(drawn):
+    valid = holding(is_light, drawn)
+    chains = {tuple(call.op for call in program.calls) for program in valid}
+    assert any(ops[0] == "mul" and ops[2:] == ("sum",) for ops in chains)
+    assert any(
+        ops[0] == "mul" and ops[1:] not in ((), ("sum",)) and len(ops) == 2 for ops in chains
+    )
+    leaves = [leaf for program in valid for leaf in program.leaves]
+    assert len({leaf.dtype for leaf in leaves}) > 4 and len({leaf.shape for leaf in leaves}) > 10
+    assert any(not leaf.is_compact for leaf in leaves)
+
+
+@pytest.mark.parametrize("op", ["gather", "embedding", "log", "remainder"])
+def test_other_values_stay_within_the_domain_of_each_leaf(op):
+    drawn = sample(programs(op, nodes=1, bias=Bias(is_plain=True)), 20, 0)
+    pairs = [(x, with_values(x, palette, 1)) for x in drawn for palette in ("zeros", "extreme")]
+    assert sum(old.leaves != new.leaves for old, new in pairs) > len(pairs) / 2
+    assert len(holding(suits, [new for _, new in pairs])) > 0.8 * len(pairs)

@@ -1,0 +1,60 @@
+from itertools import islice
+from random import Random
+
+import pytest
+from hypothesis import strategies as st
+
+from strategies.catalogue.declarations import operators_with, written
+from strategies.dtypes import ALL
+from strategies.eager.trace import try_trace
+from strategies.generate.choices import Choices
+from strategies.generate.sampling import sample, stream
+from strategies.generate.strategy import Bias, menu_of, programs
+from strategies.generate.themes import draw_theme
+from strategies.source.render import source
+
+
+@pytest.fixture(scope="module")
+def themed():
+    menu = menu_of(operators_with(), Bias())
+    themes = (draw_theme(Random(seed), menu, ALL) for seed in range(40))
+    return [x for theme in themes for x in sample(programs(nodes=5, bias=Bias(theme=theme)), 3, 0)]
+
+
+def test_they_are_valid_and_have_far_fewer_leaves_than_plain_programs(themed):
+    plain = sample(programs(nodes=5), len(themed), 0)
+    assert sum(map(bool, map(try_trace, themed))) > 0.95 * len(themed)
+    assert sum(len(x.leaves) for x in themed) < 0.7 * sum(len(x.leaves) for x in plain)
+
+
+def test_copies_writes_and_constants_made_in_the_graph_are_common(themed):
+    def share(holds):
+        return sum(any(map(holds, program.calls)) for program in themed) / len(themed)
+
+    assert share(lambda call: call.op == "clone") > 0.1
+    assert share(written) > 0.3
+    assert share(lambda call: call.op == "tensor") > 0.05
+
+
+def test_a_constant_is_made_inside_a_branch():
+    drawn = stream(programs("cond,add,mul,tensor", "float32", (3, 6)), 0)
+    lines = (line for program in islice(drawn, 200) for line in source(program).splitlines())
+    assert any(line.startswith(" " * 12) and "= torch.tensor(" in line for line in lines)
+
+
+def test_an_overload_is_a_spelling_of_the_extra_operators():
+    def spellings(features):
+        drawn = sample(programs("add", nodes=1, features=features), 150, 0)
+        return {call.spelling for program in drawn for call in program.calls}
+
+    assert {"torch.ops.aten.add.Tensor", "torch.ops.aten.add.Scalar"} <= spellings("extra-ops")
+    assert not any("aten" in each for each in spellings("none"))
+
+
+def test_a_small_chance_is_not_rounded_to_zero():
+    @st.composite
+    def hits(draw):
+        choices = Choices(draw)
+        return sum(choices.chance(0.002) for _ in range(2000))
+
+    assert 20 < sum(sample(hits(), 10, 0)) < 65
