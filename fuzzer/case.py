@@ -10,6 +10,7 @@ from typing import Any
 
 from fuzzer.backends.spec import Value, positive_integer
 from fuzzer.jobs import MAX_CASE_BYTES, Target
+from fuzzer.sandbox import variables
 from fuzzer.verdict import Kind
 from strategies import encoding
 from strategies.eager.budget import Budget
@@ -89,6 +90,8 @@ def _decoded(data: dict[str, Any]) -> Case:
     backend, kernel, environment = data["backend"], data["expect_kernel"], dict(data["environment"])
     if not all(isinstance(text, str) for text in (backend, kernel or "", *environment.values())):
         raise TypeError("the backend, the kernel and the environment must be text")
+    if "variables" in environment:
+        environment["variables"] = variables.spelled(variables.parsed(environment["variables"]))
     timeout, memory = _amount(data["timeout"]), int(_amount(data["memory"]))
     if not timeout or not memory:
         raise ValueError("a limit is zero")

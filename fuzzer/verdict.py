@@ -105,6 +105,7 @@ class Verdict:
     log: str = ""
     outputs: tuple[OutputSummary, ...] = ()  # empty unless results were compared
     frames: tuple[Frame, ...] = ()  # where it raised or crashed, the deepest first
+    remark: str = ""  # what the backend says of how it ran the model
 
     @property
     def is_wrong_result(self) -> bool:

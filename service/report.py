@@ -74,14 +74,18 @@ _NOT_PLAIN = r"EXTRA_SIZES|(?i:autocast)|fullgraph|\bn0\b"
 
 
 def draft(failure: Detail, evidence: Evidence) -> str:
-    return "\n\n".join(_paragraphs(failure, evidence)) + "\n"
+    text = "\n\n".join(_paragraphs(failure, evidence)) + "\n"
+    # A script then looks for the user's files in the current folder.
+    for folder in {path.parent for path in parse(failure.backend).files if path.parent.name}:
+        text = re.sub(rf"(?<![\w.]){re.escape(str(folder))}(?![\w.-])", ".", text)
+    return text
 
 
 def _paragraphs(failure: Detail, evidence: Evidence) -> Iterator[str]:
     backend = parse(failure.backend)
     entry_point = _entry_point(backend)
     at_fault = _at_fault(entry_point, failure.stage)
-    script = _portable(failure.short or evidence.script, backend)
+    script = _portable(failure.short or evidence.script)
     baseline = _baseline(failure, backend, evidence.case)
     yield f"# [{_code(at_fault)}] {_words(failure.title)}"
     todo = list(_before_filing(failure, script, entry_point, at_fault))
@@ -233,12 +237,7 @@ def _versions(environment: Mapping[str, str]) -> Iterator[str]:
             yield f"environment variables: {_last_names(value)}"
 
 
-def _portable(script: str, backend: Spec) -> str:
-    """Return a script that looks for the user's files in the current folder."""
-    for file in (backend.name.rpartition(":")[0], str(backend.settings.get("plugin", ""))):
-        if file.startswith("/"):
-            folder = re.escape(str(PurePath(file).parent))
-            script = re.sub(rf"""(?<=["']){folder}(?=["'/])""", ".", script)
+def _portable(script: str) -> str:
     return re.sub(r"(?m)^# Found with .*", lambda line: _last_names(line[0]), script)
 
 

@@ -14,7 +14,7 @@ Compiled = Callable[[Inputs], Any]
 """Runs a compiled model on one set of inputs, and returns its outputs.
 
 A backend that moves the inputs puts the moved tensors into the list, where writes and gradients
-are then looked for.
+are then looked for. If the function has an attribute `remark`, that is shown with the verdict.
 """
 Compile = Callable[..., Compiled]
 """`compile_model(model, examples, **settings)`, where `examples` is a list of sets of inputs.

@@ -22,6 +22,20 @@ class Spec:
         settings = sorted(self.settings.items())
         return ",".join([self.name, *(f"{key}={spell(value)}" for key, value in settings)])
 
+    @property
+    def files(self) -> list[Path]:
+        """The user's Python files that it names."""
+        places = self.name.rpartition(":")[0], spell(self.settings.get("plugin", ""))
+        return [Path(place) for place in places if place.endswith(".py")]
+
+    @property
+    def portable(self) -> str:
+        """Its text without the folders of those files, which is the same on any machine."""
+        text = str(self)
+        for path in self.files:
+            text = text.replace(str(path), path.name)
+        return text
+
 
 def parse(text: str) -> Spec:
     name, *pairs = SEPARATOR.split(text.strip().rstrip(","))

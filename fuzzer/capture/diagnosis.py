@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from fuzzer.capture.callsite import SourceLine
+from fuzzer.capture.fidelity import mismatch
 from fuzzer.capture.isolation import deepest_failing, parts_of
 from fuzzer.capture.narrowing import may_cause, narrowed
 from fuzzer.capture.recorder import Capture, Gap, capture
 from fuzzer.capture.submodules import Ids, part_of, repetitions, stretches, submodule_of
+from fuzzer.case import program_of
 from fuzzer.filing.finding import undescribed, with_scripts
 from fuzzer.filing.job import Filing
 from fuzzer.findings import Finding
@@ -24,6 +27,7 @@ from strategies.eager.trace import trace, try_trace
 from strategies.errors import InputError
 from strategies.program.model import Program
 
+_MAX_FILINGS = 5  # for one place in a model
 _TOO_LARGE = f"its case stays over {MAX_CASE_BYTES >> 20} MiB"
 
 
@@ -66,19 +70,29 @@ class Diagnosis:
             return
         self.gaps, whole = self._captured.gaps, self._captured.program
         self._watch(whole, None)
-        if not (try_trace(whole) and (first := self._bug_in(whole, verdict))):
+        if not ((traced := try_trace(whole)) and self._narrow(whole, verdict)):
             yield self._isolated(verdict)
             return
         if self.gaps:
             self.doubt = "the calls that were left out have not been judged"
-        yield first
-        excluded = repetitions(self._captured, self._accused)
+        yield from self._filed()
+        excluded = repetitions(self._captured, traced, self._accused)
         for stretch in stretches(whole):
-            while bug := self._bug_among(tuple(id for id in stretch if id not in excluded)):
-                yield bug
+            while self._narrow_among(tuple(id for id in stretch if id not in excluded)):
+                yield from self._filed()
                 if not self._accused:
+                    self.doubt = "one of them belongs to no call"
                     return
-                excluded |= repetitions(self._captured, self._accused)
+                excluded |= repetitions(self._captured, traced, self._accused)
+
+    def unexplained(self) -> str | None:
+        """Return how the model goes wrong where its captured program does not, if it does.
+
+        The bugs were found in that program, which has lost the model's classes and control flow.
+        """
+        whole = self._captured.program
+        program = part_of(whole, tuple(call.id for call in whole.calls), self._sizes)
+        return mismatch(self._runner.run(self._subject), self._runner.run(subject_of(program)))
 
     def unfinished(self) -> Bug | None:
         """Return the bug that was being shrunk when the runner was stopped, as it then stood."""
@@ -97,36 +111,53 @@ class Diagnosis:
     def _sizes(self) -> frozenset[int]:
         return self._captured.varying if self._runner.traits.dynamic else frozenset()
 
-    def _bug_among(self, ids: Ids) -> Bug | None:
+    def _narrow_among(self, ids: Ids) -> bool:
         if not ids:
-            return None
+            return False
         program = part_of(self._captured.program, ids, self._sizes)
         if not try_trace(program):
             self.doubt = "the rest of the model does not run in eager by itself"
-            return None
+            return False
         verdict = self._runner.judge(subject_of(program))
-        if verdict.outcome is Outcome.FAIL and (bug := self._bug_in(program, verdict)):
-            return bug
+        if verdict.outcome is Outcome.FAIL and self._narrow(program, verdict):
+            return True
         if verdict.outcome is not Outcome.PASS:
             self.doubt = f"the rest of the model gives {verdict.outcome}: {verdict.explanation}"
-        return None
+        return False
 
-    def _bug_in(self, program: Program, verdict: Verdict) -> Bug | None:
+    def _narrow(self, program: Program, verdict: Verdict) -> bool:
+        """Cut a program down to a small part that fails. Return whether there is one."""
         self._accused = ()
         for smaller in narrowed(self._runner, self._captured, self._sizes, program, verdict):
             self._follow(smaller)
-        if self._best is None:
-            return None
-        filing = Filing(self._runner, decode_known(self._known()), watch=self._follow)
-        ending = filing.run(self._best).ending
-        if isinstance(ending, Unfinished):
-            raise Stopped
-        self._best = None
-        if isinstance(ending, Faulted):
-            raise Fault(ending.fault)
-        if isinstance(ending, Recognised):
-            return replace(self._place(), known=ending.failure)
-        return self._holding(ending.finding if isinstance(ending, New) else None)
+        return self._best is not None
+
+    def _filed(self) -> Iterator[Bug]:
+        """Yield the bugs of the narrowed program. Its calls may hold several."""
+        assert self._best
+        pending = [self._best]
+        for program in islice(pending, _MAX_FILINGS):
+            self._best = program
+            filed = Filing(self._runner, decode_known(self._known()), watch=self._follow).run(
+                program
+            )
+            if isinstance(ending := filed.ending, Unfinished):
+                raise Stopped
+            self._best = None
+            if isinstance(ending, Faulted):
+                raise Fault(ending.fault)
+            if isinstance(ending, Recognised):
+                # Recognition runs the calls without what the known failure needs.
+                pending += (program_of(each.case) for each in filed.suspects)
+                yield replace(self._place(), known=ending.failure)
+            else:
+                bug = self._holding(ending.finding if isinstance(ending, New) else None)
+                pending += [program] * bool(
+                    bug.finding and program is pending[0] and len(pending) == 1
+                )
+                yield bug
+        if pending[_MAX_FILINGS:]:
+            self.doubt = "one place in the model keeps failing in other ways"
 
     def _follow(self, program: Program) -> None:
         self._best = program

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise, takewhile
 
+from torch import Tensor
+
 from fuzzer.capture.recorder import Capture
-from strategies.eager.trace import try_trace
+from strategies.eager.trace import Trace, try_trace
 from strategies.edits.edit import Edit, edit
 from strategies.edits.excerpt import excerpt
 from strategies.edits.modes import varying
@@ -64,12 +66,14 @@ def stretches(program: Program) -> Iterator[Ids]:
     yield tuple(ids)
 
 
-def repetitions(capture: Capture, ids: Ids) -> set[int]:
+def repetitions(capture: Capture, whole: Trace, ids: Ids) -> set[int]:
     """Return the last of these calls, and those that its line makes alike in other layers."""
 
     def likeness(call: Call) -> object:
         constants = call.rewired(lambda _: Ref(0)).arguments
-        return capture.lines.get(call.id), call.spelling, repr(constants)
+        operands = (whole.interpreter[ref] for ref in call.operands)
+        types = [(x.dtype, x.shape, x.stride()) for x in operands if isinstance(x, Tensor)]
+        return capture.lines.get(call.id), repr(constants), types, whole.facts[call.id]
 
     wanted = [likeness(capture.program.call(id)) for id in ids[-1:]]
     return {call.id for call in capture.program.calls if likeness(call) in wanted}

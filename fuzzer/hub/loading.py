@@ -23,12 +23,13 @@ from transformers.utils import cached_file  # noqa: E402
 transformers.logging.disable_progress_bar()
 
 _OFFLINE = {"trust_remote_code": False, "local_files_only": True}
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # The class that prepares each kind of input, and the files of which it needs one.
 _PREPROCESSORS = {
     "input_ids": ("AutoTokenizer", ("tokenizer.json", "tokenizer_config.json")),
-    "pixel_values": ("AutoImageProcessor", ("preprocessor_config.json",)),
-    "input_features": ("AutoFeatureExtractor", ("preprocessor_config.json",)),
-    "input_values": ("AutoFeatureExtractor", ("preprocessor_config.json",)),
+    "pixel_values": ("AutoImageProcessor", _PROCESSOR_FILES),
+    "input_features": ("AutoFeatureExtractor", _PROCESSOR_FILES),
+    "input_values": ("AutoFeatureExtractor", _PROCESSOR_FILES),
 }
 
 

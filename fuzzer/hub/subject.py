@@ -34,6 +34,8 @@ def hub_subject(text: str, eager: EagerSandbox) -> Subject:
         raise UnavailableError(f"{text} needs transformers: pip install 'torchdissent[hub]'")
     if (folder := Path(expanduser(name))).is_dir():  # noqa: PTH111 (Path's own may raise)
         name = str(folder.resolve())
+        if not (folder / "config.json").is_file():
+            raise InputError(f"{text} does not load: the folder has no config.json.")
     elif name.startswith((".", "/", "~")):
         raise InputError(f"{text} does not load: there is no such folder.")
     local = eager.prepare(partial(_fetch, text, name))

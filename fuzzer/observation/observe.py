@@ -57,6 +57,7 @@ class Observation:
     names: Mapping[Place, str] = field(default_factory=dict)  # of outputs with a key or a field
     memory: Memory = field(default_factory=Memory)  # empty unless the backend keeps aliasing
     others: tuple["Observation", ...] = ()  # of the same compiled model on other values
+    remark: str = ""  # as in a `Verdict`
 
     def outputs(self, run: int) -> list[Value]:
         return [v for at, v in self.values.items() if at.role == "output" and at.run == run]
@@ -133,7 +134,10 @@ class _Session:
             memory = memory_of(outputs | state) if traits.keeps_aliasing else Memory()
         if inspect:
             inspect(found)
-        return Observation(values, tuple(map(outline, results)), _names(results), memory)
+        remark = getattr(self._compiled, "remark", "")
+        return Observation(
+            values, tuple(map(outline, results)), _names(results), memory, (), remark
+        )
 
     def _run(self, model: nn.Module, input_sets: list[Inputs]) -> list[Any]:
         compile = partial(self.backend.compile, model, **self.backend.settings)

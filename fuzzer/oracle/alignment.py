@@ -1,5 +1,8 @@
 """Pairs each of eager's values that a backend must preserve with the backend's own."""
 
+from collections.abc import Sequence
+from itertools import count
+
 import numpy as np
 
 from fuzzer.backends.base import Traits
@@ -19,18 +22,45 @@ def paired(
     misshapen = []
     for run, outline in enumerate(expected.outlines):
         wanted, given = expected.outputs(run), actual.outputs(run)
+        outputs: Sequence[Value | None] | None
         if traits.keeps_structure:
             shapes = outline, actual.outlines[run] if run < len(actual.outlines) else "nothing"
             outputs = given if shapes[0] == shapes[1] else None
         else:
-            shapes, outputs = (_listing(wanted), _listing(given)), _aligned(wanted, given)
+            shapes, in_order = (_listing(wanted), _listing(given)), _by_key(expected, actual, run)
+            outputs = None if in_order is None else _aligned(wanted, in_order)
+            shapes = (outline, actual.outlines[run]) if in_order is None else shapes
         if outputs is None:
             misshapen.append(wrong_structure(run, *shapes))
         places = (at for at in expected.values if at.role == "output" and at.run == run)
-        found.update(zip(places, outputs or [], strict=False))
+        found.update((at, x) for at, x in zip(places, outputs or [], strict=False) if x)
     kept = {"input": traits.writes_back, "buffer": traits.writes_back, "gradient": traits.trains}
     found |= {at: actual.values.get(at) for at in expected.values if kept.get(at.role)}
     return found, misshapen
+
+
+def _by_key(expected: Observation, actual: Observation, run: int) -> list[Value] | None:
+    """The backend's outputs in the order of eager's keys, or `None` if it has only some of those.
+
+    A backend that has none of the keys has named its outputs anew, and they pair by position.
+    """
+    wanted, given = (_keyed(each, run) for each in (expected, actual))
+    if not any(isinstance(key, str) and key in wanted for key in given):
+        return list(given.values())
+    needed = {key for key, value in wanted.items() if not value.is_text}
+    if not needed <= given.keys() <= wanted.keys():
+        return None
+    return [given[key] for key in wanted if key in given]
+
+
+def _keyed(observation: Observation, run: int) -> dict[str | int, Value]:
+    """The outputs by their names, and those without one by their order among such."""
+    unnamed, keyed = count(), dict[str | int, Value]()
+    for at, value in observation.values.items():
+        if at.role == "output" and at.run == run:
+            name = observation.names.get(at)
+            keyed[name if name and name not in keyed else next(unnamed)] = value
+    return keyed
 
 
 def _listing(values: list[Value]) -> str:
@@ -38,35 +68,44 @@ def _listing(values: list[Value]) -> str:
     return f"{len(values)} ({', '.join(types)})"
 
 
-def _aligned(expected: list[Value], actual: list[Value]) -> list[Value] | None:
+def _aligned(expected: list[Value], actual: list[Value]) -> list[Value | None] | None:
     """From a flat list, one output for each expected one, or `None` if they do not add up.
 
     Python numbers and sizes may come back as tensors of any dtype, joined or split in any way.
-    What is neither a tensor nor a number need not come back at all.
+    What is neither a tensor nor a number need not come back, and is then `None`. But if any label
+    does, they all must.
     """
     pending = [value for value in reversed(actual) if not value.is_text]
     numbers: list[object] = []
-    outputs = []
+    labels = [value for value in reversed(actual) if _is_label(value)]
+    if len(labels) not in (0, sum(map(_is_label, expected))):
+        return None
+    outputs: list[Value | None] = []
     for position, value in enumerate(expected):
         if value.is_text:
-            outputs.append(value)
+            outputs.append(labels.pop() if labels and _is_label(value) else None)
         elif value.is_tensor:
             if numbers or not pending:
                 return None
             found = pending.pop()
             outputs.append(found if found.is_tensor else _as_tensor(found, value))
         else:
-            count = value.array.size
-            if not count and pending and _is_empty_size(pending[-1], expected[position + 1 :]):
+            size = value.array.size
+            if not size and pending and _is_empty_size(pending[-1], expected[position + 1 :]):
                 pending.pop()
-            while pending and len(numbers) < count:
+            while pending and len(numbers) < size:
                 numbers += pending.pop().array.ravel().tolist()
-            if len(numbers) < count:
+            if len(numbers) < size:
                 return None
-            array = np.array(numbers[:count]).reshape(value.array.shape)
+            array = np.array(numbers[:size]).reshape(value.array.shape)
             outputs.append(Value(value.dtype, array, is_tensor=False))
-            del numbers[:count]
+            del numbers[:size]
     return None if pending or numbers else outputs
+
+
+def _is_label(value: Value) -> bool:
+    """Whether it is text that the model chose, unlike `None` or an object that is only a type."""
+    return value.is_text and not value.is_opaque and value.dtype not in ("NoneType", "device")
 
 
 def _as_tensor(number: Value, expected: Value) -> Value:

@@ -89,6 +89,7 @@ class Reference:
             differences += self._wrong_aliasing(observation, wrong)
         outputs = Summaries(self.expected, allowance, self._thorough).of(found, agreeing)
         verdict = self._verdict(tuple(differences), tuple(outputs))
+        verdict = replace(verdict, remark=observation.remark)
         is_empty = self._thorough and all(self.expected.values[at].is_text for at in found)
         if is_empty and verdict.outcome is Outcome.PASS:
             return replace(verdict, outcome=Outcome.UNDEFINED, explanation=_NOTHING)

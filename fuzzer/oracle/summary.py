@@ -63,6 +63,9 @@ class Summaries:
         summary = _measured(name, size, expected.array[is_compared], error[is_compared])
         if place in self._masks.varying or (size and not summary.compared):
             return replace(summary, unjudged=self._cause(place))
+        if self._thorough and 2 * summary.compared < size:
+            cause = f"under half of it was compared, because of {self._cause(place)}"
+            return replace(summary, unjudged=cause)
         return summary
 
     def _cause(self, place: Place) -> str:

@@ -6,6 +6,8 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from fuzzer.sandbox.variables import HIDDEN
+
 
 def imports_of(source: str) -> list[str]:
     """Return the top-level imports, with one name each."""
@@ -60,7 +62,10 @@ def bound_names(statements: Sequence[ast.AST]) -> set[str]:
 def setting(variables: Mapping[str, str]) -> Iterator[str]:
     """Yield a line for each variable. A path would be wrong elsewhere, so it is only shown."""
     for name, value in variables.items():
-        if "/" in value:
+        if value == HIDDEN:
+            message = f"Set {name}, as it was when this failed. Its value is not recorded."
+            yield f"if {name!r} not in os.environ:\n    print({message!r})\n    raise SystemExit(125)"
+        elif "/" in value:
             yield f"# Found with {ascii(f'{name}={shlex.quote(value)}')[1:-1]}"
         else:
             yield f"os.environ.setdefault({name!r}, {value!r})"
@@ -71,7 +76,7 @@ def head(imports: Iterable[str], set_up: list[str], guard: str = "{}") -> str:
 
     `guard` is the format of a statement around those others, which are indented as its `{}` is.
     """
-    lines = {*imports, *(["import os"] if any(line.startswith("os.") for line in set_up) else [])}
+    lines = {*imports, *(["import os"] if any("os.environ" in line for line in set_up) else [])}
     standard = set(filter(is_standard, lines))
     indent = guard.partition("{}")[0].rpartition("\n")[2]
     others = guard.format(f"\n{indent}".join(sorted(lines - standard)))

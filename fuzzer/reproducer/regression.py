@@ -10,6 +10,7 @@ from fuzzer.reproducer.imports import head, imports_of, is_standard, package_of
 # A short reproducer that holds one of these needs a process of its own, or several.
 _GLOBAL_STATE = (
     r"(?m)^(torch\.set_|torch\.backends\.|os\.environ\.setdefault\((?!.*TELEMETRY)|# This fails)"
+    r"|not in os\.environ"
 )
 _IN_A_PROCESS = """\
 import subprocess

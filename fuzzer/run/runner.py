@@ -36,7 +36,8 @@ class Run:
     verdict: Verdict
     seen: Seen
     # The verdicts on the subject with other values. They end before the first that raised.
-    others: tuple[Verdict, ...] = ()
+    others: tuple[Verdict, ...]
+    observed: "Observation | bytes | Verdict"  # as in an `Attempt`
 
 
 class Runner:
@@ -178,7 +179,8 @@ class Runner:
         if kernel and verdict.outcome is Outcome.PASS:
             verdict = _missing(kernel, attempt.seen.kernels) or verdict
         observed = zip(others, getattr(attempt.result, "others", ()), strict=False)
-        return Run(verdict, attempt.seen, tuple(self._other(*each, quick) for each in observed))
+        verdicts = tuple(self._other(*each, quick) for each in observed)
+        return Run(verdict, attempt.seen, verdicts, attempt.result)
 
     def judge(self, subject: Subject, *, stage: str | None = None, fresh: bool = False) -> Verdict:
         """Return only the verdict of a run."""

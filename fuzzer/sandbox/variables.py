@@ -23,7 +23,14 @@ FIXED = {
 # These choose among torch's own CPU kernels, under any backend.
 _TORCH = ("ATEN_CPU_CAPABILITY", "ONEDNN_", "DNNL_", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS")
 _FOLDERS = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")  # each sandbox has its own
-_SECRET = re.compile(r"(URL|KEY|TOKEN|SECRET|PASSWORD)$")
+HIDDEN = "(not-recorded)"
+# A value is recorded only if it is a switch or a level, or belongs to one of these settings.
+_SWITCH = re.compile(r"(?i)|-?\d{1,2}|true|false|on|off|yes|no")
+_SETTINGS = re.compile(
+    r"ATEN_CPU_CAPABILITY|MKL_CBWR|MKL_ENABLE_INSTRUCTIONS|CXX|CUBLAS_WORKSPACE_CONFIG"
+    r"|(ONEDNN|DNNL)_(MAX_CPU_ISA|CPU_ISA_HINTS|DEFAULT_FPMATH_MODE)"
+    r"|TORCHINDUCTOR_MAX_AUTOTUNE_(GEMM|CONV)_BACKENDS|PYTORCH_(CUDA_)?ALLOC_CONF"
+)
 
 
 @cache
@@ -53,16 +60,27 @@ def stop_checking_children() -> None:
 
 
 def changing(manifest: Manifest) -> dict[str, str]:
-    """Return the user's variables that change a backend, without those that may hold secrets."""
+    """Return the user's variables that change a backend. Any value may be `HIDDEN`."""
     ours = {*FIXED, *_FOLDERS, *manifest.environment, *registry.telemetry_off()}
     return {
-        name: value
+        name: recorded(name, value)
         for name, value in sorted(os.environ.items())
-        if name.startswith((*_TORCH, *manifest.variables))
-        and name not in ours
-        and not _SECRET.search(name)
+        if name.startswith((*_TORCH, *manifest.variables)) and name not in ours
     }
 
 
+def recorded(name: str, value: str) -> str:
+    """Return a value if it is known to be a setting. Any other could be a key or a password."""
+    is_setting = _SETTINGS.fullmatch(name) and re.fullmatch(r"[\w ,:+./-]+", value)
+    return value if is_setting or _SWITCH.fullmatch(value) else HIDDEN
+
+
 def spelled(variables: Mapping[str, str]) -> str:
-    return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items()) or "none"
+    values = (x if x == HIDDEN else shlex.quote(x) for x in variables.values())
+    return " ".join(map("{}={}".format, variables, values)) or "none"
+
+
+def parsed(text: str) -> dict[str, str]:
+    """Return the variables that `spelled` wrote, without values that an older release kept."""
+    pairs = (word.partition("=") for word in shlex.split(text) if "=" in word)
+    return {name: recorded(name, value) for name, _, value in pairs}

@@ -189,8 +189,10 @@ class WarmSandbox:
         )
 
     def _require_disk_space(self) -> None:
-        """A compiler fails in many ways on a full disk, and none of them is its bug."""
+        """A compiler fails in many ways without room for its files, and none of them is its bug."""
         folder = self._sandbox.scratch.path.parent
+        if not (self._sandbox.scratch.path if self._sandbox.alive else folder).is_dir():
+            raise KilledError(f"Its temporary files in {folder} have been removed.")
         if shutil.disk_usage(folder).free < _DISK_FULL:
             raise UnavailableError(f"The disk that holds {folder} is full. Free it, or set TMPDIR.")
 

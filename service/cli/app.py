@@ -8,12 +8,14 @@ from importlib import import_module
 from typer import Typer
 
 from fuzzer.backends.base import UnavailableError
+from service.cli.command import Command
 from service.cli.options import err, substitute_unencodable_output
 from service.cli.verdicts import CANNOT_JUDGE
 from strategies.errors import InputError
 
 _TRIAGE = ("merge", "ignore", "reopen", "note", "prioritize")
-# The module and the function of each command, in the order of the help.
+# The module and the function of each command, in the order of the help. A module may name a
+# class of its own for the command, as `COMMAND`.
 _COMMANDS = {
     **{name: (name, name) for name in ("fuzz", "retest", "compare")},
     "list": ("listing", "list_failures"),
@@ -34,8 +36,9 @@ def app_for(arguments: Sequence[str]) -> Typer:
     )
     for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
         module, function = _COMMANDS[name]
-        command = getattr(import_module(f"service.cli.{module}"), function)
-        app.command(name, rich_help_panel="Triage" if name in _TRIAGE else None)(command)
+        found = vars(import_module(f"service.cli.{module}"))
+        panel = "Triage" if name in _TRIAGE else None
+        app.command(name, cls=found.get("COMMAND", Command), rich_help_panel=panel)(found[function])
     return app
 
 

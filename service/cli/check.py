@@ -1,11 +1,13 @@
 """`dissent check`: judge the user's own model."""
 
+import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -17,9 +19,8 @@ from fuzzer.run.model_runner import ModelRunner
 from fuzzer.run.stages import first_wrong_stage
 from fuzzer.sandbox.errors import Fault
 from fuzzer.verdict import Outcome
-from service.cli.check_junit import write_junit
+from service.cli.check_junit import ReportingCommand, write_error, write_junit
 from service.cli.check_report import BAD_INPUT, Checked, checked_json, print_checked, shrunk_lines
-from service.cli.check_shrink import Shrinker
 from service.cli.check_stop import Stop
 from service.cli.interpreter import switch_interpreter
 from service.cli.models import load_model, stored_name
@@ -38,6 +39,9 @@ from service.cli.target import (
 from service.cli.verdicts import CANNOT_JUDGE, print_variables
 from service.escaping import inert
 from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from service.cli.check_shrink import Shrinker
 
 Models = Annotated[
     list[Path],
@@ -67,6 +71,7 @@ Accept = Annotated[
     ),
 ]
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write a JUnit XML report.")]
+COMMAND = ReportingCommand
 _WORST_FIRST = (BAD_INPUT, 1, CANNOT_JUDGE, 0)
 
 
@@ -91,12 +96,23 @@ def check(
     Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
     """
 
-    if seconds and not (shrink or accept):
-        raise InputError("--time limits --shrink. To limit one run of the model, use --timeout.")
-    registry.resolve(backend)
-    switch_interpreter(backend)
-    threads, stop = threads_of(backend, threads), Stop()
-    shrinker = Shrinker(db, seconds, accept or (), stop) if shrink or accept else None
+    # An exit runs the clean-up of temporary files, which the signal's default would skip.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        if seconds and not (shrink or accept):
+            raise InputError("--time limits --shrink. To limit one run, use --timeout.")
+        registry.resolve(backend)
+        switch_interpreter(backend)
+        threads, stop = threads_of(backend, threads), Stop()
+        shrinker = None
+        if shrink or accept:
+            from service.cli.check_shrink import Shrinker  # which imports torch
+
+            shrinker = Shrinker(db, seconds, accept or (), stop)
+    except (InputError, UnavailableError) as error:
+        if junit:
+            write_error(junit, str(error))
+        raise
     target = Target(backend, timeout, memory, rtol, atol, expect_kernel)
     names = list(map(str, models))
     results: list[Checked] = []
@@ -113,7 +129,7 @@ def check(
         if json:
             print_json(checked_json(checked))
         save_report()
-    for text in shrinker.unmet if shrinker else ():
+    for text in shrinker.accepted.unmet if shrinker else ():
         err.print(inert(f"No model ran into the accepted failure: {text}"))
     raise Exit(min((each.exit_code for each in results), key=_WORST_FIRST.index))
 
@@ -122,7 +138,7 @@ def check(
 class _Checker:
     target: Target
     threads: int | None
-    shrinker: Shrinker | None
+    shrinker: "Shrinker | None"
     stop: Stop
     is_quiet: bool  # on standard output
 
@@ -135,7 +151,12 @@ class _Checker:
                 print_variables(runner.variables)
                 while pending and not self.stop.is_interrupted:
                     started = time.monotonic()
-                    checked = self._check(runner, pending[0])
+                    try:
+                        checked = self._check(runner, pending[0])
+                    except Fault as error:  # The other models are still checked.
+                        checked = Checked(pending[0], self.target.backend)
+                        checked.error = f"A fault in torchdissent:\n{error}"
+                        err.print(f"error: {checked.error}")
                     checked.seconds = time.monotonic() - started
                     del pending[0]
                     yield checked

@@ -1,16 +1,44 @@
 """`dissent check --junit`: the report that CI systems read, with one test case for each model."""
 
+import os
 import re
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fuzzer.verdict import Verdict
 from service.cli.check_report import Checked, shrunk_lines
+from service.cli.command import Command
 from service.escaping import inert_lines
 from strategies.errors import InputError
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+class ReportingCommand(Command):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Replace an earlier report first of all, so that no error leaves a passing one behind."""
+        scan = ArgumentParser(add_help=False, allow_abbrev=False)
+        scan.add_argument("--junit", nargs="?", type=Path)
+        if file := scan.parse_known_args(args)[0].junit:
+            _require_replaceable(file)
+            write_error(file, "dissent check did not start: its command line is wrong.")
+        return super().parse_args(ctx, args)
+
+
+def write_error(file: Path, message: str) -> None:
+    write_junit(file, [Checked("command line", "dissent", error=message)])
+
+
+def _require_replaceable(file: Path) -> None:
+    is_other = file.suffix == ".py"
+    if file.is_file() and os.access(file, os.R_OK):
+        with file.open("rb") as stream:
+            is_other |= stream.read(64).lstrip()[:1] not in (b"", b"<")
+    if is_other:
+        raise InputError(f"--junit would overwrite {file}, which is no report. Name an XML file.")
 
 
 def write_junit(file: Path, results: Sequence[Checked]) -> None:

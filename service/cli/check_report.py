@@ -1,16 +1,57 @@
 """The result of checking one model, as an exit status, as JSON and as terminal output."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from fuzzer.verdict import Outcome, Verdict
-from service.cli.check_shrink import Found, Shrunk
 from service.cli.options import out
 from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_outputs, print_verdict, verdict_json
 from service.escaping import inert
 
+if TYPE_CHECKING:
+    from fuzzer.capture.callsite import SourceLine
+    from fuzzer.capture.recorder import Gap
+
 BAD_INPUT = 2
 _GAPS_SHOWN, _LINES_SHOWN = 8, 4
+
+
+@dataclass(frozen=True)
+class Found:
+    """One bug of a model. Its first four fields are None if no failure could be stored."""
+
+    failure: int | None = None
+    new: bool | None = None
+    title: str | None = None
+    nodes: int | None = None
+    submodule: str | None = None
+    submodule_class: str | None = None
+    lines: tuple["SourceLine", ...] = ()
+    minimized: bool | None = None
+    accepted: bool = False
+    not_shrunk: str | None = None  # why no failure was stored
+
+
+@dataclass
+class Shrunk:
+    """What shrinking made of one model. It is empty for a model that does not fail."""
+
+    found: list[Found] = field(default_factory=list)
+    left_out: tuple["Gap", ...] | None = None
+    incomplete: str | None = None  # why the model may have more bugs than these
+
+    @property
+    def is_accepted(self) -> bool:
+        return bool(self.found) and all(x.accepted for x in self.found) and not self.incomplete
+
+    def add(self, new: Found) -> None:
+        """A failure that several lines of the model run into is listed once."""
+        for i, old in enumerate(self.found):
+            if new.failure is not None and new.failure == old.failure:
+                self.found[i] = replace(old, lines=tuple(dict.fromkeys(old.lines + new.lines)))
+                return
+        self.found.append(new)
 
 
 @dataclass

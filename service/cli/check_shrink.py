@@ -1,84 +1,44 @@
 """`dissent check --shrink`: find each bug that the user's model meets, and store it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+
+from sqlalchemy.orm import Session
 
 from fuzzer.backends.base import UnavailableError
+from fuzzer.capture.callsite import place
+from fuzzer.capture.diagnosis import Bug, Diagnosis
 from fuzzer.jobs import Known
 from fuzzer.run.runner import Runner
 from fuzzer.sandbox.errors import Fault, Stopped
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome, Verdict
+from service.cli.check_report import Found, Shrunk
 from service.cli.check_stop import Stop
+from service.cli.db_option import db_option
 from service.cli.options import err
+from service.cli.session import editing, reading
 from service.escaping import inert
+from service.store import acceptance
+from service.store.database import connect
 from strategies.errors import InputError
-
-if TYPE_CHECKING:
-    from fuzzer.capture.callsite import SourceLine
-    from fuzzer.capture.diagnosis import Bug
-    from fuzzer.capture.recorder import Gap
-    from strategies.program.model import Program
-
-
-@dataclass(frozen=True)
-class Found:
-    """One bug of a model. Its first four fields are None if no failure could be stored."""
-
-    failure: int | None = None
-    new: bool | None = None
-    title: str | None = None
-    nodes: int | None = None
-    submodule: str | None = None
-    submodule_class: str | None = None
-    lines: tuple["SourceLine", ...] = ()
-    minimized: bool | None = None
-    accepted: bool = False
-    not_shrunk: str | None = None  # why no failure was stored
-
-
-@dataclass
-class Shrunk:
-    """What shrinking made of one model. It is empty for a model that does not fail."""
-
-    found: list[Found] = field(default_factory=list)
-    left_out: tuple["Gap", ...] | None = None
-    incomplete: str | None = None  # why the model may have more bugs than these
-
-    @property
-    def is_accepted(self) -> bool:
-        return bool(self.found) and all(x.accepted for x in self.found) and not self.incomplete
-
-    def add(self, new: Found) -> None:
-        """A failure that several lines of the model run into is listed once."""
-        for i, old in enumerate(self.found):
-            if new.failure is not None and new.failure == old.failure:
-                self.found[i] = replace(old, lines=tuple(dict.fromkeys(old.lines + new.lines)))
-                return
-        self.found.append(new)
+from strategies.program.model import Program
 
 
 class Shrinker:
     """Holds the settings of `--shrink`. It refuses a bad --db before any time is spent."""
 
     def __init__(self, db: str, seconds: float | None, accepted: Sequence[str], stop: Stop) -> None:
-        from service.cli.db_option import db_option
-        from service.store.database import connect
-
         engine = connect(db)
-        engine.dispose()
+        try:
+            with Session(engine) as session:
+                self.accepted = acceptance.Accepted(session, accepted)
+        finally:
+            engine.dispose()
         self.db_option = db_option(db, engine)
         self._db, self._seconds, self._stop = db, seconds, stop
-        self._accepted = {_as_typed(text): text for text in accepted}
-        self._met: set[str] = set()
 
-    @property
-    def unmet(self) -> list[str]:
-        """The accepted failures that no model has run into."""
-        return [text for key, text in self._accepted.items() if key not in self._met]
-
-    def shrink(self, runner: "Runner", model: str, subject: "Subject", verdict: Verdict) -> Shrunk:
+    def shrink(self, runner: Runner, model: str, subject: Subject, verdict: Verdict) -> Shrunk:
         shrunk = Shrunk()
         if verdict.outcome is not Outcome.FAIL:
             return shrunk
@@ -97,23 +57,20 @@ class Shrinker:
         return shrunk
 
     def _bugs(
-        self, runner: "Runner", subject: "Subject", verdict: Verdict, shrunk: Shrunk
-    ) -> Iterator["Bug"]:
+        self, runner: Runner, subject: Subject, verdict: Verdict, shrunk: Shrunk
+    ) -> Iterator[Bug]:
         """Yield the bugs, and note in `shrunk` what they leave open."""
-        from fuzzer.capture.diagnosis import Diagnosis
-
-        if runner.owner() is not runner:
-            runner, name = runner.owner(), runner.build.filed_under
-            verdict = runner.judge(subject)
-            if verdict.outcome is not Outcome.FAIL:
-                shrunk.incomplete = f"on {name}, which has the last word, it does not fail"
-                return
-        backend = runner.build.filed_under
-        diagnosis = Diagnosis(runner, subject, lambda: self._known(backend), _Progress())
+        owner, backend = runner.owner(), runner.build.filed_under
+        if owner is not runner and (verdict := owner.judge(subject)).outcome is not Outcome.FAIL:
+            shrunk.incomplete = f"on {backend}, which has the last word, it does not fail"
+            return
+        diagnosis = Diagnosis(owner, subject, lambda: self._known(backend), _Progress())
         try:
             with self._stop.armed(self._seconds):
                 yield from diagnosis.bugs(verdict)
-            shrunk.incomplete = diagnosis.doubt
+                shrunk.incomplete = diagnosis.doubt
+                if shrunk.is_accepted:
+                    shrunk.incomplete = diagnosis.unexplained()
         except Stopped:
             interrupted = self._stop.is_interrupted
             shrunk.incomplete = "it was interrupted" if interrupted else "--time ran out"
@@ -122,52 +79,32 @@ class Shrinker:
         finally:
             shrunk.left_out = diagnosis.gaps
 
-    def _known(self, backend: str) -> tuple["Known", ...]:
-        """An unfinished failure is left out, so that it is shrunk again, and to the end."""
-        from service.cli.session import reading
-        from service.store import ledger, usage
-
+    def _known(self, backend: str) -> tuple[Known, ...]:
         with reading(self._db) as session:
-            unfinished = {failure.id for failure in usage.unfinished(session)}
-            return tuple(x for x in ledger.known(session, backend) if x.failure not in unfinished)
+            return acceptance.known(session, backend)
 
-    def _stored(self, bug: "Bug", model: str, shrunk: Shrunk) -> Found:
-        from fuzzer.capture.callsite import place
-        from service.cli.session import editing
-        from service.store import ledger, queries, usage
-
+    def _stored(self, bug: Bug, model: str, shrunk: Shrunk) -> Found:
         found = Found(submodule=bug.submodule, submodule_class=bug.cls, lines=bug.lines)
+        if not (which := bug.finding or bug.known):
+            return replace(found, not_shrunk=bug.problem)
         with editing(self._db) as session:
-            if bug.finding:
-                id, new = ledger.record(session, bug.finding)
-            elif bug.known:
-                id, new = bug.known, False
-                if all(each.failure != id for each in shrunk.found):
-                    ledger.recur(session, {id: 1})
-            else:
-                return replace(found, not_shrunk=bug.problem)
-            failure = queries.failure(session, id)
-            if shrunk.incomplete and not failure.minimized:
-                usage.record_unfinished(failure, model)
-            else:
-                usage.record_use(failure, model, place(bug.lines, bug.submodule))
-                usage.supersede_unfinished(session, failure, model)
-            matched = {str(failure.id), _as_typed(failure.title)} & self._accepted.keys()
-            self._met |= matched
+            failure, is_new = acceptance.record(
+                session,
+                which,
+                model,
+                place(bug.lines, bug.submodule),
+                is_repeat=any(each.failure == bug.known for each in shrunk.found),
+                was_stopped=bool(shrunk.incomplete),
+            )
             return replace(
                 found,
                 failure=failure.id,
-                new=new,
+                new=is_new,
                 title=failure.title,
                 nodes=failure.nodes,
                 minimized=failure.minimized,
-                accepted=bool(matched),
+                accepted=self.accepted.includes(failure),
             )
-
-
-def _as_typed(text: str) -> str:
-    """Return an id or a title in the form that any keyboard can type."""
-    return " ".join(text.replace("…", "...").replace("→", "->").split()).removeprefix("#")
 
 
 class _Progress:
@@ -176,7 +113,7 @@ class _Progress:
     def __init__(self) -> None:
         self._last = ""
 
-    def __call__(self, program: "Program", submodule: str | None) -> None:
+    def __call__(self, program: Program, submodule: str | None) -> None:
         line = f"{_counted(len(program.calls), 'operator')} on "
         line += _counted(program.elements, "element")
         line += f" in {inert(submodule)}" if submodule else ""

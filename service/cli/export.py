@@ -43,10 +43,9 @@ def export(
     """Write a pytest file for each failure that `list` shows with the same filters."""
 
     wanted = parse_filter(backend, version, kind, status, priority, op)
-    found = select_failures(db, wanted, sort or Sort.PRIORITY)[:limit]
-    if not found:
-        return
     with reading(db) as session:
+        if not (found := select_failures(db, wanted, sort or Sort.PRIORITY)[:limit]):
+            return
         for failure in (queries.stored(session, each.id) for each in found):
             _write(folder, f"test_failure_{failure.id}.py", pytest_file(failure))
             if failure.evidence.script_status == ScriptStatus.DID_NOT_FAIL:

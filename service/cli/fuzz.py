@@ -6,6 +6,8 @@ import time
 from contextlib import ExitStack
 from typing import Annotated
 
+from sqlalchemy import Engine
+from sqlalchemy.orm import Session
 from typer import Exit, Option
 
 from fuzzer.backends import registry
@@ -41,6 +43,7 @@ from service.cli.verdicts import CANNOT_JUDGE
 from service.daemon.campaign import Campaign
 from service.daemon.plan import Plan
 from service.daemon.pool import open_pool
+from service.store import suspects
 from service.store.database import connect
 from service.web.server import serving
 from strategies.errors import InputError
@@ -124,10 +127,17 @@ def fuzz(
         progress.print_summary(campaign, db_option(db, engine))
     if not has_judged(campaign):
         raise Exit(CANNOT_JUDGE)
-    raise Exit(_gate(campaign, min_priority or Priority.LOW) if fail_on_new else 0)
+    raise Exit(_gate(campaign, engine, min_priority or Priority.LOW) if fail_on_new else 0)
 
 
-def _gate(campaign: Campaign, least: Priority) -> int:
+def _gate(campaign: Campaign, engine: Engine, least: Priority) -> int:
     """Return the exit status of --fail-on-new."""
     news = campaign.progress.new + campaign.progress.regressed
-    return int(any(each.priority >= least.rank and each.status != "ignored" for each in news))
+    if any(each.priority >= least.rank and each.status != "ignored" for each in news):
+        return 1
+    with Session(engine) as session:
+        waiting = suspects.wrong_results(session, campaign.backends, least)
+    if waiting:
+        counted = f"{waiting:,} wrong result{'s' * (waiting > 1)}"
+        err.print(f"error: {counted} still queued. Run again on this database, or for longer.")
+    return CANNOT_JUDGE if waiting else 0

@@ -9,7 +9,6 @@ from sqlalchemy.orm import Session
 from typer import Argument, Exit
 
 from fuzzer.backends import registry
-from fuzzer.backends.registry import loads_users_code
 from fuzzer.backends.spec import parse
 from fuzzer.jobs import BuildInfo, Target
 from fuzzer.results import Retested
@@ -48,17 +47,20 @@ def retest(
         if ids:
             raise InputError(inert(message))
         err.print(inert(message))
-    rows = []
+    rows, doubts = [], 0
     for backend, batch in batches.items():
         with suppress(InputError):  # An unknown backend is reported when it is started.
             print_variables(variables.changing(registry.manifest(backend)))
         for id, report, build in rerun(db, Target(backend), batch):
             with editing(db) as session:
-                failure, moved = ledger.retested(session, id, report, build)
+                failure, moved, doubt = ledger.retested(session, id, report, build)
             verdict = report.verdict
             fields = ("id", "title", "backend", "status", "version")
             row = {name: getattr(failure, name) for name in fields}
             rows.append(row | {"verdict": verdict.outcome, "kind": verdict.kind, "changed": moved})
+            if doubt:
+                doubts += 1
+                err.print(inert(f"#{id} is not marked as fixed: {doubt}."))
             if not as_json:
                 status = f"{'now' if moved else 'still'} {failure.status}"
                 out.print(inert(f"#{failure.id}  {verdict.outcome}, {status}  {failure.title}"))
@@ -66,7 +68,7 @@ def retest(
         print_json(rows)
     elif not wanted:
         out.print("No failures to retest.")
-    raise Exit(0 if len(rows) == wanted else CANNOT_JUDGE)
+    raise Exit(0 if len(rows) == wanted and not doubts else CANNOT_JUDGE)
 
 
 def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, list[int]]:
@@ -77,22 +79,23 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
     for failure in dict.fromkeys(chosen):
         backend = failure.backend
         if named and backend not in named:
-            if not (len(named) == 1 and _may_have_moved(backend, named[0])):
+            if len(named) > 1 or not _has_moved(backend, named[0]):
                 command = shlex.join(["dissent", "replay", str(failure.id), "-b", named[0]])
+                there = [path for path in parse(backend).files if path.exists()]
                 raise InputError(
                     f"#{failure.id} is a failure of {inert(backend)}, and only that backend can"
-                    f" change its status. To try it on another: {command}"
+                    f" change its status.{' Its file is still there.' * bool(there)}"
+                    f" To try it on another: {command}"
                 )
             backend = named[0]  # the user's file has moved
         batches.setdefault(backend, []).append(failure.id)
     return batches
 
 
-def _may_have_moved(stored: str, named: str) -> bool:
-    """Return whether both are the user's code, and run in the same interpreter."""
-
-    interpreters = {parse(backend).settings.get("python") for backend in (stored, named)}
-    return len(interpreters) == 1 and loads_users_code(stored) and loads_users_code(named)
+def _has_moved(stored: str, named: str) -> bool:
+    """Return whether a backend's files are gone, and the named one differs only in their folder."""
+    old, new = parse(stored), parse(named)
+    return old.portable == new.portable and not any(path.exists() for path in old.files)
 
 
 def rerun(db: str, target: Target, ids: list[int]) -> Iterator[tuple[int, Retested, BuildInfo]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from fuzzer.priority import Priority
-from service.cli.options import DEFAULT_DB, Db, Id, Ids, out, parse_id
+from service.cli.options import DEFAULT_DB, Db, Id, Ids, err, out, parse_id
 from service.cli.session import editing
 from service.store import queries, triage
 from service.store.models import Status
@@ -20,9 +20,10 @@ def merge(
     """Mark failures as duplicates of another. `dissent reopen` undoes it."""
 
     with editing(db) as session:
-        for id in ids:
-            triage.merge(session, queries.stored(session, id), into)
+        warnings = [triage.merge(session, queries.stored(session, id), into) for id in ids]
         target = queries.failure(session, into)
+    for warning in filter(None, warnings):
+        err.print(f"warning: {warning}")
     for id in ids:
         out.print(f"Failure {id} is merged into {target.id}.")
 

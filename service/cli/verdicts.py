@@ -34,6 +34,8 @@ def print_verdict(verdict: Verdict) -> None:
     summaries = {difference.summary for difference in verdict.differences}
     is_printed_below = not verdict.explanation or verdict.explanation in summaries
     out.print("" if is_printed_below else f": {inert(verdict.explanation)}")
+    if verdict.remark:
+        out.print(f"  {inert(verdict.remark)}")
     for difference in verdict.differences[:_DIFFERENCES_SHOWN]:
         out.print(f"  {inert(difference.summary)}")
         if difference.elements:

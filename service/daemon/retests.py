@@ -28,6 +28,7 @@ class Stored:
     rate: float
     triggers: tuple[str, ...] = ()  # as in a `Retest`
     title: str | None = None  # likewise
+    merged: tuple["Stored", ...] = ()  # into it. It is fixed only once these pass too.
 
 
 def stored(session: Session, id: int) -> Stored:
@@ -35,7 +36,11 @@ def stored(session: Session, id: int) -> Stored:
     failure = session.get_one(Failure, id)
     evidence = failure.evidence
     title = failure.title if evidence.script_status == ScriptStatus.NOT_RUN else None
-    return Stored(id, evidence.case, evidence.rate, ledger.triggers_of(session, id), title)
+    merged = (
+        Stored(x.id, x.evidence.case, x.evidence.rate) for x in ledger.merged(session, failure)
+    )
+    triggers = ledger.triggers_of(session, id)
+    return Stored(id, evidence.case, evidence.rate, triggers, title, tuple(merged))
 
 
 def run(worker: Worker, target: Target, failure: Stored) -> Result:
@@ -43,16 +48,17 @@ def run(worker: Worker, target: Target, failure: Stored) -> Result:
 
     A flaky case gets more runs. For example, one that failed half of the time must pass 7 times.
     """
-    rate = max(failure.rate, 0.1)
-    runs = 1 if rate >= 1 else math.ceil(math.log(FALSE_PASS_PROBABILITY) / math.log(1 - rate))
-    for _ in range(runs):
-        result = worker.run(Retest(target, failure.case, failure.triggers, failure.title))
-        if (
-            not isinstance(result.report, Retested)
-            or result.report.verdict.outcome is not Outcome.PASS
-        ):
-            break
+    for each in (failure, *failure.merged):
+        for _ in range(_runs_to_pass(max(each.rate, 0.1))):
+            result = worker.run(Retest(target, each.case, each.triggers, each.title))
+            report = result.report
+            if not isinstance(report, Retested) or report.verdict.outcome is not Outcome.PASS:
+                return result
     return result
+
+
+def _runs_to_pass(rate: float) -> int:
+    return 1 if rate >= 1 else math.ceil(math.log(FALSE_PASS_PROBABILITY) / math.log(1 - rate))
 
 
 def each(target: Target, failures: Iterable[Stored]) -> Iterator[tuple[int | None, Result]]:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 from threading import TIMEOUT_MAX, Lock, Timer
 from typing import Protocol
 
@@ -193,6 +194,7 @@ class _Process:
 
 
 def _require_space() -> None:
-    folder = tempfile.gettempdir()
+    folder = Path(tempfile.gettempdir())
+    folder.mkdir(parents=True, exist_ok=True)  # A cleaner may have removed it.
     if shutil.disk_usage(folder).free < MIN_FREE:
         raise HaltError(f"The disk that holds {folder} is full. Free some space, or set TMPDIR.")

@@ -219,7 +219,7 @@ class WorkerLoop:
         with self.lock:
             lane.shrink_seconds += time.monotonic() - started
         if isinstance(result.report, Retested):
-            failure, moved = context.writer.do(
+            failure, moved, _ = context.writer.do(
                 ledger.retested, failure_id, result.report, self.build
             )
             if moved:

@@ -4,7 +4,7 @@ import os
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 
 import psutil
 from sqlalchemy import select, update
@@ -71,19 +71,19 @@ def end(session: Session, campaign_id: int, state: str = "finished") -> None:
 def sweep(session: Session) -> None:
     """Mark as interrupted the campaigns that were killed, or whose machines went down."""
     for campaign in session.scalars(select(Campaign).where(Campaign.state == "running")).all():
-        if not _is_alive(campaign):
+        if not is_alive(campaign.host, campaign.pid, campaign.started_at, campaign.updated_at):
             end(session, campaign.id, "interrupted")
 
 
-def _is_alive(campaign: Campaign) -> bool:
-    if now() - campaign.updated_at > HEARTBEAT_TIMEOUT:
+def is_alive(host: str, pid: int, started_at: datetime, updated_at: datetime) -> bool:
+    if now() - updated_at > HEARTBEAT_TIMEOUT:
         return False
-    if campaign.host != socket.gethostname():
+    if host != socket.gethostname():
         return True
     try:
-        process = psutil.Process(campaign.pid)
+        process = psutil.Process(pid)
         # A process that started later has reused the pid. Start times are accurate to a second.
-        started = campaign.started_at.replace(tzinfo=UTC).timestamp() + 1
+        started = started_at.replace(tzinfo=UTC).timestamp() + 1
         return process.status() != psutil.STATUS_ZOMBIE and process.create_time() <= started
     except psutil.Error:
         return False

@@ -12,14 +12,31 @@ from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
-from service.store.models import Base
+from service.store.campaigns import is_alive
+from service.store.models import Base, Campaign
 from strategies.errors import InputError
 
-REVISIONS = ("0001", "0002", "0003")  # oldest first; listed because Alembic is slow to import
+REVISIONS = (
+    "0001",
+    "0002",
+    "0003",
+    "0004",
+    "0005",
+)  # oldest first; listed because Alembic is slow to import
 _TABLES_OF_EVERY_REVISION = {"campaigns", "failures", "evidence", "triggers", "suspects", "builds"}
 PATIENCE = 5  # seconds to wait for a lock or a server
 _CANNOT_WRITE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
@@ -214,6 +231,7 @@ def _migrate(engine: Engine) -> None:
             config = Config(attributes={"connection": connection})
             scripts = str(files("torchdissent.migrations"))
             config.set_main_option("script_location", scripts.replace("%", "%%"))
+            _require_no_campaign(connection)
             _lock(connection)  # if several processes start together, only the first one migrates
             command.upgrade(config, "head")
             connection.commit()
@@ -222,6 +240,19 @@ def _migrate(engine: Engine) -> None:
             # so if the file is busy or read-only now, the next process to open it can set it.
             with suppress(OperationalError):
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+
+def _require_no_campaign(connection: Connection) -> None:
+    """An older release's daemon would go on writing rows in its own format."""
+    if _revision(connection) is None:
+        return
+    columns = (Campaign.host, Campaign.pid, Campaign.started_at, Campaign.updated_at)
+    for host, pid, *times in connection.execute(select(*columns).filter_by(state="running")):
+        if is_alive(host, pid, *times):
+            raise InputError(
+                f"A campaign of an older release is running on {shown(connection.engine.url)}"
+                f" (process {pid} on {host}). Stop it first, so that the database can be upgraded."
+            )
 
 
 def _require_unicode(connection: Connection) -> None:

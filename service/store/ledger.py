@@ -3,9 +3,10 @@
 Call the functions that write inside `database.writing`, which keeps other writers out.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from hashlib import sha256
+from typing import NamedTuple
 
 from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session, aliased
@@ -15,6 +16,7 @@ from fuzzer.jobs import BuildInfo, Known
 from fuzzer.priority import Priority
 from fuzzer.results import Retested
 from fuzzer.verdict import Kind, Outcome
+from service.store.conditions import doubt_about_pass
 from service.store.models import Event, Evidence, Failure, Status, Tag, Trigger, now
 
 MAX_TRIGGERS = 200  # of one failure
@@ -22,6 +24,12 @@ MAX_ROUTINE_EVENTS = 50  # of one failure; what changed its status, and its note
 _PARENTS, _PARENT_BYTES = 16, 1 << 16
 _ROUTINE = ("seen", "shrunk", "retested")
 _SCRIPTS = ("script", "script_status", "short", "system")
+
+
+class Retesting(NamedTuple):
+    failure: Failure
+    moved: bool  # whether its status has changed
+    doubt: str | None = None  # why a pass has not closed it
 
 
 def record(session: Session, finding: Finding, campaign_id: int | None = None) -> tuple[int, bool]:
@@ -60,10 +68,8 @@ def recur(session: Session, counts: Mapping[int, int]) -> None:
             failure.last_seen = now()
 
 
-def retested(
-    session: Session, failure_id: int, report: Retested, build: BuildInfo
-) -> tuple[Failure, bool]:
-    """Take the report on a failure's case. Returns the failure, and whether its status moved."""
+def retested(session: Session, failure_id: int, report: Retested, build: BuildInfo) -> Retesting:
+    """Take the report on a failure's case. A failure that is ignored stays so."""
     failure, verdict, version = session.get_one(Failure, failure_id), report.verdict, build.version
     if report.scripts:
         _keep_scripts(failure.evidence, report.scripts)
@@ -72,9 +78,14 @@ def retested(
         _add_trigger(session, failure, failure.backend, sighting, is_own=True)
         _keep_origin(failure, sighting.identity, report.relocation)
     status = failure.status
-    before, failure.version = failure.version, version
+    is_closing = verdict.outcome is Outcome.PASS and status in (Status.OPEN, Status.REGRESSED)
+    if is_closing and (doubt := doubt_about_pass(failure, build)):
+        _log(session, failure, "retested", doubt, version)
+        return Retesting(failure, False, doubt)
+    before = failure.version
+    failure.version = version
     versions = f"on {version}" if before == version else f"on {version}, after {before}"
-    if verdict.outcome is Outcome.PASS and failure.status not in (Status.FIXED, Status.DUPLICATE):
+    if is_closing:
         _move(session, failure, Status.FIXED, f"passes {versions}", version)
     elif verdict.outcome is Outcome.FAIL and failure.status == Status.FIXED:
         _move(session, failure, Status.REGRESSED, f"fails {versions}", version)
@@ -83,7 +94,7 @@ def retested(
         _log(session, failure, "retested", detail, version)
     if verdict.outcome is Outcome.FAIL:
         failure.last_seen = now()
-    return failure, failure.status != status
+    return Retesting(failure, failure.status != status)
 
 
 def known(session: Session, backend: str) -> tuple[Known, ...]:
@@ -111,6 +122,14 @@ def parents(session: Session, backend: str) -> tuple[str, ...]:
     )
     groups = Failure.status == Status.FIXED, Failure.status.in_((Status.OPEN, Status.REGRESSED))
     return tuple(case for group in groups for case in session.scalars(cases.where(group)))
+
+
+def merged(session: Session, failure: Failure) -> Iterator[Failure]:
+    """Yield the failures of the same backend that are merged into this one, at any depth."""
+    for duplicate in session.scalars(select(Failure).filter_by(duplicate_of=failure.id)).all():
+        yield from (
+            x for x in (duplicate, *merged(session, duplicate)) if x.backend == failure.backend
+        )
 
 
 def distinct(session: Session, backends: Sequence[str]) -> list[Failure]:

@@ -131,6 +131,15 @@ def count(session: Session, backends: Iterable[str]) -> int:
     return session.scalar(select(func.count()).where(Queued.backend.in_(backends))) or 0
 
 
+def wrong_results(session: Session, backends: Iterable[str], least: Priority) -> int:
+    """Count the queued wrong results that could turn out to have at least this priority.
+
+    Shrinking may remove whatever looks exotic, but wrong handling of NaN or Inf is always low.
+    """
+    rows = (row for backend in backends for row in _queue(session, backend) if _is_wrong(row))
+    return sum(least is Priority.LOW or row.kind != Kind.NONFINITE for row in rows)
+
+
 def _queue(session: Session, backend: str) -> list[Queued]:
     rows = (
         select(Queued)

@@ -24,8 +24,11 @@ def set_status(session: Session, failure: Failure, status: Status) -> None:
     _log(failure, status, "")
 
 
-def merge(session: Session, duplicate: Failure, into: int) -> None:
-    """Merge a failure into another. It keeps its case, triggers and count, to allow an undo."""
+def merge(session: Session, duplicate: Failure, into: int) -> str | None:
+    """Merge a failure into another. It keeps its case, triggers and count, to allow an undo.
+
+    Returns a warning if the target would have hidden it.
+    """
     try:
         chain = merge_chain(session, into)
     except NotFoundError as error:
@@ -37,13 +40,32 @@ def merge(session: Session, duplicate: Failure, into: int) -> None:
         raise InputError(f"Failure {into} is merged into {duplicate.id}. Reopen {into} first.")
     target = chain[-1]
     if duplicate.duplicate_of in (into, target.id):
-        return
+        return None
+    warning = _keep_in_view(duplicate, target)
     _detach(session, duplicate)
     duplicate.status, duplicate.duplicate_of = Status.DUPLICATE, target.id
     target.occurrences += duplicate.occurrences
     target.last_seen = max(target.last_seen, duplicate.last_seen)
     _log(duplicate, Status.DUPLICATE, f"of {target.id}")
     _log(target, "merged", f"{duplicate.id}: {duplicate.title}")
+    return warning
+
+
+def _keep_in_view(duplicate: Failure, target: Failure) -> str | None:
+    """Give the target of a merge what an open duplicate needs in order to be seen."""
+    if duplicate.status not in (Status.OPEN, Status.REGRESSED):
+        return None
+    changes = []
+    if target.status == Status.FIXED:
+        target.status = Status.OPEN
+        _log(target, Status.OPEN, f"since {duplicate.id} is merged into it")
+        changes.append("was fixed, and is open again")
+    if target.priority < duplicate.priority:
+        prioritize(target, priority := Priority.from_rank(duplicate.priority))
+        changes.append(f"now has {priority} priority")
+    if target.status == Status.IGNORED:
+        changes.append(f"is ignored, and so now hides {duplicate.id}")
+    return f"Failure {target.id} {' and '.join(changes)}." if changes else None
 
 
 def unmerge(session: Session, failure: Failure) -> None:

@@ -49,7 +49,7 @@ OPTIONS = (
 )
 CPU_OPTIONS = (
     THREADS,
-    # The width of a vector in bits. Any width that the CPU lacks, such as 1, gives scalar code.
+    # The width of a vector in bits. A width of 1 gives scalar code.
     Option("simdlen", ("native", 256, 1), needs_set_up=True, needs=in_config("simdlen")),
     Option("warm_cache", (False, True), cost=3),
 )
@@ -149,6 +149,11 @@ def probe(settings: dict[str, Any]) -> dict[str, str]:
     except RuntimeError as error:
         cause = str(error).partition(", known options are")[0]
         raise InputError(f"torch.compile rejects the settings: {cause}.") from error
+    if (width := settings.get("options", {}).get("cpp.simdlen", 1)) != 1:
+        from torch._inductor.cpu_vec_isa import valid_vec_isa_list
+
+        if width not in (isa.bit_width() for isa in valid_vec_isa_list()):
+            raise UnavailableError(f"This CPU has no vectors of {width} bits, so none would run.")
     return dynamo.probe()
 
 

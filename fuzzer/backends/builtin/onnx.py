@@ -73,7 +73,10 @@ def compile_model(
 ) -> Compiled:
     program = to_onnx(model, examples, **options)
     program.initialize_inference_session(lambda graph: session(graph, **runtime or {}))
-    return lambda inputs: infer(program, inputs)
+    run = partial(infer, program)
+    if provider := (runtime or {}).get("provider"):
+        vars(run)["remark"] = share_of(provider, program._inference_session)
+    return run
 
 
 def to_onnx(model: nn.Module, examples: list[Inputs], **options: Any) -> Any:
@@ -84,7 +87,16 @@ def to_onnx(model: nn.Module, examples: list[Inputs], **options: Any) -> Any:
         source = exported(model, examples)
         check_guards(source, examples)
     # The exporter takes a last argument that is a dict for the keyword arguments.
-    return torch.onnx.export(source, (*examples[0], {}), dynamo=True, verbose=False, **options)
+    program: Any = torch.onnx.export(
+        source, (*examples[0], {}), dynamo=True, verbose=False, **options
+    )
+    # If it cannot convert the graph to the opset, it only logs that.
+    opset = program.model.opset_imports.get("")
+    if opset not in (None, asked := options.get("opset_version") or opset):
+        raise NotImplementedError(
+            f"the exporter cannot convert it to opset {asked}, and gave {opset}"
+        )
+    return program
 
 
 def infer(program: Any, inputs: list[Any]) -> list[Tensor]:
@@ -106,7 +118,21 @@ def session(graph: bytes, level: str = "ORT_ENABLE_ALL", provider: str = "CPU") 
     options = ort.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
-    return ort.InferenceSession(graph, options, providers=[f"{provider}ExecutionProvider"])
+    if provider != "CPU":
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    # TF32 would make matrix products differ. A fallback would hide a provider's errors.
+    chosen = f"{provider}ExecutionProvider", {"use_tf32": 0} if provider == "CUDA" else {}
+    return ort.InferenceSession(graph, options, providers=[chosen], enable_fallback=False)
+
+
+def share_of(provider: str, session: Any) -> str:
+    """Say how many nodes a provider runs. Refuse if it has left them all to the CPU."""
+    parts = [(x.ep_name, len(x.get_nodes())) for x in session.get_provider_graph_assignment_info()]
+    taken = sum(count for name, count in parts if name == f"{provider}ExecutionProvider")
+    remark = f"the {provider} provider ran {taken} of {sum(count for _, count in parts)} nodes"
+    if not taken:
+        raise NotImplementedError(remark)
+    return remark
 
 
 def compile_decomposed(model: nn.Module, examples: list[Inputs], opset: int) -> Compiled:

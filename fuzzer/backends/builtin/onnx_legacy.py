@@ -15,7 +15,7 @@ from fuzzer.backends.base import (
     Traits,
 )
 from fuzzer.backends.builtin import onnx
-from fuzzer.backends.builtin.onnx import session
+from fuzzer.backends.builtin.onnx import session, share_of
 from fuzzer.backends.builtin.torchscript import TRACED
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import Refusal, Refusals
@@ -54,6 +54,8 @@ def compile_model(model: nn.Module, examples: list[Inputs], runtime: Any = None)
         used = {x.name: OrtValue.from_dlpack(feed[x.name]) for x in loaded.get_inputs()}
         return [from_dlpack(y).clone() for y in loaded.run_with_ort_values(None, used)]
 
+    if provider := (runtime or {}).get("provider"):
+        vars(run)["remark"] = share_of(provider, loaded)
     return run
 
 

@@ -108,6 +108,8 @@ def on_plugin(converted: Any, device: str = "CPU", precision: str = "f32") -> Co
     if device == "CPU":
         options["INFERENCE_NUM_THREADS"] = torch.get_num_threads()
     compiled = ov.compile_model(converted, device, options)
+    if (used := compiled.get_property("INFERENCE_PRECISION_HINT").to_string()) != precision:
+        raise NotImplementedError(f"this {device} has no {precision}, and would compute in {used}")
 
     def run(inputs: Inputs) -> list[Tensor]:
         request = compiled.create_infer_request()

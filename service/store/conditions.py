@@ -1,0 +1,39 @@
+"""Tells whether a pass is evidence that a failure is gone."""
+
+from collections.abc import Iterator
+
+from fuzzer.jobs import BuildInfo
+from fuzzer.sandbox.variables import parsed
+from service.store.models import Failure
+
+_VECTORS = ("DEFAULT", "AVX2", "AVX512")  # torch's names, the narrowest first
+
+
+def doubt_about_pass(failure: Failure, build: BuildInfo) -> str | None:
+    """Return why a pass does not close the failure, or None if it does.
+
+    It must be on another build, under the conditions in which the failure showed.
+    """
+    if changes := list(_changes(failure.evidence.environment, dict(build.environment))):
+        return f"it passes, but {', and '.join(changes)}"
+    if build.version == failure.version:
+        return "it passes, but on the build on which it failed"
+    return None
+
+
+def _changes(there: dict[str, str], here: dict[str, str]) -> Iterator[str]:
+    if "variables" in there:  # Release 0.1.0 did not record them.
+        old, new = parsed(there["variables"]), parsed(here.get("variables", ""))
+        for name in sorted({*old, *new}):
+            if old.get(name) != new.get(name):
+                yield f"{name} was {old.get(name, 'unset')} and is {new.get(name, 'unset')} here"
+    old_vectors, vectors = (
+        each.get("cpu", "").rpartition("(")[2].rstrip(")") for each in (there, here)
+    )
+    is_wider = {old_vectors, vectors} <= {*_VECTORS} and _VECTORS.index(vectors) > _VECTORS.index(
+        old_vectors
+    )
+    if old_vectors and vectors != old_vectors and not is_wider:
+        yield f"the CPU had {old_vectors} vectors and has {vectors} here"
+    if there.get("device", here.get("device")) != here.get("device"):
+        yield f"the device was {there['device']} and is {here.get('device')} here"
