@@ -30,7 +30,8 @@ def escaped(title: str) -> str:
 
 def _ruff(source: str, *arguments: str) -> str:
     command = [find_ruff_bin(), *arguments, "--isolated", "--no-cache", "--quiet", "-"]
-    return subprocess.check_output(command, input=source, encoding="utf-8")
+    # Ruff would take the modules of the working folder for a group of their own.
+    return subprocess.check_output(command, input=source, encoding="utf-8", cwd="/")
 
 
 def _is_sprawling(node: ast.stmt) -> bool:

@@ -64,7 +64,8 @@ def setting(variables: Mapping[str, str]) -> Iterator[str]:
     for name, value in variables.items():
         if value == HIDDEN:
             message = f"Set {name}, as it was when this failed. Its value is not recorded."
-            yield f"if {name!r} not in os.environ:\n    print({message!r})\n    raise SystemExit(125)"
+            lines = [f"if {name!r} not in os.environ:", f"print({message!r})"]
+            yield "\n    ".join([*lines, "raise SystemExit(125)"])
         elif "/" in value:
             yield f"# Found with {ascii(f'{name}={shlex.quote(value)}')[1:-1]}"
         else:

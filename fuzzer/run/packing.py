@@ -101,6 +101,7 @@ class _Bisection:
     def __init__(self, packs: PackRunner, until_a_hang: bool) -> None:
         self.found = Screening()
         self._packs, self._until_a_hang = packs, until_a_hang
+        self._has_looked_early = False
 
     def judge(self, members: list[Member]) -> None:
         if len(members) == 1 and not members[0].variants:
@@ -114,11 +115,27 @@ class _Bisection:
             self._judge_apart(members[0], run.verdict)
         else:
             accused = [members[i] for i in sorted(pack.owners_of_lines(run.seen.culprits))]
+            accused = (
+                accused
+                if len(accused) == 1
+                else self._raising_early(members, run.verdict) or accused
+            )
             self._split(members, run.verdict, accused if len(accused) < len(members) else [])
             parts = (self.found.verdicts[member] for member in members)
             is_stranded = all(part.outcome is Outcome.PASS for part in parts)
             if is_stranded and run.verdict.kind in (Kind.ERROR, Kind.CRASH):
                 self.found.stranded = self.found.stranded or (pack.whole, run.verdict)
+
+    def _raising_early(self, members: list[Member], spoiled: Verdict) -> list[Member]:
+        """Return the members that raise by the quick stage, where they are cheaper to look for."""
+        is_worth_it = len(members) > 2 and spoiled.kind is not Kind.TIMEOUT
+        is_worth_it &= not (self._packs.stage or self._has_looked_early)
+        if not (is_worth_it and (stage := self._packs.runner.quick_stage())):
+            return []
+        self._has_looked_early = True
+        verdicts = self._packs.stopping_after(stage.name).packed([x.program for x in members])
+        pairs = zip(members, verdicts, strict=True)
+        return [x for x, early in pairs if early.site]
 
     def _record(self, member: Member, verdict: Verdict) -> None:
         self.found.verdicts[member] = verdict

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from fuzzer.observation.observe import Observation
     from fuzzer.oracle.reference import Reference
 
+_USUAL_WASTE = 0.3  # Most errors are raised early in a compile.
+
 T = TypeVar("T")
 
 
@@ -132,7 +134,7 @@ class Runner:
     def waste(self) -> float:
         """The cost of a run that raises, as a share of the cost of one that returns."""
         returned, raised = self._mean[True], self._mean[False]
-        return raised / returned if raised and returned else 1
+        return raised / returned if raised and returned else _USUAL_WASTE
 
     @contextmanager
     def speedups(self, enabled: bool) -> Iterator[None]:

@@ -16,12 +16,14 @@ from fuzzer.sandbox.sites import causes, full_message
 def lines_of(error: BaseException, filename: str) -> frozenset[int]:
     """Return what the deepest frame that knows of the subject says about its lines.
 
-    A tracer raises within the subject's own frame. A later pass holds the FX node that it is
-    converting, and most nodes record the source that they came from.
+    Dynamo quotes the line, and a tracer raises within the subject's own frame. A later pass holds
+    the FX node that it is converting, and most nodes record the source that they came from.
     """
     place = re.compile(rf'File "{re.escape(filename)}", line (\d+)')
     message = full_message(error)
     frames = [entry for each in causes(error) for entry in walk_tb(each.__traceback__)]
+    if quoted := place.findall(str(error).partition("from user code:")[2]):
+        return frozenset({int(quoted[0])})
     for frame, line in reversed(frames):
         if frame.f_code.co_filename == filename:
             return frozenset({line})

@@ -36,7 +36,7 @@ class Pace:
     def is_due_as_shipped(self, batch: Batch) -> bool:
         """Later calls of a module go first, since they may recompile from the graph caches."""
         has_later_calls = any(each.program.has_later_calls for each in batch.traces)
-        return self.credit > (0 if has_later_calls else 2 * self.last_batch)
+        return self.credit > self.last_batch * (1 if has_later_calls else 2)
 
     def record(self, seconds: float, calls: int, with_speedups: bool) -> None:
         self.credit += seconds * (_AS_SHIPPED - (not with_speedups))

@@ -80,7 +80,7 @@ class Sources:
             "gradients": (self._source(self._mixed, Mode.BACKWARD), Mode.BACKWARD in modes),
             "dynamic": (self._source(self._mixed, Mode.DYNAMIC), Mode.DYNAMIC in modes),
             "options": (Source(self._with_options), has_options),
-            "early stage": (Source(self._stopping_early), self._early),
+            "early stage": (Source(self._stopping_early, 2), self._early),
             "mutants": (Source(partial(self._mutated, self._parents)), self._parents),
         }
         offers: dict[str, tuple[Source, object]] = (

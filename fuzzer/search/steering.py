@@ -190,7 +190,7 @@ class Steering:
         """Estimate the probability that a call with this fact is neither refused nor raises."""
         here, everywhere = self._tally(op, fact), self._everywhere.get(key_of(fact), _NONE)
         overall = self._everywhere[ANY]
-        usual = (_compared(overall) + 9) / (sum(overall) + 10)
+        usual = (_compared(overall) + 29) / (sum(overall) + 30)
         expected = (_compared(everywhere) + 4 * usual) / (sum(everywhere) + 4)
         excused = 0 if fact.property is Property.SPELLING else here.refused * (1 - self._blame(op))
         return (_compared(here) + 1.5 * expected) / (sum(here) - excused + 1.5)

@@ -1,4 +1,4 @@
-from tests.fuzzer.shrink.test_job import runner_of, shrink
+from tests.fuzzer.filing.test_job import runner_of, shrink
 from tests.written import Writer
 
 
