@@ -21,6 +21,7 @@ from strategies.errors import InputError
 from strategies.program.model import Program
 
 FORMAT = 2
+RECORDED = "eager"  # the backend of a case that was recorded from a test, and never failed
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class Finding:
     locations: tuple[str, ...] = ()  # each is `file:line function`, the likeliest first
     priority: Priority = Priority.MEDIUM
     priority_reason: str = ""
+    weight: int = 1  # orders the failures of one priority
     kernels: tuple[str, ...] = ()
     documented: str | None = None  # the backend's documented limit that explains it
     runs: int = 0  # all the backend runs that it took
@@ -83,3 +84,4 @@ class Relocation:
     locations: tuple[str, ...]
     priority: Priority
     priority_reason: str
+    weight: int = 1

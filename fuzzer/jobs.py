@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from fuzzer.priority import Priority
+from fuzzer.reach import Aim, Reach
 from fuzzer.verdict import Kind
 from fuzzer.yields import Yields
 from strategies.coverage import Coverage
@@ -70,11 +71,33 @@ class Suspect:
         return 0.2 if self.priority == Priority.LOW.rank else 1
 
 
+class Hunk(NamedTuple):
+    """A part of a unified diff, as it is after the change."""
+
+    start: int
+    lines: tuple[str, ...]
+    added: tuple[int, ...]  # positions in `lines`
+    removed: tuple[
+        tuple[int, int], ...
+    ]  # the position of each gap, and the indentation of its code
+
+
+@dataclass(frozen=True)
+class Change:
+    """A file or a function that `--focus` names, or a file of its diff."""
+
+    file: str
+    function: str = ""
+    hunks: tuple[Hunk, ...] | None = None
+
+
 @dataclass(frozen=True)
 class Probe:
     """Start the backend and run its canary."""
 
     target: Target
+    maps: bool = False  # whether to list its functions, and to find the focus among them
+    focus: tuple[Change, ...] = ()
 
 
 class Mode(StrEnum):
@@ -89,21 +112,34 @@ class Mode(StrEnum):
 DEFAULT_MODES = (Mode.PLAIN, Mode.BACKWARD, Mode.DYNAMIC)
 
 
+class Use(NamedTuple):
+    """Where a user's model makes some calls."""
+
+    model: str
+    place: str  # the line and the submodule of the last call
+
+
 class Fragment(NamedTuple):
-    """One call of a user's model, or a few connected ones."""
+    """A case, or one call of a model, or a few connected ones."""
 
     program: str  # as JSON
-    place: str  # the line and the submodule of the last call
+    use: Use | None
 
 
 @dataclass(frozen=True)
 class Likeness:
-    """What a user's model uses. A campaign that is given one fuzzes around it."""
+    """What the user's models and cases use. A campaign that is given one fuzzes around it."""
 
-    model: str
     ops: tuple[str, ...]
     dtypes: tuple[str, ...]
     fragments: tuple[Fragment, ...]
+
+
+class Reaching(NamedTuple):
+    """A small program, and the lines that it reaches in the functions in focus."""
+
+    program: str | None  # as JSON. It is None if no single program was seen to reach them.
+    reach: Reach
 
 
 @dataclass(frozen=True)
@@ -116,6 +152,7 @@ class Scope:
     features: Features | None = None  # by default, those that the backend supports
     draws_options: bool = True
     like: Likeness | None = None
+    focus: tuple[Change, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -131,6 +168,10 @@ class Fuzz:
     yields: Yields = field(default_factory=dict)  # lately
     hints: Mapping[str, int] = field(default_factory=dict)  # how many suspects have had each
     parents: tuple[str, ...] = ()  # the cases of some stored failures, to mutate
+    reach: Reach = field(default_factory=dict)  # of all campaigns on this build
+    leads: tuple[str, ...] = ()  # programs, as JSON, to run once as they are
+    aim: Aim = field(default_factory=Aim)
+    reaching: tuple[Reaching, ...] = ()
 
     @property
     def like(self) -> Likeness | None:
@@ -147,6 +188,7 @@ class File:
     known: tuple[Known, ...] = ()
     like: Likeness | None = None
     as_shipped: bool = False
+    aim: Aim = field(default_factory=Aim)
 
 
 @dataclass(frozen=True)
@@ -155,6 +197,7 @@ class Retest:
     case: str
     triggers: tuple[str, ...] = ()  # If the failure's triggers are given, it is located too.
     title: str | None = None  # If the failure's title is given, its scripts are written anew.
+    runs: int = 3  # at most, of a case that fails
 
 
 Job = Probe | Fuzz | File | Retest

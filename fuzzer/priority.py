@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from fuzzer.verdict import Kind, Verdict
+
 
 class Priority(StrEnum):
     HIGH = "high"
@@ -16,3 +18,13 @@ class Priority(StrEnum):
     @classmethod
     def from_rank(cls, rank: int) -> "Priority":
         return list(reversed(cls))[rank]
+
+    @classmethod
+    def at_most(cls, verdict: Verdict) -> "Priority":
+        """Return the priority of a failure that a real model meets.
+
+        An error or a hang is a step below a wrong result, since the user knows of it.
+        """
+        if verdict.minor or verdict.kind is Kind.NONFINITE:
+            return cls.LOW
+        return cls.MEDIUM if verdict.kind in (Kind.ERROR, Kind.TIMEOUT) else cls.HIGH

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fuzzer.findings import Finding, Relocation, Scripts, Sighting
-from fuzzer.jobs import BuildInfo, Suspect
+from fuzzer.jobs import BuildInfo, Reaching, Suspect, Use
+from fuzzer.reach import Aim, Reach, SourceMap, union
 from fuzzer.verdict import Outcome, Verdict
 from fuzzer.yields import Yields, combined
 from strategies.coverage import Coverage, add
@@ -26,6 +27,22 @@ class SweepProgress(NamedTuple):
         return self.plain == self.varied == self.operators
 
 
+@dataclass(frozen=True)
+class Mapped:
+    """What a probe found in the backend's source."""
+
+    functions: SourceMap
+    aim: Aim
+    filenames: Mapping[str, str] = field(default_factory=dict)  # on the worker's machine, by path
+
+
+class Discovery(NamedTuple):
+    """Programs that shared a compile, which reached lines that nothing had reached before."""
+
+    programs: tuple[str, ...]  # as JSON
+    reach: Reach  # those lines
+
+
 @dataclass
 class Searched:
     """What a fuzz job has done so far."""
@@ -39,6 +56,11 @@ class Searched:
     yields: Yields = field(default_factory=dict)
     repeats: int = 0  # failing programs that were not handed on, since several like them have been
     vanished: int = 0  # those that failed once in a pack, and neither alone nor beside the others
+    discoveries: list[Discovery] = field(default_factory=list)
+    leads: int = 0  # how many of the job's have been run
+    reaching: list[Reaching] = field(default_factory=list)
+    on_target: Reach = field(default_factory=dict)  # the changed lines that were reached
+    hits: Counter[str] = field(default_factory=Counter)  # programs that did so, by function
 
     def plus(self, more: "Searched") -> "Searched":
         add(coverage := dict(self.coverage), more.coverage)
@@ -52,6 +74,11 @@ class Searched:
             combined(self.yields, more.yields),
             self.repeats + more.repeats,
             self.vanished + more.vanished,
+            self.discoveries + more.discoveries,
+            self.leads + more.leads,
+            self.reaching + more.reaching,
+            union([self.on_target, more.on_target]),
+            self.hits + more.hits,
         )
 
 
@@ -78,6 +105,11 @@ class NotReproduced:
 
 
 @dataclass(frozen=True)
+class Older:
+    """The build that the campaign compares with does not get the suspect right either."""
+
+
+@dataclass(frozen=True)
 class Unfinished:
     """Time ran out. The suspect goes back into the queue, as far as it has been shrunk."""
 
@@ -91,7 +123,7 @@ class Faulted:
     fault: str | None = None  # the traceback, unless it has been reported already
 
 
-Ending = New | Recognised | NotReproduced | Unfinished | Faulted
+Ending = New | Recognised | NotReproduced | Older | Unfinished | Faulted
 
 
 @dataclass(frozen=True)
@@ -110,19 +142,20 @@ class Retested:
     scripts: Scripts | None = None
 
 
-Report = Searched | Filed | Retested
+Report = Mapped | Searched | Filed | Retested
 
 
 @dataclass(frozen=True)
 class Result:
     """A job's report, with the state in which it found the backend."""
 
-    report: Report | None = None  # A probe has none, and nor has a job that could not begin.
+    report: Report | None = None  # A job that could not begin has none.
     build: BuildInfo | None = None
     unavailable: str | None = None  # why the backend cannot run, and what to install
+    bad_input: str | None = None  # why the job's focus does not suit the backend
     was_killed: bool = False  # whether that is because a signal from outside ended its start
-    # Where the job's model makes the calls of a failure, by its id. None stands for a new one.
-    uses: Mapping[int | None, str] = field(default_factory=dict)
+    # Where a model of the job makes the calls of a failure, by its id. None stands for a new one.
+    uses: Mapping[int | None, Use] = field(default_factory=dict)
     # The speed-ups, stages and source paths that do not work on this build, each with the reason.
     left_out: Mapping[str, str] = field(default_factory=dict)
     fault: str | None = None  # the traceback of a bug of torchdissent itself

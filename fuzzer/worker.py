@@ -5,13 +5,17 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fuzzer.backends.base import KilledError, UnavailableError
+from fuzzer.focus.aim import aim_at
 from fuzzer.jobs import BuildInfo, File, Fuzz, Job, Probe, Retest, Target
-from fuzzer.results import Report, Result
+from fuzzer.reach import Aim
+from fuzzer.results import Mapped, Report, Result
 from fuzzer.run.runner import Runner
 from fuzzer.sandbox.errors import Stopped
+from fuzzer.sandbox.probes import files, source_map
 from strategies.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,6 +68,8 @@ class _Worker:
         yield Result(build=build)
         if isinstance(job, Probe) and runner is before:
             runner.canary()
+        if isinstance(job, Probe) and job.maps:
+            yield _mapped(job, runner)
         for report in self._reports(job, runner):
             yield Result(
                 report,
@@ -105,6 +111,16 @@ def _target_of(job: Job) -> Target:
     from fuzzer.case import read_case
 
     return replace(read_case(job.case).target, backend=job.target.backend)
+
+
+def _mapped(job: Probe, runner: Runner) -> Result:
+    try:
+        aim = runner.ask(partial(aim_at, job.focus, runner.sources)) if job.focus else Aim()
+    except InputError as error:
+        return Result(build=runner.build, bad_input=str(error))
+    sources = (*runner.sources, *aim.files)
+    functions, names = runner.ask(partial(source_map, sources)), runner.ask(partial(files, sources))
+    return Result(Mapped(functions, aim, names), runner.build)
 
 
 def _build_of(runner: Runner) -> BuildInfo:

@@ -1,15 +1,18 @@
-"""Downloads a case file from a server, given any URL of the failure."""
+"""Downloads a case file or whole failures from a server."""
 
 import asyncio
 import os
 import re
 
 import httpx
+from pydantic import TypeAdapter
 
 from fuzzer.jobs import MAX_CASE_BYTES
+from service.store.records import Record
 from strategies.errors import InputError
 
 SECONDS = 30.0
+_RECORDS = TypeAdapter(list[Record])
 
 _FAILURE = re.compile(
     r"(?P<root>.*?)(/api/v1)?/failures/(?P<id>\d+)(/|/case\.json|/repro\.py|/report\.md)?"
@@ -21,6 +24,28 @@ def fetch_case(url: str) -> bytes:
     address = _parse(url)
     if match := _FAILURE.fullmatch(address.path):
         address = address.copy_with(path=f"{match['root']}/api/v1/failures/{match['id']}/case.json")
+    return _fetch(address)
+
+
+def fetch_records(url: str) -> list[Record]:
+    """Download all failures of a server or, given the URL of one failure, that one."""
+    address, found = _parse(url), list[Record]()
+    one = _FAILURE.fullmatch(address.path)
+    root = one["root"] if one else re.sub(r"(/api/v1)?(/failures)?/?$", "", address.path, count=1)
+    after = int(one["id"]) - 1 if one else 0
+    while True:
+        body = _fetch(address.copy_with(path=f"{root}/api/v1/records", params={"after": after}))
+        page = [each for each in _RECORDS.validate_json(body) if each.id > after]
+        if one:
+            if not (found := [each for each in page if each.id == after + 1]):
+                raise InputError(f"The server has no failure {after + 1}.")
+            return found
+        if not page:
+            return found
+        found, after = found + page, max(each.id for each in page)
+
+
+def _fetch(address: httpx.URL) -> bytes:
     shown = address.copy_with(userinfo=b"", query=None, fragment=None)
     try:
         # The timeout of httpx applies to each read, so it would not stop a server that sends its

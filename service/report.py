@@ -14,6 +14,7 @@ from fuzzer.backends import registry
 from fuzzer.backends.spec import Spec, parse
 from fuzzer.findings import ScriptStatus
 from fuzzer.verdict import Difference, Kind
+from service import trackers
 from service.escaping import inert_lines
 from service.store.detail import Detail
 from service.store.models import Evidence
@@ -42,6 +43,7 @@ _SYMPTOMS = {
     Kind.TIMEOUT: "hangs. It runs in eager PyTorch",
 }
 
+_OUTCOMES = {"fail": "it fails", "pass": "it passes", "passes": "it passes"}
 _OURS = r"(fuzzer|strategies)/"
 # A traceback's entry for a file of ours, with the source lines under it.
 _OUR_FRAME = re.compile(rf'(?m)^( *)File "([^"\n]*/)?{_OURS}[^"\n]*".*\n?(\1 +\S.*\n?)*')
@@ -110,6 +112,9 @@ def _paragraphs(failure: Detail, evidence: Evidence) -> Iterator[str]:
 
     yield "## Versions"
     yield _fence("\n".join(_versions(failure.environment)))
+    if tried := list(_other_builds(failure)):
+        yield "The builds that it has been tried on:"
+        yield "\n".join(tried)
     if evidence.system:
         yield "<details><summary>collect_env</summary>"
         yield _fence(_without_folders(evidence.system))
@@ -177,7 +182,7 @@ def _results(failure: Detail) -> Iterator[str]:
     if verdict.differences:
         yield "## Expected and actual results"
         yield _fence("\n\n".join(map(_comparison, verdict.differences)))
-    if failure.kind in (Kind.VALUE, Kind.NONFINITE, Kind.MUTATION):
+    if failure.kind in (Kind.VALUE, Kind.NONFINITE, Kind.MUTATION) and _is_rounded(failure):
         yield (
             "The allowed error is a bound on rounding for that element."
             + " The script compares with the default tolerances." * _is_default(failure)
@@ -193,12 +198,20 @@ def _results(failure: Detail) -> Iterator[str]:
         yield f"Kernels that ran: {', '.join(map(_code, failure.kernels))}."
 
 
+def _is_rounded(failure: Detail) -> bool:
+    """Return whether a wrong result is of a dtype that tolerances apply to."""
+    types = (each.expected_type for each in failure.verdict.differences)
+    return any("float" in name or "complex" in name for name in types)
+
+
 def _is_default(failure: Detail) -> bool:
     return "assert_close(" in (short := failure.short or "") and "rtol=" not in short
 
 
 def _before_filing(failure: Detail, script: str, entry_point: str, at_fault: str) -> Iterator[str]:
-    yield "Run the script on the latest build, and search the tracker for the same bug."
+    search = trackers.search(at_fault, failure.ops)
+    where = f": {search}" if search else "."
+    yield f"Run the script on the latest build, and search the tracker for the same bug{where}"
     if at_fault.startswith("torch.") and not entry_point.startswith("torch."):
         yield f"File it with PyTorch: it goes wrong in {at_fault}, before the backend runs."
     if failure.upstream:
@@ -212,7 +225,7 @@ def _before_filing(failure: Detail, script: str, entry_point: str, at_fault: str
     if entry_point == "torch.compile" and not failure.stage:
         yield f"Name the first backend that fails of {', '.join(ABLATION.values())}."
     if at_fault.startswith("torch."):
-        if failure.kind is Kind.VALUE and not _is_default(failure):
+        if failure.kind is Kind.VALUE and _is_rounded(failure) and not _is_default(failure):
             yield "PyTorch asks for default tolerances, and this script sets its own."
         yield 'In the PyTorch tracker, add the label "topic: fuzzer".'
 
@@ -220,13 +233,35 @@ def _before_filing(failure: Detail, script: str, entry_point: str, at_fault: str
 def _baseline(failure: Detail, backend: Spec, case: str) -> str | None:
     """Return the check, if a plain call of `torch.compile` is all that the failure needs."""
     wrong = {(each.kind, each.place.role) for each in failure.verdict.differences}
-    if backend.name != "inductor" or (Kind.VALUE, "output") not in wrong:
+    if (
+        backend.name != "inductor"
+        or (Kind.VALUE, "output") not in wrong
+        or not _is_rounded(failure)
+    ):
         return None
     settings = {**backend.settings, **json.loads(case).get("options", {})}
     device = settings.pop("device", "cpu")
     if set(settings) - {"python"} or re.search(_NOT_PLAIN, failure.source):
         return None
     return f"{failure.source.rstrip()}\n\n\n{_BASELINE.format(device=device)}"
+
+
+def _other_builds(failure: Detail) -> Iterator[str]:
+    """Yield what last happened on each build, if the failure has run on more than one."""
+    words = {
+        "found": "fail",
+        "seen": "fail",
+        "shrunk": "fail",
+        "regressed": "fail",
+        "fixed": "pass",
+    }
+    outcomes = {
+        entry.version: words.get(entry.what) or re.split(r"\W", entry.detail.removeprefix("it "))[0]
+        for entry in failure.history
+        if entry.version and (entry.what in words or entry.what == "retested")
+    }
+    for version, outcome in outcomes.items() if len(outcomes) > 1 else ():
+        yield f"- {_code(version)}: {_OUTCOMES.get(outcome, _words(outcome))}"
 
 
 def _versions(environment: Mapping[str, str]) -> Iterator[str]:

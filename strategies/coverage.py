@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 ANY = ""  # the fact that holds of every call
 DTYPE = "dtype="  # prefix of the fact that names the dtype of a call's operands
+LACKS = "lacks="  # prefix of the fact that names a feature without which an operator is not drawn
 KNOWN = "known="  # prefix of the fact that names a stored failure whose trigger the call meets
 
 

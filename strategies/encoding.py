@@ -5,8 +5,10 @@ source and executed.
 """
 
 import base64
+import json
 import math
 import zlib
+from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
 import torch
@@ -237,3 +239,13 @@ def _counts(values: object) -> Shape:
     if len(listed := _as(list, values)) > MAX_RANK:
         raise InputError(f"a tensor has over {MAX_RANK} dimensions")
     return tuple(map(_count, listed))
+
+
+def to_json(program: Program) -> str:
+    """Return a program as text, together with its options."""
+    return json.dumps([encode(program), program.options])
+
+
+def from_json(text: str) -> Program:
+    data, options = json.loads(text)
+    return replace(decode(data), options=tuple((name, value) for name, value in options))

@@ -21,6 +21,7 @@ _LIBRARIES = {"torch", "fuzzer", *sys.stdlib_module_names}
 # The frames of these files lie between the model's code and the recorder, and are skipped.
 _SKIPPED_FILES = {
     *(inspect.getfile(part) for part in (torch.overrides, torch.Tensor, torch.nn.Module)),
+    str(Path(torch.__file__).with_name("_dynamo") / "eval_frame.py"),
     *map(str, Path(__file__).parent.glob("*.py")),
 }
 

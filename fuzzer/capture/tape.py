@@ -25,7 +25,9 @@ class UncapturedError(Exception):
 
 
 class Tape:
-    def __init__(self) -> None:
+    def __init__(self, unseen: Role = "buffer") -> None:
+        """`unseen` is the role of a tensor that is neither fed nor computed, nor a parameter."""
+        self._unseen = unseen
         self._interpreter = Interpreter()
         self._ids = count(1)
         self._calls: list[Call] = []
@@ -57,12 +59,12 @@ class Tape:
         self._add(tensor, replace(leaf, requires_grad=tensor.requires_grad, format=format))
 
     def ref(self, tensor: Tensor) -> Ref:
-        """Return the reference to a tensor. One that was not seen before becomes a weight."""
+        """Return the reference to a tensor. One that was not seen before becomes a leaf."""
         if id(tensor) not in self._refs:
             if reason := _why_unsupported(tensor):
                 raise UncapturedError(reason)
             is_trained = isinstance(tensor, nn.Parameter) and tensor.is_floating_point()
-            role: Role = "parameter" if is_trained else "buffer"
+            role: Role = "parameter" if is_trained else self._unseen
             self._add(tensor, Leaf.of(next(self._ids), tensor, role))
         return self._refs[id(tensor)][1]
 
@@ -125,6 +127,11 @@ class Tape:
         for tensor in tensors_in(result):
             if not _why_unsupported(tensor):
                 self._add(tensor, Leaf.of(next(self._ids), tensor))
+
+    def forget(self, value: Any) -> None:
+        """Have the tensors in a value become new leaves when they are next read."""
+        for tensor in tensors_in(value):
+            self._refs.pop(id(tensor), None)
 
     def _add(self, tensor: Tensor, leaf: Leaf) -> None:
         self._interpreter.add(leaf)

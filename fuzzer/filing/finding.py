@@ -2,27 +2,28 @@
 
 import hashlib
 import json
+import re
 from dataclasses import replace
 
 from fuzzer.backends import registry
-from fuzzer.case import Case
+from fuzzer.case import Case, program_of
 from fuzzer.findings import Finding, Sighting
 from fuzzer.identity.evidence import Evidence
+from fuzzer.identity.location import MAX_FRAMES
+from fuzzer.jobs import BuildInfo, Target
+from fuzzer.reach import Aim, listed
 from fuzzer.reproducer.verification import scripts
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.sandbox.messages import Watch
 from fuzzer.subject import Subject
-from fuzzer.triggers.assessment import Assessment, assess
+from fuzzer.triggers.assessment import assess
+from fuzzer.triggers.known import narrowest
 from fuzzer.triggers.signature import signature
-from fuzzer.triggers.symptom import symptom_of
 from fuzzer.triggers.title import needs, title
-from fuzzer.triggers.trigger import CallPattern, Group, Origin, Trigger
+from fuzzer.triggers.trigger import Trigger
 from fuzzer.verdict import Frame, Kind, Verdict
-from strategies.catalogue.declarations import catalogue
-from strategies.dtypes import BY_NAME, name_of
-from strategies.eager.facts import is_notable
-from strategies.eager.inspection import program_facts
+from strategies.dtypes import name_of
 from strategies.eager.trace import Trace
 from strategies.program.model import Program
 
@@ -32,7 +33,7 @@ def finding(
 ) -> Finding:
     """Return the whole description of a failure. This runs its scripts."""
     runner, verdict = evidence.runner, evidence.verdict
-    plain = _finding(runner, evidence.trace.program, verdict, trigger, rate)
+    plain = _finding(runner.build, runner.target, evidence.trace.program, verdict, trigger, rate)
     subject = subject_of(evidence.trace.program)
     # On a translator, the profiler would show how it traces, and none of the kernels that it makes.
     traces = runner.captures or not runner.traits.writes_back
@@ -60,30 +61,46 @@ def with_scripts(runner: Runner, subject: Subject, plain: Finding) -> Finding:
     )
 
 
-def undescribed(runner: Runner, trace: Trace, verdict: Verdict, rate: float) -> Finding:
-    """Return the finding of a confirmed failure as it stands, with no further run.
+def with_changes_first(runner: Runner, found: Finding, aim: Aim) -> Finding:
+    """Put the changed functions that a failure runs before its other locations."""
+    run = runner.run(subject_of(program_of(found.case)), watch=runner.probes(aim.files))
+    changed = [
+        str(Frame(goal.path, lines[0], goal.name))
+        for goal in aim.goals
+        if (lines := listed(run.seen.reach.get(goal.path, 0) & goal.changed))
+    ]
 
-    Nothing has been ruled out, so the trigger asks for every call with all its notable facts. The
-    script is only the model, until a retest writes one.
+    def function(location: str) -> str:
+        return re.sub(r":\d+ ", " ", location)
+
+    usual = [*map(function, found.locations)]
+    changed.sort(key=lambda each: function(each) not in usual)
+    rest = (each for each in found.locations if function(each) not in map(function, changed))
+    return replace(found, locations=(*changed, *rest)[:MAX_FRAMES])
+
+
+def undescribed(
+    build: BuildInfo, target: Target, trace: Trace, verdict: Verdict, rate: float
+) -> Finding:
+    """Return the finding of a failure as it stands, with no further run.
+
+    The script is only the model, until a retest writes one.
     """
-    program, symptom = trace.program, symptom_of(verdict)
-    assert symptom
-    patterns = (
-        CallPattern(call.op, tuple(sorted(filter(is_notable, trace.facts[call.id]))))
-        for call in program.calls
-    )
-    trigger = Trigger(symptom, tuple(patterns), tuple(sorted(program_facts(program))), Origin())
-    return _finding(runner, program, verdict, trigger, rate)
+    return _finding(build, target, trace.program, verdict, narrowest(trace, verdict), rate)
 
 
 def _finding(
-    runner: Runner, program: Program, verdict: Verdict, trigger: Trigger, rate: float
+    build: BuildInfo,
+    target: Target,
+    program: Program,
+    verdict: Verdict,
+    trigger: Trigger,
+    rate: float,
 ) -> Finding:
-    source, build = subject_of(program).source, runner.build
-    target = replace(runner.target, backend=build.filed_under)
+    source, target = subject_of(program).source, replace(target, backend=build.filed_under)
     # Wrong values say the most about a bug, and an error says the least.
     vagueness = int(verdict.kind is Kind.NONFINITE) if verdict.is_wrong_result else 2
-    assessment = assessed(trigger, verdict)
+    assessment = assess(trigger, verdict)
     return Finding(
         backend=build.filed_under,
         version=build.version,
@@ -105,6 +122,7 @@ def _finding(
         environment=build.environment,
         priority=assessment.priority,
         priority_reason=assessment.reason,
+        weight=assessment.weight,
     )
 
 
@@ -115,17 +133,4 @@ def sighting(runner: Runner, trace: Trace, trigger: Trigger, verdict: Verdict) -
         title=title(trigger, trace.program, verdict),
         source=subject_of(trace.program).source,
         ops=tuple(call.op for call in trace.program.calls),
-    )
-
-
-def assessed(trigger: Trigger, verdict: Verdict) -> Assessment:
-    """Rate a failure by what its trigger needs."""
-    calls = trigger.calls
-    operators = (catalogue()[call.op] for call in calls if not isinstance(call.op, Group))
-    return assess(
-        verdict.kind or Kind.VALUE,
-        facts=(*trigger.facts, *(fact for call in calls for fact in call.facts)),
-        dtypes=[call.dtypes or tuple(BY_NAME) for call in calls],
-        uncommon_ops=(operator.name for operator in operators if not operator.common),
-        is_minor=verdict.minor,
     )

@@ -10,16 +10,18 @@ import math
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 from fuzzer.backends.base import UnavailableError
 from fuzzer.case import read_case
-from fuzzer.filing.finding import finding, sighting, undescribed
+from fuzzer.filing.finding import finding, sighting, undescribed, with_changes_first
 from fuzzer.filing.reduction import Reduction
 from fuzzer.filing.suspects import suspect
 from fuzzer.identity.evidence import Evidence
 from fuzzer.identity.flakiness import fails_on_anything, is_steady, of_any_program
+from fuzzer.identity.ignored import ignored_argument
 from fuzzer.identity.inference import infer
 from fuzzer.identity.limits import documented
 from fuzzer.identity.recognition import recognise
@@ -50,7 +52,12 @@ def file_suspect(job: File, runner: Runner) -> Filed:
     filing = Filing(runner, decode_known(job.known), job.seconds, job.suspect.runs)
     filing.passed.update(json.loads(job.suspect.passed))
     with runner.speedups(not job.as_shipped):
-        return filing.run(read_case(job.suspect.case).program)
+        filed = filing.run(read_case(job.suspect.case).program)
+        if isinstance(new := filed.ending, New) and job.aim.goals:
+            with suppress(Stopped):
+                located = with_changes_first(runner, new.finding, job.aim)
+                return replace(filed, ending=replace(new, finding=located))
+    return filed
 
 
 class Filing:
@@ -224,7 +231,7 @@ class Filing:
         except (Stopped, UnavailableError):
             raise
         except Exception:
-            plain = undescribed(self._runner, best, verdict, rate)
+            plain = undescribed(self._runner.build, self._runner.target, best, verdict, rate)
             return New(replace(plain, minimized=is_minimal), fault=traceback.format_exc())
 
     def _described(
@@ -246,7 +253,8 @@ class Filing:
         trigger, limit = documented(best, predicate, self._runner.traits.limits) or (None, None)
         if trigger is None:
             inferred = infer([*reduction.failing, best], predicate, evidence.verdict)
-            trigger = replace(inferred, origin=evidence.origin)
+            ignored = ignored_argument(best, inferred, evidence.verdict)
+            trigger = replace(inferred, origin=evidence.origin, ignored=ignored)
             if may_descend and (inner := self._descended(evidence, trigger)):
                 return inner
         passing = next((x.program for x in plainer(best) if x.digest in self.passed), None)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fuzzer.case import Case
-from fuzzer.filing.finding import assessed, sighting
+from fuzzer.filing.finding import sighting
 from fuzzer.findings import Relocation
 from fuzzer.identity.evidence import Evidence
 from fuzzer.jobs import Retest
@@ -12,6 +12,7 @@ from fuzzer.results import Retested
 from fuzzer.run.confirmation import confirm
 from fuzzer.run.packing import PackRunner, subject_of
 from fuzzer.run.runner import Runner
+from fuzzer.triggers.assessment import assess
 from fuzzer.triggers.symptom import symptom_of
 from fuzzer.triggers.trigger import Origin, Trigger
 from fuzzer.verdict import Outcome
@@ -24,7 +25,7 @@ def retest(job: Retest, case: Case, runner: Runner) -> Retested:
         offered = {(each.name, value) for each in runner.options for value in each.values}
         program = replace(program, options=tuple(o for o in program.options if o in offered))
     subject = subject_of(program)
-    verdict, rate = confirm(runner, subject, runs=3)
+    verdict, rate = confirm(runner, subject, runs=job.runs)
     if verdict.outcome is not Outcome.FAIL:
         return Retested(verdict)
     title = job.title if verdict.kind is case.kind else None
@@ -41,11 +42,12 @@ def _relocation(evidence: Evidence, stored: tuple[str, ...]) -> Relocation | Non
     if not (own and symptom) or own.symptom.kind.is_wrong_result != verdict.is_wrong_result:
         return None
     trigger = replace(own, symptom=symptom, origin=evidence.origin)
-    assessment = assessed(trigger, verdict)
+    assessment = assess(trigger, verdict)
     return Relocation(
         sighting(evidence.runner, case, trigger, verdict),
         stage=evidence.origin.stage,
         locations=tuple(map(str, evidence.frames(None))),
         priority=assessment.priority,
         priority_reason=assessment.reason,
+        weight=assessment.weight,
     )

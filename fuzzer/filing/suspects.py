@@ -1,17 +1,16 @@
 """Prepares a failing program for the queue of suspects that wait to be shrunk."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fuzzer.case import Case
 from fuzzer.jobs import Suspect, Target
 from fuzzer.priority import Priority
 from fuzzer.triggers.assessment import assess
-from fuzzer.triggers.known import KnownTrigger
+from fuzzer.triggers.known import KnownTrigger, narrowest
 from fuzzer.triggers.symptom import symptom_of
 from fuzzer.verdict import Kind, Verdict
-from strategies.catalogue.declarations import catalogue
-from strategies.dtypes import name_of
-from strategies.eager.inspection import program_facts
+from strategies.eager.facts import Property, value_of
 from strategies.eager.trace import Trace
 
 
@@ -27,14 +26,12 @@ def suspect(
         # Once a failure of this operator is stored, whatever it does not explain is news again.
         about += f" {sum(call.op == ops[0] for each in known for call in each.trigger.calls)}"
     # It is not yet known what the failure needs, so everything that the program has counts.
-    assessment = assess(
-        kind,
-        facts=program_facts(program).union(*trace.facts.values()),
-        dtypes=[(name_of(leaf.dtype),) for leaf in program.leaves],
-        uncommon_ops=(op for op in ops if not catalogue()[op].common),
-        is_minor=verdict.minor,
+    trigger = narrowest(trace, verdict)
+    dtypes = (value_of(trace.facts[call.id], Property.DTYPE) for call in program.calls)
+    calls = (
+        replace(x, dtypes=(y,) if y else ()) for x, y in zip(trigger.calls, dtypes, strict=True)
     )
-    rank = assessment.priority.rank
+    rank = assess(replace(trigger, calls=tuple(calls)), verdict).priority.rank
     if len(program.calls) > 1 and verdict.is_wrong_result and not verdict.minor:
         # Most long programs have something exotic by chance, which shrinking will remove.
         rank = max(rank, Priority.MEDIUM.rank)

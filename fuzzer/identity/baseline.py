@@ -28,14 +28,24 @@ class Model(torch.nn.Module):
 def get_inputs(extra=0):
     return [torch.ones(3 + extra, 4, requires_grad={gradient})]
 """
-# The panel is fixed, so that a signature does not depend on what a campaign happened to run. Its
-# operators are unlikely to be at fault, and it uses what programs have in common: weights,
-# constants, several results, and a cast and a reshape such as converters add.
+# The panel is fixed, so that a signature does not depend on what a campaign happened to run. It
+# uses what programs have in common: weights, constants, several results, and a cast and a reshape
+# such as converters add.
 _PANEL = (
-    "torch.cosh(x)",
-    "torch.sinh(x * self.w).reshape(-1, 2), torch.split(x, 2, 1)[1]",
-    "torch.cosh(self.w) + 2.0, torch.split(x.to(torch.float64), 2, 1)[0]",
+    "torch.{cosh}(x)",
+    "torch.{sinh}(x {mul} self.w).{reshape}, torch.{split}(x, 2, 1)[1]",
+    "torch.{cosh}(self.w) {add} 2.0, torch.{split}(x{to}, 2, 1)[0]",
 )
+# Each of its operators, as it is written and with a stand-in for when it is under suspicion itself.
+_OPERATORS = {
+    "cosh": ("cosh", "cos"),
+    "sinh": ("sinh", "atan"),
+    "mul": ("*", "-"),
+    "add": ("+", "-"),
+    "reshape": ("reshape(-1, 2)", "flatten()"),
+    "split": ("split", "chunk"),
+    "to": (".to(torch.float64)", ""),
+}
 
 
 @dataclass
@@ -57,12 +67,18 @@ _baselines: WeakKeyDictionary[Runner, dict[object, Baseline]] = WeakKeyDictionar
 def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
     """Trace the panel through the blamed stage, in the program's mode and with its options."""
     sources = blame.stage.sources
-    key = runner.build.version, runner.uses_speedups, blame.stop_after, sources, modes_of(program)
+    # Beside other calls the common operators are seldom at fault, so the panel keeps them.
+    ops = [call.op for call in program.calls]
+    own = {*ops} & _OPERATORS.keys() if len(ops) == 1 else {*ops} & {"cosh", "sinh"}
+    written = {op: forms[op in own] for op, forms in _OPERATORS.items()}
+    panel = tuple(expression.format(**written) for expression in _PANEL)
+    conditions = runner.uses_speedups, blame.stop_after, sources, modes_of(program)
+    key = runner.build.version, conditions, panel
     known = _baselines.setdefault(runner, {})
     if key not in known:
         baseline = Baseline()
         sizes = "EXTRA_SIZES = (0, 1)\n" if program.has_later_calls else ""
-        for expression in _PANEL:
+        for expression in panel:
             text = _SOURCE.format(
                 sizes=sizes, expression=expression, gradient=program.has_gradients
             )

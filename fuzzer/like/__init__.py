@@ -1,1 +1,1 @@
-"""`dissent fuzz --like`: cuts a model into fragments, varies them, and finds failures in them."""
+"""`--like`: cuts models and cases into small programs, and finds the failures that they meet."""

@@ -1,56 +1,67 @@
 """Cuts a model into small programs: each distinct call, alone and with the calls that feed it."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torch import Tensor
 
-from fuzzer.capture.recorder import Capture, capture
-from fuzzer.jobs import Fragment, Likeness
+from fuzzer.capture.recorder import capture
+from fuzzer.case import read_case
+from fuzzer.jobs import Fragment, Likeness, Use
 from fuzzer.subject import Subject
-from strategies.catalogue.declarations import written
-from strategies.dtypes import name_of
+from strategies.catalogue.declarations import operators_with, written
+from strategies.dtypes import BY_NAME, name_of
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.edits.sizes import sampled, within_budget
-from strategies.encoding import encode
+from strategies.encoding import to_json
 from strategies.errors import InputError
 from strategies.program.model import Call, Leaf, Program, Ref
+from strategies.source.functions import top_level
 
 _CHAIN = 4  # calls at most, which is enough for most of the patterns that optimisers fuse
 
 
-def likeness_of(name: str, subject: Subject) -> tuple[Likeness, list[str]]:
+def like_model(name: str, subject: Subject) -> tuple[Likeness, list[str]]:
     """Run the model. Return what it uses, and the operators that had to be left out."""
     captured = capture(subject)
     try:
-        distinct = _distinct(captured)
+        distinct = _distinct(captured.program)
     except InvalidProgramError as error:
         raise InputError(f"its calls do not run apart from the model: {error}") from error
-    programs = [(small, place) for each, place in distinct if (small := within_budget(each))]
-    if not programs:
+    parts = [(program, Use(name, captured.place(id))) for program, id in distinct]
+    return _likeness(parts), sorted({gap.operator for gap in captured.gaps})
+
+
+def like_case(name: str, text: bytes) -> tuple[Likeness, list[str]]:
+    """Return a case's program, with its fragments if it is long."""
+    program = replace(read_case(text, name).program, invalid=None)
+    is_long = len(program.calls) > _CHAIN and len(top_level(program)) == len(program.calls)
+    parts = [part for part, _ in _distinct(program)] if is_long else []
+    return _likeness([(each, None) for each in (program, *parts)]), []
+
+
+def _likeness(parts: Sequence[tuple[Program, Use | None]]) -> Likeness:
+    small = [(program, use) for each, use in parts if (program := within_budget(each))]
+    calls = (call for program, _ in small for call in program.calls)
+    if not (ops := {call.op for call in calls} & operators_with().keys()):
         raise InputError("it makes no call that `dissent ops` lists")
-    ops = {call.op for call in captured.program.calls}
-    dtypes = {name_of(leaf.dtype) for program, _ in distinct for leaf in program.leaves} or {
-        "float32"
-    }
-    fragments = (Fragment(json.dumps(encode(program)), place) for program, place in programs)
-    likeness = Likeness(name, tuple(sorted(ops)), tuple(sorted(dtypes)), tuple(fragments))
-    return likeness, sorted({gap.operator for gap in captured.gaps})
+    dtypes = {name_of(leaf.dtype) for program, _ in small for leaf in program.leaves} & {*BY_NAME}
+    fragments = tuple(Fragment(to_json(program), use) for program, use in small)
+    return Likeness(tuple(sorted(ops)), tuple(sorted(dtypes or ["float32"])), fragments)
 
 
-def _distinct(captured: Capture) -> list[tuple[Program, str]]:
-    """Return each fragment once, with the first place at which the model has it."""
-    interpreter = Interpreter.loaded(captured.program)
+def _distinct(whole: Program) -> list[tuple[Program, int]]:
+    """Return each fragment once, with the id of the first call that ends it."""
+    interpreter = Interpreter.loaded(whole)
     calls: dict[int, Call] = {}
-    found: dict[str, tuple[Program, str]] = {}
-    for call in captured.program.calls:
+    found: dict[str, tuple[Program, int]] = {}
+    for call in whole.calls:
         interpreter.run(call)
         calls[call.id] = call
         for chain in ([call], _chain(call, calls)):
             if program := _fragment(chain, interpreter):
                 gist = repr((program.leaves, program.calls))  # all but the values
-                found.setdefault(gist, (program, captured.place(call.id)))
+                found.setdefault(gist, (program, call.id))
     return list(found.values())
 
 

@@ -1,14 +1,13 @@
 """Finds the failures whose calls a model makes."""
 
-import json
 from dataclasses import replace
 from functools import lru_cache
 
-from fuzzer.jobs import File, Fuzz, Job, Likeness
+from fuzzer.jobs import File, Fuzz, Job, Likeness, Use
 from fuzzer.results import Filed, New, Recognised, Report
 from fuzzer.triggers.trigger import Trigger
 from strategies.eager.trace import Trace, try_trace
-from strategies.encoding import decode
+from strategies.encoding import from_json
 from strategies.program.model import Program
 
 
@@ -16,8 +15,8 @@ def programs_of(likeness: Likeness) -> list[Program]:
     return [trace.program for trace, _ in _traces(likeness)]
 
 
-def uses_of(job: Job, report: Report) -> dict[int | None, str]:
-    """Return the places where a job's model meets a known trigger, or one that was just found."""
+def uses_of(job: Job, report: Report) -> dict[int | None, Use]:
+    """Return the places where a job's models meet a known trigger, or one that was just found."""
     if not isinstance(job, Fuzz | File) or not (likeness := job.like):
         return {}
     triggers: list[tuple[int | None, str]] = [(each.failure, each.trigger) for each in job.known]
@@ -31,14 +30,14 @@ def uses_of(job: Job, report: Report) -> dict[int | None, str]:
 
 
 @lru_cache(maxsize=4096)
-def _place(likeness: Likeness, trigger: str) -> str | None:
+def _place(likeness: Likeness, trigger: str) -> Use | None:
     # Options, gradients and dynamic shapes belong to how a model is run, and not to its calls.
     calls = replace(Trigger.from_json(trigger), facts=())
-    matching = (place for trace, place in _traces(likeness) if calls.matches(trace))
+    matching = (place for trace, place in _traces(likeness) if place and calls.matches(trace))
     return next(matching, None) if calls.calls else None
 
 
 @lru_cache(maxsize=1)
-def _traces(likeness: Likeness) -> list[tuple[Trace, str]]:
-    programs = ((decode(json.loads(each.program)), each.place) for each in likeness.fragments)
+def _traces(likeness: Likeness) -> list[tuple[Trace, Use | None]]:
+    programs = ((from_json(each.program), each.use) for each in likeness.fragments)
     return [(trace, place) for program, place in programs if (trace := try_trace(program))]

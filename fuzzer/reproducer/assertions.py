@@ -129,8 +129,9 @@ def _closeness(
     index, options = "", _whole(row, wrong)
     if options is None and wrong and wrong.elements:
         index, options = _one_element(row, wrong.elements[0])
-        if right := _right_integers(row, wrong.elements[0]):
-            yield f'assert {actual}{index}.item() in {right}, "not a right answer"'
+        if ties := _other_right_integers(row, wrong.elements[0]):
+            right = ", ".join([f"{expected}{index}.item()", *map(str, ties)])
+            yield f'assert {actual}{index}.item() in ({right}), "not a right answer"'
             return
     if options is not None:
         options += ["equal_nan=True"] * bool(np.isnan(row.expected.array).any())
@@ -170,13 +171,13 @@ def _one_element(row: Row, element: Element) -> tuple[str, list[str]]:
     return index, ["rtol=0", f"atol={written(np.asarray(allowed))}"]
 
 
-def _right_integers(row: Row, element: Element) -> list[int]:
-    """Return the answers that are right for an index, if a tie allows several."""
+def _other_right_integers(row: Row, element: Element) -> list[int]:
+    """Return the answers beside eager's that are right for an index, if a tie allows any."""
     expected = row.expected.array
     position = int(np.ravel_multi_index(element.index, expected.shape)) if element.index else 0
     if expected.dtype.kind not in "iu" or position not in row.answers:
         return []
-    return sorted({int(expected.flat[position]), *(value for value, _ in row.answers[position])})
+    return sorted({value for value, _ in row.answers[position]} - {int(expected.flat[position])})
 
 
 def _default(row: Row) -> Tolerance:

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from fuzzer.oracle.reference import PRECEDENCE
+from fuzzer.reach import Reach
 from fuzzer.run.members import Member, Pack
 from fuzzer.run.runner import Run, Runner
 from fuzzer.run.suspicion import likely_culprits
+from fuzzer.sandbox.messages import NOTHING, Watch
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
@@ -40,12 +42,15 @@ class Screening:
 class PackRunner:
     """Runs wait only as long as the runner's patience, so a timeout here is yet to be confirmed."""
 
-    def __init__(self, runner: Runner, quick: bool = False, stage: str | None = None) -> None:
+    def __init__(
+        self, runner: Runner, quick: bool = False, stage: str | None = None, watch: Watch = NOTHING
+    ) -> None:
         """With `quick`, a pack gets fewer replays, so its failures are only likely.
 
         With `stage`, the backend stops after the stage of that name.
         """
-        self.runner, self.stage, self._quick = runner, stage, quick
+        self.runner, self.stage, self._quick, self._watch = runner, stage, quick, watch
+        self.reached: list[tuple[list[Program], Reach]] = []  # by each run, if there are probes
         self._alone: dict[tuple[Subject, str | None], Verdict] = {}
 
     def stopping_after(self, stage: str | None) -> "PackRunner":
@@ -57,8 +62,7 @@ class PackRunner:
     def alone(self, program: Program, *, again: bool = False) -> Verdict:
         key = subject_of(program), self.stage
         if again or key not in self._alone:
-            timeout = self.runner.patience
-            self._alone[key] = self.runner.run(key[0], stage=self.stage, timeout=timeout).verdict
+            self._alone[key] = self._run([program], key[0]).verdict
         return self._alone[key]
 
     def packed(self, programs: Sequence[Program]) -> list[Verdict]:
@@ -80,15 +84,30 @@ class PackRunner:
 
     def run(self, members: Sequence[Member]) -> Run:
         """Run the members as one module, on their own values and then on each of their variants."""
-        first = Pack([member.program for member in members]).subject()
+        programs = [member.program for member in members]
+        first = Pack(programs).subject()
         sets = zip(*(member.variants for member in members), strict=True)
-        return self.runner.run(
-            first,
+        others = [Pack(each).in_place_of(first) for each in sets]
+        return self._run(programs, first, self._quick, others)
+
+    def _run(
+        self,
+        programs: list[Program],
+        subject: Subject,
+        quick: bool = False,
+        others: Sequence[Subject] = (),
+    ) -> Run:
+        run = self.runner.run(
+            subject,
             stage=self.stage,
             timeout=self.runner.patience,
-            quick=self._quick,
-            others=[Pack(programs).in_place_of(first) for programs in sets],
+            quick=quick,
+            watch=self._watch,
+            others=others,
         )
+        if run.seen.reach:
+            self.reached.append((programs, run.seen.reach))
+        return run
 
 
 class _HangError(Exception):

@@ -100,6 +100,11 @@ class Runner:
         return self._sandbox.description.pipeline.stages
 
     @property
+    def sources(self) -> tuple[str, ...]:
+        """The Python code of those stages, as prefixes of paths."""
+        return tuple(dict.fromkeys(prefix for stage in self.stages for prefix in stage.sources))
+
+    @property
     def left_out(self) -> Mapping[str, str]:
         """The speed-ups, stages and source paths that do not work here, each with the reason."""
         return self._sandbox.preflight.left_out
@@ -207,6 +212,16 @@ class Runner:
         return next(
             (s for s in self.stages_of(Subject("")) if s.is_quick and not s.is_broken), None
         )
+
+    def probes(self, more: Sequence[str] = ()) -> Watch:
+        """Return what records the reach of a run, in the backend's sources and in `more` files."""
+        watch = Watch(probed=tuple(dict.fromkeys((*self.sources, *more))))
+        request = self._sped_up(Request(self._canonical, Subject(""), watch=watch))
+        return watch if watch.probed and self._sandbox.preflight.probes(request) else NOTHING
+
+    def ask(self, task: Callable[[], T]) -> T:
+        """Run a task of our own in the process that has loaded the backend."""
+        return self._sandbox.ask(task)
 
     def lowered(self, subject: Subject) -> tuple[str, ...]:
         """Return the translator's own operators that the subject becomes, if it can name them."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fuzzer.backends.base import Option, Stage, Traits
 from fuzzer.backends.spec import Value
 from fuzzer.jobs import BuildInfo, Target
+from fuzzer.reach import Reach
 from fuzzer.subject import Subject, ValueSet
 from fuzzer.tracing import Execution
 from fuzzer.verdict import Frame, Verdict
@@ -48,6 +49,7 @@ class Watch:
 
     kernels: bool = False
     sources: tuple[str, ...] = ()  # the files whose Python code is traced
+    probed: tuple[str, ...] = ()  # the files in which the lines that run are noted
     rewrites: bool = False  # those of the stage that change the graph
     skipped_rewrite: Frame | None = None
     native_stack: bool = False  # of a crash, which takes a debugger
@@ -61,6 +63,7 @@ class Seen:
     execution: Execution = field(default_factory=dict)
     rewrites: tuple[Frame, ...] = ()
     culprits: frozenset[int] = frozenset()  # the subject's lines that an error seems to come from
+    reach: Reach = field(default_factory=dict)
 
 
 NOTHING = Watch()

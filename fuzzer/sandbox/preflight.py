@@ -52,6 +52,10 @@ class Preflight:
             stage = replace(stage, watch_rewrites=None)
         return replace(stage, sources=sources)
 
+    def probes(self, request: Request) -> bool:
+        """Return whether the request's probes work."""
+        return self._works("its coverage of source lines", request)
+
     def _works(self, part: str, request: Request) -> bool:
         if part not in self._tried:
             if problem := self._canary(request):

@@ -89,6 +89,11 @@ class Scratch:
                     yield path, os.lstat(path).st_size
 
 
-def _snapshot(build: str) -> Path:
+def cache_entry(kind: str, key: str) -> Path:
+    """Return where something is kept that outlives sandboxes."""
     cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(cache, "torchdissent", "set-up", hashlib.sha256(build.encode()).hexdigest()[:16])
+    return Path(cache, "torchdissent", kind, hashlib.sha256(os.fsencode(key)).hexdigest()[:16])
+
+
+def _snapshot(build: str) -> Path:
+    return cache_entry("set-up", build)

@@ -18,7 +18,7 @@ from fuzzer.backends import dynamo, registry, speedups
 from fuzzer.backends.adapter import Adapter, adapter_of
 from fuzzer.backends.base import Backend, Stage, UnavailableError, uncompiled
 from fuzzer.jobs import Target
-from fuzzer.sandbox import culprits, debugger, sites
+from fuzzer.sandbox import culprits, debugger, probes, sites
 from fuzzer.sandbox.messages import (
     Attempt,
     Description,
@@ -191,15 +191,21 @@ def _attempt(request: Request) -> Attempt:
         finally:
             seconds += time.perf_counter() - started
 
+    reach: dict[str, int] = {}
     try:
-        with _conditions(backend, request), _watching(backend, request) as rewrites:
+        with (
+            _conditions(backend, request),
+            _watching(backend, request) as rewrites,
+            probes.probing(watch.probed) if watch.probed else nullcontext(reach) as reach,
+        ):
             observation = observe(subject, backend, watched, value_sets=request.value_sets)
     except BackendError as wrapper:
         error = wrapper.__cause__ or wrapper
         lines = culprits.lines_of(error, subject.filename)
-        seen = Seen(tuple(kernels), execution, tuple(rewrites), lines)
+        seen = Seen(tuple(kernels), execution, tuple(rewrites), lines, reach)
         return Attempt(_raised(error, wrapper.log, backend), seconds, seen)
-    return Attempt(observation, seconds, Seen(tuple(kernels), execution, tuple(rewrites)))
+    seen = Seen(tuple(kernels), execution, tuple(rewrites), reach=reach)
+    return Attempt(observation, seconds, seen)
 
 
 def _watching(backend: Backend, request: Request) -> AbstractContextManager[list[Frame]]:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from fuzzer.backends import registry
 from fuzzer.backends.base import KilledError, UnavailableError
 from fuzzer.jobs import Target
-from fuzzer.sandbox import stacks, tasks, variables
+from fuzzer.sandbox import probes, stacks, tasks, variables
 from fuzzer.sandbox.canaries import CANARIES
 from fuzzer.sandbox.errors import Died, Fault
 from fuzzer.sandbox.messages import Attempt, Description, Options, Request
@@ -45,6 +45,7 @@ class WarmSandbox:
         self._late_imports: list[str] = []  # of the first executor, which the host has yet to make
         self._set_up_for: set[Options] = set()
         self._host_speedups: set[str] = set()  # those whose caches the host has filled
+        self._host_probes: tuple[str, ...] = ()  # the files that the host has prepared
         self._preflights: dict[str, Preflight] = {}  # by the version of the build
         self._executor_runs = 0
         self._idle_memory = 0
@@ -107,6 +108,7 @@ class WarmSandbox:
     ) -> Attempt:
         self._set_up_options(request.subject.options)
         self._set_up_speedups(request)
+        self._set_up_probes(request.watch.probed)
         self._ready(fresh)
         self._executor_runs += 1
         self.runs += 1
@@ -158,10 +160,21 @@ class WarmSandbox:
         if self._host_is_warm and not self._warm_up_host(request.speedups):
             self._start(warm_host=False)
 
+    def _set_up_probes(self, sources: tuple[str, ...]) -> None:
+        if sources and (sources != self._host_probes or not self._sandbox.alive):
+            self._ready(fresh=False)
+            self._retire()
+            if self._late_imports:
+                self._ready(fresh=False)  # which makes them in the host
+                self._retire()
+            self._set_up(self._sandbox.call_host, partial(probes.prepare_host, sources))
+            self._host_probes = sources
+
     def _why_failing(self, request: Request) -> str | None:
         """Return why no canary passes when it is run as the request says, or None if one does."""
         problems = []
         for expression in self._canaries:
+            self._set_up_probes(request.watch.probed)
             self._ready(fresh=False)
             subject = replace(CANARIES[expression], options=request.subject.options)
             task = partial(tasks.canary, replace(request, subject=subject))
@@ -226,7 +239,7 @@ class WarmSandbox:
         if self._description is not None or not self._sandbox.alive:
             self._replace_sandbox()
         self._description, self._late_imports, self._set_up_for = None, [], set()
-        self._host_speedups = set()
+        self._host_speedups, self._host_probes = set(), ()
         description = self._load()
         key = f"{self._target.backend} {description.build}"
         self._sandbox.scratch.restore(key)

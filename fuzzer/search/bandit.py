@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 
+from fuzzer.search.batches import Source
 from fuzzer.yields import Yield, Yields
 
 _FLOOR = 0.02  # the least share of any source, so that none starves
 _PRIOR_FINDS = 2  # A source is taken to be average until it has had time for about so many finds.
 
 
-def next_source(promise: Mapping[str, float], yields: Yields) -> str:
-    """Return the source that is furthest behind its share of the time.
-
-    `promise` holds the sources that can be drawn from, each with what it is expected to find
-    before anything is known of it, where an average source has 1.
-    """
-    share = shares(promise, yields)
+def next_source(sources: Mapping[str, Source], yields: Yields) -> str:
+    """Return the source that is furthest behind its share of the time. Fixed shares come first."""
+    total = sum(each.seconds for each in yields.values())
+    for name, source in sources.items():
+        if source.share and yields.get(name, Yield()).seconds <= source.share * total:
+            return name
+    share = shares({name: source.promise for name, source in sources.items()}, yields)
     # The second lets the most promising source go first.
     return min(share, key=lambda name: (yields.get(name, Yield()).seconds + 1) / share[name])
 

@@ -1,6 +1,6 @@
 """Collects drawn programs into a batch, which has one mode and one set of options."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -19,6 +19,14 @@ _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat othe
 class Batch:
     traces: list[Trace]
     stage: str | None = None  # after which the backend stops
+    leads: int = 0  # how many of the job's it has used up
+
+
+@dataclass(frozen=True)
+class Source:
+    draw: Callable[[int], Batch]  # is given the most programs that the batch may hold
+    promise: float = 1  # what it is expected to find before anything is known; 1 is average
+    share: float = 0  # of the time, which it gets whatever it finds
 
 
 class Batcher:

@@ -8,9 +8,11 @@ from random import Random
 from statistics import fmean
 
 from fuzzer.jobs import Fuzz
-from fuzzer.results import Searched
+from fuzzer.reach import union, without
+from fuzzer.results import Discovery, Searched
 from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
+from fuzzer.search.aiming import Aiming
 from fuzzer.search.bandit import next_source
 from fuzzer.search.batches import Batch
 from fuzzer.search.sources import Sources
@@ -18,7 +20,10 @@ from fuzzer.search.steering import Steering
 from fuzzer.search.triage import Triage
 from fuzzer.triggers.known import decode_known
 from fuzzer.yields import Yield, combined
-from strategies.coverage import ANY, Tally, add
+from strategies.catalogue.declarations import catalogue, operators_with
+from strategies.coverage import ANY, LACKS, Tally, add
+from strategies.encoding import to_json
+from strategies.features import ALL_FEATURES
 
 _AS_SHIPPED = 0.1  # the share of the backend's time without our speed-ups, which hide some bugs
 # If a call takes the backend longer than this, a false suspect costs more than a thorough oracle.
@@ -49,30 +54,42 @@ def search(job: Fuzz, runner: Runner, pace: Pace) -> Iterator[Searched]:
     """Yield all that the job has done, after each batch, even one that is cut short."""
     deadline, random = time.monotonic() + job.seconds, Random(job.seed)
     steering = Steering(job.coverage, decode_known(job.known), pace.cost, not runner.captures)
+    aiming, reach = Aiming(job.aim, job.reaching), job.reach
     with runner.speedups(not job.as_shipped):
-        sources = Sources(job, runner, steering, random)
+        sources = Sources(job, runner, steering, aiming, random)
+        probes = runner.probes(job.aim.files)
     # Rows of zeros tell the page, which has no catalogue, what is untried.
-    untried = {(op, ANY): Tally() for op in sources.operators if (op, ANY) not in job.coverage}
+    rows = {(op, ANY) for op in operators_with(ALL_FEATURES)}
+    rows |= {
+        (op, f"{LACKS}{catalogue()[op].feature}") for op, _ in rows if op not in sources.operators
+    }
+    untried = dict.fromkeys(rows - job.coverage.keys(), Tally())
     done, hints = Searched(coverage=untried), Counter(job.hints)
     while (left := job.cases - done.verdicts.total()) > 0:
         started, seconds, available = time.monotonic(), runner.seconds, sources.available()
-        promise = {name: source.promise for name, source in available.items()}
-        name = next_source(promise, combined(job.yields, done.yields))
+        name = next_source(available, combined(job.yields, done.yields))
         batch = available[name].draw(left)
-        packs = PackRunner(runner, quick=pace.cost < _SLOW_CALL_SECONDS, stage=batch.stage)
+        packs = PackRunner(runner, pace.cost < _SLOW_CALL_SECONDS, batch.stage, probes)
         triage = Triage(packs, steering, hints, random)
         with_speedups = not (job.as_shipped or pace.is_due_as_shipped(batch))
         try:
             with runner.speedups(with_speedups):
                 triage.run(batch.traces)
+                calls_seconds = runner.seconds - seconds
+                aiming.learn(packs, triage.found, is_aimed=name == "focus")
             add(triage.found.coverage, sources.sweep.commit())
         finally:
             found = triage.found
             found.suspects = [replace(each, source=name) for each in found.suspects]
             counts = found.verdicts.total(), len(found.suspects)
             found.yields = {name: Yield(time.monotonic() - started, *counts, gain=triage.gain)}
-            found.sweep = sources.sweep.progress
+            found.sweep, found.leads = sources.sweep.progress, batch.leads
+            aiming.count(packs, found)
+            for programs, reached in packs.reached:
+                if new := without(reached, reach):
+                    reach = union([reach, new])
+                    found.discoveries.append(Discovery(tuple(map(to_json, programs)), new))
             yield (done := done.plus(found))
-        pace.record(runner.seconds - seconds, found.operators, with_speedups)
+        pace.record(calls_seconds, found.operators, with_speedups)
         if time.monotonic() >= deadline and done.verdicts:
             return

@@ -1,7 +1,7 @@
 """The sources of a fuzz job. Each is one way to draw a batch of programs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, count, islice
 from random import Random
@@ -12,7 +12,8 @@ from fuzzer.jobs import DEFAULT_MODES, Fuzz, Mode
 from fuzzer.like.uses import programs_of
 from fuzzer.run.packing import modes_of
 from fuzzer.run.runner import Runner
-from fuzzer.search.batches import CALLS, Batch, Batcher
+from fuzzer.search.aiming import Aiming
+from fuzzer.search.batches import CALLS, Batch, Batcher, Source
 from fuzzer.search.features import draw_features, mode_shares, offered_features
 from fuzzer.search.options import draw_options
 from fuzzer.search.steering import Steering
@@ -21,9 +22,10 @@ from strategies.catalogue.declarations import operators_with
 from strategies.eager.facts import Fact, Property
 from strategies.eager.guard import guarded, holding
 from strategies.eager.inspection import program_facts
-from strategies.eager.trace import Trace
+from strategies.eager.trace import Trace, trace
 from strategies.edits.invalid import as_invalid, spoiled
 from strategies.edits.mutation import is_light, mutants
+from strategies.encoding import from_json
 from strategies.features import NO_FEATURES, Feature, Features
 from strategies.generate.menu import Menu
 from strategies.generate.sampling import ExhaustedError, stream
@@ -39,15 +41,12 @@ _INVALID_ROUNDS = 50
 _SPECIAL = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
 
 
-@dataclass(frozen=True)
-class Source:
-    draw: Callable[[int], Batch]  # is given the most programs that the batch may hold
-    promise: float = 1  # as the bandit takes it
-
-
 class Sources:
-    def __init__(self, job: Fuzz, runner: Runner, steering: Steering, random: Random) -> None:
+    def __init__(
+        self, job: Fuzz, runner: Runner, steering: Steering, aiming: Aiming, random: Random
+    ) -> None:
         self._job, self._runner, self._steering, self._random = job, runner, steering, random
+        self._aiming, self._leads = aiming, list(job.leads)
         scope = self._scope = job.scope
         self._batcher = Batcher(steering, random)
         traits = runner.traits
@@ -86,7 +85,10 @@ class Sources:
         offers: dict[str, tuple[Source, object]] = (
             {"features": any_features} if scope.features else general
         )
-        offers["like"] = Source(self._like, 3), scope.like
+        aimed = self._aiming.parents()
+        offers["focus"] = Source(partial(self._aimed, aimed), share=0.7), aimed
+        offers["corpus"] = Source(self._followed, share=0.2 if aimed else 0.6), self._leads
+        offers["like"] = Source(self._like, 3, share=0.3), scope.like
         found = {name: source for name, (source, suits) in offers.items() if suits and modes}
         return found | (
             {"invalid": Source(self._invalid, 3)} if Mode.INVALID in scope.modes else {}
@@ -174,7 +176,41 @@ class Sources:
 
     def _like(self, most: int) -> Batch:
         assert self._scope.like
-        return self._mutated(programs_of(self._scope.like), most)
+        parents = [*filter(self._is_offered, programs_of(self._scope.like))]
+        return self._mutated(parents, most) if parents else self._source(self._plain).draw(most)
+
+    def _followed(self, most: int) -> Batch:
+        """Return the next leads as they are."""
+        programs: list[Program] = []
+        while self._leads and len(programs) < most and sum(len(x.calls) for x in programs) < CALLS:
+            programs.append(from_json(self._leads.pop(0)))
+        offered = {(x.name, value) for x in self._runner.options for value in x.values}
+        fitting = [
+            replace(x, options=tuple(filter(offered.__contains__, x.options))) for x in programs
+        ]
+        light = holding(is_light, [x for x in fitting if self._is_offered(x)])
+        return Batch([*map(trace, light)], leads=len(programs))
+
+    def _is_offered(self, program: Program) -> bool:
+        """Whether the job may run a program's mode and features."""
+        needs = {Mode.BACKWARD: program.has_gradients, Mode.DYNAMIC: program.is_dynamic}
+        has_modes = all(mode in self._modes for mode in needs if needs[mode])
+        return has_modes and all(call.op in self.operators for call in program.calls)
+
+    def _aimed(self, parents: Sequence[Program], most: int) -> Batch:
+        """Return mutants of the parents, or new programs in which one's operators are common."""
+        parent = self._random.choice(parents)
+        ops = [call.op for call in parent.calls if call.op in self._menu.weights]
+        if not ops or self._random.random() < 0.5:
+            return self._mutated(parents, most)
+        own = programs(ops, self._scope.dtypes, len(ops), Bias(formats=self._bias.formats))
+        weight = sum(self._menu.weights.values()) / len(ops) / 4
+        common = replace(self._bias, weights={**self._bias.weights, **dict.fromkeys(ops, weight)})
+        kinds = stream(own, self._random.getrandbits(64)), self._stream((2, 4), common)
+        mode = Mode.DYNAMIC if parent.is_dynamic else Mode.PLAIN
+        mode = Mode.BACKWARD if parent.has_gradients else mode
+        drawn = self._random.choice((kinds[0], *kinds))
+        return Batch(self._batcher.filled(drawn, most, mode, parent.options))
 
     def _mutated(self, parents: Sequence[Program], most: int) -> Batch:
         """Return mutants of some parents that can share a pack."""
@@ -183,8 +219,7 @@ class Sources:
         strategy = mutants(alike, self._menu, dtypes_of(self._scope.dtypes))
         candidates = stream(strategy, self._random.getrandbits(64))
         light = (holding(is_light, [*islice(candidates, _CANDIDATES)]) or alike for _ in count())
-        unchanged = self._random.sample(alike, min(len(alike), _CANDIDATES // 4))
-        return Batch(self._batcher.filled(chain(unchanged, chain.from_iterable(light)), most))
+        return Batch(self._batcher.filled(chain.from_iterable(light), most))
 
     def _invalid(self, most: int) -> Batch:
         """Return calls that eager rejects. Each runs alone, since it is meant to raise."""

@@ -1,11 +1,12 @@
 """How much a failure matters to people who run real models."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fuzzer.priority import Priority
+from fuzzer.triggers import architectures
+from fuzzer.triggers.trigger import Group, Trigger
 from fuzzer.triggers.wording import describe
-from fuzzer.verdict import Kind
+from fuzzer.verdict import Kind, Verdict
 from strategies.eager.facts import Fact, Property
 
 
@@ -13,6 +14,7 @@ from strategies.eager.facts import Fact, Property
 class Assessment:
     priority: Priority
     reason: str
+    weight: int = 1  # orders the failures of one priority
 
 
 # Real models seldom meet these.
@@ -25,36 +27,36 @@ _EXOTIC = frozenset(
     }
 )
 _LOUD = {Kind.CRASH: "A crash", Kind.ERROR: "An error", Kind.TIMEOUT: "A hang"}
+_NAMED = 3  # architectures in a reason
 MODEL_DTYPES = ("float32", "float16", "bfloat16", "int64", "int32", "bool")
 
 
-def assess(
-    kind: Kind,
-    facts: Iterable[Fact],
-    dtypes: Iterable[Sequence[str]],
-    uncommon_ops: Iterable[str],
-    is_minor: bool = False,
-) -> Assessment:
-    """Rate a failure by how it shows, and by what it needs.
+def assess(trigger: Trigger, verdict: Verdict) -> Assessment:
+    """Rate a failure by how it shows, and by the real architectures that meet its trigger.
 
-    `dtypes` holds, for each call, the dtypes in which it fails.
-
-    It starts as high. It drops one step if it raises an error, because the user then knows that
-    something is wrong, and one step for each unusual thing that it needs. How often the fuzzer
-    met it does not count: that reflects the fuzzer's habits, and not those of real models.
+    If none does, it drops a step for each unusual thing that it needs, and at least one. How often
+    the fuzzer met it does not count: that reflects the fuzzer's habits, and not those of models.
     """
-    if is_minor or kind is Kind.NONFINITE:
-        return Assessment(Priority.LOW, "Only NaN or Inf handling, a tie, or accuracy differs.")
-    is_serious = kind.is_wrong_result or kind is Kind.CRASH
-    what = "A silent wrong result" if kind.is_wrong_result else _LOUD[kind]
+    ops = [call.op for call in trigger.calls if not isinstance(call.op, Group)]
+    meeting, using = architectures.meeting(trigger), architectures.using(ops)
+    weight, highest = 1 + 100 * len(meeting) + len(using), Priority.at_most(verdict)
+    if highest is Priority.LOW:
+        return Assessment(highest, "Only NaN or Inf handling, a tie, or accuracy differs.", weight)
+    what = _LOUD.get(verdict.kind or Kind.VALUE, "A silent wrong result")
+    if meeting:
+        more = f" and {len(meeting) - _NAMED} more" * (len(meeting) > _NAMED)
+        reason = f"{what} in a call of these architectures: {', '.join(meeting[:_NAMED])}{more}."
+        return Assessment(highest, reason, weight)
+    facts = (*trigger.facts, *(fact for call in trigger.calls for fact in call.facts))
+    dtypes = (call.dtypes for call in trigger.calls if call.dtypes)
     unusual = [
         *sorted({describe(fact) for fact in facts if is_exotic(fact)}),
         *sorted({each[0] for each in dtypes if set(each).isdisjoint(MODEL_DTYPES)}),
+        *[f"the uncommon operator {op}" for op in ops if not architectures.using([op])][:1],
     ]
-    unusual += (f"the uncommon operator {op}" for op in sorted(set(uncommon_ops))[:1])
-    steps = len(unusual) + (0 if is_serious else 1)
-    needs = f"that needs {' and '.join(unusual)}" if unusual else "in a call that real models make"
-    return Assessment(Priority.from_rank(max(Priority.HIGH.rank - steps, 0)), f"{what} {needs}.")
+    needs = f"that needs {' and '.join(unusual)}, and " if unusual else ""
+    priority = Priority.from_rank(max(highest.rank - max(len(unusual), 1), 0))
+    return Assessment(priority, f"{what} {needs}that no surveyed architecture meets.", weight)
 
 
 def is_exotic(fact: Fact) -> bool:

@@ -5,9 +5,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fuzzer.jobs import Known
-from fuzzer.triggers.symptom import symptom_of
-from fuzzer.triggers.trigger import Trigger
-from fuzzer.verdict import Verdict
+from fuzzer.triggers.symptom import Symptom, symptom_of
+from fuzzer.triggers.trigger import CallPattern, Trigger
+from fuzzer.verdict import Kind, Verdict
+from strategies.eager.facts import is_notable
+from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace
 
 _decoded = lru_cache(maxsize=4096)(Trigger.from_json)
@@ -28,3 +30,13 @@ def resembled(
     """Yield the known failures that a failing program looks like. This takes no backend run."""
     symptom = symptom_of(verdict)
     return (each for each in known if each.trigger.explains(trace, symptom))
+
+
+def narrowest(trace: Trace, verdict: Verdict) -> Trigger:
+    """Return the trigger of a program of which nothing has been ruled out."""
+    patterns = (
+        CallPattern(call.op, tuple(sorted(filter(is_notable, trace.facts[call.id]))))
+        for call in trace.program.calls
+    )
+    symptom = symptom_of(verdict) or Symptom(Kind.VALUE)
+    return Trigger(symptom, tuple(patterns), tuple(sorted(program_facts(trace.program))))

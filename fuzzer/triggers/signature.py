@@ -9,6 +9,7 @@ weak, two failures get different signatures, and are only shown as related.
 
 import hashlib
 import json
+import re
 from typing import NamedTuple
 
 from fuzzer.triggers.trigger import CallPattern, Group, Origin, Trigger
@@ -41,19 +42,30 @@ def signature(backend: str, trigger: Trigger) -> Signature:
         # Very different programs lead the same rewrites into the same mistake.
         return Signature(backend, origin.stage, origin.code, site or kind, ())
     ops = tuple(call.op for call in trigger.calls)
+    if trigger.ignored:
+        # One fix reads the argument, whichever of its values showed that it is not read.
+        ignored = ((Fact(Property.GIVEN, trigger.ignored),),)
+        return Signature(backend, origin.stage, _any_rank(origin.code or ops), "", ignored)
     is_general = all(isinstance(op, Group) for op in ops)
     if kind is Kind.ERROR and is_general and origin.code:
         # Each member raises in its own way, and needs other operands to do so.
         return Signature(backend, origin.stage, (*origin.code, *ops), site, (trigger.facts,))
     if kind is Kind.ERROR and not is_general:
         # One exception from one function is one mistake, whichever argument leads to it.
-        return Signature(backend, origin.stage, origin.code or ops, site, ())
+        return Signature(backend, origin.stage, _any_rank(origin.code or ops), site, ())
     code = () if is_general else origin.code  # That is only the code of one member.
     needs = (*map(_needs, trigger.calls), trigger.facts)
     # Code that several operators share can fail for each of them in a different way. Only a
     # common need shows that the mistake is in the shared part.
     culprit = code if code and any(needs) else (*code, *ops)
-    return Signature(backend, origin.stage, culprit, site, needs)
+    return Signature(
+        backend, origin.stage, _any_rank(culprit) if any(needs) else culprit, site, needs
+    )
+
+
+def _any_rank(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The code for `conv1d`, `conv2d` and `conv3d` is written alike, and is fixed together."""
+    return tuple(re.sub(r"[123](?=[dD](\b|_))", "N", name) for name in names)
 
 
 def _needs(call: CallPattern) -> tuple[Fact, ...]:

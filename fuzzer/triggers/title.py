@@ -78,11 +78,15 @@ def _call(call: CallPattern, name: str) -> str:
     facts = _without_implied(call.facts)
     if call.op is Group.WRITE:
         facts = [fact for fact in facts if fact.property is not Property.IN_PLACE]
-    arguments = [describe(fact) for fact in facts if fact.argument]
+    absent = [describe(fact) for fact in facts if fact.property is Property.ABSENT]
+    facts = [fact for fact in facts if fact.property is not Property.ABSENT]
+    arguments = ", ".join(describe(fact) for fact in facts if fact.argument)
     manners = [describe(fact) for fact in facts if fact.property in _MANNERS]
     operands = [describe(f) for f in facts if not f.argument and f.property not in _MANNERS]
     operands = [*_dtypes(call.dtypes), *operands]
-    words = [f"{name}({', '.join(arguments)})" if arguments else name, *manners]
+    if arguments:  # A name in backticks has its parentheses already.
+        name += f" with {arguments}" if name.endswith("`") else f"({arguments})"
+    words = [name, *absent, *manners]
     if operands:
         words.append(f"on {', '.join(operands)}")
     return " ".join(words)
@@ -93,6 +97,10 @@ def _name(call: CallPattern) -> str:
     if isinstance(call.op, Group):
         return str(call.op)
     operator = catalogue()[call.op]
+    if call.op == "custom_function":  # Its spellings are classes that only the program has.
+        return "autograd.Function"
+    if operator.family == "transforms":
+        return next(iter(operator.spellings))
     if not call.spellings and operator.family != "numbers":  # `%` says more than its name does.
         return call.op
     first = next(name for name in operator.every_spelling if name in (call.spellings or [name]))
@@ -134,5 +142,5 @@ def _symptom(verdict: Verdict) -> str:
         return f"crash ({verdict.site})"
     if verdict.kind is Kind.ERROR:
         exception, at, _ = verdict.site.partition(" at ")
-        return f"raises {exception}" if at else verdict.site
+        return f"raises {exception}" if at else verdict.site or "raises an error"
     return _SYMPTOMS.get(verdict.kind or Kind.VALUE, f"wrong {verdict.kind}")

@@ -74,7 +74,8 @@ class Trigger:
     symptom: Symptom
     calls: tuple[CallPattern, ...]  # in order, each connected to the tensors of those before it
     facts: tuple[Fact, ...] = ()  # of the program as a whole
-    origin: Origin | None = None  # None for a trigger that release 0.1.0 stored
+    origin: Origin | None = None  # None if the failure has yet to be located
+    ignored: str = ""  # an argument without which eager gives the backend's wrong result
 
     def matches(self, trace: Trace) -> bool:
         return self.calls_in(trace) is not None
@@ -100,6 +101,7 @@ class Trigger:
             tuple(map(_decode_pattern, data["calls"])),
             _decode_facts(data["facts"]),
             origin and Origin(**origin | {"code": tuple(origin["code"])}),
+            data.get("ignored", ""),
         )
 
 

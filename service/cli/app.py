@@ -20,6 +20,8 @@ _COMMANDS = {
     **{name: (name, name) for name in ("fuzz", "retest", "compare")},
     "list": ("listing", "list_failures"),
     **{name: (name, name) for name in ("show", "export", "replay", "serve", "check")},
+    **{name: (name, name) for name in ("coverage", "record")},
+    "import": ("importing", "import_failures"),
     **{name: (name, name) for name in ("backends", "ops", "generate", "roundtrip")},
     **{name: ("triage", name) for name in _TRIAGE},
 }

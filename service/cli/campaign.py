@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from sqlalchemy import Engine
 
@@ -11,14 +11,22 @@ from service.cli.options import err
 from service.daemon.campaign import Campaign
 from service.daemon.plan import Plan
 from service.daemon.pool import Pool
+from service.daemon.webhook import Webhook
 from service.escaping import inert
 
 
-def run_campaign(plan: Plan, engine: Engine, pool: Pool) -> Campaign:
+def run_campaign(
+    plan: Plan, engine: Engine, pool: Pool, webhook: Webhook | None = None
+) -> Campaign:
     """Run until a limit or a signal, and show the progress on standard error."""
     campaign = Campaign(plan, engine, pool.recruit)
     err.print(inert(f"Fuzzing {', '.join(campaign.backends)} with seed {plan.seed}."))
-    with progress.logged(), _on_signals(campaign.interrupt), progress.watching(campaign) as tick:
+    with (
+        progress.logged(),
+        _on_signals(campaign.interrupt),
+        webhook.following(campaign.progress) if webhook else nullcontext(),
+        progress.watching(campaign) as tick,
+    ):
         campaign.run(tick)
     return campaign
 

@@ -1,6 +1,8 @@
 """`dissent compare`."""
 
+import math
 import secrets
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Exit, Option
@@ -8,10 +10,12 @@ from typer import Exit, Option
 from fuzzer.backends import registry
 from fuzzer.jobs import Scope, Target
 from fuzzer.verdict import Outcome
+from service.cli import focus as reach
 from service.cli.campaign import has_judged, run_campaign
 from service.cli.drawing import (
     Dtypes,
     FeatureNames,
+    Focus,
     Like,
     Modes,
     Ops,
@@ -26,6 +30,7 @@ from service.cli.retest import rerun
 from service.cli.session import reading
 from service.cli.target import BackendNames, parse_duration
 from service.cli.verdicts import CANNOT_JUDGE
+from service.daemon.campaign import Campaign
 from service.daemon.plan import Plan
 from service.daemon.pool import open_pool
 from service.escaping import inert
@@ -54,6 +59,7 @@ def compare(
     ops: Ops = None,
     dtypes: Dtypes = None,
     like: Like = None,
+    focus: Focus = None,
     modes: Modes = None,
     features: FeatureNames = None,
     options: Options = OptionChoice.DRAWN,
@@ -70,10 +76,15 @@ def compare(
     names = [registry.canonical(backend) for backend in backends or []]
     if len(names) != 2 or names[0] == names[1]:
         raise InputError("Name two different backends, the old one first: -b OLD -b NEW.")
-    scope = scope_of(ops, dtypes, like, modes, features, options, Target(""))
+    scope = scope_of(ops, dtypes, like, focus, modes, features, options, Target(""))
+    campaign = None
     if seconds:
         seed = secrets.randbits(32) if seed is None else seed
-        _fuzz(Plan(tuple(map(Target, names)), seed, seconds, scope=scope), workers, db)
+        before, after = map(Target, names)
+        plan = Plan((before, after), seed, seconds, scope=scope)
+        campaign = _fuzz(
+            replace(plan, targets=(after,), old=before) if focus else plan, workers, db
+        )
     elif scope != Scope() or workers or seed is not None:
         raise InputError("Those options choose what is fuzzed. Add --time.")
     failures = _failures_of(names, db)
@@ -87,20 +98,34 @@ def compare(
         else:
             err.print(f"#{id} is in no list: old {old[id]}, new {outcome}.")
     if as_json:
-        print_json(lists)
+        print_json({**lists, "focus": reach.as_json(campaign)} if campaign and focus else lists)
     elif new or not failures:
         for name, ids in lists.items():
             out.print(f"{name.capitalize()}: {len(ids)}", style="bold")
             for id in ids:
                 out.print(inert(f"  #{id:<4} {failures[id].priority:7} {failures[id].title}"))
-    raise Exit(1 if lists["regressed"] else 0 if len(new) == len(failures) else CANNOT_JUDGE)
+    is_whole = len(new) == len(failures)
+    if campaign and focus:
+        if not as_json:
+            reach.print_reach(campaign)
+        is_whole &= reach.was_reached(campaign)
+    raise Exit(1 if lists["regressed"] else 0 if is_whole else CANNOT_JUDGE)
 
 
-def _fuzz(plan: Plan, workers: int | None, db: str) -> None:
+def _fuzz(plan: Plan, workers: int | None, db: str) -> Campaign:
+    """Run a campaign. With an old build, leave no suspect that could be the only regression."""
     with open_pool(None, workers) as pool:
         campaign = run_campaign(plan, connect(db), pool)
     if not has_judged(campaign):
         raise Exit(CANNOT_JUDGE)
+    if plan.old and campaign.queued and not campaign.progress.new:
+        err.print(f"Filing the {campaign.queued} suspects that are still queued.")
+        with open_pool(None, workers) as pool:
+            rest = run_campaign(replace(plan, seconds=math.inf, cases=0), connect(db), pool)
+        if rest.halt or (rest.queued and not rest.progress.new):
+            err.print(inert(f"error: {rest.halt or 'Some suspects could not be filed.'}"))
+            raise Exit(CANNOT_JUDGE)
+    return campaign
 
 
 def _failures_of(names: list[str], db: str) -> "dict[int, Summary]":

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from fuzzer.focus.reading import read_focus
 from fuzzer.jobs import DEFAULT_MODES, Mode, Scope, Target
 from service.cli.models import read_likeness
 from service.daemon.selection import select
@@ -22,8 +23,14 @@ Ops = Annotated[
 ]
 Dtypes = Annotated[list[str] | None, Option(metavar="A,B", help="Only these dtypes.")]
 Like = Annotated[
-    str | None,
-    Option(metavar="MODEL.py|hf:NAME", help="Fuzz around the calls, dtypes and shapes of a model."),
+    list[str] | None,
+    Option(metavar="SOURCE", help="Fuzz around MODEL.py, hf:NAME, a case, or a folder of them."),
+]
+Focus = Annotated[
+    list[str] | None,
+    Option(
+        metavar="TARGET", help="Aim at FILE.py[:FUNCTION] of the backend, or a diff (- reads one)."
+    ),
 ]
 Modes = Annotated[
     list[Mode] | None,
@@ -53,7 +60,8 @@ Seed = Annotated[int | None, Option(min=0, max=2**63 - 1, metavar="N", help="Ran
 def scope_of(
     ops: list[str] | None,
     dtypes: list[str] | None,
-    like: str | None,
+    like: list[str] | None,
+    focus: list[str] | None,
     modes: list[Mode] | None,
     features: list[str] | None,
     options: OptionChoice,
@@ -66,11 +74,13 @@ def scope_of(
         )
     chosen = select(*(",".join(each) if each else None for each in (ops, dtypes)))
     wanted = parse_features(",".join(features)) if features else None
-    likeness = None if like is None else read_likeness(like, limits.timeout, limits.memory)
+    changes = tuple(change for text in dict.fromkeys(focus or ()) for change in read_focus(text))
+    likeness = read_likeness(like, limits.timeout, limits.memory) if like else None
     return Scope(
         *((likeness.ops, likeness.dtypes) if likeness else chosen),
         modes=tuple(modes or DEFAULT_MODES),
         features=wanted,
         draws_options=options is OptionChoice.DRAWN,
         like=likeness,
+        focus=changes,
     )

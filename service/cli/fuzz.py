@@ -20,6 +20,7 @@ from service.cli.drawing import (
     AsShipped,
     Dtypes,
     FeatureNames,
+    Focus,
     Like,
     Modes,
     Ops,
@@ -29,6 +30,7 @@ from service.cli.drawing import (
     Workers,
     scope_of,
 )
+from service.cli.focus import was_reached
 from service.cli.options import DEFAULT_DB, Db, Json, err, print_json
 from service.cli.target import (
     Atol,
@@ -43,6 +45,7 @@ from service.cli.verdicts import CANNOT_JUDGE
 from service.daemon.campaign import Campaign
 from service.daemon.plan import Plan
 from service.daemon.pool import open_pool
+from service.daemon.webhook import Webhook
 from service.store import suspects
 from service.store.database import connect
 from service.web.server import serving
@@ -65,7 +68,11 @@ FailOnNew = Annotated[
 ]
 MinPriority = Annotated[
     Priority | None,
-    Option(case_sensitive=False, help="With --fail-on-new, let failures below this priority pass."),
+    Option(case_sensitive=False, help="The lowest priority for --fail-on-new and --notify."),
+]
+Notify = Annotated[
+    str | None,
+    Option(metavar="URL", envvar="DISSENT_NOTIFY", help="Post new failures to this chat webhook."),
 ]
 
 
@@ -76,6 +83,7 @@ def fuzz(
     ops: Ops = None,
     dtypes: Dtypes = None,
     like: Like = None,
+    focus: Focus = None,
     modes: Modes = None,
     features: FeatureNames = None,
     options: Options = OptionChoice.DRAWN,
@@ -92,6 +100,7 @@ def fuzz(
     host: Annotated[str, Option(help="The address for --serve.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="The port for --serve.")] = 8000,
     fail_on_new: FailOnNew = False,
+    notify: Notify = None,
     min_priority: MinPriority = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
@@ -101,10 +110,16 @@ def fuzz(
     By default it fuzzes the installed main translators and any accelerator.
     """
     started = time.monotonic()
-    if min_priority and not fail_on_new:
-        raise InputError("--min-priority says which failures fail the job. Add --fail-on-new.")
+    if min_priority and not (fail_on_new or notify):
+        raise InputError("--min-priority says which failures count. Add --fail-on-new or --notify.")
+    least = min_priority or Priority.LOW
+    webhook = None if notify is None else Webhook(notify, least)
     names = list(dict.fromkeys(map(registry.canonical, backends or [])))
-    scope = scope_of(ops, dtypes, like, modes, features, options, Target("", timeout, memory))
+    if focus and not names:
+        raise InputError("--focus is about one backend's code. Name it with -b.")
+    scope = scope_of(
+        ops, dtypes, like, focus, modes, features, options, Target("", timeout, memory)
+    )
     with ExitStack() as stack:
         pool, engine = stack.enter_context(open_pool(cluster, workers)), connect(db)
         if serve:
@@ -120,14 +135,16 @@ def fuzz(
             named=bool(names),
             started=time.monotonic() if like else started,
         )
-        campaign = run_campaign(plan, engine, pool)
+        campaign = run_campaign(plan, engine, pool, webhook)
     if as_json:
         print_json(progress.summary_json(campaign))
     elif campaign.progress.total.cases or campaign.progress.new:
         progress.print_summary(campaign, db_option(db, engine))
     if not has_judged(campaign):
         raise Exit(CANNOT_JUDGE)
-    raise Exit(_gate(campaign, engine, min_priority or Priority.LOW) if fail_on_new else 0)
+    is_reached = was_reached(campaign)
+    status = _gate(campaign, engine, least) if fail_on_new else 0
+    raise Exit(status or (0 if is_reached else CANNOT_JUDGE))
 
 
 def _gate(campaign: Campaign, engine: Engine, least: Priority) -> int:

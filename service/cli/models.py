@@ -1,12 +1,13 @@
-"""Reads the model that a command names: a file, or `hf:NAME`."""
+"""Reads the models that a command names: a file, `hf:NAME`, or for `--like` cases and folders."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from importlib.util import decode_source
 from pathlib import Path
 
 from fuzzer.hub.subject import PREFIX, hub_subject
-from fuzzer.jobs import Likeness, Target
+from fuzzer.jobs import MAX_CASE_BYTES, Likeness, Target
 from fuzzer.sandbox.eager import EagerSandbox
 from fuzzer.subject import Subject
 from service.cli.options import err
@@ -39,25 +40,73 @@ def load_model(name: str, eager: EagerSandbox) -> Subject:
     return subject
 
 
-def read_likeness(name: str, timeout: float, memory: int) -> Likeness:
-    """Run a model in a sandbox, and return what it uses."""
+def read_likeness(names: Sequence[str], timeout: float, memory: int) -> Likeness:
+    """Run models and cases in a sandbox, and return what they use.
+
+    A file that is named must work. One that a named folder holds is passed over if it does not.
+    """
+    parts: list[Likeness] = []
     with closing(EagerSandbox(Target("", timeout, memory), lambda: False)) as eager:
-        subject = load_model(name, eager)
+        for name in names:
+            is_folder = not _is_from_hub(name) and Path(name).is_dir()
+            found = _in_folder(Path(name), eager) if is_folder else [_likeness(name, eager)]
+            if not found:
+                raise InputError(f"The folder {name} holds no model or case that can be used.")
+            whole = _joined(found)
+            counts = f"{len(whole.ops)} operators in {len(whole.fragments)} fragments"
+            err.print(inert(f"{name} uses {counts}."))
+            parts.append(whole)
+    return _joined(parts)
+
+
+def _in_folder(folder: Path, eager: EagerSandbox) -> list[Likeness]:
+    found = []
+    for file in sorted([*folder.rglob("*.json"), *folder.rglob("*.py")]):
+        if any(part.startswith(".") for part in file.relative_to(folder).parts):
+            continue
         try:
-            likeness, left_out = eager.ask(partial(_likeness_of, stored_name(name), subject))
+            # Python files that are not models are not run.
+            if file.suffix == ".json" or b"def get_inputs" in bytes_of(file):
+                found.append(_likeness(str(file), eager))
         except InputError as error:
-            raise InputError(f"{name} cannot be captured: {error}.") from None
-    counts = f"{len(likeness.ops)} operators in {len(likeness.fragments)} fragments"
-    err.print(inert(f"{name} uses {counts}."))
+            err.print(inert(f"Left out: {error}"))
+    return found
+
+
+def _likeness(name: str, eager: EagerSandbox) -> Likeness:
+    if name.endswith(".json"):
+        task = partial(_in_sandbox, name, bytes_of(Path(name)))
+    else:
+        task = partial(_in_sandbox, stored_name(name), load_model(name, eager))
+    try:
+        likeness, left_out = eager.ask(task)
+    except InputError as error:
+        raise InputError(f"{name} cannot be captured: {str(error).rstrip('.')}.") from None
     if left_out:
         err.print(inert(f"These cannot be fuzzed: {', '.join(left_out)}."))
     return likeness
 
 
-def _likeness_of(name: str, subject: Subject) -> tuple[Likeness, list[str]]:
-    from fuzzer.like.fragments import likeness_of  # which imports torch
+def _in_sandbox(name: str, source: Subject | bytes) -> tuple[Likeness, list[str]]:
+    from fuzzer.like.fragments import like_case, like_model  # which import torch
 
-    return likeness_of(name, subject)
+    return like_case("it", source) if isinstance(source, bytes) else like_model(name, source)
+
+
+def _joined(parts: Sequence[Likeness]) -> Likeness:
+    return Likeness(
+        tuple(sorted({op for part in parts for op in part.ops})),
+        tuple(sorted({dtype for part in parts for dtype in part.dtypes})),
+        tuple(dict.fromkeys(fragment for part in parts for fragment in part.fragments)),
+    )
+
+
+def bytes_of(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(MAX_CASE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
 
 
 def stored_name(name: str) -> str:

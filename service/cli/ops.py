@@ -1,5 +1,8 @@
 """`dissent ops`."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
@@ -10,10 +13,13 @@ from service.cli.session import reading
 from service.cli.target import OptionalBackendName
 from service.store import queries
 from service.store.database import NoDatabaseError
-from strategies.coverage import ANY, DTYPE, Coverage, Tally
+from service.store.matrix import Matrix, Square, State
+from strategies.coverage import Tally
 
 if TYPE_CHECKING:
     from strategies.catalogue.declarations import Operator
+
+Squares = Callable[[str, str | None], Square]  # of an operator, in a dtype or in all
 
 _MARKS = {"passed": "+", "failed": "x", "refused": "-", "untried": "."}
 _STYLES = {"passed": "green", "failed": "red", "refused": "yellow", "untried": "dim"}
@@ -21,33 +27,30 @@ _STYLES = {"passed": "green", "failed": "red", "refused": "yellow", "untried": "
 
 def ops(backend: OptionalBackendName = None, db: Db = DEFAULT_DB, json: Json = False) -> None:
     """List the operators. With -b, show what passed, failed or was refused on that backend."""
-    coverage = _coverage(db, backend) if backend else None
+    squares = _squares(db, backend) if backend else None
 
     from strategies.catalogue.declarations import catalogue
 
-    rows = [_row(operator, coverage) for operator in catalogue().values()]
+    rows = [_row(operator, squares) for operator in catalogue().values()]
     if json:
         print_json(rows)
-    elif coverage is None:
+    elif squares is None:
         for row in rows:
             out.print(f"{row['name']:34}{row['family']:15}{'  '.join(row['spellings'])}")
     else:
         _print_matrix(rows)
 
 
-def _coverage(db: str, backend: str) -> Coverage:
-
-    try:
-        with reading(db) as session:
-            coverage = queries.coverage(session, queries.backend_name(backend))
-    except NoDatabaseError:
-        coverage = {}
-    if not coverage:
-        err.print(f"Nothing has been tried on {registry.canonical(backend)}. Run `dissent fuzz`.")
-    return coverage
+def _squares(db: str, backend: str) -> Squares:
+    name = queries.backend_name(backend)
+    with suppress(NoDatabaseError), reading(db) as session:
+        if name in (matrix := Matrix(session)).versions:
+            return partial(matrix.square, name)
+    err.print(f"Nothing has been tried on {registry.canonical(backend)}. Run `dissent fuzz`.")
+    return lambda op, dtype: Square(Tally(), False, 0, 0, "")
 
 
-def _row(operator: "Operator", coverage: Coverage | None) -> dict[str, Any]:
+def _row(operator: "Operator", squares: Squares | None) -> dict[str, Any]:
     from fuzzer.triggers.title import spelled
     from strategies.dtypes import BY_NAME
 
@@ -57,18 +60,17 @@ def _row(operator: "Operator", coverage: Coverage | None) -> dict[str, Any]:
         "family": operator.family,
         "spellings": list(map(spelled, operator.spellings)),
     }
-    if coverage is None:
+    if squares is None:
         return row
-    tally = coverage.get((name, ANY), Tally())
-    by_dtype = {dtype: _state(coverage.get((name, DTYPE + dtype), Tally())) for dtype in BY_NAME}
-    counts = dict(passed=tally.passed, failed=tally.failed + tally.raised, refused=tally.refused)
-    return {**row, "state": _state(tally), **counts, "dtypes": by_dtype}
+    square, by_dtype = squares(name, None), {x: _state(squares(name, x)) for x in BY_NAME}
+    counts = dict(
+        passed=square.tally.passed, failed=square.failed_calls, refused=square.tally.refused
+    )
+    return {**row, "state": _state(square), **counts, "dtypes": by_dtype}
 
 
-def _state(tally: Tally) -> str:
-    if tally.failed or tally.raised:
-        return "failed"
-    return "passed" if tally.passed else "refused" if tally.refused else "untried"
+def _state(square: Square) -> str:
+    return State.FAILED if square.state is State.CLEARED else square.state
 
 
 def _print_matrix(rows: list[dict[str, Any]]) -> None:

@@ -14,6 +14,7 @@ from rich.text import Text
 from fuzzer.priority import Priority
 from fuzzer.verdict import Outcome
 from fuzzer.yields import Yield, Yields
+from service.cli import focus
 from service.cli.listing import count_of_the_rest
 from service.cli.options import err, out
 from service.daemon.campaign import Campaign
@@ -79,6 +80,7 @@ def print_summary(campaign: Campaign, db_option: str) -> None:
     if idle := [backend for backend, run in runs if not (run.cases or run.unavailable)]:
         advice = "Give the campaign more time, or fewer backends with -b."
         out.print(inert(f"Did not run: {', '.join(idle)}. {advice}"), style="yellow")
+    focus.print_reach(campaign)
     _print_failures("New", progress.new)
     _print_failures("Regressed", progress.regressed)
     _print_failures("Fixed", progress.fixed)
@@ -108,7 +110,8 @@ def _print_failures(heading: str, failures: list[Failure]) -> None:
 def _by_priority(failures: list[Failure]) -> list[Failure]:
     """Return the failures in the order of `dissent list`, but with the ignored ones last."""
     return sorted(
-        failures, key=lambda each: (each.status == Status.IGNORED, -each.priority, each.id)
+        failures,
+        key=lambda each: (each.status == Status.IGNORED, -each.priority, -each.weight, each.id),
     )
 
 
@@ -124,6 +127,7 @@ def summary_json(campaign: Campaign) -> dict[str, object]:
         "regressed": [failure.id for failure in progress.regressed],
         "fixed": [failure.id for failure in progress.fixed],
         "used": sorted(progress.used),
+        "focus": focus.as_json(campaign),
         "queued": campaign.queued,
         "faults": progress.faults,
         "backends": {

@@ -78,8 +78,9 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
     batches: dict[str, list[int]] = {}
     for failure in dict.fromkeys(chosen):
         backend = failure.backend
+        moved = [name for name in named if queries.has_moved(backend, name)]
         if named and backend not in named:
-            if len(named) > 1 or not _has_moved(backend, named[0]):
+            if not moved:
                 command = shlex.join(["dissent", "replay", str(failure.id), "-b", named[0]])
                 there = [path for path in parse(backend).files if path.exists()]
                 raise InputError(
@@ -87,15 +88,9 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
                     f" change its status.{' Its file is still there.' * bool(there)}"
                     f" To try it on another: {command}"
                 )
-            backend = named[0]  # the user's file has moved
+            backend = moved[0]
         batches.setdefault(backend, []).append(failure.id)
     return batches
-
-
-def _has_moved(stored: str, named: str) -> bool:
-    """Return whether a backend's files are gone, and the named one differs only in their folder."""
-    old, new = parse(stored), parse(named)
-    return old.portable == new.portable and not any(path.exists() for path in old.files)
 
 
 def rerun(db: str, target: Target, ids: list[int]) -> Iterator[tuple[int, Retested, BuildInfo]]:

@@ -15,6 +15,8 @@ from service.daemon import worker_loop
 from service.daemon.context import CampaignContext
 from service.daemon.coverage_cache import CoverageCache
 from service.daemon.database_writer import DatabaseWriter
+from service.daemon.guide import Guide
+from service.daemon.old_build import OldBuild
 from service.daemon.plan import Plan
 from service.daemon.progress import Progress
 from service.daemon.scheduler import Scheduler
@@ -39,6 +41,8 @@ class Campaign:
         self.id: int | None = None
         self.queued = 0  # The number of suspects that are waiting to be shrunk.
         self.halt: str | None = None  # The reason why the campaign had to stop early, if it did.
+        self.guides: dict[tuple[str, str], Guide] = {}
+        self._old = OldBuild(plan.old) if plan.old else None
         self._writer = DatabaseWriter(engine)
         self._new_workers = new_workers
         self._threads: list[tuple[Worker, Thread]] = []
@@ -87,6 +91,8 @@ class Campaign:
             self._finished.set()
         for worker, _ in self._threads:
             worker.stop()
+        if self._old:
+            self._old.worker.close()
         deadline = time.monotonic() + FINAL_SAVE_SECONDS
         while reporter.is_alive():
             if self._interrupted_at:
@@ -104,7 +110,14 @@ class Campaign:
         self.id = writer.do(campaigns.begin, self.backends, self.plan.seed)
         coverage = CoverageCache(writer)
         context = CampaignContext(
-            self.id, self.plan, self.scheduler, writer, coverage, self.progress
+            self.id,
+            self.plan,
+            self.scheduler,
+            writer,
+            coverage,
+            self.progress,
+            self.guides,
+            self._old,
         )
         self._spawn(lambda: self._add_workers(context))
         saved = time.monotonic()

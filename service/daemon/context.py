@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from service.daemon.coverage_cache import CoverageCache
 from service.daemon.database_writer import DatabaseWriter
+from service.daemon.guide import Guide
+from service.daemon.old_build import OldBuild
 from service.daemon.plan import Plan
 from service.daemon.progress import Progress
 from service.daemon.scheduler import Scheduler
@@ -17,3 +19,5 @@ class CampaignContext:
     writer: DatabaseWriter
     coverage: CoverageCache
     progress: Progress
+    guides: dict[tuple[str, str], Guide]  # by the name and the version of a backend
+    old: OldBuild | None

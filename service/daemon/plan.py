@@ -18,6 +18,7 @@ class Plan:
     # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short
     # campaign may skip some of the defaults.
     named: bool = True
+    old: Target | None = None  # a build whose own bugs are not to be filed
     started: float = field(default_factory=time.monotonic)
 
     @property

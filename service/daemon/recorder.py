@@ -7,15 +7,24 @@ from typing import assert_never
 
 from sqlalchemy.orm import Session
 
-from fuzzer.jobs import BuildInfo, Suspect
-from fuzzer.results import Faulted, Filed, New, NotReproduced, Recognised, Searched, Unfinished
+from fuzzer.jobs import BuildInfo, Suspect, Use
+from fuzzer.results import (
+    Faulted,
+    Filed,
+    New,
+    NotReproduced,
+    Older,
+    Recognised,
+    Searched,
+    Unfinished,
+)
 from fuzzer.yields import Yield, Yields
 from service.daemon.context import CampaignContext
 from service.store import ledger, suspects, usage
 from service.store.models import Failure, Status
 from service.store.suspects import Dropped
 
-Uses = Mapping[int | None, str]
+Uses = Mapping[int | None, Use]
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,9 @@ class Recorder:
             case NotReproduced():
                 suspects.drop(session, id)
                 dropped[Dropped.PASSED] += 1
+            case Older():
+                suspects.drop(session, id)
+                dropped[Dropped.OLDER] += 1
             case Unfinished(smaller):
                 suspects.put_back(session, id, replace(smaller, source=suspect.source))
             case Faulted():
@@ -86,8 +98,7 @@ class Recorder:
         return news, dropped + suspects.add(session, self.backend, others)
 
     def _store_uses(self, session: Session, uses: Uses) -> None:
-        like = self.context.plan.scope.like
-        for failure_id, place in uses.items():
-            if like and (failure := ledger.resolve(session, failure_id or 0)):
-                usage.record_use(failure, like.model, place)
-                self.context.progress.used[failure.id] = failure.title, place
+        for failure_id, use in uses.items():
+            if failure := ledger.resolve(session, failure_id or 0):
+                usage.record_use(failure, *use)
+                self.context.progress.used[failure.id] = failure.title, use.place

@@ -10,14 +10,17 @@ from typing import TypeVar
 
 from fuzzer.jobs import BuildInfo, File, Fuzz, Known, Probe, Suspect
 from fuzzer.priority import Priority
-from fuzzer.results import Faulted, Filed, Result, Retested, Searched, Unfinished
+from fuzzer.reach import Aim
+from fuzzer.results import Faulted, Filed, Mapped, Older, Result, Retested, Searched, Unfinished
 from fuzzer.yields import following
 from service.daemon import retests
 from service.daemon.context import CampaignContext
+from service.daemon.guide import Guide
 from service.daemon.recorder import Recorder
 from service.daemon.scheduler import Turn
 from service.daemon.worker import LostError, Worker
 from service.store import ledger, suspects
+from strategies.errors import InputError
 
 FUZZ_SECONDS = 15.0
 SHRINK_SECONDS = 30.0
@@ -62,8 +65,13 @@ class WorkerLoop:
         while not self._probe():
             if not self._can_continue():
                 return
-        while self._can_continue() and self._step() and self.turn.left > 0:
+        # The turn also ends if a job finds that the backend has been rebuilt.
+        while self._can_continue() and self._step() and self.turn.left > 0 and self._guide:
             pass
+
+    @property
+    def _guide(self) -> Guide | None:
+        return self.context.guides.get((self.backend, self.build.version))
 
     def _can_continue(self) -> bool:
         is_paused = self.lane.health[self.worker.host].paused_until > time.monotonic()
@@ -71,10 +79,17 @@ class WorkerLoop:
 
     def _probe(self) -> bool:
         """Start the backend and run its canary program. Return whether the backend works."""
-        result = self._attempt(self.worker.run, Probe(self.lane.target))
-        if not (result.build or result.unavailable):
+        context, scope = self.context, self.context.plan.scope
+        result = self._attempt(self.worker.run, Probe(self.lane.target, True, scope.focus))
+        if result.bad_input:
+            raise InputError(result.bad_input)
+        if result.build and isinstance(result.report, Mapped):
+            if (key := (self.backend, result.build.version)) not in context.guides:
+                context.guides.setdefault(key, Guide(context.writer, *key, result.report, scope))
+            return True
+        if not result.unavailable:
             self._record_error("a fault in torchdissent prevented it from starting")
-        return bool(result.build and not result.unavailable)
+        return False
 
     def _step(self) -> bool:
         """Choose one job and run it. Return False if there is nothing to do."""
@@ -89,7 +104,11 @@ class WorkerLoop:
             ratio = 1 if lane.sweep.is_in_first_pass else URGENT_SHRINK_RATIO
             may_shrink_urgent = is_ending or lane.shrink_seconds < ratio * lane.fuzz_seconds
             # Suspects that look exotic wait until the sweep is done.
-            least = Priority.LOW if lane.sweep.is_done else Priority.MEDIUM
+            least = (
+                Priority.LOW
+                if lane.sweep.is_done or self.context.plan.scope.focus
+                else Priority.MEDIUM
+            )
             error_seconds = lane.shrink_seconds - lane.wrong_result_seconds
             errors = error_seconds <= ERROR_SHRINK_RATIO * lane.fuzz_seconds or (
                 is_ending and self.context.plan.left < FINAL_SHRINK_SHARE * self.turn.seconds
@@ -132,9 +151,11 @@ class WorkerLoop:
             hints=dict(lane.hints),
             parents=context.writer.do(ledger.parents, self.build.filed_under),
         )
-        started = time.monotonic()
-        result = self._attempt(self.worker.run, job)
+        started, guide = time.monotonic(), self._guide
+        assert guide
+        result = self._attempt(self.worker.run, job := guide.guided(job))
         searched = result.report if isinstance(result.report, Searched) else Searched()
+        guide.learn(job, searched if self._guide is guide else Searched())
         context.progress.add_search(self.backend, searched)
         if searched.coverage:
             context.coverage.update((self.backend, self.build.version), searched.coverage)
@@ -174,9 +195,15 @@ class WorkerLoop:
         suspect_id, suspect = claimed
         seconds = min(SHRINK_SECONDS, max(self.turn.left, 5))
         plan = context.plan
-        job = File(lane.target, suspect, seconds, self._known(), plan.scope.like, plan.as_shipped)
+        aim = self._guide.aim if self._guide else Aim()
+        job = File(
+            lane.target, suspect, seconds, self._known(), plan.scope.like, plan.as_shipped, aim
+        )
         started = time.monotonic()
-        result = self._attempt(self.worker.run, job)
+        if context.old and not suspect.runs and context.old.is_also_wrong(suspect):
+            result = Result(Filed(Older()))
+        else:
+            result = self._attempt(self.worker.run, job)
         filed = self._filed(suspect, result)
         with self.lock:
             spent = time.monotonic() - started
@@ -205,6 +232,8 @@ class WorkerLoop:
     def _retest(self) -> bool:
         """Rerun one failure that was last run on another version. Return False if there is none."""
         context, lane, version = self.context, self.lane, self.build.version
+        if context.plan.scope.focus:  # Its time is for the focus.
+            return False
         outdated = context.writer.do(ledger.outdated, self.backend, version)
         with self.lock:
             # Retest a failure only once for each version. Otherwise two hosts with different

@@ -1,5 +1,6 @@
 """Files the bugs of a user's model, and knows which failures the user has accepted."""
 
+import re
 from collections.abc import Iterable
 
 from sqlalchemy.orm import Session
@@ -8,6 +9,16 @@ from fuzzer.findings import Finding
 from fuzzer.jobs import Known
 from service.store import ledger, queries, usage
 from service.store.models import Failure
+
+_WORDINGS = {
+    r"` with |[()]": " ",
+    "`": "",
+    r"several in dims?": "several dims",
+    r"\b(\w+\.apply|custom_function)\b": "autograd.Function",
+    r"\btorch\.(func\.)?(?=grad|jvp|vmap)": "",
+    "double_backward": "grad of grad",
+    r" +(?=[ :])": "",
+}
 
 
 class Accepted:
@@ -27,7 +38,9 @@ class Accepted:
 
     def includes(self, failure: Failure) -> bool:
         matched = {key for key, id in self._ids.items() if id == failure.id}
-        matched |= {_as_typed(failure.title)} & self._texts.keys()
+        # Release 0.2.0 did not say in a title that an argument must be absent.
+        titles = failure.title, re.sub(r" without \w+", "", failure.title)
+        matched |= {*map(_as_typed, titles)} & self._texts.keys()
         self._met |= matched
         return bool(matched)
 
@@ -64,5 +77,8 @@ def record(
 
 
 def _as_typed(text: str) -> str:
-    """Return an id or a title in the form that any keyboard can type."""
-    return " ".join(text.replace("…", "...").replace("→", "->").split()).removeprefix("#")
+    """Return an id or a title in a form that no keyboard, and no release's wording, changes."""
+    text = " ".join(text.replace("…", "...").replace("→", "->").split()).removeprefix("#")
+    for pattern, common in _WORDINGS.items():
+        text = re.sub(pattern, common, text)
+    return text

@@ -4,7 +4,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from service.store.models import Build, Covered, now
+from service.store.models import Build, Covered, SourceFile, now
 from strategies.coverage import Coverage, Tally
 
 MAX_BUILDS = 5  # of one backend
@@ -16,14 +16,24 @@ def coverage(session: Session, backend: str, version: str) -> Coverage:
     return {(op, fact): Tally(*counts) for op, fact, *counts in session.execute(rows)}
 
 
-def add(session: Session, backend: str, version: str, more: Coverage) -> None:
-    """Add to the stored tallies, and forget the builds that have been unused for longest."""
+def used(session: Session, backend: str, version: str) -> Build:
+    """Return a build, which may be new, and forget those that have been unused for longest."""
     build = session.scalar(select(Build).filter_by(backend=backend, version=version))
     build = build or Build(backend=backend, version=version)
     build.last_used = now()
     session.add(build)
     session.flush()
+    newest_first = select(Build.id).filter_by(backend=backend).order_by(Build.last_used.desc())
+    if old := session.scalars(newest_first.offset(MAX_BUILDS)).all():
+        session.execute(delete(Covered).where(Covered.build_id.in_(old)))
+        session.execute(delete(SourceFile).where(SourceFile.build_id.in_(old)))
+        session.execute(delete(Build).where(Build.id.in_(old)))
+    return build
 
+
+def add(session: Session, backend: str, version: str, more: Coverage) -> None:
+    """Add to the stored tallies."""
+    build = used(session, backend, version)
     connection = session.connection()
     insert = (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(Covered)
     sums = {name: Covered.__table__.c[name] + insert.excluded[name] for name in Tally._fields}
@@ -34,8 +44,3 @@ def add(session: Session, backend: str, version: str, more: Coverage) -> None:
     ]
     if rows:
         connection.execute(upsert, rows)
-
-    newest_first = select(Build.id).filter_by(backend=backend).order_by(Build.last_used.desc())
-    if old := session.scalars(newest_first.offset(MAX_BUILDS)).all():
-        session.execute(delete(Covered).where(Covered.build_id.in_(old)))
-        session.execute(delete(Build).where(Build.id.in_(old)))

@@ -30,13 +30,8 @@ from service.store.campaigns import is_alive
 from service.store.models import Base, Campaign
 from strategies.errors import InputError
 
-REVISIONS = (
-    "0001",
-    "0002",
-    "0003",
-    "0004",
-    "0005",
-)  # oldest first; listed because Alembic is slow to import
+# The oldest first. They are listed because Alembic is slow to import.
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006")
 _TABLES_OF_EVERY_REVISION = {"campaigns", "failures", "evidence", "triggers", "suspects", "builds"}
 PATIENCE = 5  # seconds to wait for a lock or a server
 _CANNOT_WRITE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
@@ -69,6 +64,25 @@ def connect(db: str, *, create: bool = True) -> Engine:
         raise InputError(f"Cannot use the database {shown(url)}: {error}") from None
     finally:
         engine.dispose()  # leaves nothing open on a database that was refused
+    return engine
+
+
+def connect_unchanged(db: str) -> Engine:
+    """Open someone else's database to read it. A file is copied, so that it is never migrated."""
+    url = _url(db)
+    try:
+        if url.drivername == "sqlite":
+            if not os.path.isfile(shown(url)):  # noqa: PTH113
+                raise InputError(f"There is no file {db}.")
+            return _read_only_copy(url)
+        engine = _engine(url)
+        with engine.connect() as connection:
+            if _revision(connection) != REVISIONS[-1]:
+                raise InputError(f"{shown(url)} is empty, or is of an older release. Upgrade it.")
+    except DBAPIError as error:
+        raise InputError(f"Cannot use the database {shown(url)}: {cause(error)}") from None
+    except (OSError, UnicodeError, sqlite3.Error) as error:
+        raise InputError(f"Cannot use the database {shown(url)}: {error}") from None
     return engine
 
 

@@ -5,7 +5,6 @@ import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, false, select
 from sqlalchemy.orm import Session
 
@@ -14,10 +13,9 @@ from fuzzer.findings import ScriptStatus
 from fuzzer.verdict import Verdict
 from service.store.models import Failure, Status, Tag, Trigger
 from service.store.queries import Summary, summaries, summary
+from service.store.ranking import verdict_of
 
 MAX_RELATED = 10
-
-_VERDICT = TypeAdapter(Verdict)
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def detail(session: Session, failure: Failure) -> Detail:
         source=evidence.source,
         short=evidence.short,
         script_status=ScriptStatus(evidence.script_status),
-        verdict=_VERDICT.validate_python(evidence.verdict),
+        verdict=verdict_of(evidence),
         stage=evidence.stage,
         kernels=evidence.kernels,
         rate=evidence.rate,

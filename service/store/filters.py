@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, and_, or_, select
-from sqlalchemy.orm import InstrumentedAttribute, Session
+from sqlalchemy import ColumnElement, SQLColumnExpression, and_, literal, or_, select
+from sqlalchemy.orm import Session
 
 from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store import queries
 from service.store.models import Failure, Status, Tag, Trigger
-from service.store.operator_names import operator_named
+from service.store.operator_names import operator_named, operators_named
 from strategies.catalogue import aliases
 from strategies.errors import InputError
 
@@ -37,9 +38,10 @@ class Filter:
     minimized: bool | None = None
     q: str | None = None  # words, each of which is in the title or the note
     since: datetime | None = None  # first seen
+    campaign: int | None = None  # that found it
     # The page's wider search. A failure also matches through the failures that are merged into it
     # and the other operators that it was seen with. A word of `q` may also be in its location or
-    # its other titles, or be any spelling of an operator or a dtype.
+    # its other titles, or name an operator, a dtype or a backend. `q` may also be a list of ids.
     wide: bool = False
 
 
@@ -71,6 +73,8 @@ def _record_conditions(session: Session, wanted: Filter) -> Iterator[Condition]:
         yield Failure.kind == wanted.kind
     if wanted.minimized is not None:
         yield Failure.minimized == wanted.minimized
+    if wanted.campaign:
+        yield Failure.campaign_id == wanted.campaign
     if wanted.since:
         yield _found_since(session, wanted.since)
     if wanted.version:
@@ -83,38 +87,61 @@ def _record_conditions(session: Session, wanted: Filter) -> Iterator[Condition]:
 def _content_conditions(session: Session, wanted: Filter) -> Iterator[Condition]:
     """Yield the conditions that, in a wide search, a merged failure can meet for its target."""
     if wanted.backend:
-        yield Failure.backend.in_({wanted.backend, queries.backend_name(wanted.backend)})
+        names = queries.names_of(session, queries.backend_name(wanted.backend), copies=True)
+        yield Failure.backend.in_({wanted.backend, *names})
     if wanted.dtype:
         yield _is_tagged("dtype", aliases.dtype(wanted.dtype))
     if wanted.op:
         operators = queries.operators(session) if wanted.wide else queries.tag_names(session, "op")
         op = operator_named(wanted.op, operators) or wanted.op
         yield _is_seen_with(op) if wanted.wide else _is_tagged("op", op)
-    for word in (wanted.q or "").split():
-        matches = [_contains(session, column, word) for column in (Failure.title, Failure.note)]
-        yield or_(*matches, *(_wide_matches(session, word) if wanted.wide else ()))
+    words = (wanted.q or "").split()
+    if wanted.wide and (ids := ids_in(wanted.q or "")):
+        yield Failure.id.in_(ids)
+    else:
+        yield from ((_means if wanted.wide else _is_in_words)(session, word) for word in words)
 
 
-def _wide_matches(session: Session, word: str) -> Iterator[Condition]:
-    yield _contains(session, Failure.location, word)
-    yield Failure.id.in_(select(Trigger.failure_id).where(_contains(session, Trigger.title, word)))
+def ids_in(text: str) -> list[int]:
+    """Return the ids of a search such as `33 34` or `#33, #34`, or none if it has other words."""
+    is_list = re.fullmatch(r"([\s,]*#?[0-9]{1,9}\b)+[\s,]*", text)
+    return [int(id) for id in re.findall("[0-9]+", text)] if is_list else []
+
+
+def _is_in_words(session: Session, word: str) -> Condition:
+    return or_(*(_contains(session, column, word) for column in (Failure.title, Failure.note)))
+
+
+def _means(session: Session, word: str) -> Condition:
+    """Return what a word of the page's search asks for. A name stands for what it names."""
+    is_noted = _contains(session, literal(" ") + Failure.note + " ", f" {word} ")
+    if backends := [x for x in queries.backends(session) if word.lower() in _short_names(x)]:
+        return Failure.backend.in_(backends) | is_noted
     # `half` is the dtype, and `Tensor.half` is the cast.
     if (dtype := dtype_named(word)) and "tensor." not in word.lower():
-        yield _is_tagged("dtype", dtype)
-    elif op := operator_named(word, queries.operators(session)):
-        yield _is_seen_with(op)
+        return _is_tagged("dtype", dtype) | _is_in_words(session, word)
+    if ops := operators_named(word, queries.operators(session)):
+        return _is_seen_with(*ops) | is_noted
+    other_titles = select(Trigger.failure_id).where(_contains(session, Trigger.title, word))
+    is_located = _contains(session, Failure.location, word)
+    return _is_in_words(session, word) | is_located | Failure.id.in_(other_titles)
+
+
+def _short_names(backend: str) -> set[str]:
+    name = backend.partition(",")[0].rpartition("/")[2].lower()
+    return {backend.lower(), name, name.replace("-", "_")}
 
 
 def _is_tagged(facet: str, name: str) -> Condition:
     return Failure.id.in_(select(Tag.failure_id).where(Tag.facet == facet, Tag.name == name))
 
 
-def _is_seen_with(op: str) -> Condition:
+def _is_seen_with(*ops: str) -> Condition:
     links = queries.operator_links()
-    return Failure.id.in_(select(links.c.id).where(links.c.op == op))
+    return Failure.id.in_(select(links.c.id).where(links.c.op.in_(ops)))
 
 
-def _contains(session: Session, column: InstrumentedAttribute[str | None], word: str) -> Condition:
+def _contains(session: Session, column: SQLColumnExpression[Any], word: str) -> Condition:
     # SQLite's LIKE ignores case by itself, and lower() around it doubles the time of a search.
     is_sqlite = session.get_bind().dialect.name == "sqlite"
     return (column.contains if is_sqlite else column.icontains)(word, autoescape=True)

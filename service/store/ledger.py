@@ -13,9 +13,9 @@ from sqlalchemy.orm import Session, aliased
 
 from fuzzer.findings import Finding, Relocation, Scripts, Sighting
 from fuzzer.jobs import BuildInfo, Known
-from fuzzer.priority import Priority
 from fuzzer.results import Retested
 from fuzzer.verdict import Kind, Outcome
+from service.store import queries, ranking
 from service.store.conditions import doubt_about_pass
 from service.store.models import Event, Evidence, Failure, Status, Tag, Trigger, now
 
@@ -72,11 +72,13 @@ def retested(session: Session, failure_id: int, report: Retested, build: BuildIn
     """Take the report on a failure's case. A failure that is ignored stays so."""
     failure, verdict, version = session.get_one(Failure, failure_id), report.verdict, build.version
     if report.scripts:
+        failure.evidence.verdict = asdict(verdict)  # which the scripts were written for
         _keep_scripts(failure.evidence, report.scripts)
     if report.relocation:  # It keeps its title and its earlier triggers.
         sighting = report.relocation.sighting
         _add_trigger(session, failure, failure.backend, sighting, is_own=True)
         _keep_origin(failure, sighting.identity, report.relocation)
+    failure.weight = failure.weight or 1
     status = failure.status
     is_closing = verdict.outcome is Outcome.PASS and status in (Status.OPEN, Status.REGRESSED)
     if is_closing and (doubt := doubt_about_pass(failure, build)):
@@ -103,7 +105,7 @@ def known(session: Session, backend: str) -> tuple[Known, ...]:
     rows = session.execute(
         select(owner, Trigger.text)
         .join(Trigger, Trigger.failure_id == owner.id)
-        .where(Trigger.backend == backend)
+        .where(Trigger.backend.in_(queries.names_of(session, backend)))
         .order_by(Trigger.id)
     )
     triggers = ((_merged_into(session, failure), text) for failure, text in rows.all())
@@ -135,18 +137,23 @@ def merged(session: Session, failure: Failure) -> Iterator[Failure]:
 def distinct(session: Session, backends: Sequence[str]) -> list[Failure]:
     """The failures of these backends, or of all, that are not merged into others."""
     query = select(Failure).where(Failure.status != Status.DUPLICATE).order_by(Failure.id)
-    return list(session.scalars(query.where(Failure.backend.in_(backends)) if backends else query))
+    names = [name for backend in backends for name in queries.names_of(session, backend)]
+    return list(session.scalars(query.where(Failure.backend.in_(names)) if backends else query))
 
 
 def outdated(session: Session, backend: str, version: str) -> list[int]:
-    """Return the failures that were last run on another version, or have yet to get a signature."""
-    is_unsigned = Failure.signature.is_(None) & (Failure.status != Status.FIXED)
+    """Return the failures that were last run on another version, or have yet to be ranked."""
+    is_unranked = (Failure.weight == 0) & (Failure.status != Status.FIXED)
     due = select(Failure.id).where(
-        Failure.backend == backend,
-        or_(Failure.version != version, is_unsigned),
+        Failure.backend.in_(queries.names_of(session, backend)),
+        or_(Failure.version != version, is_unranked),
         Failure.status != Status.DUPLICATE,
     )
     return list(session.scalars(due.order_by(Failure.id)))
+
+
+def is_stored(session: Session, finding: Finding) -> bool:
+    return _same_bug(session, finding) is not None
 
 
 def is_fixed(session: Session, finding: Finding) -> bool:
@@ -169,7 +176,8 @@ def _merged_into(session: Session, failure: Failure) -> Failure:
 def _same_bug(session: Session, finding: Finding) -> Failure | None:
     failure_id = session.scalar(
         select(Trigger.failure_id)
-        .where(Trigger.backend == finding.backend, Trigger.identity == _digest(finding.identity))
+        .where(Trigger.backend.in_(queries.names_of(session, finding.backend)))
+        .where(Trigger.identity == _digest(finding.identity))
         .order_by(Trigger.id)
         .limit(1)
     )
@@ -191,7 +199,7 @@ def _open(session: Session, finding: Finding, campaign_id: int | None) -> Failur
 def _meet_again(session: Session, failure: Failure, finding: Finding) -> None:
     failure.occurrences += 1
     failure.last_seen = now()
-    if failure.backend != finding.backend:
+    if failure.backend not in queries.names_of(session, finding.backend):
         return  # merged across backends: the case would not replay on this failure's backend
     if failure.status == Status.FIXED:
         detail = f"fails on {finding.version}, after {failure.version}"
@@ -210,13 +218,13 @@ def _keep_case(failure: Failure, finding: Finding) -> None:
     for name in ("title", "nodes", "size", "minimized", "digest", "version"):
         setattr(failure, name, getattr(finding, name))
     evidence = failure.evidence
-    _keep_origin(failure, finding.identity, finding)
     for name in ("case", "source", "rate", *_SCRIPTS):
         setattr(evidence, name, getattr(finding, name))
     evidence.needs = list(finding.needs)
     evidence.kernels = list(finding.kernels)
     evidence.verdict = asdict(finding.verdict)
     evidence.environment = dict(finding.environment)
+    _keep_origin(failure, finding.identity, finding)
     failure.tags = [tag for tag in failure.tags if tag.facet == "seen_op"] + [
         Tag(facet=facet, name=name)
         for facet, names in (("op", finding.ops), ("dtype", finding.dtypes))
@@ -241,8 +249,8 @@ def _keep_origin(failure: Failure, signature: str, found: Finding | Relocation) 
     evidence = failure.evidence
     evidence.stage, evidence.locations = found.stage, list(found.locations)
     evidence.priority, evidence.priority_reason = found.priority, found.priority_reason
-    if not failure.priority_is_set:
-        failure.priority = Priority(found.priority).rank
+    failure.weight = found.weight
+    ranking.update(failure)
 
 
 def _add_trigger(

@@ -24,7 +24,7 @@ from strategies.errors import InputError
 # Each order is descending in all of its columns, except that by priority.
 _KEYS = {
     Sort.NEWEST: (Failure.id,),
-    Sort.PRIORITY: (Failure.priority, Failure.id),
+    Sort.PRIORITY: (Failure.priority, Failure.weight, Failure.id),
     Sort.SEEN: (Failure.occurrences, Failure.id),
 }
 _WITH_TAGS = selectinload(Failure.tags)
@@ -80,8 +80,9 @@ def page(session: Session, wanted: Filter, sort: Sort, cursor: str | None, limit
 
 def _follows(sort: Sort, last: list[int]) -> ColumnElement[bool]:
     if sort is Sort.PRIORITY:
-        priority, id = last
-        return (Failure.priority < priority) | ((Failure.priority == priority) & (Failure.id > id))
+        *rank, id = last
+        ranks = tuple_(Failure.priority, Failure.weight)
+        return (ranks < tuple(rank)) | ((ranks == tuple(rank)) & (Failure.id > id))
     return tuple_(*_KEYS[sort]) < tuple(last)
 
 

@@ -82,7 +82,7 @@ class Failure(Base):
         Index(None, "backend", "id"),
         Index(None, "status", "id"),
         Index(None, "kind", "id"),
-        Index(None, "priority", "id"),
+        Index(None, "priority", "weight", "id"),
         {"sqlite_autoincrement": True},
     )
 
@@ -107,6 +107,8 @@ class Failure(Base):
     # otherwise a copy of the computed one in the evidence.
     priority: Mapped[int] = mapped_column(default=Priority.MEDIUM.rank)
     priority_is_set: Mapped[bool] = mapped_column(default=False)
+    # Orders the failures of one priority. It is 0 for one that an earlier release has stored.
+    weight: Mapped[int] = mapped_column(default=0)
     location: Mapped[str | None]  # the first of the evidence's locations
     # The digest of its signature. Failures of different backends share one only if the wrong
     # stage belongs to PyTorch. A failure from release 0.1.0 has none until a campaign runs it.
@@ -230,3 +232,35 @@ class Covered(Base):
     failed: Mapped[int] = mapped_column(BigInteger)
     raised: Mapped[int] = mapped_column(BigInteger)
     refused: Mapped[int] = mapped_column(BigInteger)
+
+
+class SourceFile(Base):
+    """One Python file of a build, and which of its lines campaigns have reached."""
+
+    __tablename__ = "source_files"
+
+    build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"), primary_key=True)
+    path: Mapped[str] = mapped_column(primary_key=True)
+    functions: Mapped[list[Any]] = mapped_column(JSON)  # each is a fuzzer.reach.Definition
+    reached: Mapped[str] = mapped_column(default="0")  # a set of lines, in hexadecimal
+
+
+class CorpusEntry(Base):
+    """Small programs that shared a compile, which reached lines that no other had."""
+
+    __tablename__ = "corpus"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    backend: Mapped[str] = mapped_column(index=True)  # without its settings or its folder
+    programs: Mapped[list[str]]
+    breadth: Mapped[int]  # the number of functions that those lines lie in
+
+
+class CorpusLink(Base):
+    """One of those functions. It has no line, so it outlives a rebuild."""
+
+    __tablename__ = "corpus_functions"
+
+    entry_id: Mapped[int] = mapped_column(ForeignKey("corpus.id"), primary_key=True)
+    function: Mapped[str] = mapped_column(primary_key=True, index=True)  # as `path:name`

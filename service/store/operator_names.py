@@ -4,7 +4,7 @@ Most spellings differ from the operator's name only in case, underscores and nam
 `aliases.fold` removes. The rest are listed here, and a test holds the list to the catalogue.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from strategies.catalogue.aliases import fold
 
@@ -57,6 +57,7 @@ _OTHER_NAMES = {
     "trunc": "fix",
     "vstack": "row_stack",
 }
+_RANKS = ("", "1d", "2d", "3d")
 _BY_OTHER_NAME = {fold(name): op for op, names in _OTHER_NAMES.items() for name in names.split()}
 # Names whose meaning depends on their namespace: `Tensor.unfold` is the operator `unfold`.
 _BY_QUALIFIED_NAME = {
@@ -70,3 +71,9 @@ def operator_named(spelling: str, operators: Iterable[str]) -> str | None:
     qualified = ".".join(spelling.strip().lower().split(".")[-2:])
     names = _BY_OTHER_NAME | {fold(op): op for op in operators}
     return _BY_QUALIFIED_NAME.get(qualified) or names.get(fold(spelling))
+
+
+def operators_named(spelling: str, operators: Collection[str]) -> list[str]:
+    """Return that operator, or those of every rank for a name such as `MaxPool` that has none."""
+    ranked = (operator_named(f"{spelling.strip()}{rank}", operators) for rank in _RANKS)
+    return list(dict.fromkeys(filter(None, ranked)))

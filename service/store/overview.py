@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 from sqlalchemy import ColumnElement, case, func, or_, select, true
 from sqlalchemy.orm import Session, aliased, defer
 
+from fuzzer.priority import Priority
 from service.store.campaigns import HEARTBEAT_TIMEOUT, BackendRun
 from service.store.models import Build, Campaign, Covered, Failure, Queued, Status, Tag, now
-from service.store.queries import latest_build, merges, operator_links, tally
-from strategies.coverage import ANY, DTYPE, Tally
+from service.store.queries import backends, latest_build, merges, operator_links, tally
+from strategies.coverage import ANY, DTYPE, LACKS, Tally
 
 _NOT_MERGED = Failure.status != Status.DUPLICATE
+_OPEN = (Status.OPEN, Status.REGRESSED)
 _CLOSED = (Status.DUPLICATE, Status.FIXED)
 
 
@@ -153,6 +155,21 @@ def failures_by_status(session: Session) -> dict[tuple[str, str], int]:
     keys = (Failure.backend, Failure.status)
     rows = session.execute(select(*keys, func.count()).group_by(*keys))
     return {(backend, status): count for backend, status, count in rows}
+
+
+def open_failures_by_priority(session: Session) -> dict[tuple[str, str], int]:
+    """Count the open and regressed failures. A backend has all priorities, if only as 0."""
+    keys, is_open = (Failure.backend, Failure.priority), Failure.status.in_(_OPEN)
+    rows = session.execute(select(*keys, func.count()).where(is_open).group_by(*keys))
+    zeros = {(backend, str(priority)): 0 for backend in backends(session) for priority in Priority}
+    return zeros | {(backend, str(Priority.from_rank(rank))): n for backend, rank, n in rows}
+
+
+def lacking_features(session: Session) -> dict[tuple[str, str], str]:
+    """Return the feature that an operator needs and the latest build was not given, by both."""
+    rows = select(Build.backend, Covered.op, Covered.fact).join(Covered)
+    rows = rows.where(Build.id == latest_build(Build.backend), Covered.fact.startswith(LACKS))
+    return {(backend, op): fact.removeprefix(LACKS) for backend, op, fact in session.execute(rows)}
 
 
 def suspects_by_backend(session: Session) -> dict[str, int]:

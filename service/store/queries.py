@@ -1,6 +1,9 @@
 """Looks up single failures, and the names of the backends and operators in a database."""
 
+import filecmp
+import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,6 +12,7 @@ from sqlalchemy import CTE, ColumnElement, Integer, Select, Subquery, cast, func
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased, selectinload
 
 from fuzzer.backends import registry
+from fuzzer.backends.spec import parse
 from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store.models import Build, Covered, Failure, Status, Tag
@@ -148,6 +152,38 @@ def backend_name(text: str) -> str:
     with suppress(InputError):
         return registry.canonical(text)
     return text.strip()
+
+
+def names_of(session: Session, backend: str, *, copies: bool = False) -> list[str]:
+    """Return the names under which a backend's failures are stored, its own first.
+
+    A backend that is a file has others if it was in another folder or on another machine.
+    """
+    stored = backends(session) if ".py" in backend else []
+    return [backend, *(name for name in stored if has_moved(name, backend, copies=copies))]
+
+
+def local_name(session: Session, foreign: str, named: Sequence[str]) -> str:
+    """Return the name that another person's backend has here, given those that -b has named."""
+    if mine := [name for name in named if parse(name).portable == parse(foreign).portable]:
+        return mine[0]
+    stored = backends(session)
+    moved = (name for name in stored if has_moved(foreign, name, copies=True))
+    return foreign if foreign in stored else next(moved, foreign)
+
+
+def has_moved(stored: str, named: str, *, copies: bool = False) -> bool:
+    """Return whether a backend's files are gone, and the named one differs only in their folder.
+
+    With `copies`, they may also still be there, with the same contents.
+    """
+    old, new = parse(stored), parse(named)
+    if stored == named or old.portable != new.portable:
+        return False
+    return all(
+        not os.access(a, os.R_OK) or (copies and os.access(b, os.R_OK) and filecmp.cmp(a, b, False))
+        for a, b in zip(old.files, new.files, strict=True)
+    )
 
 
 def require_storable(text: str) -> None:

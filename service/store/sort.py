@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Sort(StrEnum):
-    # The highest first, and then the oldest, since a campaign tries the plainest calls first.
+    # The highest first, then what more architectures meet, and then the oldest.
     PRIORITY = "priority"
     NEWEST = "newest"
     SEEN = "seen"  # the most occurrences first, and then the newest

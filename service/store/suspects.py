@@ -24,6 +24,7 @@ class Dropped(StrEnum):
     REPEAT = "like several others"
     QUEUE_FULL = "the queue was full"
     PASSED = "did not fail again"
+    OLDER = "the old build is wrong too"
 
 
 def add(session: Session, backend: str, suspects: Iterable[Suspect]) -> Counter[Dropped]:

@@ -71,9 +71,13 @@ def _keep_in_view(duplicate: Failure, target: Failure) -> str | None:
 def unmerge(session: Session, failure: Failure) -> None:
     """Undo a merge, if there is one, and restore the status that the failure had before it."""
     if failure.status == Status.DUPLICATE:
-        statuses = set(Status) - {Status.DUPLICATE}
-        earlier = (Status(e.what) for e in reversed(failure.history) if e.what in statuses)
-        set_status(session, failure, next(earlier, Status.OPEN))
+        set_status(session, failure, status_before_merge(failure))
+
+
+def status_before_merge(failure: Failure) -> Status:
+    statuses = set(Status) - {Status.DUPLICATE}
+    earlier = (Status(e.what) for e in reversed(failure.history) if e.what in statuses)
+    return next(earlier, Status.OPEN)
 
 
 def prioritize(failure: Failure, priority: Priority | None) -> None:

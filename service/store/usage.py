@@ -3,15 +3,16 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from service.store import triage
+from service.store import ranking, triage
 from service.store.models import Event, Failure, Status
 
-_USED, _UNFINISHED = "used", "unfinished"
+_UNFINISHED = "unfinished"
 
 
 def record_use(failure: Failure, model: str, place: str) -> None:
     """Add to the failure's history, once, that a model makes the failing call at this place."""
-    _log_once(failure, _USED, f"by {model}{f' {place}' if place else ''}")
+    _log_once(failure, ranking.USED, f"by {model}{f' {place}' if place else ''}")
+    ranking.update(failure)
 
 
 def record_unfinished(failure: Failure, model: str) -> None:

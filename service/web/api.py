@@ -1,17 +1,21 @@
 """The routes under /api/v1."""
 
+from itertools import islice
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import PlainTextResponse, Response
 from sqlalchemy.orm import Session
 
+from fuzzer.jobs import MAX_CASE_BYTES
+from fuzzer.priority import Priority
 from service.report import draft
 from service.scripts import pytest_file, short_script
 from service.store import listing, overview, queries, triage
 from service.store.database import writing
 from service.store.detail import Detail, detail
 from service.store.models import Failure, Status
+from service.store.records import Record, records
 from service.web.schemas import (
     BulkTriage,
     CampaignPage,
@@ -25,6 +29,8 @@ from service.web.schemas import (
     Triage,
 )
 from strategies.errors import InputError
+
+_RECORDS_A_PAGE = 200
 
 
 class MarkdownResponse(Response):
@@ -54,6 +60,7 @@ _UNKNOWN = _problems({404: "No failure has this id."})
 _TRIAGE_PROBLEMS: dict[int | str, dict[str, Any]] = {
     **_UNKNOWN,
     400: {"description": "The body cannot be read.", "model": Problem},
+    409: {"description": "A field is not as `expected`.", "model": Problem},
     413: {"description": "The body is over the limit."},
 }
 
@@ -118,12 +125,16 @@ def triage_failures(request: Request, change: BulkTriage) -> Failures:
     with writing(request.app.state.engine) as session:
         failures = [queries.stored(session, id) for id in dict.fromkeys(change.ids)]
         for failure in failures:
-            _apply(session, failure, change)
+            # If several are merged into one of them, that one gets only the other changes.
+            is_target = failure.id == change.duplicate_of and len(failures) > 1
+            rest = change.model_dump(exclude_unset=True, exclude={"ids", "duplicate_of"})
+            _apply(session, failure, Triage(**rest) if is_target else change)
         return Failures(list(map(queries.summary, failures)))
 
 
 def _apply(session: Session, failure: Failure, change: Triage) -> None:
     given = change.model_fields_set
+    _require_expected(failure, change)
     if change.duplicate_of is not None:
         if change.status not in (None, Status.DUPLICATE):
             raise InputError(f"A failure cannot be both a duplicate and {change.status}.")
@@ -138,6 +149,40 @@ def _apply(session: Session, failure: Failure, change: Triage) -> None:
         triage.annotate(failure, change.note or "")
     if "upstream" in given:
         triage.link(failure, change.upstream or "")
+
+
+def _require_expected(failure: Failure, change: Triage) -> None:
+    """Refuse a change that would undo one which its author has not seen."""
+    current = {
+        "status": failure.status,
+        "priority": Priority.from_rank(failure.priority) if failure.priority_is_set else None,
+        "note": failure.note.replace("\r\n", "\n") or None,  # as a browser's field holds it
+        "upstream": failure.upstream,
+        "duplicate_of": failure.duplicate_of,
+    }
+    for name, seen in (
+        change.expected.model_dump(exclude_unset=True) if change.expected else {}
+    ).items():
+        if current[name] not in (seen or None, getattr(change, name) or seen or None):
+            now = "empty" if current[name] is None else f"“{current[name]}”"
+            what = "merge" if name == "duplicate_of" else name
+            raise HTTPException(
+                409, f"Someone has changed the {what} of failure {failure.id} to {now}."
+            )
+
+
+@router.get("/records")
+def list_records(
+    session: Reading, after: Annotated[int, Query(ge=0, lt=2**31)] = 0
+) -> list[Record]:
+    """The next few failures after an id, whole, for `dissent import`. Not a stable format."""
+    page, size = list[Record](), 0
+    for record in islice(records(session, after), _RECORDS_A_PAGE):
+        size += len(record.model_dump_json())
+        if page and size > MAX_CASE_BYTES // 4:
+            break
+        page.append(record)
+    return page
 
 
 @router.get("/campaigns")

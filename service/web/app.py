@@ -1,8 +1,10 @@
 """Builds the application from its routes, its access control and its error handlers."""
 
+import shlex
 import sqlite3
 from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -12,7 +14,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
-from service.store.database import cause
+from service.store.database import cause, shown
 from service.store.queries import NotFoundError
 from service.web import api, monitoring, pages
 from service.web.guard import Guard
@@ -32,6 +34,11 @@ def create_app(engine: Engine, token: str | None = None) -> FastAPI:
         max_body_size=MAX_BODY,
     )
     app.state.engine = engine
+    # For the commands that pages show, which may be run from any folder.
+    is_file = engine.dialect.name == "sqlite"
+    app.state.db = shlex.quote(
+        str(Path(shown(engine.url)).absolute()) if is_file else shown(engine.url)
+    )
     for router in (api.router, monitoring.router, pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("service.web", "static")]))

@@ -7,7 +7,7 @@ from secrets import compare_digest
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HEADERS = {
@@ -41,21 +41,29 @@ class Guard:
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
         if _is_cross_site(scope["method"], headers):
-            return _refuse(403, "Requests from other sites are refused.")
+            return _refuse(scope, 403, "Requests from other sites are refused.")
         if self.token is None:
             # This prevents DNS rebinding, in which a site points its own name at 127.0.0.1.
             if not _is_addressed_to_loopback(headers.get("host", "")):
-                return _refuse(403, "Without DISSENT_TOKEN, the server answers only as localhost.")
+                return _refuse(
+                    scope, 403, "Without DISSENT_TOKEN, the server answers only as localhost."
+                )
         elif scope["path"] != "/healthz" and not compare_digest(
             _offered_token(headers), self.token.encode()
         ):
-            refusal = _refuse(401, "Send DISSENT_TOKEN as a bearer token, or as the password.")
+            refusal = _refuse(
+                scope, 401, "Send DISSENT_TOKEN as a bearer token, or as the password."
+            )
             refusal.headers["WWW-Authenticate"] = 'Basic realm="torchdissent"'
             return refusal
         return None
 
 
-def _refuse(status: int, why: str) -> Response:
+def _refuse(scope: Scope, status: int, why: str) -> Response:
+    """A browser gets the sentence alone, since it may not load a page's style either."""
+    wants_page = "text/html" in Headers(scope=scope).get("accept", "")
+    if wants_page and not scope["path"].startswith("/api/"):
+        return PlainTextResponse(why, status)
     return JSONResponse({"detail": why}, status)
 
 

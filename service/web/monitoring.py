@@ -41,6 +41,13 @@ class _Totals(Collector):
             failures.add_metric(labels, count)
         yield failures
 
+        ranked = GaugeMetricFamily(
+            "dissent_open_failures", "Open and regressed failures.", labels=["backend", "priority"]
+        )
+        for labels, count in overview.open_failures_by_priority(self.session).items():
+            ranked.add_metric(labels, count)
+        yield ranked
+
         suspects = GaugeMetricFamily("dissent_suspects", "Cases to shrink.", labels=["backend"])
         for backend, count in overview.suspects_by_backend(self.session).items():
             suspects.add_metric([backend], count)

@@ -3,7 +3,6 @@
 Unlike the API, they ignore parameters that they do not know, such as those that trackers add.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
@@ -15,13 +14,13 @@ from sqlalchemy.orm import Session
 
 from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
-from service.store import listing, overview, queries
+from service.store import listing, overview, queries, reach
 from service.store.detail import detail, replay_command
-from service.store.filters import Filter, dtype_named
+from service.store.filters import Filter, dtype_named, ids_in
+from service.store.matrix import Matrix, State
 from service.store.models import Failure, Status
-from service.store.operator_names import operator_named
+from service.store.operator_names import operator_named, operators_named
 from service.store.sort import Sort
-from service.web.matrix import Matrix, State
 from service.web.plot import staircases
 from service.web.schemas import MAX_PAGE, CampaignPaging, Name, Parameters, Reading, Search
 from service.web.templating import render
@@ -44,7 +43,7 @@ class PageSearch(Search, extra="ignore"):
 
     def filter(self) -> Filter:
         wanted = replace(super().filter(), wide=True)
-        if isinstance(self.status, Status):
+        if isinstance(self.status, Status) or (self.status is None and ids_in(self.q or "")):
             return wanted
         return replace(wanted, status=None, hidden=_HIDDEN[self.status])
 
@@ -64,9 +63,9 @@ class CoverageChoice(Parameters, extra="ignore"):
 def failures(
     request: Request, session: Reading, search: Annotated[PageSearch, Query()]
 ) -> Response:
-    id = re.fullmatch(r"#?([0-9]{1,9})", (search.q or "").strip())
-    if id and session.get(Failure, int(id[1])):
-        return RedirectResponse(f"/failures/{int(id[1])}", 303)
+    ids = ids_in(search.q or "")
+    if len(ids) == 1 and session.get(Failure, ids[0]):
+        return RedirectResponse(f"/failures/{ids[0]}", 303)
     wanted, operators = search.filter(), queries.operators(session)
     page = listing.page(session, wanted, search.sort, search.cursor, search.limit)
     ignored = replace(wanted, status=Status.IGNORED, hidden=None)
@@ -78,7 +77,7 @@ def failures(
         page=page,
         search=search,
         asked=search.model_dump(mode="json", exclude_defaults=True, exclude={"cursor"}),
-        hidden=listing.count(session, ignored) if search.status is None else 0,
+        hidden=listing.count(session, ignored) if wanted.hidden is Status.IGNORED else 0,
         hints=[] if page.total else list(_unknown_names(session, search, operators)),
         op=op,
         # The calls and the suspects explain a red square of the coverage page that has no failure.
@@ -106,10 +105,11 @@ def failures(
 def _unknown_names(session: Session, search: PageSearch, operators: list[str]) -> Iterator[str]:
     """Yield a sentence for each word of the search that matches nothing under any filter."""
     for word in f"{search.op or ''} {search.q or ''}".split():
-        if operator_named(word, operators) or dtype_named(word):
+        if operators_named(word, operators) or dtype_named(word):
             continue
-        if re.fullmatch(r"#?[0-9]+", word):
-            yield f"There is no failure {word.removeprefix('#')}."
+        if ids := ids_in(word):
+            missing = [id for id in ids if session.get(Failure, id) is None]
+            yield from (f"There is no failure {id}." for id in missing)
         elif word == search.op or not listing.count(session, Filter(q=word, wide=True)):
             nearest = get_close_matches(word.rpartition(".")[2].lower(), operators)
             guess = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
@@ -147,7 +147,6 @@ def campaigns(
         choice=choice,
         shown=shown,
         plot=plot,
-        is_live=overview.running(session),
     )
 
 
@@ -159,6 +158,8 @@ def coverage(
     dtype = choice.dtype and aliases.dtype(choice.dtype)
     matrix = Matrix(session)
     columns = matrix.columns(backend, dtype)
+    names = {column.backend for column in columns} & matrix.versions.keys()
+    shown = names.pop() if len(names) == 1 else None
     return render(
         request,
         "coverage.html",
@@ -167,5 +168,5 @@ def coverage(
         columns=columns,
         rows=matrix.rows(columns, choice.q, choice.state),
         states=State,
-        is_live=overview.running(session),
+        source=shown and (shown, list(reach.latest(session, shown))),
     )

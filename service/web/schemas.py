@@ -88,6 +88,7 @@ class Search(Parameters):
     minimized: bool | Literal["any"] = True
     q: str | None = Field(None, max_length=200, description="Words in the title or the note.")
     since: datetime | None = Field(None, description="First seen; in UTC unless it has an offset.")
+    campaign: int | None = Field(None, ge=1, lt=2**31, description="The one that found it.")
     sort: Sort = Sort.NEWEST
     limit: int = Field(50, ge=1, le=MAX_PAGE)
     cursor: str | None = Field(None, pattern=r"^[0-9]{1,9}(-[0-9]{1,9}){0,2}$", description=_CURSOR)
@@ -110,14 +111,22 @@ class Search(Parameters):
         return Filter(**fields, minimized=None if self.minimized == "any" else self.minimized)
 
 
-class Triage(BaseModel, extra="forbid"):
-    """What is left out stays as it is. Null clears a note or a link, and undoes a merge."""
+class Decisions(BaseModel, extra="forbid"):
+    """What a user can decide about a failure."""
 
     status: Status | None = None
     priority: Priority | None = Field(None, description="Null goes back to the computed one.")
     note: str | None = Field(None, max_length=triage.MAX_NOTE)
     upstream: str | None = Field(None, max_length=triage.MAX_LINK)
     duplicate_of: StrictInt | None = None
+
+
+class Triage(Decisions):
+    """What is left out stays as it is. Null clears a note or a link, and undoes a merge."""
+
+    expected: Decisions | None = Field(
+        None, description="If these have changed, the answer is 409."
+    )
 
 
 class BulkTriage(Triage):

@@ -13,7 +13,10 @@ _DTYPES = {
     "int8": ("char", "i8"),
     "uint8": ("byte", "u8"),
     "bool": ("boolean",),
+    "complex64": ("cfloat",),
+    "complex128": ("cdouble",),
 }
+DTYPES = tuple(_DTYPES)
 _CANONICAL = {alias: name for name, aliases in _DTYPES.items() for alias in (name, *aliases)}
 _NAMESPACES = {"torch", "nn", "functional", "f", "ops", "aten", "tensor", "linalg", "special"}
 

@@ -19,7 +19,10 @@ def operators(given: str | Iterable[str]) -> tuple[str, ...]:
 
 def dtypes(given: str | Iterable[object]) -> tuple[str, ...]:
     """Return the canonical names of these dtypes, without duplicates."""
-    return tuple(dict.fromkeys(map(aliases.dtype, _words(given, "dtype"))))
+    names = tuple(dict.fromkeys(map(aliases.dtype, _words(given, "dtype"))))
+    if any(name.startswith("complex") for name in names):
+        raise InputError("Complex dtypes are drawn by `--features complex`, and not by --dtypes.")
+    return names
 
 
 def _words(given: str | Iterable[object], what: str) -> list[str]:

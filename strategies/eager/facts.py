@@ -24,6 +24,7 @@ class Property(StrEnum):
     # One argument, which the fact names.
     GIVEN = "given"  # an optional argument is given, and differs from its default
     DEFAULT = "default"  # it is given, and equals its default
+    ABSENT = "absent"  # an optional weight or bias is not given
     EQUALS = "equals"
     BELOW_ZERO = "below_zero"
     NEAR_ZERO = "near_zero"
@@ -82,6 +83,7 @@ _INCIDENTAL = frozenset(
         *(Property.SPELLING, Property.BY_KEYWORD, Property.TYPE, Property.DTYPE, Property.RANK),
         *(Property.UNIT_SIZE, Property.LONG, Property.BROADCAST, Property.WEIGHT),
         *(Property.NEGATIVE, Property.ZERO, Property.DATA_DEPENDENT, Property.RETURNS_OPERAND),
+        Property.ABSENT,
     }
 )
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from strategies.catalogue.declarations import catalogue, signature_of, spelling_of, written
 from strategies.catalogue.signature import REQUIRED, Parameter, Signature
-from strategies.catalogue.spelling import Expression, Function, positional_range
+from strategies.catalogue.spelling import Expression, Function, Module, positional_range
 from strategies.dtypes import name_of
 from strategies.eager.facts import Fact, Facts, Property, option_fact
 from strategies.eager.interpreter import Interpreter, shares_storage
@@ -31,6 +31,9 @@ def facts_of(call: Call, interpreter: Interpreter) -> Facts:
     resolved = interpreter.resolved(call)
     facts = [*spelling_facts(call), *_of_operands(resolved, interpreter)]
     facts += _of_arguments(signature_of(call), resolved)
+    facts += (
+        Fact(Property.ABSENT, key) for key in _weights(call.op) if not call.arguments.get(key)
+    )
     if resolved is not call:
         facts += _of_python_values(call, interpreter)
     if interpreter.reads_data_dependent(call):
@@ -105,6 +108,14 @@ def _of_arguments(signature: Signature, call: Call) -> Iterator[Fact]:
         yield from _of_argument(
             parameter, value, _is_optional(call.op, key, parameter.default is not REQUIRED)
         )
+
+
+@cache
+def _weights(op: str) -> tuple[str, ...]:
+    """Return which of `weight` and `bias` an operator's layer usually has, but can do without."""
+    modules = (x for x in catalogue()[op].spellings.values() if isinstance(x, Module))
+    flags = {p.key for module in modules for p in module.constructor if p.default is True}
+    return ("weight", "bias") if flags & {"affine", "elementwise_affine"} else (*flags & {"bias"},)
 
 
 @cache

@@ -19,7 +19,7 @@ from strategies.edits.forms import plainer_forms
 from strategies.edits.graph import cuts, outputs
 from strategies.edits.numbers import plainer_values
 from strategies.edits.shapes import as_inputs, cast, plainer_leaves, smaller_shapes
-from strategies.program.model import Argument, Call, Leaf, Program
+from strategies.program.model import Argument, Call, Leaf, Program, Ref, Shape
 from strategies.program.storage import Storage
 
 _ALL_BY_POSITION = 99
@@ -75,6 +75,14 @@ def without(fact: Fact, call: Call, trace: Trace) -> Iterator[Edit]:
             yield edit(passing, call.id, _ALL_BY_POSITION)
         case Property.TYPE:
             yield edit(exchanged, call.id, fact.argument, _dtype(trace.facts[call.id]))
+        case Property.ABSENT:
+            shapes = [tuple(getattr(trace.interpreter[ref], "shape", ())) for ref in call.operands]
+            guesses = (
+                call.arguments.get("normalized_shape"),
+                *((n,) for x in shapes for n in x[:2]),
+            )
+            for shape in dict.fromkeys(filter(None, guesses)):
+                yield edit(_with_weight, call.id, fact.argument, shape)
         case Property.RANK:
             yield edit(_with_batch_axis, call.id)
         case Property.UNIT_SIZE:
@@ -94,6 +102,14 @@ def without(fact: Fact, call: Call, trace: Trace) -> Iterator[Edit]:
 
 def _dtype(facts: Facts) -> torch.dtype | None:
     return BY_NAME.get(value_of(facts, Property.DTYPE) or "")
+
+
+def _with_weight(program: Program, id: int, key: str, shape: Shape) -> Program:
+    call = program.call(id)
+    ones = torch.ones(shape, dtype=program.leaf(call.operands[0].id).dtype)
+    leaf = Leaf.of(program.next_id, ones, "parameter")
+    arguments = {**call.arguments, key: Ref(leaf.id)}
+    return program.with_leaves(leaf).with_call(replace(call, arguments=arguments))
 
 
 def _with_batch_axis(program: Program, id: int) -> Program:

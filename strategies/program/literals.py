@@ -52,9 +52,23 @@ def tensor(leaf: Leaf, shared: str | None = None) -> str:
     """
     if shared is None and leaf.is_compact:
         return storage(leaf.storage, leaf.shape)
+    if shared is None and (permuted := _as_permuted(leaf)):
+        return permuted
     offset = f", {leaf.offset}" if leaf.offset else ""
     flat = shared or storage(leaf.storage, (leaf.storage.size,))
     return f"{flat}.as_strided({leaf.shape}, {leaf.strides}{offset})"
+
+
+def _as_permuted(leaf: Leaf) -> str | None:
+    """Return the leaf as a contiguous tensor with reordered dimensions, if it is one."""
+    order = sorted(range(len(leaf.shape)), key=lambda dim: -leaf.strides[dim])
+    shape = tuple(leaf.shape[dim] for dim in order)
+    strides = [math.prod(shape[i + 1 :]) for i in range(len(shape))]
+    is_dense = [leaf.strides[dim] for dim in order] == strides and all(shape)
+    if not is_dense or len(shape) < 2 or leaf.offset or leaf.storage.size != math.prod(shape):
+        return None
+    dims = tuple(map(order.index, range(len(order))))
+    return storage(leaf.storage, shape) + (".t()" if dims == (1, 0) else f".permute{dims}")
 
 
 def storage(values: Storage, shape: Shape) -> str:

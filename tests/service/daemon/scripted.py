@@ -17,9 +17,10 @@ from pathlib import Path
 
 from fuzzer.backends.spec import parse
 from fuzzer.findings import Finding
-from fuzzer.jobs import BuildInfo, File, Fuzz, Retest, Suspect
+from fuzzer.jobs import BuildInfo, File, Fuzz, Probe, Retest, Suspect
 from fuzzer.priority import Priority
-from fuzzer.results import Filed, New, Result, Retested, Searched, Unfinished
+from fuzzer.reach import Aim
+from fuzzer.results import Filed, Mapped, New, Result, Retested, Searched, Unfinished
 from fuzzer.verdict import Kind, Outcome, Verdict
 from fuzzer.yields import Yield
 from strategies.coverage import Tally
@@ -58,6 +59,8 @@ def perform(job, stop):
     version = (folder / "version").read_text() if cue("version") else "1"
     build, report = BuildInfo(job.target.backend, version, {}), None
     match job:
+        case Probe():
+            report = Mapped({}, Aim())
         case Fuzz():
             report = fuzz(job, 0 if cue("fixed") else spec.settings.get("bugs", 0))
         case File(suspect=suspect):

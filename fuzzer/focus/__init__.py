@@ -1,0 +1,1 @@
+"""`--focus`: reads what the user names, and finds those lines in the installed backend."""

@@ -1,0 +1,111 @@
+"""`dissent import`."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ValidationError
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+from typer import Argument
+
+from fuzzer.backends import registry
+from fuzzer.backends.spec import parse
+from fuzzer.case import RECORDED, Case, read_case
+from fuzzer.filing.foreign import finding_of, require_readable
+from service.cli.models import bytes_of
+from service.cli.options import DEFAULT_DB, Db, Json, out, print_json
+from service.cli.session import editing
+from service.cli.target import BackendNames
+from service.client import fetch_records
+from service.store import joining, ledger, queries, triage
+from service.store.database import connect, connect_unchanged, problem_with, shown
+from service.store.models import Failure
+from service.store.records import Record, records
+from strategies.errors import InputError
+
+Sources = Annotated[
+    list[str],
+    Argument(metavar="SOURCE...", help="A database, a case file or folder, or a server's URL."),
+]
+
+
+def import_failures(
+    sources: Sources, backends: BackendNames = None, db: Db = DEFAULT_DB, as_json: Json = False
+) -> None:
+    """Add the failures of other databases, case files or servers, with their triage.
+
+    For a backend that is a file, -b says where that file is here. No backend is run.
+    """
+    named = [registry.canonical(backend) for backend in backends or []]
+    batches = [each for source in sources for each in _read(source.strip())]
+    connect(db).dispose()
+    counts: Counter[bool] = Counter()
+    with editing(db) as session:
+        for batch in batches:
+            if isinstance(batch, Case):
+                counts[_add_case(session, batch, named)] += 1
+            else:
+                counts += joining.join(session, batch, named)
+    if as_json:
+        print_json({"new": counts[True], "known": counts[False]})
+    else:
+        out.print(f"New failures: {counts[True]:,}. Already here: {counts[False]:,}.")
+
+
+def _read(source: str) -> Sequence[Case | list[Record]]:
+    """Read and check a whole source, before anything is written."""
+    path, is_url = Path(source), bool(re.match(r"(?i)https?://", source))
+    if not is_url and path.is_dir():
+        if not (files := sorted(path.glob("*.json"))):
+            raise InputError(f"The folder {source} holds no case file.")
+        return [*map(_case, files)]
+    if not is_url and path.suffix.lower() == ".json":
+        return [_case(path)]
+    try:
+        found = fetch_records(source) if is_url else _of_database(source)
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"])) or "list of failures"
+        raise InputError(f"A source is damaged, or of another release: its {field}.") from None
+    for record in found:
+        try:
+            parse(record.backend)
+            triage.link(Failure(), record.upstream or "")
+            require_readable(each.text for each in record.triggers)
+        except InputError as error:
+            raise InputError(f"Failure {record.id} of a source cannot be taken: {error}") from None
+    return [found]
+
+
+def _case(file: Path) -> Case:
+    case = read_case(bytes_of(file), str(file), foreign=True)
+    if case.target.backend == RECORDED:
+        raise InputError(f"{file} was recorded from a test, and is no failure. Give it to --like.")
+    return case
+
+
+def _of_database(db: str) -> list[Record]:
+    engine = connect_unchanged(db)
+    try:
+        with Session(engine) as session:
+            return list(records(session))
+    except Exception as error:
+        if not isinstance(error, ValidationError) and (problem := problem_with(engine, error)):
+            raise InputError(f"Cannot use the database {shown(engine.url)}: {problem}") from None
+        raise
+    finally:
+        engine.dispose()
+
+
+def _add_case(session: Session, case: Case, named: Sequence[str]) -> bool:
+    """Return whether its failure is new."""
+    backend = queries.local_name(session, case.target.backend, named)
+    found = finding_of(case, backend, ledger.known(session, backend))
+    if isinstance(found, int):
+        return False
+    twins = select(Failure.id).filter_by(backend=backend, digest=found.digest)
+    if session.scalar(twins.limit(1)) or ledger.is_stored(session, found):
+        return False
+    return ledger.record(session, found)[1]
