@@ -29,7 +29,7 @@ TASKS = {
     "MaskedLM": "bert roberta deberta-v2 modernbert longformer mpnet convbert mobilebert",
     "Seq2SeqLM": "t5 bart m2m_100 switch_transformers",
     "ImageClassification": "resnet vit convnext swin mobilenet_v2 mobilevit efficientnet regnet"
-    " dinov2 poolformer levit focalnet",
+    " dinov2 poolformer focalnet",
     "SemanticSegmentation": "segformer upernet mobilenet_v2",
     "ObjectDetection": "yolos",
     "DepthEstimation": "dpt glpn",
@@ -52,8 +52,9 @@ TINY = {
 }
 SPECIAL = {
     "dpt": dict(image_size=64, num_hidden_layers=4, backbone_out_indices=[0, 1, 2, 3]),
+    "t5": dict(decoder_start_token_id=0),
+    "switch_transformers": dict(decoder_start_token_id=0),
     "yolos": dict(image_size=[64, 64]),
-    "levit": dict(image_size=224),
     "swin": dict(image_size=224, embed_dim=24, depths=[2, 2, 1, 1], hidden_size=192),
     "efficientnet": dict(width_coefficient=1.0, depth_coefficient=0.3, hidden_dim=1280),
     "focalnet": dict(embed_dim=8),
@@ -69,6 +70,7 @@ class FromTransformers(nn.Module):
         sizes = {name: size for names, size in TINY.items() for name in names.split()}
         sizes = {k: v for k, v in sizes.items() if isinstance(getattr(default, k, ""), int | None)}
         sizes = {k: v for k, v in sizes.items() if is_settable(default, k)}
+        sizes = {} if hasattr(default, "hidden_sizes") else sizes  # They are small enough.
         sizes |= {"image_size": 64} if hasattr(default, "image_size") else {}
         config = transformers.AutoConfig.for_model(kind, **sizes | SPECIAL.get(kind, {}))
         self.task, self.model = (

@@ -104,7 +104,7 @@ class Diagnosis:
         verdict, rate = confirm(runner, subject, runs=1)
         if verdict.outcome is not Outcome.FAIL:
             return self._holding(None)
-        plain = undescribed(runner, trace(self._best), verdict, rate)
+        plain = undescribed(runner.build, runner.target, trace(self._best), verdict, rate)
         return self._holding(replace(with_scripts(runner, subject, plain), minimized=False))
 
     @property

@@ -64,7 +64,7 @@ def failures(
     request: Request, session: Reading, search: Annotated[PageSearch, Query()]
 ) -> Response:
     ids = ids_in(search.q or "")
-    if len(ids) == 1 and session.get(Failure, ids[0]):
+    if len(ids) == 1 and session.get(Failure, ids[0]) is not None:
         return RedirectResponse(f"/failures/{ids[0]}", 303)
     wanted, operators = search.filter(), queries.operators(session)
     page = listing.page(session, wanted, search.sort, search.cursor, search.limit)

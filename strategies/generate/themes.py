@@ -54,7 +54,7 @@ class Theme:
         draw, most = builder.draw, len(builder.calls) + nodes
         for _ in range(draw.pick(1, 2, 2)):
             draw.pool.append(draw.tensor(ALL, shape=self.profile.dense, suits=lambda _: False))
-        for _ in range(2 * nodes):
+        for _ in range(3 * nodes):
             if len(builder.calls) >= most:
                 return
             step, before = draw.weighted(self.weights), draw.pool[-1]
@@ -62,7 +62,7 @@ class Theme:
             if step is Step.COPY:
                 _add_copy(builder, self.menus[step], tensor)
             else:
-                builder.step(self.menus[step], tensor, write=step is Step.WRITE)
+                _add_call(builder, self.menus[step], tensor, write=step is Step.WRITE)
             if draw.pool[-1] is not before and draw.chance(_KEPT):
                 builder.keep(draw.pool[-1])
 
@@ -106,6 +106,17 @@ def _shape(random: Random) -> tuple[int, ...]:
         for _ in range(random.choice((1, 2, 2, 2, 3, 4)))
     ]
     return (*sizes[:-1], random.choice(_VECTOR_TAILS)) if random.random() < 0.4 else tuple(sizes)
+
+
+def _add_call(builder: Builder, menu: Menu, tensor: Tensor, write: bool) -> None:
+    """Add a call, but seldom one that needs new data. An index or a mask is no such thing."""
+    draw = builder.draw
+    before = set(draw.interpreter.leaves)
+    with suppress(RejectedDrawError), builder.undone_if_rejected():
+        builder.step(menu, tensor, write=write)
+        new = (leaf for id, leaf in draw.interpreter.leaves.items() if id not in before)
+        if any(leaf.dtype not in (torch.int64, torch.bool) for leaf in new) and draw.chance(0.9):
+            raise RejectedDrawError("it would not interact with the other calls")
 
 
 def _add_copy(builder: Builder, menu: Menu, tensor: Tensor) -> None:

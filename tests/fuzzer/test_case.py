@@ -60,13 +60,12 @@ def test_a_file_saved_again_is_the_same_case(resave):
 
 
 @pytest.mark.parametrize(("threads", "options"), [(1, ()), (4, ()), (1, (("freezing", True),))])
-def test_only_a_case_that_needs_it_has_the_newer_format(threads, options):
+def test_a_case_keeps_its_threads_and_options(threads, options):
     program = replace(one_call(), options=options)
     text = Case(program, replace(TARGET, threads=threads), Kind.VALUE).to_json()
     case = read_case(text)
     assert (case.target.threads, case.program.options) == (threads, options)
     assert json.loads(text)["format"] == 2
-    assert format == 2 or not json.loads(text).keys() & {"threads", "options"}
 
 
 PYTHON_ALONE = {

@@ -2,7 +2,7 @@ import pytest
 
 from fuzzer.capture.diagnosis import Diagnosis
 from fuzzer.case import read_case
-from fuzzer.jobs import Target
+from fuzzer.jobs import Known, Target
 from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
@@ -58,8 +58,18 @@ def model(layers, body="x", input="torch.randn(3, 8)", more=""):
 def diagnosis_of(runner, subject, watch=lambda program, submodule: None):
     verdict = runner.judge(subject)
     assert verdict.outcome is Outcome.FAIL
-    diagnosis = Diagnosis(runner, subject, tuple, watch)
-    return diagnosis, diagnosis.bugs(verdict)
+    known = []
+    diagnosis = Diagnosis(runner, subject, lambda: tuple(known), watch)
+
+    def bugs():
+        """Store each finding, as `check` does, and yield a bug only when it is first met."""
+        for bug in diagnosis.bugs(verdict):
+            if bug.finding:
+                known.append(Known(len(known) + 1, bug.finding.trigger))
+            if not bug.known:
+                yield bug
+
+    return diagnosis, bugs()
 
 
 def diagnosed(runner, subject):

@@ -1,6 +1,5 @@
 import json
 import statistics
-from contextlib import closing
 from itertools import permutations
 from pathlib import Path
 
@@ -9,36 +8,27 @@ import torch
 
 from fuzzer.case import read_case
 from fuzzer.filing import job
-from fuzzer.filing.job import Filing, file_suspect
+from fuzzer.filing.job import file_suspect
 from fuzzer.filing.suspects import suspect
 from fuzzer.findings import ScriptStatus
-from fuzzer.jobs import File, Known, Target
+from fuzzer.jobs import File, Target
 from fuzzer.reproducer import verification
 from fuzzer.results import Faulted, Filed, New, NotReproduced, Recognised
 from fuzzer.run.packing import subject_of
 from fuzzer.run.runner import Runner
 from fuzzer.shrink.predicate import FailurePredicate
-from fuzzer.triggers.known import decode_known
 from fuzzer.verdict import Kind
 from strategies.eager.trace import trace
 from strategies.edits.modes import requiring_gradients, varying
 from strategies.program.pack import pack
-from tests.written import PLANTED, Writer, body
-
-
-def runner_of(function, **limits):
-    return closing(Runner(Target(f"{PLANTED}:{function}", **limits)))
+from tests.fuzzer.filing.filing import runner_of, shrink
+from tests.written import Writer, body
 
 
 @pytest.fixture(scope="module")
 def ten():
     with runner_of("ten", timeout=1.5) as runner:
         yield runner
-
-
-def shrink(runner, program, known=(), seconds=1e9):
-    known = [Known(id, finding.trigger) for id, finding in enumerate(known, 1)]
-    return Filing(runner, decode_known(known), seconds).run(program)
 
 
 def buried(plant, dtype=torch.float32):

@@ -1,4 +1,4 @@
-from tests.fuzzer.filing.test_job import runner_of, shrink
+from tests.fuzzer.filing.filing import runner_of, shrink
 from tests.written import Writer
 
 
@@ -9,6 +9,6 @@ def in_place(op):
 
 def test_comparisons_that_fail_alike_in_place_are_one_failure():
     with runner_of("uncast_writes") as runner:
-        first = shrink(runner, in_place("ge")).finding
+        first = shrink(runner, in_place("ge")).ending.finding
         assert first.title == "any comparison in place: wrong dtype"
-        assert shrink(runner, in_place("logical_or"), [first]).recurred == {1: 1}
+        assert shrink(runner, in_place("logical_or"), [first]).ending.failure == 1

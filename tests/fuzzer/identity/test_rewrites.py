@@ -7,7 +7,7 @@ import torch
 
 from fuzzer.jobs import Target
 from fuzzer.run.runner import Runner
-from tests.fuzzer.filing.test_job import shrink
+from tests.fuzzer.filing.filing import shrink
 from tests.written import Writer
 
 pytestmark = pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="another torch")

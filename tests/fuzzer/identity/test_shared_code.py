@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.fuzzer.filing.test_job import runner_of, shrink
+from tests.fuzzer.filing.filing import runner_of, shrink
 from tests.written import Writer
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fuzzer.jobs import Fuzz, Known, Scope, Target
-from fuzzer.like.fragments import likeness_of
+from fuzzer.like.fragments import like_model
 from fuzzer.like.uses import programs_of, uses_of
 from fuzzer.results import Searched
 from fuzzer.subject import Subject
@@ -40,7 +40,7 @@ def get_inputs():
 
 @pytest.fixture(scope="module")
 def likeness():
-    likeness, left_out = likeness_of("model.py", Subject(MODEL, "/src/model.py"))
+    likeness, left_out = like_model("model.py", Subject(MODEL, "/src/model.py"))
     assert left_out == ["torch.special.i1"]
     return likeness
 
@@ -75,7 +75,9 @@ def test_the_model_uses_a_failure_only_if_it_has_what_that_needs(likeness):
         known(4, CallPattern("embedding"), CallPattern("transpose")),
     ]
     job = Fuzz(Target("any"), 1, 1, 1, Scope(like=likeness), known=tuple(failures))
-    assert uses_of(job, Searched()) == dict.fromkeys((1, 4), "at /src/model.py:6 in blocks.0")
+    assert uses_of(job, Searched()) == dict.fromkeys(
+        (1, 4), ("model.py", "at /src/model.py:6 in blocks.0")
+    )
 
 
 def test_a_campaign_finds_the_bug_in_the_model_and_names_its_line(tmp_path):

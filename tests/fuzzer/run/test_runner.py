@@ -265,11 +265,16 @@ run.options = {"level": [0, 1, 2], "fast": [False, True]}
 def tunable(tmp_path_factory):
     name = backend(tmp_path_factory.mktemp("tunable"), TUNABLE)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TVM_LOG_DEBUG", "a b")
+        patch.setenv("TVM_LOG_DEBUG", "1")
         patch.setenv("TORCHINDUCTOR_REDIS_URL", "redis://user:password@localhost")
         runner = Runner(Target(f"{name},fast=false", threads=3))
     with runner:
         yield runner
+
+
+def script_of(runner, subject, verdict):
+    required = requirements_of(runner.reference(subject), runner.traits, verdict)
+    return standalone(required, runner.adapter(subject), runner.target, "a title")
 
 
 def exit_code(script, folder):
@@ -283,23 +288,23 @@ def test_an_option_holds_for_one_run_and_reaches_the_script(tunable, tmp_path):
     verdict = tunable.judge(wrong)
     assert verdict.kind is Kind.VALUE
     assert tunable.judge(subject("x + 1")).outcome is Outcome.PASS
-    assert exit_code(tunable.script(wrong, verdict, "level"), tmp_path) == 1
+    assert exit_code(script_of(tunable, wrong, verdict), tmp_path) == 1
     with pytest.raises(InputError, match="level is 0 or 1 or 2"):
         tunable.judge(replace(wrong, options=(("level", 9),)))
 
 
 def test_the_threads_reach_every_executor_and_the_script(tunable, tmp_path):
     wrong = subject("x.repeat(100_000).sum()[None] * 0")  # large enough for OpenMP's pool
-    verdict, rate = tunable.confirm(wrong)
+    verdict, rate = confirm(tunable, wrong)
     assert (verdict.kind, rate) == (Kind.VALUE, 1)
-    assert exit_code(tunable.script(wrong, verdict, "threads"), tmp_path) == 1
+    assert exit_code(script_of(tunable, wrong, verdict), tmp_path) == 1
     assert default_threads() == 1  # as OMP_NUM_THREADS asks
 
 
 def test_variables_that_change_a_backend_are_recorded_without_secrets(tunable):
     recorded = tunable.build.environment["variables"]
-    assert "TVM_LOG_DEBUG='a b'" in recorded and "password" not in recorded
-    assert tunable.environment["TVM_LOG_DEBUG"] == "a b"
+    assert "TVM_LOG_DEBUG=1" in recorded and "password" not in recorded
+    assert tunable.environment["TVM_LOG_DEBUG"] == "1"
 
 
 def test_a_users_compiler_that_is_switched_off_is_unavailable(tmp_path, monkeypatch):

@@ -1,13 +1,14 @@
 from collections import Counter
 
 from fuzzer.search.bandit import next_source
+from fuzzer.search.batches import Source
 from fuzzer.yields import Yield, following
 
 
 def seconds_given(rates, yields, steps=600):
     given = Counter()
     for _ in range(steps):
-        name = next_source(dict.fromkeys(rates, 1), yields)
+        name = next_source(dict.fromkeys(rates, Source(None)), yields)
         yields = following(yields, {name: Yield(5, gain=5 * rates[name])})
         given[name] += 5
     return given, yields

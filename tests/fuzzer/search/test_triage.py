@@ -27,7 +27,7 @@ import torch
 
 class Planted(torch.overrides.TorchFunctionMode):
     def __init__(self):
-        self.seen = []
+        self.seen, self.sinh = [], None
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, result = function.__name__, function(*args, **kwargs or {})
@@ -36,7 +36,8 @@ class Planted(torch.overrides.TorchFunctionMode):
             time.sleep(1000)
         if name == "tan":
             raise NotImplementedError
-        is_chain = self.seen[-2:] == ["sinh", "cosh"]
+        self.sinh = result if name == "sinh" else self.sinh
+        is_chain = name == "cosh" and args[0] is self.sinh
         needs_a_neighbour = name == "exp" and "atan" in self.seen
         return result + 1 if name == "tanh" or is_chain or needs_a_neighbour else result
 

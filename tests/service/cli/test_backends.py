@@ -31,7 +31,7 @@ def test_each_backend_is_available_or_has_a_reason(tmp_path, monkeypatch):
 
 def test_the_table_says_what_to_install(monkeypatch):
     found = {"lazy": None, "tvm-fx": "pip install [tvm]"}
-    monkeypatch.setattr("fuzzer.sandbox.availability.obstacles", lambda: found)
+    monkeypatch.setattr("service.cli.backends.obstacles", lambda: found)
     rows = [
         line.split() for line in CliRunner().invoke(app_for([]), ["backends"]).stdout.splitlines()
     ]

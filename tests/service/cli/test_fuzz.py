@@ -147,3 +147,10 @@ def test_a_terminal_gets_a_live_table_until_the_time_is_up(stage, monkeypatch):
     daemon.wait()
     assert 4 <= time.monotonic() - started < 14
     assert b"\x1b[2K" in screen and b"unsupported" in screen
+
+
+def test_a_wrong_result_that_is_still_queued_is_no_pass(stage):
+    done = stage.run(
+        "fuzz", "-b", stage.backend(bugs=1, shrinks=10**9), "--time", 2, "--fail-on-new"
+    )
+    assert (done.returncode, "1 wrong result still queued" in done.stderr) == (125, True)

@@ -66,3 +66,11 @@ def test_a_backend_that_cannot_run_leaves_the_status(stage, store):
     done = stage.run("retest", "-b", stage.backend(), "--json")
     assert (done.returncode, statuses(done)) == (125, [])
     assert "its library is missing" in done.stderr
+
+
+def test_another_file_cannot_close_a_failure_whose_own_is_still_there(stage, store):
+    store(stage.backend())
+    (stage.folder / "other").mkdir()
+    (stage.folder / "other/backend.py").touch()
+    done = stage.run("retest", 1, "-b", "other/backend.py:a")
+    assert (done.returncode, "still there" in done.stderr) == (2, True)

@@ -73,7 +73,7 @@ def test_life_cycle(session, finding):
         (Verdict(Outcome.UNDEFINED), "5", "fixed"),
         (FAILS, "6", "regressed"),
     ]:
-        failure, _ = ledger.retested(session, 1, Retested(verdict), BuildInfo("", version, {}))
+        failure, *_ = ledger.retested(session, 1, Retested(verdict), BuildInfo("", version, {}))
         assert (failure.status, failure.version) == (status, version)
         assert bool(ledger.known(session, "tvm-fx")) == (status != "fixed")
     assert history(session) == ["found", "retested", "retested", "fixed", "retested", "regressed"]
@@ -127,3 +127,29 @@ def test_racing_writers_make_one_failure_and_lose_no_count(engine, finding):
     with Session(engine) as session:
         assert stored(session).occurrences == 12
         assert session.scalar(select(func.count()).where(Event.what == "found")) == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "here", "doubt"),
+    [
+        ("1.0", {}, "on the build on which it failed"),
+        ("2", {"variables": "none"}, "TVM_FAST_MATH was 1 and is unset"),
+        ("2", {"cpu": "Some CPU (AVX2)"}, "had AVX512 vectors"),
+        ("2", {}, None),
+    ],
+)
+def test_a_pass_closes_only_on_another_build_under_the_same_conditions(
+    session, finding, version, here, doubt
+):
+    there = {"variables": "TVM_FAST_MATH=1", "cpu": "Some CPU (AVX512)"}
+    ledger.record(session, finding(environment=there))
+    done = ledger.retested(session, 1, Retested(PASSES), BuildInfo("", version, there | here))
+    assert done.failure.status == ("open" if doubt else "fixed")
+    assert doubt in done.doubt if doubt else done.doubt is None
+
+
+def test_an_ignored_failure_stays_ignored(session, finding):
+    ledger.record(session, finding(documented="A limit."))
+    ledger.retested(session, 1, Retested(PASSES), BuildInfo("", "2", {}))
+    ledger.record(session, finding())
+    assert stored(session).status == "ignored"

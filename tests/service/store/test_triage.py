@@ -3,6 +3,7 @@ from threading import Barrier
 
 import pytest
 
+from fuzzer.priority import Priority
 from service.store import listing, queries, triage
 from service.store.database import writing
 from service.store.filters import Filter
@@ -117,3 +118,13 @@ def test_bad_notes_and_links_are_refused(session):
         with pytest.raises(InputError, match="http"):
             triage.link(failure, url)
     assert (failure.note, failure.upstream) == ("", None)
+
+
+def test_a_merge_does_not_hide_an_open_failure_unnoticed(session):
+    first, second, third = (queries.stored(session, id) for id in (1, 2, 3))
+    triage.prioritize(first, Priority.HIGH)
+    triage.set_status(session, second, Status.FIXED)
+    assert "open again and now has high priority" in triage.merge(session, first, 2)
+    assert (second.status, second.priority) == ("open", Priority.HIGH.rank)
+    triage.set_status(session, third, Status.IGNORED)
+    assert "is ignored" in triage.merge(session, second, 3)

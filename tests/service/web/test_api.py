@@ -209,3 +209,9 @@ def test_while_the_database_is_away_the_answer_is_503(client, postgres):
     finally:
         postgres.start()
     assert client.get("/healthz").json() == {"status": "ok"}
+
+
+def test_open_failures_are_counted_by_priority(client, filled):
+    text = client.get("/metrics").text
+    assert 'dissent_open_failures{backend="onnx",priority="medium"} 2.0' in text
+    assert 'dissent_open_failures{backend="onnx",priority="high"} 0.0' in text

@@ -44,7 +44,7 @@ def test_a_constant_is_made_inside_a_branch():
 
 def test_an_overload_is_a_spelling_of_the_extra_operators():
     def spellings(features):
-        drawn = sample(programs("add", nodes=1, features=features), 150, 0)
+        drawn = sample(programs("add", nodes=4, features=features), 150, 0)
         return {call.spelling for program in drawn for call in program.calls}
 
     assert {"torch.ops.aten.add.Tensor", "torch.ops.aten.add.Scalar"} <= spellings("extra-ops")
