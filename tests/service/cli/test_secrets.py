@@ -19,7 +19,7 @@ from tests.service.cli.test_replay import dissent
 
 RELEASED = Path(__file__).parents[2] / "released"
 SECRETS = ("TRITON_KEY_MATERIAL", "TRITON_API_PASS", "TORCHINDUCTOR_REDIS_HOST", "PYTORCH_INDEX")
-FORMATS = ("json", "case", "py", "short", "pytest", "md")
+FORMATS = ("text", "case", "py", "short", "pytest", "md")
 
 
 def shown(folder, id):
