@@ -17,7 +17,7 @@ from strategies.catalogue.declarations import Operator, catalogue
 from strategies.dtypes import ALL, Dtypes
 from strategies.generate.builder import Builder
 from strategies.generate.choices import RejectedDrawError
-from strategies.generate.draw import ValueProfile
+from strategies.generate.draw import Draw, ValueProfile
 from strategies.generate.menu import Menu
 from strategies.generate.motifs import slot_of
 
@@ -53,7 +53,7 @@ class Theme:
         """Add up to `nodes` calls, each on tensors that the program already has."""
         draw, most = builder.draw, len(builder.calls) + nodes
         for _ in range(draw.pick(1, 2, 2)):
-            draw.pool.append(draw.tensor(ALL, shape=self.profile.dense, suits=lambda _: False))
+            self._add_input(draw)
         for _ in range(3 * nodes):
             if len(builder.calls) >= most:
                 return
@@ -63,8 +63,13 @@ class Theme:
                 _add_copy(builder, self.menus[step], tensor)
             else:
                 _add_call(builder, self.menus[step], tensor, write=step is Step.WRITE)
-            if draw.pool[-1] is not before and draw.chance(_KEPT):
+            if not draw.pool:  # A write that is taken back takes its target out of the pool.
+                self._add_input(draw)
+            elif draw.pool[-1] is not before and draw.chance(_KEPT):
                 builder.keep(draw.pool[-1])
+
+    def _add_input(self, draw: Draw) -> None:
+        draw.pool.append(draw.tensor(ALL, shape=self.profile.dense, suits=lambda _: False))
 
 
 def draw_theme(random: Random, menu: Menu, dtypes: Dtypes, may_write: bool = True) -> Theme:
