@@ -76,7 +76,7 @@ class Bystander(TorchFunctionMode):
         with suppress(Exception), _apart():
             operands = tensors_in((args, kwargs))
             if self._is_worth_keeping(operands):
-                call = self._tape.execute(function_call(self._tape, func, args, kwargs, where))
+                call = self._executed(function_call(self._tape, func, args, kwargs, where))
         result = func(*args, **kwargs)
         with suppress(Exception), _apart():
             if not (call and self._kept(call, result, where.is_discarded)):
@@ -85,6 +85,12 @@ class Bystander(TorchFunctionMode):
                 # The call may have written to its first operand.
                 self._tape.forget(args[0] if func is Tensor.__setitem__ else result)
         return result
+
+    def _executed(self, call: Call) -> Call | None:
+        """Run the tape's copy of a call. A random one is left out, since it would mask the rest."""
+        state = torch.default_generator.get_state()
+        call = self._tape.execute(call)
+        return call if state.equal(torch.default_generator.get_state()) else None
 
     def _is_worth_keeping(self, operands: list[Tensor]) -> bool:
         """A call without operands makes a test's inputs, which are kept when they are read."""

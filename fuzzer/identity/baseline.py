@@ -61,29 +61,23 @@ class Baseline:
             self.lines[function].update(activity.lines)
 
 
-_baselines: WeakKeyDictionary[Runner, dict[object, Baseline]] = WeakKeyDictionary()
+_traced: WeakKeyDictionary[Runner, dict[object, Execution]] = WeakKeyDictionary()
 
 
 def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
     """Trace the panel through the blamed stage, in the program's mode and with its options."""
-    sources = blame.stage.sources
+    watch = Watch(sources=blame.stage.sources)
     # Beside other calls the common operators are seldom at fault, so the panel keeps them.
     ops = [call.op for call in program.calls]
     own = {*ops} & _OPERATORS.keys() if len(ops) == 1 else {*ops} & {"cosh", "sinh"}
     written = {op: forms[op in own] for op, forms in _OPERATORS.items()}
-    panel = tuple(expression.format(**written) for expression in _PANEL)
-    conditions = runner.uses_speedups, blame.stop_after, sources, modes_of(program)
-    key = runner.build.version, conditions, panel
-    known = _baselines.setdefault(runner, {})
-    if key not in known:
-        baseline = Baseline()
-        sizes = "EXTRA_SIZES = (0, 1)\n" if program.has_later_calls else ""
-        for expression in panel:
-            text = _SOURCE.format(
-                sizes=sizes, expression=expression, gradient=program.has_gradients
-            )
+    sizes = "EXTRA_SIZES = (0, 1)\n" if program.has_later_calls else ""
+    conditions = runner.uses_speedups, blame.stop_after, watch.sources, modes_of(program)
+    baseline, traced = Baseline(), _traced.setdefault(runner, {})
+    for expression in (each.format(**written) for each in _PANEL):
+        if (key := (runner.build.version, conditions, expression)) not in traced:
+            text = _SOURCE.format(sizes=sizes, expression=expression, gradient=program.has_gradients)
             subject = Subject(text, options=program.options)
-            run = runner.run(subject, stage=blame.stop_after, watch=Watch(sources=sources))
-            baseline.add(run.seen.execution)
-        known[key] = baseline
-    return known[key]
+            traced[key] = runner.run(subject, stage=blame.stop_after, watch=watch).seen.execution
+        baseline.add(traced[key])
+    return baseline

@@ -19,7 +19,8 @@ class Precision:
 @cache
 def precision(dtype: torch.dtype, rtol: float | None = None) -> Precision:
     """The precision of a dtype. A user's `rtol` replaces the base, and may enlarge the nudges."""
-    info = torch.finfo(dtype)
+    is_quantised = not (dtype.is_floating_point or dtype.is_complex)  # and so compared as float32
+    info = torch.finfo(torch.float32 if is_quantised else dtype)
     base, nudge = _WIDE.get(info.bits, (2 * info.eps, 1.5 * info.eps))
     # Hardware computes float16 in float32, where its denormals are ordinary numbers.
     negligible = min(info.tiny, torch.finfo(torch.float32).tiny)

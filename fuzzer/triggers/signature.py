@@ -52,19 +52,17 @@ def signature(backend: str, trigger: Trigger) -> Signature:
         return Signature(backend, origin.stage, (*origin.code, *ops), site, (trigger.facts,))
     if kind is Kind.ERROR and not is_general:
         # One exception from one function is one mistake, whichever argument leads to it.
-        return Signature(backend, origin.stage, _any_rank(origin.code or ops), site, ())
+        return Signature(backend, origin.stage, origin.code or ops, site, ())
     code = () if is_general else origin.code  # That is only the code of one member.
     needs = (*map(_needs, trigger.calls), trigger.facts)
     # Code that several operators share can fail for each of them in a different way. Only a
     # common need shows that the mistake is in the shared part.
     culprit = code if code and any(needs) else (*code, *ops)
-    return Signature(
-        backend, origin.stage, _any_rank(culprit) if any(needs) else culprit, site, needs
-    )
+    return Signature(backend, origin.stage, culprit, site, needs)
 
 
 def _any_rank(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The code for `conv1d`, `conv2d` and `conv3d` is written alike, and is fixed together."""
+    """An argument that `conv1d`, `conv2d` and `conv3d` all ignore is added to them together."""
     return tuple(re.sub(r"[123](?=[dD](\b|_))", "N", name) for name in names)
 
 

@@ -128,7 +128,7 @@ def _fuzz(plan: Plan, workers: int | None, db: str) -> Campaign:
     return campaign
 
 
-def _failures_of(names: list[str], db: str) -> "dict[int, Summary]":
+def _failures_of(names: list[str], db: str) -> dict[int, Summary]:
     """Return the failures of both backends that are not ignored, by id and in order of priority."""
 
     with reading(db) as session:
@@ -149,4 +149,5 @@ def _failures_of(names: list[str], db: str) -> "dict[int, Summary]":
 def _outcomes(db: str, backend: str, ids: list[int]) -> dict[int, Outcome]:
     if ids:
         err.print(inert(f"Running the failures on {backend}."))
-    return {id: report.verdict.outcome for id, report, _ in rerun(db, Target(backend), ids)}
+    reports = rerun(db, Target(backend), ids, describe=False)
+    return {id: report.verdict.outcome for id, report, _ in reports}

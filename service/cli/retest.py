@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from sqlalchemy.orm import Session
@@ -71,7 +72,7 @@ def retest(
     raise Exit(0 if len(rows) == wanted and not doubts else CANNOT_JUDGE)
 
 
-def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, list[int]]:
+def _batches(session: Session, ids: list[int], named: list[str]) -> dict[str, list[int]]:
     """Return the ids of the failures to run, by the backend to run them on."""
 
     chosen = [queries.failure(session, id) for id in ids] or ledger.distinct(session, named)
@@ -93,12 +94,18 @@ def _batches(session: "Session", ids: list[int], named: list[str]) -> dict[str, 
     return batches
 
 
-def rerun(db: str, target: Target, ids: list[int]) -> Iterator[tuple[int, Retested, BuildInfo]]:
-    """Yield each failure's id, its report and the backend's build, or say why it cannot run."""
+def rerun(
+    db: str, target: Target, ids: list[int], *, describe: bool = True
+) -> Iterator[tuple[int, Retested, BuildInfo]]:
+    """Yield each failure's id, its report and the backend's build, or say why it cannot run.
+
+    Without `describe`, a report has only its verdict, and no new location or script.
+    """
 
     def read(id: int) -> retests.Stored:
         with reading(db) as session:
-            return retests.stored(session, id)
+            stored = retests.stored(session, id)
+        return stored if describe else replace(stored, triggers=(), title=None)
 
     for id, result in retests.each(target, map(read, ids)):
         if id and result.build and isinstance(result.report, Retested):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -279,7 +280,8 @@ def script_of(runner, subject, verdict):
 
 def exit_code(script, folder):
     (folder / "repro.py").write_text(script)
-    return subprocess.run([sys.executable, "repro.py"], cwd=folder, capture_output=True).returncode
+    variables = os.environ | {"TORCHINDUCTOR_REDIS_URL": ""}  # The script asks for it.
+    return subprocess.run([sys.executable, "repro.py"], cwd=folder, env=variables).returncode
 
 
 def test_an_option_holds_for_one_run_and_reaches_the_script(tunable, tmp_path):

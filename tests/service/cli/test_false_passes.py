@@ -63,7 +63,7 @@ OTHERS = {
     "fused": "torch.sinh(x.double()), self.gain(x)",
     "layers": "self.norm(self.linear(x))",
 }
-KNOWN = "sinh on float64: wrong values"
+KNOWN = "torch.sinh on float64: wrong values"
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_an_id_that_does_not_exist_accepts_nothing(check):
     ("backend", "words"),
     [
         ("onnx,opset=13", "opset"),
-        ("onnx,provider=Azure", "no node"),
+        ("onnx,provider=Azure", "ran 0 of"),
         ("openvino,precision=f16", "f16"),
     ],
 )

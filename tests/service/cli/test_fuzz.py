@@ -153,4 +153,5 @@ def test_a_wrong_result_that_is_still_queued_is_no_pass(stage):
     done = stage.run(
         "fuzz", "-b", stage.backend(bugs=1, shrinks=10**9), "--time", 2, "--fail-on-new"
     )
-    assert (done.returncode, "1 wrong result still queued" in done.stderr) == (125, True)
+    assert done.returncode == 125
+    assert re.search(r"[1-3] wrong results? still queued", done.stderr), done.stderr

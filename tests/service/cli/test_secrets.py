@@ -58,13 +58,13 @@ def old(tmp_path):
 
 def test_what_an_earlier_release_stored_is_removed(old, tmp_path):
     script, environment = old.execute(
-        "SELECT script, environment FROM evidence WHERE failure_id = 1"
+        "SELECT script, environment FROM evidence WHERE failure_id = 5"
     ).fetchone()
     environment = json.loads(environment) | {"variables": "TVM_KEY_MATERIAL=hunter2"}
     script = f'import os\nos.environ.setdefault("TVM_KEY_MATERIAL", "hunter2")\n{script}'
-    update = "UPDATE evidence SET script = ?, environment = ? WHERE failure_id = 1"
+    update = "UPDATE evidence SET script = ?, environment = ? WHERE failure_id = 5"
     old.execute(update, (script, json.dumps(environment)))
-    texts = "".join(shown(tmp_path, 1).values())
+    texts = "".join(shown(tmp_path, 5).values())
     assert "hunter2" not in texts and "TVM_KEY_MATERIAL" in texts
 
 

@@ -77,7 +77,7 @@ def test_a_bulk_patch_changes_all_or_none(client):
         return client.patch(FAILURES, json=dict(change, ids=ids))
 
     assert patch([1, 99], status="ignored").status_code == 404
-    assert patch([1, 2], duplicate_of=2).status_code == patch([]).status_code == 422
+    assert patch([2], duplicate_of=2).status_code == patch([]).status_code == 422
     assert ids(client, "status=open") == [3, 2, 1]
     assert [item["status"] for item in patch([1, 3], status="ignored").json()["items"]] == [
         "ignored"

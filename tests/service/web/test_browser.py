@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from service.store import ledger
 from service.store.database import connect, writing
 from service.web.server import serving
+from strategies.catalogue.aliases import DTYPES
 from tests.service.web.browsing import NAN_ONLY, click, expect_ids, listed, search
 
 pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
@@ -52,12 +53,13 @@ def test_one_box_takes_any_spelling_or_an_id(page, night):
 
 def test_each_red_square_leads_to_what_it_counts(page, night):
     page.goto("/coverage")
-    labels = ["1 failure", "1 suspect", "1 failure"]
-    expect(page.locator(".squares a")).to_have_text([re.compile(f"{each}$") for each in labels])
-    expect(page.get_by_role("row", name="layer_norm")).not_to_contain_text("untried")
-    for number, ids in enumerate([[1], [], [3]]):
+    expect(page.locator(".squares a")).to_have_count(61)  # one for each failure, and the suspect
+    # The sweep has not come to the last two. They failed inside longer programs.
+    for op, ids in {"conv2d": [1], "cumsum": [], "layer_norm": [3], "batch_norm": [4]}.items():
+        square = page.locator(f".squares a[href*='op={op}&']")
+        expect(square).to_have_text(re.compile("1 failure$" if ids else "1 suspect$"))
         with page.expect_navigation():
-            page.locator(".squares a").nth(number).click()
+            square.click()
         expect_ids(page, ids)
         expect(page.locator(".suspects li")).to_have_count(0 if ids else 1)
         page.go_back()
@@ -65,16 +67,17 @@ def test_each_red_square_leads_to_what_it_counts(page, night):
 
 def test_coverage_says_what_was_refused_or_never_tried(page, night):
     page.goto("/coverage")
-    totals = ["passed 1", "failed 3", "refused 1", "untried 1"]
+    totals = ["passed 1 0", "failed 60 1", "cleared 0 0", "refused 1 0", "untried 2 63"]
     expect(page.locator(".totals tr")).to_have_text(totals, use_inner_text=True)
-    for state, op in {"refused": "sort", "untried": "topk"}.items():
-        page.get_by_label("state").select_option(state)
-        expect(page.locator(".squares th")).to_have_text([op])
     click(page, "tvm-fx")
+    for state, ops in {"refused": ["sort"], "untried": ["linear", "topk"]}.items():
+        page.get_by_label("state").select_option(state)
+        expect(page.locator(".squares th")).to_have_text(ops)
+    page.goto("/coverage?backend=tvm-fx")
     search(page, "nn.Conv2d")
-    expect(page.locator("thead th")).to_have_text(["Operator", "all dtypes", "float16", "float32"])
+    expect(page.locator("thead th")).to_have_text(["Operator", "all dtypes", *DTYPES])
     expect(page.locator(".squares title")).to_have_text(
-        [re.compile(f"^{each}") for each in ("7 passed, 2", "3 passed, 0", "4 passed, 2")]
+        [re.compile(f"^{each}") for each in ("7 passed, 2", "4 passed, 2", "3 passed, 0")]
     )
 
 

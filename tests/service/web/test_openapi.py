@@ -11,7 +11,7 @@ from schemathesis import GenerationMode, checks
 def test_no_request_gives_a_server_error_or_an_undocumented_answer(url):
     schema = schemathesis.openapi.from_url(f"{url}/openapi.json")
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 13
+    assert len(operations) == 14
     conformance = [
         checks.not_a_server_error,
         checks.status_code_conformance,

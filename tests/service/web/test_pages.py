@@ -72,7 +72,8 @@ def test_the_next_page_keeps_the_filters(client, filled):
 
 
 def test_coverage_links_to_failures_and_shows_what_is_untried(client, filled):
-    _, conv2d, sort = client.get("/coverage").text.split('<th scope="row">')
+    rows = client.get("/coverage").text.split('<th scope="row"><code>')
+    conv2d, sort = (next(x for x in rows if x.startswith(f"{op}<")) for op in ("conv2d", "sort"))
     assert "7 passed, 2 failed, 1 refused" in conv2d
     assert 'href="/?backend=onnx&amp;op=conv2d&amp;status=unfixed"' in conv2d
     assert "untried" in sort
