@@ -76,7 +76,9 @@ def baseline_for(runner: Runner, blame: Blame, program: Program) -> Baseline:
     baseline, traced = Baseline(), _traced.setdefault(runner, {})
     for expression in (each.format(**written) for each in _PANEL):
         if (key := (runner.build.version, conditions, expression)) not in traced:
-            text = _SOURCE.format(sizes=sizes, expression=expression, gradient=program.has_gradients)
+            text = _SOURCE.format(
+                sizes=sizes, expression=expression, gradient=program.has_gradients
+            )
             subject = Subject(text, options=program.options)
             traced[key] = runner.run(subject, stage=blame.stop_after, watch=watch).seen.execution
         baseline.add(traced[key])

@@ -23,6 +23,8 @@ _MAX_CALLS = 4  # A longer program is not varied. Its trigger holds all its nota
 _SAMPLE = 2
 _PLAIN = Fact(Property.DTYPE, value="float32")
 _RETURNS_OPERAND = Fact(Property.RETURNS_OPERAND)
+# Some calls cannot be written without these, and then it is the call that matters.
+_FORMS = frozenset({Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)})
 
 
 def infer(failing: Sequence[Trace], predicate: FailurePredicate, verdict: Verdict) -> Trigger:
@@ -46,8 +48,8 @@ def infer(failing: Sequence[Trace], predicate: FailurePredicate, verdict: Verdic
         predicate.answers([each for call in calls for each in call.first()], trace, likely=True)
         patterns = [_pattern(call, trace, predicate) for call in calls]
     facts = program_facts(program)
-    if patterns:  # Some calls cannot be written otherwise, and then it is the call that matters.
-        facts -= {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
+    if patterns:
+        facts -= _FORMS
     if all(isinstance(pattern.op, Group) for pattern in patterns) and patterns:
         symptom = Symptom(symptom.kind)  # Each member of a group raises at a site of its own.
     return Trigger(symptom, tuple(patterns), tuple(sorted(facts)))
@@ -79,7 +81,11 @@ def _variants(
 
     def isolated(edits: Iterable[Edit]) -> list[Trace]:
         """Leave out variants that lose a notable fact too, since that could be why they pass."""
-        return [new for new in built(edits) if not variants.loses_notable_fact(trace, new)]
+        return [
+            new
+            for new in built(edits)
+            if not any(is_notable(x) and x not in _FORMS for _, x in variants.lost(trace, new))
+        ]
 
     def lacking(fact: Fact, candidates: list[Trace]) -> Iterator[Trace]:
         return (new for new in candidates if fact not in new.facts.get(call.id, facts))

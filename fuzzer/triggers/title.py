@@ -100,7 +100,7 @@ def _name(call: CallPattern) -> str:
     if call.op == "custom_function":  # Its spellings are classes that only the program has.
         return "autograd.Function"
     if operator.family == "transforms":
-        return next(iter(operator.spellings))
+        return next(iter(call.spellings or operator.spellings)).removesuffix("(…)")
     if not call.spellings and operator.family != "numbers":  # `%` says more than its name does.
         return call.op
     first = next(name for name in operator.every_spelling if name in (call.spellings or [name]))

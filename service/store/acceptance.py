@@ -15,7 +15,8 @@ _WORDINGS = {
     "`": "",
     r"several in dims?": "several dims",
     r"\b(\w+\.apply|custom_function)\b": "autograd.Function",
-    r"\btorch\.(func\.)?(?=grad|jvp|vmap)": "",
+    r"\btorch\.(func\.)?(?=grad|jvp|vmap|jac)": "",
+    r"\bjac(rev|fwd)\b": "jacobian",
     "double_backward": "grad of grad",
     r" +(?=[ :])": "",
 }

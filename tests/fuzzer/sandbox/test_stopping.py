@@ -50,7 +50,7 @@ def test_a_worker_that_ends_leaves_nothing(tmp_path, eventually, await_end, numb
     ) as worker:
         eventually(Path(f"{backend}.stuck").exists)
         family = psutil.Process(worker.pid).children(recursive=True)
-        assert "sleep" in [process.name() for process in family]
+        eventually(lambda: "sleep" in [process.name() for process in family])
         assert any(temporary.iterdir())
         os.killpg(worker.pid, number)  # as a terminal does
         assert worker.stderr.read() == b""

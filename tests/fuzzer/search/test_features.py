@@ -46,8 +46,8 @@ ROWS = {
     "repeats": (
         "mul sin",
         "any write on a parameter or buffer with several calls: wrong values",
-        'self.register_buffer("w0", torch.tensor([2.0]))',
-        "self.w0.mul_(x)",
+        'self.register_buffer("w0", torch.tensor([1.0]))',
+        "self.w0.mul_(2.0)",
         "return self.w0",
     ),
     "data-dependent": (
@@ -60,11 +60,11 @@ ROWS = {
         "sin → cond: wrong values",
         "return torch.sin(a)",
         "return a.clone()",
-        "return torch.cond(y, f1, g1, (x,))",
+        "return torch.cond(False, f1, g1, (x,))",
     ),
     "autograd": (
         "jvp vmap sin",
-        "jvp: wrong values",
+        "torch.func.jvp: wrong values",
         "return a.clone()",
         "return torch.func.jvp(f0, (x,), (x.cos(),))[1]",
     ),
