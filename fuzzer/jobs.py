@@ -165,7 +165,7 @@ class Fuzz:
     coverage: Coverage = field(default_factory=dict)
     known: tuple[Known, ...] = ()
     as_shipped: bool = False  # with no speed-up
-    yields: Yields = field(default_factory=dict)  # lately
+    yields: Yields = field(default_factory=dict)  # in which older finds count less
     hints: Mapping[str, int] = field(default_factory=dict)  # how many suspects have had each
     parents: tuple[str, ...] = ()  # the cases of some stored failures, to mutate
     reach: Reach = field(default_factory=dict)  # of all campaigns on this build

@@ -57,7 +57,7 @@ class Searched:
     repeats: int = 0  # failing programs that were not handed on, since several like them have been
     vanished: int = 0  # those that failed once in a pack, and neither alone nor beside the others
     discoveries: list[Discovery] = field(default_factory=list)
-    leads: int = 0  # how many of the job's have been run
+    leads: int = 0  # how many of the job's leads have been run
     reaching: list[Reaching] = field(default_factory=list)
     on_target: Reach = field(default_factory=dict)  # the changed lines that were reached
     hits: Counter[str] = field(default_factory=Counter)  # programs that did so, by function

@@ -10,7 +10,6 @@ import math
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -26,6 +25,7 @@ from fuzzer.identity.inference import infer
 from fuzzer.identity.limits import documented
 from fuzzer.identity.recognition import recognise
 from fuzzer.jobs import File, Suspect
+from fuzzer.reach import Aim
 from fuzzer.results import Ending, Faulted, Filed, New, NotReproduced, Recognised, Unfinished
 from fuzzer.run.confirmation import confirm
 from fuzzer.run.packing import PackRunner, modes_of, subject_of
@@ -53,11 +53,21 @@ def file_suspect(job: File, runner: Runner) -> Filed:
     filing.passed.update(json.loads(job.suspect.passed))
     with runner.speedups(not job.as_shipped):
         filed = filing.run(read_case(job.suspect.case).program)
-        if isinstance(new := filed.ending, New) and job.aim.goals:
-            with suppress(Stopped):
-                located = with_changes_first(runner, new.finding, job.aim)
-                return replace(filed, ending=replace(new, finding=located))
+        if isinstance(filed.ending, New) and job.aim.goals:
+            return replace(filed, ending=_relocated(filed.ending, runner, job.aim))
+    if isinstance(filed.ending, Unfinished) and not filing.has_reproduced:
+        return replace(filed, ending=Unfinished(job.suspect))
     return filed
+
+
+def _relocated(new: New, runner: Runner, aim: Aim) -> New:
+    """The finding is confirmed, so it is kept whatever happens here."""
+    try:
+        return replace(new, finding=with_changes_first(runner, new.finding, aim))
+    except (Stopped, UnavailableError):
+        return new
+    except Exception:
+        return replace(new, fault=traceback.format_exc())
 
 
 class Filing:
@@ -96,6 +106,10 @@ class Filing:
         return Filed(ending, tuple(self._others), self._runs)
 
     @property
+    def has_reproduced(self) -> bool:
+        return self._best is not None
+
+    @property
     def _runs(self) -> int:
         return self._runner.runs - self._first_run
 
@@ -116,9 +130,10 @@ class Filing:
             return noise
         self._best = first, verdict
         evidence = Evidence(self._packs, first, verdict)
-        is_cut = len(first.program.calls) <= 1 and not first.program.options
-        is_asked = is_cut or not verdict.is_wrong_result
-        if is_asked and (known := self._recognised(evidence)):
+        # A wrong result of several calls may hold several bugs, so it is cut before the lookup.
+        is_plain = len(first.program.calls) <= 1 and not first.program.options
+        is_looked_up = is_plain or not verdict.is_wrong_result
+        if is_looked_up and (known := self._recognised(evidence)):
             return known
         stage, tries = evidence.blame.stop_after, 1 + 4 * misses
         # A cut may expose a known failure. Any other edit that does so has slid into it.
@@ -131,7 +146,7 @@ class Filing:
             shown = verdict if stage else cutting.predicate.verdict
             if known := self._recognised(Evidence(self._packs, cut, shown, stage)):
                 return known
-        elif not is_asked and (known := self._recognised(evidence)):
+        elif not is_looked_up and (known := self._recognised(evidence)):
             return known
         avoided = [each.trigger for each in self._known if not each.trigger.matches(cut)]
         polish = self._shrink(Reduction(evidence, cut, stage, tries, avoided, self.passed), POLISH)
@@ -279,11 +294,19 @@ class Filing:
             inside = Evidence(self._packs, part, verdict, outer.blame.stop_after)
             if could_cause and outer.runs_code_of(inside):
                 self.passed.clear()
-                inner = self._ending(part, may_descend=False)
+                inner = self._ending_of_part(part)
                 if isinstance(inner, New | Recognised):
                     seen = sighting(self._runner, outer.trace, trigger, outer.verdict)
                     return replace(inner, sightings=(*inner.sightings, seen))
         return None
+
+    def _ending_of_part(self, part: Trace) -> Ending:
+        """If the job is paused meanwhile, it hands back the confirmed whole, and not the part."""
+        whole, self._deadline = self._best, math.inf
+        try:
+            return self._ending(part, may_descend=False)
+        finally:
+            self._best = whole
 
 
 def _cloning(returned: Trace) -> Trace:

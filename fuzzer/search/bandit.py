@@ -16,7 +16,7 @@ def next_source(sources: Mapping[str, Source], yields: Yields) -> str:
         if source.share and yields.get(name, Yield()).seconds <= source.share * total:
             return name
     share = shares({name: source.promise for name, source in sources.items()}, yields)
-    # The second lets the most promising source go first.
+    # While no source has had any time, adding a second lets the most promising one go first.
     return min(share, key=lambda name: (yields.get(name, Yield()).seconds + 1) / share[name])
 
 

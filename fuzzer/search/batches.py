@@ -19,7 +19,7 @@ _PATIENCE = 50  # programs in a row that may fail to suit a mode, or repeat othe
 class Batch:
     traces: list[Trace]
     stage: str | None = None  # after which the backend stops
-    leads: int = 0  # how many of the job's it has used up
+    leads: int = 0  # how many of the job's leads it has used up
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Batcher:
 
     def _is_welcome(self, trace: Trace) -> bool:
         """Whether the program is new to this job, and steering has nothing against it."""
-        gist = repr(replace(trace.program, outputs=()))  # all but the values
+        gist = repr(replace(trace.program, outputs=()))  # A storage's repr omits its values.
         is_new = gist not in self._seen
         self._seen.add(gist)
         return is_new and self._steering.admits(trace, self._random)

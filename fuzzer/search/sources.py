@@ -156,7 +156,7 @@ class Sources:
         return Batch(self._batcher.filled(self._stream(nodes, self._bias, features), most, mode))
 
     def _stopping_early(self, most: int) -> Batch:
-        """Return longer programs for the quick early stage, which rewrites whole graphs."""
+        """Return programs of several calls for the quick stage, which rewrites whole graphs."""
         assert self._early
         kinds = [self._source(self._themed).draw] * 3 + [self._source(self._patterns).draw]
         kinds += [self._with_features] * bool(self._features)

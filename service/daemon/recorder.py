@@ -18,7 +18,7 @@ from fuzzer.results import (
     Searched,
     Unfinished,
 )
-from fuzzer.yields import Yield, Yields
+from fuzzer.yields import Yield
 from service.daemon.context import CampaignContext
 from service.store import ledger, suspects, usage
 from service.store.models import Failure, Status
@@ -41,10 +41,8 @@ class Recorder:
         dropped = Counter({Dropped.REPEAT: searched.repeats, Dropped.PASSED: searched.vanished})
         self.context.progress.drop(self.backend, dropped + self.context.writer.do(store))
 
-    def filed(
-        self, id: int, suspect: Suspect, filed: Filed, build: BuildInfo, uses: Uses
-    ) -> Yields:
-        """Store what came of a suspect, and return the change to its source's yield."""
+    def filed(self, id: int, suspect: Suspect, filed: Filed, build: BuildInfo, uses: Uses) -> bool:
+        """Store what came of a suspect. Return whether its failure is new or has regressed."""
         progress, ending = self.context.progress, filed.ending
         failure, dropped = self.context.writer.do(self._store, id, suspect, filed, build, uses)
         progress.drop(self.backend, dropped)
@@ -52,11 +50,9 @@ class Recorder:
             progress.fault(self.backend, ending.fault)
         if failure:
             progress.announce(failure, is_new=failure.status != Status.REGRESSED)
-        if isinstance(ending, Unfinished | Faulted) or not suspect.source:
-            return {}
-        credit = {suspect.source: Yield(failures=1) if failure else Yield(gain=-suspect.worth)}
-        progress.add_search(self.backend, Searched(yields=credit))
-        return credit
+        if failure and suspect.source:
+            progress.add_search(self.backend, Searched(yields={suspect.source: Yield(failures=1)}))
+        return bool(failure)
 
     def _store(
         self,

@@ -60,7 +60,7 @@ class Lane:
     wrong_result_seconds: float = 0.0
     shrunk: Counter[str] = field(default_factory=Counter)  # Finished shrinks, by suspect hint.
     hints: Counter[str] = field(default_factory=Counter)  # Of the suspects that the search found.
-    yields: Yields = field(default_factory=dict)  # Lately. It is replaced, and never changed.
+    yields: Yields = field(default_factory=dict)  # Older finds count less. Never changed in place.
     retested: set[tuple[int, str]] = field(default_factory=set)  # Pairs of failure id and version.
     busy: int = 0  # Workers that are choosing or running a job.
     jobs: int = 0  # Jobs that have finished.

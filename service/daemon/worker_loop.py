@@ -12,7 +12,7 @@ from fuzzer.jobs import BuildInfo, File, Fuzz, Known, Probe, Suspect
 from fuzzer.priority import Priority
 from fuzzer.reach import Aim
 from fuzzer.results import Faulted, Filed, Mapped, Older, Result, Retested, Searched, Unfinished
-from fuzzer.yields import following
+from fuzzer.yields import Yield, following
 from service.daemon import retests
 from service.daemon.context import CampaignContext
 from service.daemon.guide import Guide
@@ -217,9 +217,13 @@ class WorkerLoop:
             if not context.scheduler.cases_left(lane):
                 others = tuple(each for each in filed.suspects if each.hint not in lane.shrunk)
                 filed = replace(filed, suspects=others)
-        credit = self._recorder.filed(suspect_id, suspect, filed, self.build, result.uses)
-        with self.lock:
-            lane.yields = following(lane.yields, credit)
+        is_news = self._recorder.filed(suspect_id, suspect, filed, self.build, result.uses)
+        if suspect.source and not isinstance(filed.ending, Unfinished | Faulted):
+            # The search has credited its source in advance with the first suspect of each hint.
+            was_credited = suspect.hint in lane.hints and suspect.hint not in shrunk
+            correction = Yield(gain=suspect.worth * (is_news - was_credited))
+            with self.lock:
+                lane.yields = following(lane.yields, {suspect.source: correction})
         return True
 
     def _filed(self, suspect: Suspect, result: Result) -> Filed:

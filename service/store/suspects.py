@@ -15,7 +15,7 @@ from service.store.models import Queued
 
 MAX_QUEUED = 100  # wrong results of one backend, and as many errors, crashes and timeouts
 MAX_OF_A_HINT = 3
-MAX_FAULTS = 3  # in a row on one suspect, after which it waits for the next campaign
+MAX_FAULTS = 3  # on one suspect, after which it waits for the next campaign
 
 
 class Dropped(StrEnum):
@@ -48,10 +48,10 @@ def add(session: Session, backend: str, suspects: Iterable[Suspect]) -> Counter[
 
 
 def _least_promising(rows: list[Queued]) -> Queued:
-    """Return a repeat if there is one, of the lowest priority, and the latest among equals."""
+    """Return a repeat if there is one, of the lowest priority, the least shrunk and the latest."""
     hints = Counter(row.hint for row in rows)
     free = (row for row in reversed(rows) if row.claimed_by is None)
-    return min(free, key=lambda row: (hints[row.hint] == 1, row.priority))
+    return min(free, key=lambda row: (hints[row.hint] == 1, row.priority, row.runs))
 
 
 def claim(
