@@ -6,6 +6,7 @@ from fuzzer.observation.values import Array, Value
 from fuzzer.oracle.tolerance import Tolerance, distance
 from fuzzer.verdict import Difference, Element, Kind, Place
 
+_MAX_RANKED = 1 << 20  # Of more wrong elements, the worst are picked from an even sample.
 _SHOWN = 8  # elements
 
 
@@ -58,8 +59,10 @@ def wrong_elements(
     wrong = np.flatnonzero(tolerance.wrong(expected.array, actual.array))
     allowed = tolerance.allowed(expected.array).ravel()
     is_nonfinite, is_excused = nonfinite.ravel()[wrong], excused.ravel()[wrong]
-    excess = distance(expected.array.ravel()[wrong], actual.array.ravel()[wrong]) - allowed[wrong]
-    worst = wrong[np.lexsort((-excess, is_excused, is_nonfinite))[:_SHOWN]]
+    some = slice(None, None, 1 + len(wrong) // _MAX_RANKED)
+    at = wrong[some]
+    excess = distance(expected.array.ravel()[at], actual.array.ravel()[at]) - allowed[at]
+    worst = at[np.lexsort((-excess, is_excused[some], is_nonfinite[some]))[:_SHOWN]]
     elements = tuple(
         Element(
             tuple(map(int, np.unravel_index(position, expected.array.shape))),

@@ -14,7 +14,7 @@ from fuzzer.oracle.alignment import paired
 from fuzzer.oracle.allowance import ROUNDS, Allowance, Replays
 from fuzzer.oracle.differences import wrong_aliasing, wrong_elements, wrong_type
 from fuzzer.oracle.summary import VARIES, Summaries
-from fuzzer.oracle.tolerance import Tolerance, plain_errors
+from fuzzer.oracle.tolerance import Tolerance, distance, plain_errors
 from fuzzer.subject import Subject
 from fuzzer.verdict import Difference, Kind, Outcome, OutputSummary, Place, Verdict
 from strategies.errors import InputError
@@ -31,6 +31,9 @@ PRECEDENCE = (
 )
 _NOTHING = "the model returns no tensor and no number, so there is nothing to compare"
 _VARIES_SLIGHTLY = "eager itself varies from run to run, within the tolerance"
+
+_HUGE, _SAMPLE = 1 << 22, 1000  # elements
+_GROSS = 100  # times the allowed error
 
 _Found = Mapping[Place, Value | None]  # the backend's values
 
@@ -118,8 +121,14 @@ class Reference:
             if rounds and self._thorough:
                 self._replays.masks.recheck_eager()
             allowance = self._replays.allowance(rounds, writes_back=traits.writes_back)
-            suspects = {at: x for at, x in suspects.items() if self._differs(at, x, allowance)}
-            if rounds == last_round or all(self._is_final(*each) for each in suspects.items()):
+            gross = {at for at, x in suspects.items() if self._is_gross(at, x, allowance)}
+            suspects = {
+                at: x
+                for at, x in suspects.items()
+                if at in gross or self._differs(at, x, allowance)
+            }
+            is_settled = all(at in gross or self._is_final(at, x) for at, x in suspects.items())
+            if rounds == last_round or is_settled:
                 break
             if excerpt := self._excerpt(suspects):
                 part, places = excerpt
@@ -134,6 +143,24 @@ class Reference:
         if not (actual and actual.is_tensor and expected.is_tensor):
             return False
         return actual.array.shape == expected.array.shape and actual.dtype != expected.dtype
+
+    def _is_gross(self, place: Place, actual: Value | None, allowance: Allowance) -> bool:
+        """Whether a huge value is so far off that more replays, which are slow, would not help.
+
+        If a result can jump, both sides of each edge must have been tried first.
+        """
+        expected = self.expected.values[place]
+        if expected.array.size < _HUGE or not actual or actual.type != expected.type:
+            return False
+        if not allowance.rounds or allowance.rounds <= self._replays.masks.survey.has_steps:
+            return False
+        if not (allowed := allowance.tolerance(place)) or allowed.choices:
+            return False
+        sample = np.random.default_rng(0).integers(expected.array.size, size=_SAMPLE)
+        wanted, given = expected.array.flat[sample], actual.array.flat[sample]
+        slack = None if allowed.slack is None else allowed.slack.flat[sample]
+        bound = _GROSS * replace(allowed, slack=slack).allowed(wanted)
+        return bool(np.mean(distance(wanted, given) > bound) > 0.5)
 
     def _excerpt(self, needed: _Found) -> "tuple[Reference, dict[Place, Place]] | None":
         """A reference that is cheaper to replay, and the place here of each of its results."""
@@ -181,7 +208,8 @@ class Reference:
         assert actual and strict
         nonfinite = self._nonfinite(place, actual)
         excused = np.zeros_like(nonfinite)
-        if (strict.wrong(expected.array, actual.array) & ~nonfinite).any():
+        is_gross = self._is_gross(place, actual, allowance)
+        if not is_gross and (strict.wrong(expected.array, actual.array) & ~nonfinite).any():
             lenient = self._replays.lenient(allowance).tolerance(place)
             excused = ~lenient.wrong(expected.array, actual.array) if lenient else ~excused
         return wrong_elements(

@@ -3,6 +3,7 @@
 The reference stays in there, and the backend's observations are sent in to be judged.
 """
 
+import hashlib
 import math
 import os
 import pickle
@@ -46,6 +47,7 @@ class EagerSandbox:
         self._is_preloaded = False
         self._subject: Subject | None = None
         self._limits = Limits(math.inf, target.memory)
+        self._judged: tuple[object, Verdict] | None = None
         self.unpacking = Unpacking()  # of the current model's outputs
         self.output = ""  # the end of what the current model printed in its first run
 
@@ -93,8 +95,15 @@ class EagerSandbox:
         self, result: "Observation | bytes | Verdict", traits: Traits, quick: bool
     ) -> Verdict:
         """Return the verdict on what the backend made of the current model."""
+        # A failure is run again to confirm it, and most often gives the very same bytes.
+        digest = hashlib.sha256(result).digest() if isinstance(result, bytes) else None
+        key = self._subject, digest, traits, quick
+        if digest and self._judged and self._judged[0] == key:
+            return self._judged[1]
         try:
-            return self._sandbox.call(partial(_judge, result, traits, quick), self._limits)
+            verdict = self._sandbox.call(partial(_judge, result, traits, quick), self._limits)
+            self._judged = key, verdict
+            return verdict
         except Died as death:
             if isinstance(result, Verdict):
                 return result  # nothing was found that excuses it

@@ -52,7 +52,7 @@ class Theme:
     def style(self, builder: Builder, menu: Menu, nodes: int) -> None:
         """Add up to `nodes` calls, each on tensors that the program already has."""
         draw, most = builder.draw, len(builder.calls) + nodes
-        for _ in range(draw.pick(1, 2, 2)):
+        for _ in range(draw.pick(1, 2)):
             self._add_input(draw)
         for _ in range(3 * nodes):
             if len(builder.calls) >= most:

@@ -13,9 +13,10 @@ from fuzzer.oracle.replay.selections import Key, Ranked, Selection, Selections
 from fuzzer.verdict import Place
 from strategies.semantics.call import AtenCall, is_ordinary
 from strategies.semantics.choices import Ties
-from strategies.semantics.record import Semantics
+from strategies.semantics.record import Arithmetic, Semantics
 
 _HOLD_INDICES = (torch.int32, torch.int64, torch.float32, torch.float64)
+_STEPPED = (Arithmetic.CHOOSES, Arithmetic.COMPARES)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Survey(Replay):
         super().__init__()
         self.has_alternatives = False
         self.has_minor_liberties = False
+        self.has_steps = False  # whether a small change to some operand could make a result jump
         self.updates_statistics = False
         self.differentiates = False  # whether the model itself takes derivatives, with `torch.func`
         self.links: dict[Place, list[Link]] = {}
@@ -48,6 +50,8 @@ class Survey(Replay):
 
     def adjust(self, call: AtenCall, record: Semantics, results: list[Tensor]) -> None:
         self.has_alternatives |= bool(alternatives_of(call, record, results[0]))
+        self.has_steps |= record.arithmetic in _STEPPED or record.coincidence is not None
+        self.has_steps |= not all(map(Tensor.is_floating_point, results))
         self.updates_statistics |= bool(call.statistics)
         demands_first = record.ranking is not None and record.ranking.ties is Ties.FIRST
         self.has_minor_liberties |= demands_first or bool(record.shortcuts)

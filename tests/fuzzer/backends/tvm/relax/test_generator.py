@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 from tvm import relax
 from tvm.relax import op
 
-from fuzzer.backends.tvm.compiled import run_on_each
+from fuzzer.backends.tvm.compiled import on_vm
 from fuzzer.backends.tvm.relax.generator import translate
 from fuzzer.backends.tvm.relax.operators import OPERATORS
 
@@ -178,7 +178,7 @@ def graph(*expressions):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_generated_torch_agrees_with_the_compiled_module(family):
     module = graph(*FAMILIES[family])
-    (compiled,) = run_on_each(module, [list(INPUTS.values())])
+    compiled = on_vm(module)(list(INPUTS.values()))
     generated = translate(module).build()(*INPUTS.values())
     for text, ours, theirs in zip(FAMILIES[family], generated, compiled, strict=True):
         torch.testing.assert_close(

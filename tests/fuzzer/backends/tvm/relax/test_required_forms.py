@@ -7,7 +7,7 @@ import tvm
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-from fuzzer.backends.tvm.compiled import run_on_each
+from fuzzer.backends.tvm.compiled import on_vm
 from fuzzer.backends.tvm.refusals import refuses
 from fuzzer.backends.tvm.relax.generator import translate
 from fuzzer.backends.tvm.relax.importers import to_relax
@@ -134,7 +134,7 @@ def outcome(form, importer):
     generated = translate(module).build()(*inputs)
     if agree(generated, expected):
         return "passes"
-    assert agree(generated, run_on_each(module, [inputs])), "the generator is at fault"
+    assert agree(generated, on_vm(module)(inputs)), "the generator is at fault"
     return "wrong"
 
 
