@@ -33,7 +33,7 @@ from fuzzer.run.runner import Runner
 from fuzzer.sandbox.errors import Stopped
 from fuzzer.shrink.phases import CUTS, POLISH
 from fuzzer.shrink.shrinker import Phase
-from fuzzer.triggers.known import KnownTrigger, decode_known, resembled
+from fuzzer.triggers.known import KnownTrigger, decode_known, echoed, resembled
 from fuzzer.triggers.symptom import symptom_of
 from fuzzer.triggers.trigger import Trigger
 from fuzzer.verdict import Kind, Outcome, Verdict
@@ -148,7 +148,8 @@ class Filing:
                 return known
         elif not is_looked_up and (known := self._recognised(evidence)):
             return known
-        avoided = [each.trigger for each in self._known if not each.trigger.matches(cut)]
+        others = {*self._known} - {*echoed(self._known, cut)}
+        avoided = [each.trigger for each in others if not each.trigger.matches(cut)]
         polish = self._shrink(Reduction(evidence, cut, stage, tries, avoided, self.passed), POLISH)
         if stage and polish.best is not first and not self._packs.alone(polish.best.program).kind:
             # The stage fails for a reason of its own, which the whole backend does not share.

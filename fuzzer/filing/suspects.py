@@ -7,7 +7,7 @@ from fuzzer.case import Case
 from fuzzer.jobs import Suspect, Target
 from fuzzer.priority import Priority
 from fuzzer.triggers.assessment import assess
-from fuzzer.triggers.known import KnownTrigger, narrowest
+from fuzzer.triggers.known import KnownTrigger, echoed, narrowest
 from fuzzer.triggers.symptom import symptom_of
 from fuzzer.verdict import Kind, Verdict
 from strategies.eager.facts import Property, value_of
@@ -22,6 +22,9 @@ def suspect(
     about = " ".join(sorted(ops)[:3])
     if len(ops) > 1 and (kind is Kind.ALIAS or verdict.minor):
         about = ""  # Nearly all of these come from a few causes, whatever the other calls are.
+    alike = (x for x in echoed(known, trace) if x.trigger.symptom.covers(symptom_of(verdict)))
+    if likely := next(alike, None):
+        about = f"like {likely.failure}"
     if len(ops) == 1:
         # Once a failure of this operator is stored, whatever it does not explain is news again.
         about += f" {sum(call.op == ops[0] for each in known for call in each.trigger.calls)}"

@@ -67,7 +67,7 @@ def candidates(op: str, is_wanted: Callable[[Fact], bool], random: Random) -> li
 def single_calls(
     op: str, keep: KeepProbability, random: Random, attempts: int
 ) -> Iterator[Program]:
-    strategy = programs([op], MODEL_DTYPES, 1, Bias(keep_probability=keep, is_plain=True))
+    strategy = programs([op], MODEL_DTYPES, 1, Bias(keep_probability=keep, is_plain=True, tupled=0))
     return stream(strategy, random.getrandbits(64), attempts)
 
 

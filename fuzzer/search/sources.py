@@ -18,6 +18,7 @@ from fuzzer.search.features import draw_features, mode_shares, offered_features
 from fuzzer.search.options import draw_options
 from fuzzer.search.steering import Steering
 from fuzzer.search.sweep import Sweep
+from fuzzer.triggers.known import echoed
 from strategies.catalogue.declarations import operators_with
 from strategies.eager.facts import Fact, Property
 from strategies.eager.guard import guarded, holding
@@ -57,7 +58,8 @@ class Sources:
         self._features = offered_features(job, traits)
         self._early = runner.quick_stage()
         writes = 5 if traits.writes_back else 1.5
-        self._bias = Bias(steering.proven(), steering.cautious, traits.formats, writes)
+        # A tuple of one would need a compile of its own, so only one source draws it.
+        self._bias = Bias(steering.proven(), steering.cautious, traits.formats, writes, tupled=0)
         self.operators = operators_with(self._features)
         is_swept = scope.dtypes is None and not scope.features and Mode.PLAIN in scope.modes
         swept = scope.ops or [name for name, each in self.operators.items() if each.stands_alone]
@@ -80,7 +82,7 @@ class Sources:
             "dynamic": (self._source(self._mixed, Mode.DYNAMIC), Mode.DYNAMIC in modes),
             "options": (Source(self._with_options), has_options),
             "early stage": (Source(self._stopping_early, 2), self._early),
-            "mutants": (Source(partial(self._mutated, self._parents)), self._parents),
+            "mutants": (Source(self._near_failures, 0.5), self._parents),
         }
         offers: dict[str, tuple[Source, object]] = (
             {"features": any_features} if scope.features else general
@@ -111,8 +113,8 @@ class Sources:
         return stream(strategy, self._random.getrandbits(64))
 
     def _calls(self) -> Programs:
-        steering = self._steering
-        return self._stream((1, 1), Bias(steering.untried(), steering.curious, self._bias.formats))
+        weights, curious = self._steering.untried(), self._steering.curious
+        return self._stream((1, 1), Bias(weights, curious, self._bias.formats, tupled=0))
 
     def _plain(self) -> Programs:
         return self._stream((2, 6), self._bias)
@@ -142,7 +144,8 @@ class Sources:
 
     def _alone(self, most: int) -> Batch:
         """Return one program, and preferably one whose form a pack would hide."""
-        traces = self._batcher.filled(self._stream((0, 3), self._bias), 8, self._mode())
+        drawn = self._stream((0, 3), replace(self._bias, tupled=0.3))
+        traces = self._batcher.filled(drawn, 8, self._mode())
         return Batch([max(traces, key=lambda each: len(program_facts(each.program) & _SPECIAL))])
 
     def _with_options(self, most: int) -> Batch:
@@ -174,6 +177,11 @@ class Sources:
         ops = set(scope.ops or self.operators)
         return [x for x in kept if ops >= {call.op for call in x.calls} and is_light(x)]
 
+    def _near_failures(self, most: int) -> Batch:
+        """Return mutants of stored failures, except those that would only show them again."""
+        traces = self._mutated(self._parents, most).traces
+        return Batch([x for x in traces if not echoed(self._steering.known, x)] or traces[:1])
+
     def _like(self, most: int) -> Batch:
         assert self._scope.like
         parents = [*filter(self._is_offered, programs_of(self._scope.like))]
@@ -203,7 +211,9 @@ class Sources:
         ops = [call.op for call in parent.calls if call.op in self._menu.weights]
         if not ops or self._random.random() < 0.5:
             return self._mutated(parents, most)
-        own = programs(ops, self._scope.dtypes, len(ops), Bias(formats=self._bias.formats))
+        own = programs(
+            ops, self._scope.dtypes, len(ops), Bias(formats=self._bias.formats, tupled=0)
+        )
         weight = sum(self._menu.weights.values()) / len(ops) / 4
         common = replace(self._bias, weights={**self._bias.weights, **dict.fromkeys(ops, weight)})
         kinds = stream(own, self._random.getrandbits(64)), self._stream((2, 4), common)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fuzzer.jobs import Known
 from fuzzer.triggers.symptom import Symptom, symptom_of
-from fuzzer.triggers.trigger import CallPattern, Trigger
+from fuzzer.triggers.trigger import CallPattern, Group, Trigger
 from fuzzer.verdict import Kind, Verdict
 from strategies.eager.facts import is_notable
 from strategies.eager.inspection import program_facts
@@ -30,6 +30,19 @@ def resembled(
     """Yield the known failures that a failing program looks like. This takes no backend run."""
     symptom = symptom_of(verdict)
     return (each for each in known if each.trigger.explains(trace, symptom))
+
+
+def echoed(known: Iterable[KnownTrigger], trace: Trace) -> list[KnownTrigger]:
+    """Return the known failures that name several operators, all of which the program has.
+
+    Two bugs seldom need the same several operators, even if the program does not meet the trigger.
+    """
+    ops = {call.op for call in trace.program.calls}
+    named = (
+        (each, {call.op for call in each.trigger.calls if not isinstance(call.op, Group)})
+        for each in known
+    )
+    return [each for each, needed in named if len(needed) > 1 and needed <= ops]
 
 
 def narrowest(trace: Trace, verdict: Verdict) -> Trigger:

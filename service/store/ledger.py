@@ -122,7 +122,9 @@ def parents(session: Session, backend: str) -> tuple[str, ...]:
         .order_by(func.random())
         .limit(_PARENTS // 2)
     )
-    groups = Failure.status == Status.FIXED, Failure.status.in_((Status.OPEN, Status.REGRESSED))
+    # Mutants of a live crash mostly crash too, and each costs its whole pack.
+    is_live = Failure.status.in_((Status.OPEN, Status.REGRESSED)) & (Failure.kind != Kind.CRASH)
+    groups = Failure.status == Status.FIXED, is_live
     return tuple(case for group in groups for case in session.scalars(cases.where(group)))
 
 

@@ -53,6 +53,7 @@ class Bias:
     patterns: float = 4  # The weight of the patterns that optimisers rewrite.
     theme: Theme | None = None  # It takes the place of the styles.
     is_plain: bool = False  # Whether to draw only moderate values and small shapes.
+    tupled: float = 0.03  # The probability that a single output is returned as a tuple of one.
 
 
 _NO_BIAS = Bias()
@@ -128,7 +129,7 @@ def _programs(source: st.DrawFn, request: _Request) -> Program:
     program = builder.program()
     if not program.outputs or draw.chance(0.02):
         program = _returning_an_input(draw, program)
-    if len(program.outputs) == 1 and draw.chance(0.03):
+    if len(program.outputs) == 1 and draw.chance(bias.tupled):
         program = replace(program, tupled=True)
     return forms.finished(draw, program)
 
