@@ -13,6 +13,7 @@ from pathlib import PurePath
 from fuzzer.backends import registry
 from fuzzer.backends.spec import Spec, parse
 from fuzzer.findings import ScriptStatus
+from fuzzer.sandbox.variables import CHECKSUM
 from fuzzer.verdict import Difference, Kind
 from service import trackers
 from service.escaping import inert_lines
@@ -266,9 +267,9 @@ def _other_builds(failure: Detail) -> Iterator[str]:
 
 def _versions(environment: Mapping[str, str]) -> Iterator[str]:
     for name, value in environment.items():
-        if name != "variables":
+        if name not in ("variables", CHECKSUM):
             yield f"{name}: {_without_folders(value)}"
-        elif value != "none":
+        elif name == "variables" and value != "none":
             yield f"environment variables: {_last_names(value)}"
 
 

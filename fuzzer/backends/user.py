@@ -5,9 +5,12 @@ imports the function from where it lies, and so passes once the bug is fixed.
 """
 
 import inspect
+import json
 import pkgutil
+import sys
 import traceback
 from collections.abc import Callable, Mapping
+from functools import wraps
 from importlib.util import find_spec
 from keyword import iskeyword
 from operator import attrgetter
@@ -35,6 +38,7 @@ from strategies.errors import InputError, unknown_name
 from strategies.features import Features, parse_features
 
 TRAITS = ("writes_back", "keeps_structure", "keeps_aliasing", "trains")
+DEFAULTS = "default options"  # in a failure's environment, since a later build may have others
 
 
 def compile_model(
@@ -47,6 +51,32 @@ def compile_model(
     results = list(attrgetter(f"{name}_dynamic")(module)(model, examples, **settings))
     # A result that is missing is then reported as a wrong structure.
     return lambda inputs: results.pop(0) if results else ()
+
+
+@wraps(compile_model)
+def compile_checked(*arguments: Any, **settings: Any) -> Compiled:
+    """Refuse a run in which `torch.compile` took a model and gave the compiler no graph.
+
+    Without `fullgraph=True`, Dynamo runs what it cannot trace in eager, which would always pass.
+    """
+    before = _dynamo_counts()
+    run = compile_model(*arguments, **settings)
+
+    def checked(inputs: Inputs) -> Any:
+        outputs = run(inputs)
+        frames, graphs = (new - old for new, old in zip(_dynamo_counts(), before, strict=True))
+        if frames > 0 and not graphs:
+            raise NotImplementedError("torch.compile compiled nothing, and ran the model in eager")
+        return outputs
+
+    return checked
+
+
+def _dynamo_counts() -> tuple[int, int]:
+    """Return how many frames Dynamo has looked at in this process, and how many graphs it made."""
+    if not (utils := sys.modules.get("torch._dynamo.utils")):
+        return 0, 0
+    return utils.counters["frames"]["total"], utils.counters["stats"]["unique_graphs"]
 
 
 def configure(function: str, /, **settings: Any) -> Backend:
@@ -65,14 +95,15 @@ def configure(function: str, /, **settings: Any) -> Backend:
         functions = [key for key, _ in inspect.getmembers(module, inspect.isfunction)]
         raise unknown_name("function", name, functions, f"{place} does not define it.")
     options = _options(static, name)
-    settings = {option.name: option.values[0] for option in options} | settings
+    defaults = {option.name: option.values[0] for option in options}
+    settings = defaults | settings
     try:
         inspect.signature(static).bind("model", "inputs", **settings)
     except TypeError as error:
         raise InputError(f"Cannot call {name}(model, inputs): {error}.") from error
     return Backend(
         function,
-        compile_model,
+        compile_checked,
         {"function": function, **settings},
         Traits(
             **traits,
@@ -84,6 +115,7 @@ def configure(function: str, /, **settings: Any) -> Backend:
         options=options,
         refuses=Refusals((Refusal("NotImplementedError"),)),  # also when torch.compile wraps it
         start=lambda: modules_of(place),
+        probe=lambda: {DEFAULTS: json.dumps(defaults)} if defaults else {},
         template=_template(place, name, settings),
         takes_any_model=True,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from fuzzer.capture.callsite import SourceLine
-from fuzzer.capture.fidelity import mismatch
+from fuzzer.capture.fidelity import fused_wrongly, mismatch, outputs_of
 from fuzzer.capture.isolation import deepest_failing, parts_of
 from fuzzer.capture.narrowing import may_cause, narrowed
 from fuzzer.capture.recorder import Capture, Gap, capture
@@ -15,6 +15,7 @@ from fuzzer.filing.finding import undescribed, with_scripts
 from fuzzer.filing.job import Filing
 from fuzzer.findings import Finding
 from fuzzer.jobs import MAX_CASE_BYTES, Known
+from fuzzer.observation.observe import Observation, observe
 from fuzzer.results import Faulted, New, Recognised, Unfinished
 from fuzzer.run.confirmation import confirm
 from fuzzer.run.packing import subject_of
@@ -60,6 +61,7 @@ class Diagnosis:
         self._captured: Capture
         self._best: Program | None = None  # The smallest failing program of the current bug.
         self._accused: Ids = ()  # The captured calls that it came from.
+        self._places: list[Ids] = []  # The same, for each bug so far.
 
     def bugs(self, verdict: Verdict) -> Iterator[Bug]:
         """Yield the bugs of a model that has this verdict. There is always at least one."""
@@ -89,10 +91,18 @@ class Diagnosis:
         """Return how the model goes wrong where its captured program does not, if it does.
 
         The bugs were found in that program, which has lost the model's classes and control flow.
+        Their calls were then left out, and with them any pattern that those calls are part of.
         """
-        whole = self._captured.program
+        runner, whole = self._runner, self._captured.program
         program = part_of(whole, tuple(call.id for call in whole.calls), self._sizes)
-        return mismatch(self._runner.run(self._subject), self._runner.run(subject_of(program)))
+        model, returned = runner.run(self._subject), self._captured.returned
+        positions = {
+            i: program.outputs.index(x) for i, x in returned.items() if x in program.outputs
+        }
+        outputs = outputs_of(model, runner.in_eager(self._subject, _in_eager), runner)
+        found = mismatch(model, outputs, runner.run(subject_of(program)), positions)
+        beside = (fused_wrongly(runner, whole, ids) for ids in self._places if ids)
+        return found or next(filter(None, beside), None)
 
     def unfinished(self) -> Bug | None:
         """Return the bug that was being shrunk when the runner was stopped, as it then stood."""
@@ -156,6 +166,7 @@ class Diagnosis:
                     bug.finding and program is pending[0] and len(pending) == 1
                 )
                 yield bug
+        self._places.append(self._accused)
         if pending[_MAX_FILINGS:]:
             self.doubt = "one place in the model keeps failing in other ways"
 
@@ -190,3 +201,7 @@ class Diagnosis:
         cause = "what is left out" if self.gaps else "Python that a program cannot express"
         problem = f"the captured program does not fail in this way, so the failure may need {cause}"
         return Bug(part.path, part.cls, problem=problem) if part else Bug(problem=problem)
+
+
+def _in_eager(subject: Subject) -> Observation:
+    return observe(subject, None)

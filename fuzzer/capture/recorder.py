@@ -26,7 +26,7 @@ from fuzzer.observation.observe import build, global_state_kept
 from fuzzer.subject import Subject, loaded
 from strategies.edits.modes import requiring_gradients
 from strategies.errors import InputError
-from strategies.program.model import Call, Program
+from strategies.program.model import Call, Program, Ref
 
 _GUARDS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 
@@ -48,6 +48,7 @@ class Capture:
     classes: Mapping[str, str]  # The class name of each submodule, by path.
     gaps: tuple[Gap, ...]
     varying: frozenset[int]  # The sizes that change in the model's other sets of inputs.
+    returned: Mapping[int, Ref]  # What the program calls each output of the model, by position.
 
     def place(self, id: int) -> str:
         return place(filter(None, [self.lines[id]]), self.submodules[id])
@@ -81,8 +82,8 @@ def _capture(subject: Subject) -> Capture:
     if any(tensor.requires_grad for tensor in given):
         program = requiring_gradients(program)
     classes = {path: type(part).__name__ for path, part in model.named_modules()}
-    gaps = tuple(recorder.gaps)
-    return Capture(program, recorder.submodules, recorder.lines, classes, gaps, varying)
+    gaps, returned = tuple(recorder.gaps), recorder.tape.returned(result)
+    return Capture(program, recorder.submodules, recorder.lines, classes, gaps, varying, returned)
 
 
 class _Recorder(TorchFunctionMode):

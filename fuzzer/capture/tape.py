@@ -41,11 +41,15 @@ class Tape:
 
         Its outputs are the model's `result`, and the tensors that left-out calls read.
         """
-        returned = [self._refs[id(value)][1] for value in leaves(result) if id(value) in self._refs]
-        outputs = tuple(dict.fromkeys(returned + self._outputs))
+        outputs = tuple(dict.fromkeys([*self.returned(result).values(), *self._outputs]))
         tupled = isinstance(result, tuple | list) and len(outputs) == 1
         held = tuple(self._interpreter.leaves.values())
         return Program(held, tuple(self._calls), outputs, tupled).without_unused_leaves()
+
+    def returned(self, result: Any) -> dict[int, Ref]:
+        """Return the reference of each tensor in the model's result, by its position there."""
+        known = ((i, self._refs.get(id(value))) for i, value in enumerate(leaves(result)))
+        return {position: entry[1] for position, entry in known if entry}
 
     def feed(self, tensor: Tensor) -> None:
         """Add an input of the model, preserving its layout and aliasing."""

@@ -1,7 +1,9 @@
 """The retest job: run a stored case again, and locate its failure on the current build."""
 
+import json
 from dataclasses import replace
 
+from fuzzer.backends.user import DEFAULTS
 from fuzzer.case import Case
 from fuzzer.filing.finding import sighting
 from fuzzer.findings import Relocation
@@ -15,15 +17,19 @@ from fuzzer.run.runner import Runner
 from fuzzer.triggers.assessment import assess
 from fuzzer.triggers.symptom import symptom_of
 from fuzzer.triggers.trigger import Origin, Trigger
-from fuzzer.verdict import Outcome
+from fuzzer.verdict import Outcome, Verdict
 from strategies.eager.trace import trace
 
 
 def retest(job: Retest, case: Case, runner: Runner) -> Retested:
-    program = case.program
+    program, offered = case.program, {(x.name, value) for x in runner.options for value in x.values}
     if case.target.backend != job.target.backend:  # Another backend may lack some options.
-        offered = {(each.name, value) for each in runner.options for value in each.values}
         program = replace(program, options=tuple(o for o in program.options if o in offered))
+    elif program.has_later_calls and not runner.traits.dynamic:
+        return Retested(Verdict(Outcome.UNSUPPORTED, explanation="it has no dynamic shapes now"))
+    elif (old := case.environment.get(DEFAULTS)) != runner.build.environment.get(DEFAULTS):
+        pinned = dict(offered & json.loads(old or "{}").items()) | dict(program.options)
+        program = replace(program, options=tuple(sorted(pinned.items())))
     subject = subject_of(program)
     verdict, rate = confirm(runner, subject, runs=job.runs)
     if verdict.outcome is not Outcome.FAIL:

@@ -135,6 +135,8 @@ class _Session:
         if inspect:
             inspect(found)
         remark = getattr(self._compiled, "remark", "")
+        if len(input_sets) > 1 and not (traits.dynamic or backend.is_reference):
+            remark = "the backend has no dynamic shapes, so each size was compiled by itself"
         return Observation(
             values, tuple(map(outline, results)), _names(results), memory, (), remark
         )
@@ -193,7 +195,8 @@ def _as_inputs(given: Any) -> Inputs:
 def gradients(outputs: list[Any], sources: list[Tensor]) -> list[Tensor]:
     # Uneven weights, since a plain sum has no gradient through softmax or a norm.
     outputs = [y for y in outputs if torch.is_tensor(y) and y.requires_grad]
-    weights = [torch.linspace(1, 2, y.numel()).reshape(y.shape).to(y) for y in outputs]
+    ramps = [torch.linspace(1, 2, y.numel()).reshape(y.shape).to(y) for y in outputs]
+    weights = [ramp + (i % 4 + 1) / 4 for i, ramp in enumerate(ramps)]  # unlike, and never 1
     if not outputs:
         return [torch.zeros_like(x) for x in sources]
     return list(torch.autograd.grad(outputs, sources, weights, materialize_grads=True))

@@ -12,6 +12,9 @@ from fuzzer.oracle.differences import wrong_structure
 from fuzzer.verdict import Difference, Place
 
 _LISTED = 8  # outputs in a message
+_FIRST_ITEM = "output[0]."
+
+_Keyed = dict[str | int, Value]
 
 
 def paired(
@@ -27,9 +30,11 @@ def paired(
             shapes = outline, actual.outlines[run] if run < len(actual.outlines) else "nothing"
             outputs = given if shapes[0] == shapes[1] else None
         else:
-            shapes, in_order = (_listing(wanted), _listing(given)), _by_key(expected, actual, run)
-            outputs = None if in_order is None else _aligned(wanted, in_order)
-            shapes = (outline, actual.outlines[run]) if in_order is None else shapes
+            keyed = _keyed(expected, run), _keyed(actual, run)
+            if any(isinstance(key, str) and key in keyed[0] for key in keyed[1]):
+                shapes, outputs = (outline, actual.outlines[run]), _by_key(*keyed)
+            else:  # A backend that has none of the keys has named its outputs anew.
+                shapes, outputs = (_listing(wanted), _listing(given)), _aligned(wanted, given)
         if outputs is None:
             misshapen.append(wrong_structure(run, *shapes))
         places = (at for at in expected.values if at.role == "output" and at.run == run)
@@ -39,27 +44,32 @@ def paired(
     return found, misshapen
 
 
-def _by_key(expected: Observation, actual: Observation, run: int) -> list[Value] | None:
-    """The backend's outputs in the order of eager's keys, or `None` if it has only some of those.
-
-    A backend that has none of the keys has named its outputs anew, and they pair by position.
-    """
-    wanted, given = (_keyed(each, run) for each in (expected, actual))
-    if not any(isinstance(key, str) and key in wanted for key in given):
-        return list(given.values())
+def _by_key(wanted: _Keyed, given: _Keyed) -> list[Value | None] | None:
+    """The backend's outputs in the order of eager's keys, or `None` if it has only some keys."""
     needed = {key for key, value in wanted.items() if not value.is_text}
     if not needed <= given.keys() <= wanted.keys():
         return None
-    return [given[key] for key in wanted if key in given]
+    outputs: list[Value | None] = []
+    for key, value in wanted.items():
+        found = given.get(key)
+        if found and not (value.is_text or found.is_text):
+            found = (_aligned([value], [found]) or [found])[0]
+        outputs.append(None if value.is_opaque else found)
+    return outputs
 
 
-def _keyed(observation: Observation, run: int) -> dict[str | int, Value]:
-    """The outputs by their names, and those without one by their order among such."""
+def _keyed(observation: Observation, run: int) -> _Keyed:
+    """The outputs by their names, and those without one by their order among such.
+
+    A list of one item around all the outputs is no part of their names.
+    """
     unnamed, keyed = count(), dict[str | int, Value]()
-    for at, value in observation.values.items():
-        if at.role == "output" and at.run == run:
-            name = observation.names.get(at)
-            keyed[name if name and name not in keyed else next(unnamed)] = value
+    places = [at for at in observation.values if at.role == "output" and at.run == run]
+    names = [observation.names.get(at, "") for at in places]
+    is_wrapped = all(name.startswith(_FIRST_ITEM) for name in names)
+    for at, name in zip(places, names, strict=True):
+        key = name.removeprefix(_FIRST_ITEM * is_wrapped)
+        keyed[key if key and key not in keyed else next(unnamed)] = observation.values[at]
     return keyed
 
 

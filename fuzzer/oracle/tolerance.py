@@ -138,6 +138,8 @@ def distance(expected: Array, actual: Array) -> Array:
     same = (expected == actual) | ((expected != expected) & (actual != actual))
     with np.errstate(invalid="ignore", over="ignore"):
         error = np.abs(as_float64(expected) - as_float64(actual))
+        if expected.dtype.kind == "i" and actual.dtype.kind == "f":  # `==` rounds both to floats.
+            same = same & (expected == actual.astype(expected.dtype))
     if expected.dtype.kind not in "fc":
         error = np.maximum(error, 1)  # float64 cannot tell large integers apart
     return np.where(same, 0, np.where(np.isnan(error), np.inf, error))

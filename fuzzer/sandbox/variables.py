@@ -1,15 +1,19 @@
 """The environment variables of a sandbox."""
 
+import hmac
 import os
 import re
+import secrets
 import shlex
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from ctypes.util import find_library
 from functools import cache
 
 from fuzzer.backends import registry
 from fuzzer.backends.manifest import Manifest
+from fuzzer.sandbox.scratch import cache_entry
 
 FIXED = {
     # The host must have no pool of threads, since a fork would not inherit it.
@@ -24,6 +28,7 @@ FIXED = {
 _TORCH = ("ATEN_CPU_CAPABILITY", "ONEDNN_", "DNNL_", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS")
 _FOLDERS = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")  # each sandbox has its own
 HIDDEN = "(not-recorded)"
+CHECKSUM = "checksum of unrecorded values"
 # A value is recorded only if it is a switch or a level, or belongs to one of these settings.
 _SWITCH = re.compile(r"(?i)|-?\d{1,2}|true|false|on|off|yes|no")
 _SETTINGS = re.compile(
@@ -67,6 +72,30 @@ def changing(manifest: Manifest) -> dict[str, str]:
         for name, value in sorted(os.environ.items())
         if name.startswith((*_TORCH, *manifest.variables)) and name not in ours
     }
+
+
+def described(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return what a failure's environment says of the variables that `changing` gave.
+
+    Hidden values get a checksum, with a key that never leaves this machine. It tells a retest
+    whether they have changed, and tells nobody what they are.
+    """
+    hidden = {name: os.environ.get(name) for name, value in variables.items() if value == HIDDEN}
+    found = {"variables": spelled(variables)}
+    if hidden:
+        found[CHECKSUM] = hmac.new(_key(), ascii(hidden).encode(), "sha256").hexdigest()[:12]
+    return found
+
+
+def _key() -> bytes:
+    """If the key cannot be kept, each is new, and so no pass is taken for a fix."""
+    path, key = cache_entry("keys", "variables"), secrets.token_bytes()
+    with suppress(OSError):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(key)
+        return path.read_bytes() or key
+    return key
 
 
 def recorded(name: str, value: str) -> str:

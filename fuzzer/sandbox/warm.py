@@ -52,6 +52,7 @@ class WarmSandbox:
         self.runs = 0  # of subjects, with those that were repeated
         self.start_seconds = SETUP_SECONDS  # that the last start took
         self.variables = variables.changing(registry.manifest(target.backend))
+        self._described = variables.described(self.variables)
 
     @property
     def description(self) -> Description:
@@ -269,7 +270,7 @@ class WarmSandbox:
             self._set_up(self._sandbox.call_host, tasks.preload)
         description = self._set_up(self._sandbox.call, partial(tasks.describe, self._target))
         self._retire()
-        recorded = {**description.build.environment, "variables": variables.spelled(self.variables)}
+        recorded = {**description.build.environment, **self._described}
         return replace(description, build=replace(description.build, environment=recorded))
 
     def _warm_up_host(self, speedups: tuple[str, ...] = ()) -> bool:

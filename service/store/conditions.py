@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fuzzer.jobs import BuildInfo
-from fuzzer.sandbox.variables import parsed
+from fuzzer.sandbox.variables import CHECKSUM, HIDDEN, parsed
 from service.store.models import Failure
 
 _VECTORS = ("DEFAULT", "AVX2", "AVX512")  # torch's names, the narrowest first
@@ -27,6 +27,9 @@ def _changes(there: dict[str, str], here: dict[str, str]) -> Iterator[str]:
         for name in sorted({*old, *new}):
             if old.get(name) != new.get(name):
                 yield f"{name} was {old.get(name, 'unset')} and is {new.get(name, 'unset')} here"
+        hidden = [name for name in old if old[name] == new.get(name) == HIDDEN]
+        if hidden and old == new and there.get(CHECKSUM) != here.get(CHECKSUM):
+            yield f"{' or '.join(hidden)} may have had another value"
     old_vectors, vectors = (
         each.get("cpu", "").rpartition("(")[2].rstrip(")") for each in (there, here)
     )

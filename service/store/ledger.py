@@ -81,7 +81,8 @@ def retested(session: Session, failure_id: int, report: Retested, build: BuildIn
     failure.weight = failure.weight or 1
     status = failure.status
     is_closing = verdict.outcome is Outcome.PASS and status in (Status.OPEN, Status.REGRESSED)
-    if is_closing and (doubt := doubt_about_pass(failure, build)):
+    doubts = (doubt_about_pass(each, build) for each in (failure, *merged(session, failure)))
+    if is_closing and (doubt := next(filter(None, doubts), None)):
         _log(session, failure, "retested", doubt, version)
         return Retesting(failure, False, doubt)
     before = failure.version
@@ -91,6 +92,7 @@ def retested(session: Session, failure_id: int, report: Retested, build: BuildIn
         _move(session, failure, Status.FIXED, f"passes {versions}", version)
     elif verdict.outcome is Outcome.FAIL and failure.status == Status.FIXED:
         _move(session, failure, Status.REGRESSED, f"fails {versions}", version)
+        failure.evidence.environment = dict(build.environment)  # It may fail only in this one.
     else:
         detail = ": ".join(filter(None, (verdict.outcome, verdict.explanation)))
         _log(session, failure, "retested", detail, version)

@@ -10,6 +10,7 @@ from fuzzer.backends.builtin import inductor
 from fuzzer.backends.device import move
 from fuzzer.jobs import Target
 from fuzzer.run.runner import Runner
+from fuzzer.sandbox.messages import Watch
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 
@@ -80,8 +81,11 @@ def test_a_fallback_to_the_cpu_is_a_refusal(sound):
 
 
 def test_the_profilers_labels_are_among_the_kernels(sound):
-    assert {"view_copy", "aten::copy_"} <= set(sound.kernels(PLANTED["copy"]))
-    assert "view_copy" not in sound.kernels(NEARBY["copy"])
+    def kernels(subject):
+        return sound.run(subject, watch=Watch(kernels=True)).seen.kernels
+
+    assert {"view_copy", "aten::copy_"} <= set(kernels(PLANTED["copy"]))
+    assert "view_copy" not in kernels(NEARBY["copy"])
 
 
 def test_the_environment_names_the_device(faulty, sound):
@@ -113,7 +117,10 @@ def test_a_compiler_runs_under_the_device_too():
             return x.add_(torch.ones(2))
 
     inputs = [torch.zeros(2, 2)[:, 0]]
-    assert inductor.run_on(Model(), inputs, "cpu", backend="aot_eager").tolist() == [1, 1]
+    assert inductor.compile_on(Model(), [inputs], "cpu", backend="aot_eager")(inputs).tolist() == [
+        1,
+        1,
+    ]
     assert inputs[0].tolist() == [1, 1]
 
 
@@ -121,5 +128,5 @@ def test_a_compiler_on_an_npu_runs_without_hf32(monkeypatch):
     npu = SimpleNamespace(conv=SimpleNamespace(), matmul=SimpleNamespace())
     monkeypatch.setattr(torch, "get_device_module", lambda device: npu)
     with pytest.raises(RuntimeError, match="npu"):  # there is no such device to move to
-        inductor.run_on(torch.nn.Identity(), [torch.ones(1)], "npu")
+        inductor.compile_on(torch.nn.Identity(), [[torch.ones(1)]], "npu")([torch.ones(1)])
     assert (npu.conv.allow_hf32, npu.matmul.allow_hf32) == (False, False)

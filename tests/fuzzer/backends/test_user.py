@@ -126,7 +126,9 @@ def test_its_printed_source_runs_the_file_as_it_is_now(file):
     adapter = adapter_of(registry.load(f"{file}:run"))
     file.with_name("fixed.py").write_text("OFFSET = 10")
     file.write_text("from fixed import OFFSET\n" + SOURCE.replace('"int" = 1', "int = OFFSET"))
-    script = f"{adapter.source}\nprint({adapter.function}(abs, [-1], **{adapter.settings!r}))"
+    script = (
+        f"{adapter.source}\nprint({adapter.function}(abs, [[-1]], **{adapter.settings!r})([-1]))"
+    )
     assert "fuzzer" not in adapter.source
     assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "11\n"
 
@@ -161,3 +163,26 @@ def test_the_sources_of_a_module_in_a_package_are_that_package(file, monkeypatch
     file.rename(file.parent / "my_vendor" / "glue" / "entry.py")
     monkeypatch.syspath_prepend(file.parent)
     assert registry.load("my_vendor.glue.entry:run").stages[0].sources == ("my_vendor/",)
+
+
+COMPILING = """
+import torch
+
+def run(model, inputs):
+    torch.compiler.reset()
+    return torch.compile(model, backend="eager")(*inputs)
+"""
+
+
+def test_a_compiler_that_got_no_graph_is_no_pass(tmp_path):
+    def printing(x):
+        for _ in range(2):
+            x = x.sin()
+            print(end="")
+        return x
+
+    (tmp_path / "compiling.py").write_text(COMPILING)
+    backend, inputs = registry.load(f"{tmp_path}/compiling.py:run"), [torch.zeros(1)]
+    assert backend.compile(lambda x: x + 1, [inputs], **backend.settings)(inputs).item() == 1
+    with pytest.raises(NotImplementedError, match="compiled nothing"):
+        backend.compile(printing, [inputs], **backend.settings)(inputs)

@@ -15,9 +15,13 @@ import torch
 class Bugs(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         result = function(*args, **kwargs or {})
+        if function is torch.cos and args[0] is getattr(self, "sinh", None):
+            return result * 2  # a fusion
         if function is torch.sinh and result.dtype == torch.float16:
             raise RuntimeError("no half kernel")
-        return result + 1 if function is torch.sinh and result.dtype == torch.float64 else result
+        if function is torch.sinh and result.dtype == torch.float64:
+            self.sinh = result = result + 1
+        return result
 
 def run(model, inputs):
     for module in model.modules():
@@ -53,6 +57,9 @@ QUANTISED = "torch.quantize_per_tensor({}, 0.1, 0, torch.qint8)"
 MODELS = {
     "swapped": ("dict(a=x + 1, b=x * 5)", "dict(b=y['a'], a=y['b'])", "fail"),
     "reordered": ("dict(b=x + 1, a=x * 5)", "dict(sorted(y.items()))", "pass"),
+    "moved": ("dict(loss=None, logits=x)", "dict(loss=y['logits'], logits=None)", "fail"),
+    "wrapped": ("dict(a=x + 1, b=x * 5)", "[dict(b=y['a'], a=y['b'])]", "fail"),
+    "rounded": ("x, 2**53 + 1", "y[0], float(y[1])", "fail"),
     "label": ("x + 1, 'cat'", "y[0], 'dog'", "fail"),
     "quantised": (QUANTISED.format("x"), QUANTISED.format("y.dequantize() / 2"), "fail"),
     "masked": ("torch.cat([x[:1], nn.functional.dropout(x)])", "y", "undefined"),
@@ -61,6 +68,9 @@ OTHERS = {
     "known": "x.double().neg(), torch.sinh(x.double())",
     "same_line": "[torch.sinh(y) for y in (x.double(), x.half())]",
     "fused": "torch.sinh(x.double()), self.gain(x)",
+    "followed": "torch.sinh(x.double()).sin()",
+    "beside": "torch.cos(torch.sinh(x.double()))",
+    "small": "torch.cat([torch.sinh(x.double() + 14), self.gain(x.double())])",
     "layers": "self.norm(self.linear(x))",
 }
 KNOWN = "torch.sinh on float64: wrong values"
@@ -90,10 +100,17 @@ def test_keys_labels_and_quantised_tensors_are_compared(check):
     assert "dropout" in lines[-1]["explanation"]
 
 
-@pytest.mark.parametrize(("model", "status"), [("known", 0), ("same_line", 1), ("fused", 1)])
-def test_an_accepted_bug_hides_no_other(check, model, status):
-    done = check(f"{model}.py", "--accept", KNOWN)
-    assert done.returncode == status, done.stdout + done.stderr
+def test_an_accepted_bug_hides_no_other(check, tmp_path):
+    pair = "dict(b=torch.sinh(x.double()), a=torch.sinh(x.double() / 2))"
+    (tmp_path / "swapped.py").write_text(MODEL.format(pair, "dict(zip('ab', y.values()))"))
+    accepted, hidden = ["known", "followed"], ["fused", "beside", "small", "swapped", "same_line"]
+    done = check(
+        *(f"{name}.py" for name in accepted + hidden), "--accept", KNOWN, "--junit", "r.xml"
+    )
+    cases = ElementTree.parse(tmp_path / "r.xml").iter("testcase")
+    found = [case.find("skipped") is not None for case in cases]
+    assert found == [True] * len(accepted) + [False] * len(hidden), done.stdout + done.stderr
+    assert (done.returncode, check("known.py", "--accept", KNOWN).returncode) == (1, 0)
 
 
 def test_an_id_that_does_not_exist_accepts_nothing(check):

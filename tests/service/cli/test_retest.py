@@ -3,7 +3,11 @@ import shlex
 
 import pytest
 
-from service.store import ledger
+from fuzzer.jobs import BuildInfo
+from fuzzer.results import Retested
+from fuzzer.sandbox.variables import HIDDEN, described
+from fuzzer.verdict import Outcome, Verdict
+from service.store import ledger, queries, triage
 from service.store.database import connect, writing
 
 
@@ -74,3 +78,40 @@ def test_another_file_cannot_close_a_failure_whose_own_is_still_there(stage, sto
     (stage.folder / "other/backend.py").touch()
     done = stage.run("retest", 1, "-b", "other/backend.py:a")
     assert (done.returncode, "still there" in done.stderr) == (2, True)
+
+
+def build(version, variables):
+    return BuildInfo("tvm-fx", version, described(variables))
+
+
+def retested(engine, outcome, on):
+    with writing(engine) as session:
+        return ledger.retested(session, 1, Retested(Verdict(outcome)), on).failure.status
+
+
+def test_a_value_that_is_not_recorded_must_be_the_same(engine, finding, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    builds = {}
+    for value in ("fast", "precise"):
+        monkeypatch.setenv("TVM_MODE", value)
+        builds[value] = build("2", {"TVM_MODE": HIDDEN})
+    with writing(engine) as session:
+        ledger.record(session, finding(environment=builds["fast"].environment))
+    assert retested(engine, Outcome.PASS, builds["precise"]) == "open"
+    assert retested(engine, Outcome.PASS, builds["fast"]) == "fixed"
+
+
+def test_the_conditions_of_a_merged_failure_count(engine, finding):
+    with writing(engine) as session:
+        ledger.record(session, finding("abs", environment=described({})))
+        ledger.record(session, finding("neg", environment=described({"TVM_FAST": "1"})))
+        triage.merge(session, queries.stored(session, 2), 1)
+    assert retested(engine, Outcome.PASS, build("2", {})) == "open"
+
+
+def test_a_regression_brings_its_own_conditions(engine, finding):
+    with writing(engine) as session:
+        ledger.record(session, finding(environment=described({})))
+    assert retested(engine, Outcome.PASS, build("2", {})) == "fixed"
+    assert retested(engine, Outcome.FAIL, build("2", {"TVM_FAST": "1"})) == "regressed"
+    assert retested(engine, Outcome.PASS, build("3", {})) == "regressed"
