@@ -97,6 +97,7 @@ def test_no_spelling_that_a_case_may_name_is_gone(release):
         assert set(spellings) <= catalogue()[op].spellings.keys()
 
 
+@pytest.mark.slow
 def test_a_campaign_files_none_of_its_failures_again(release, db, session):
     """The campaign draws the operator of a stored failure, and so meets its bug again."""
     pytest.importorskip("tvm")

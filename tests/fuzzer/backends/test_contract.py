@@ -16,6 +16,8 @@ from fuzzer.oracle.reference import Reference
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 
+pytestmark = pytest.mark.slow
+
 NEEDS_HARDWARE_OR_A_BUILD = {"cuda", "npu", "xpu", "mps", "nnpack", "onednn-off", "tvm-msc"}
 VARIANTS = [
     "executorch,xnnpack=true",

@@ -17,6 +17,8 @@ from fuzzer.backends import dynamo, registry, speedups
 from fuzzer.sandbox import sites
 from tests.written import run_once
 
+pytestmark = pytest.mark.slow
+
 
 class Model(torch.nn.Module):
     def forward(self, x, index):

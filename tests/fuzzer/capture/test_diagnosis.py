@@ -8,6 +8,8 @@ from fuzzer.subject import Subject
 from fuzzer.verdict import Kind, Outcome
 from tests.written import PLANTED
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
 import torch
 import torch.nn.functional as F

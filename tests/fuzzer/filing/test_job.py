@@ -24,6 +24,8 @@ from strategies.program.pack import pack
 from tests.fuzzer.filing.filing import runner_of, shrink
 from tests.written import Writer, body
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def ten():

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
+pytestmark = pytest.mark.slow
+
 if not os.environ.get("CI"):
     pytest.importorskip("transformers")
 

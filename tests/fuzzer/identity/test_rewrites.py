@@ -10,7 +10,10 @@ from fuzzer.run.runner import Runner
 from tests.fuzzer.filing.filing import shrink
 from tests.written import Writer
 
-pytestmark = pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="another torch")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="another torch"),
+]
 
 
 @pytest.fixture(scope="module")

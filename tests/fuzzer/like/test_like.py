@@ -16,6 +16,8 @@ from fuzzer.verdict import Kind
 from strategies.eager.facts import Fact, Property
 from tests import planted
 
+pytestmark = pytest.mark.slow
+
 MODEL = """\
 import torch
 from torch import nn

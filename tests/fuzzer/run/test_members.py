@@ -13,6 +13,8 @@ from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
 from tests.written import PLANTED, Writer
 
+pytestmark = pytest.mark.slow
+
 
 def member(op):
     w = Writer()

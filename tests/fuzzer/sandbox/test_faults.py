@@ -16,6 +16,8 @@ from fuzzer.sandbox.errors import Died
 from fuzzer.sandbox.processes import Limits, Sandbox
 from fuzzer.verdict import Frame, Kind, Outcome
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def goes_on(runner, doing):

@@ -18,6 +18,8 @@ from strategies.coverage import ANY
 from strategies.features import ALL_FEATURES, NO_FEATURES, parse_features
 from tests.written import PLANTED, body
 
+pytestmark = pytest.mark.slow
+
 FORMS = PLANTED.with_name("planted_forms.py")
 
 

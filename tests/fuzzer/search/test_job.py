@@ -15,6 +15,8 @@ from strategies.coverage import ANY, Tally
 from strategies.eager.facts import Fact, Property, key_of
 from tests.written import PLANTED
 
+pytestmark = pytest.mark.slow
+
 
 def perform(job):
     result = worker.perform(job, lambda: False)

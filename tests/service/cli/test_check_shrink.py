@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 DISSENT = Path(sys.executable).with_name("dissent")
 BACKEND = """
 import os, time

@@ -10,6 +10,8 @@ from service.store.database import connect, writing
 from tests.service.cli.test_replay import dissent
 from tests.written import PLANTED, Writer
 
+pytestmark = pytest.mark.slow
+
 # Both forget the alpha of sub. Only the old one drops a relu, and only the new one breaks add.
 OLD, NEW = f"{PLANTED}:ten", f"{PLANTED}:converting"
 

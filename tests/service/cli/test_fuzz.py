@@ -15,6 +15,8 @@ from sqlalchemy.orm import Session
 from service.store.database import connect, writing
 from service.store.models import Campaign, Failure, Queued
 
+pytestmark = pytest.mark.slow
+
 
 def column(db, attribute):
     engine = connect(str(db))

@@ -13,6 +13,8 @@ from fuzzer.backends import registry
 from strategies.errors import InputError
 from tests.service.cli.test_replay import dissent
 
+pytestmark = pytest.mark.slow
+
 TORCH = "torch torchgen functorch numpy sympy mpmath networkx jinja2 fsspec filelock"
 BACKEND = """
 import torch

@@ -4,6 +4,8 @@ from threading import Event, Thread
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def chat():

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 OUTDATED = Path(__file__).parents[2] / "outdated"
 FUZZ = ["fuzz", "-b", "aot-eager", "--ops", "cos,sinh,tanh,abs", "--dtypes", "float32", "--json"]
 MODEL = """

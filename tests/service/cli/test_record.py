@@ -6,6 +6,8 @@ from fuzzer.case import read_case
 from tests.service.cli.test_replay import dissent
 from tests.written import PLANTED
 
+pytestmark = pytest.mark.slow
+
 SUITE = """\
 import warnings
 import pytest

@@ -12,6 +12,8 @@ from service.store.database import connect
 from service.web.server import serving
 from tests.written import PLANTED
 
+pytestmark = pytest.mark.slow
+
 TEN, SOUND = f"{PLANTED}:ten", f"{PLANTED}:sound"
 
 

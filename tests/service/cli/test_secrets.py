@@ -17,6 +17,8 @@ from strategies.errors import InputError
 from tests.service.cli.test_false_passes import BACKEND, MODEL
 from tests.service.cli.test_replay import dissent
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[2] / "released"
 SECRETS = ("TRITON_KEY_MATERIAL", "TRITON_API_PASS", "TORCHINDUCTOR_REDIS_HOST", "PYTORCH_INDEX")
 FORMATS = ("text", "case", "py", "short", "pytest", "md")

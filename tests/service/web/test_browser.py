@@ -12,7 +12,7 @@ from service.web.server import serving
 from strategies.catalogue.aliases import DTYPES
 from tests.service.web.browsing import NAN_ONLY, click, expect_ids, listed, search
 
-pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("db", ["sqlite"], indirect=True)]
 
 
 def test_the_failures_that_matter_come_first_and_the_rest_are_dismissed_together(page, night):

@@ -12,7 +12,7 @@ from service.web.server import serving
 from strategies.coverage import LACKS, Tally
 from tests.service.web.browsing import click, expect_ids, listed, search
 
-pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("db", ["sqlite"], indirect=True)]
 
 
 def test_an_empty_page_gives_the_right_command_and_then_follows_its_campaign(page, stage, db):

@@ -22,6 +22,8 @@ from fuzzer.subject import Subject
 from fuzzer.tracing import tracing
 from tests.written import run_once
 
+pytestmark = pytest.mark.slow
+
 on_tvm_0_27 = pytest.mark.skipif(
     not tvm.__version__.startswith("0.27."), reason="expects a bug or a limit of TVM 0.27"
 )
