@@ -14,7 +14,7 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import count, islice
@@ -31,6 +31,7 @@ from fuzzer.jobs import File, Fuzz, Known, Probe, Suspect, Target
 from fuzzer.results import Filed, New, Recognised, Searched
 from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
+from fuzzer.search.sources import Sources
 from fuzzer.subject import Subject
 from fuzzer.triggers.trigger import Trigger
 from fuzzer.verdict import Kind
@@ -89,7 +90,13 @@ def plain(target: Target, seed: int) -> Iterator[Searched]:
             yield done
 
 
+def limit_sources(is_kept: Callable[[str], bool]) -> None:
+    available = Sources.available
+    Sources.available = lambda self: {k: v for k, v in available(self).items() if is_kept(k)}
+
+
 def search(options: argparse.Namespace) -> None:
+    limit_sources(lambda name: name in (options.only or [name]) and name not in options.without)
     progress = (plain if options.plain else steered)(Target(options.backend), options.seed)
     done, start, written = next(progress), cpu_seconds(), 0
     with options.out.open("w") as out:
@@ -99,10 +106,8 @@ def search(options: argparse.Namespace) -> None:
                 print(json.dumps([cpu_seconds() - start, asdict(each)]), file=out, flush=True)
             written = len(done.suspects)
     print(f"{done.operators} calls, {written} suspects, {done.repeats} repeats")
-    for name, each in done.yields.items():
-        print(
-            f"  {name:12}{each.seconds:5.0f} s{each.programs:6} programs{each.suspects:4} suspects"
-        )
+    for name, (seconds, drawn, suspects, *_) in done.yields.items():
+        print(f"  {name:12}{seconds:5.0f} s{drawn:6} programs{suspects:4} suspects")
 
 
 def cause_of(found: Suspect, backend: str, causes: list[dict[str, Any]]) -> int | None:
@@ -172,6 +177,8 @@ if __name__ == "__main__":
     searching.add_argument("--minutes", type=float, default=6, help="of CPU time")
     searching.add_argument("--seed", type=int, default=1)
     searching.add_argument("--plain", action="store_true")
+    searching.add_argument("--only", nargs="+", metavar="SOURCE")
+    searching.add_argument("--without", nargs="+", metavar="SOURCE", default=[])
     searching.add_argument("--out", type=Path, required=True)
     sorting = commands.add_parser("causes")
     sorting.set_defaults(command=sort_into_causes)

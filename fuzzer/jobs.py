@@ -68,7 +68,7 @@ class Suspect:
     @property
     def worth(self) -> float:
         """What it counts for when the sources are compared."""
-        return 0.2 if self.priority == Priority.LOW.rank else 1
+        return 0.05 if self.priority == Priority.LOW.rank else 1
 
 
 class Hunk(NamedTuple):

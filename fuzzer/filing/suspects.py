@@ -35,7 +35,7 @@ def suspect(
         replace(x, dtypes=(y,) if y else ()) for x, y in zip(trigger.calls, dtypes, strict=True)
     )
     rank = assess(replace(trigger, calls=tuple(calls)), verdict).priority.rank
-    if len(program.calls) > 1 and verdict.is_wrong_result and not verdict.minor:
+    if len(program.calls) > 1 and not verdict.minor:
         # Most long programs have something exotic by chance, which shrinking will remove.
         rank = max(rank, Priority.MEDIUM.rank)
     return Suspect(

@@ -71,10 +71,10 @@ class Sources:
         has_options = scope.draws_options and bool(self._runner.options)
         any_features = Source(self._with_features), self._features
         general: dict[str, tuple[Source, object]] = {
-            "sweep": (Source(self._swept, 3), not self.sweep.progress.is_done),
+            "sweep": (Source(self._swept, 2), not self.sweep.progress.is_done),
             "calls": (self._source(self._calls), True),
             "plain": (self._source(self._plain), True),
-            "themes": (self._source(self._themed), True),
+            "themes": (replace(self._source(self._themed), promise=2), True),
             "patterns": (self._source(self._patterns), True),
             "alone": (Source(self._alone, 0.3), True),
             "features": any_features,

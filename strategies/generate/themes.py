@@ -26,6 +26,8 @@ _MAY_CHANGE_NOTHING = slot_of(
     """add sub mul div pow casts cat repeat pad roll slice_scatter getitem view reshape expand
     contiguous detach positive dropout"""
 )
+_ARITHMETIC = slot_of("add sub mul div where maximum minimum")
+_SOURCES = {"src", "source", "values"}  # Torch's names for what is written into a tensor.
 _COPY_TRIES = 5
 _VECTOR_TAILS = (9, 17, 19, 33, 35, 67)  # A vectorised loop leaves some elements of these over.
 _KEPT = 0.3  # the probability that a result is an output, even if later calls read it
@@ -35,11 +37,17 @@ class Step(Enum):
     """A kind of call. All but the first are left out of many themes."""
 
     CALL = auto()
+    COMBINE = auto()  # of two tensors, element by element
     WRITE = auto()
+    TRANSFER = auto()  # a write of one tensor's values into another
     VIEW = auto()
     CAST = auto()
     CONSTANT = auto()
     COPY = auto()
+
+
+# The greatest weight of a step, if not 1.2. Every copy or cast fits, and many transfers do not.
+_MOST = {Step.TRANSFER: 3.0, Step.COPY: 0.7, Step.CAST: 0.7, Step.CONSTANT: 0.7}
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,9 @@ class Theme:
             if step is Step.COPY:
                 _add_copy(builder, self.menus[step], tensor)
             else:
-                _add_call(builder, self.menus[step], tensor, write=step is Step.WRITE)
+                _add_call(
+                    builder, self.menus[step], tensor, write=step in (Step.WRITE, Step.TRANSFER)
+                )
             if not draw.pool:  # A write that is taken back takes its target out of the pool.
                 self._add_input(draw)
             elif draw.pool[-1] is not before and draw.chance(_KEPT):
@@ -88,19 +98,21 @@ def draw_theme(random: Random, menu: Menu, dtypes: Dtypes, may_write: bool = Tru
     copies = some(3, _MAY_CHANGE_NOTHING).weights
     menus = {
         Step.CALL: some(10, lambda operator: operator.family in families),
-        Step.WRITE: some(4 * may_write, _weight_as_a_write),
+        Step.COMBINE: some(3, _ARITHMETIC),
+        Step.WRITE: some(3 * may_write, _weight_as_a_write),
+        Step.TRANSFER: some(3 * may_write, _is_transfer),
         Step.VIEW: some(4, lambda operator: operator.view and operator.family != "casts"),
         Step.CAST: some(2, slot_of("casts")),
         Step.CONSTANT: some(3, slot_of("creation")),
         Step.COPY: Menu({**copies, **menu.part(_is_clone).weights}),
     }
     weights = {
-        step: random.uniform(0.2, 2.5 if step is Step.WRITE else 1.2)
+        step: random.uniform(0.2, _MOST.get(step, 1.2))
         for step, part in menus.items()
         if step is Step.CALL or (part.weights and random.random() < 0.6)
     }
     chosen = random.choices(dtypes, [4 if each == torch.float32 else 1 for each in dtypes], k=2)
-    profile = ValueProfile("whole", dense=_shape(random), in_graph=random.choice((0, 0.7)))
+    profile = ValueProfile("whole", dense=_shape(random), in_graph=random.choice((0.3, 0.9)))
     return Theme(menus, weights, tuple(dict.fromkeys(chosen)), profile)
 
 
@@ -138,8 +150,17 @@ def _is_clone(operator: Operator) -> bool:
     return operator.name == "clone"
 
 
+def _writes(operator: Operator) -> bool:
+    return any(spelling.writes for spelling in operator.spellings.values()) and not operator.view
+
+
 def _weight_as_a_write(operator: Operator) -> float:
     """Nearly every pointwise operator has a form that writes, which would crowd out the rest."""
-    if not any(spelling.writes for spelling in operator.spellings.values()) or operator.view:
-        return 0
-    return 0.1 if operator.is_pointwise and operator.family != "writes" else 1
+    is_one_of_many = operator.is_pointwise and operator.family != "writes"
+    return (0.1 if is_one_of_many and not _ARITHMETIC(operator) else 1) * _writes(operator)
+
+
+def _is_transfer(operator: Operator) -> bool:
+    signatures = (each for spelling in operator.spellings.values() for each in spelling.signatures)
+    names = {parameter.key for each in signatures for parameter in each}
+    return _writes(operator) and (operator.name == "setitem" or bool(names & _SOURCES))

@@ -106,7 +106,8 @@ def _rows(
 ) -> Drawn:
     input, dim = _target(draw, dtypes)
     shape = list(input.shape)
-    shape[dim] = min(draw.size(), shape[dim]) if unique else draw.size()
+    if not (draw.profile.dense and draw.chance(0.8)):  # so that a source from the pool fits
+        shape[dim] = min(draw.size(), shape[dim]) if unique else draw.size()
     index = draw.indices((shape[dim],), input.shape[dim], unique=unique, dtype=dtype)
     return dict(input=input, dim=dim, index=index, source=draw.like(input, shape))
 

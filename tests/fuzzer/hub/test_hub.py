@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import torch
 
-pytestmark = pytest.mark.slow
-
 if not os.environ.get("CI"):
     pytest.importorskip("transformers")
 
 from fuzzer.hub import examples, loading
+
+pytestmark = pytest.mark.slow
 
 REAL = "sentence-transformers/all-MiniLM-L6-v2"
 SIZES = dict(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)

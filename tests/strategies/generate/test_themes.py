@@ -2,6 +2,7 @@ from itertools import islice
 from random import Random
 
 import pytest
+import torch
 from hypothesis import strategies as st
 
 from strategies.catalogue.declarations import operators_with, written
@@ -21,10 +22,15 @@ def themed():
     return [x for theme in themes for x in sample(programs(nodes=5, bias=Bias(theme=theme)), 3, 0)]
 
 
+def data_leaves(drawn):
+    """An index or a mask does not keep a call from interacting with the others."""
+    return sum(leaf.dtype not in (torch.int64, torch.bool) for x in drawn for leaf in x.leaves)
+
+
 def test_they_are_valid_and_have_far_fewer_leaves_than_plain_programs(themed):
     plain = sample(programs(nodes=5), len(themed), 0)
     assert sum(map(bool, map(try_trace, themed))) > 0.95 * len(themed)
-    assert sum(len(x.leaves) for x in themed) < 0.7 * sum(len(x.leaves) for x in plain)
+    assert data_leaves(themed) < 0.7 * data_leaves(plain)
 
 
 def test_copies_writes_and_constants_made_in_the_graph_are_common(themed):
@@ -33,6 +39,7 @@ def test_copies_writes_and_constants_made_in_the_graph_are_common(themed):
 
     assert share(lambda call: call.op == "clone") > 0.1
     assert share(written) > 0.3
+    assert share(lambda call: written(call) and len(set(call.operands)) > 1) > 0.2
     assert share(lambda call: call.op == "tensor") > 0.05
 
 
