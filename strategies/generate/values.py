@@ -58,7 +58,8 @@ def _floats(
         case "tiny":
             drawn = moderate * max(float(rng.choice([1e-4, 1e-6, 1e-9, 1e-20])), info.tiny * 100)
         case "extreme":
-            edges = np.array([0.0, 1e4, 2.0**24, 1e10, 1e30, info.max, info.tiny]).clip(0, info.max)
+            # At the largest float any order of additions overflows, so that one is left out.
+            edges = np.array([0.0, 1e4, 2.0**24, 1e10, 1e30, info.tiny]).clip(0, info.max)
             drawn = _mixed_with(rng, moderate, np.concatenate([edges, -edges]))
         case "nonfinite":
             return _mixed_with(rng, moderate, np.array([np.nan, np.nan, np.inf, -np.inf, 0.0]))

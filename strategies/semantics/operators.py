@@ -175,6 +175,7 @@ _ABSOLUTE = _declare(
     errors=(accuracy.absolute,),
 )
 _declare("hardsigmoid", _ABSOLUTE, bounds=(0, 1))
+_declare("hamming_window hann_window", _ABSOLUTE)  # A cosine is subtracted from a constant.
 _declare(
     """
     elu_backward gelu gelu_backward hardswish hardswish_backward log_sigmoid_backward

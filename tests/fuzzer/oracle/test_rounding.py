@@ -61,6 +61,7 @@ HONEST = {
     "flushed constant": ("x == -1e-38", "T([0.0, 1.0])", "x == 0"),
     "remainder at an edge": ("x.fmod(0.1)", "T([1])", "T([0.0])"),
     "mean whose sum overflows": ("x.mean()", "T([3e38, 3e38, 0.0])", "x.sum() * 3e38"),
+    "ends of a window": ("torch.hann_window(2, False)", "T(0.0)", "T([0.0, 3e-8])"),
     "sign of zero": ("1 / (x * 0)", "T([-1.0, 1.0])", "T([inf, inf])"),
 }
 
