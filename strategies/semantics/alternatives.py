@@ -66,6 +66,17 @@ def attention_formula(call: AtenCall, result: Tensor) -> list[Tensor]:
     return [result.masked_fill(rows, torch.nan)]
 
 
+def neighbouring_bins(call: AtenCall, result: Tensor) -> list[Tensor]:
+    """A bin is computed from the distance to `min`, whose rounding can lose a small value."""
+    values, low, high = (call.arguments.get(name, 0) for name in ("self", "min", "max"))
+    if low == high or not values.is_floating_point():
+        return []
+    is_lost = (values != 0) & (values - low == -low)
+    shift = values.sign() * (high - low) * 4 * torch.finfo(values.dtype).eps
+    moved = values.where(~is_lost, shift)
+    return call.without_outs().having(self=moved).evaluate()[:1] if is_lost.any() else []
+
+
 def unsigned_zeros(call: AtenCall, result: Tensor) -> list[Tensor]:
     """Only `signbit` and `copysign` are documented to tell -0 from +0."""
     floats = [operand for operand in call.operands if operand.is_floating_point()]

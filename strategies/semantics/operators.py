@@ -137,7 +137,8 @@ _declare(
     """
 )
 _declare("lerp", alternatives=alternatives.lerp_formula)
-_declare("atan2", POINTWISE, alternatives=alternatives.unsigned_zeros)
+_declare("angle atan2", POINTWISE, alternatives=alternatives.unsigned_zeros)
+_declare("histc", alternatives=alternatives.neighbouring_bins)
 _declare("frac", POINTWISE, exact_where=accuracy.divides_evenly)
 _QUOTIENT = _declare(
     "floor_divide",

@@ -6,6 +6,13 @@ INT8 = ".to(torch.int8)"
 
 CASES = {
     "cast": (f"x{INT8}", "T([300.0, nan, 1.5])", f"T([127, 5, 1]){INT8}", f"T([44, 0, 2]){INT8}"),
+    "the angle of a negative zero": ("x.angle()", "T([-0.0, -1.0])", "T([0.0, torch.pi])", "x * 0"),
+    "a tiny value beside the edge of a bin": (
+        "x.histc(2, -2, 2)",
+        "T([-1e-30, 1.0])",
+        "T([1.0, 1.0])",
+        "T([2.0, 0.0])",
+    ),
     "what follows a cast": (
         "(x.int() > 7) + y",
         "T([nan, 9.0]), T([1.0, 2.0])",
