@@ -57,7 +57,7 @@ class Bystander(TorchFunctionMode):
         if {call.op for call in whole.calls} <= _MOVES:
             reason = "it computes nothing in eager on the CPU"
             raise UncapturedError(next(iter(dict(self._misses.most_common(1))), reason))
-        with _apart():
+        with apart():
             # An excerpt returns the results that no call reads.
             ending = excerpt(replace(whole, outputs=()), {call.id for call in whole.calls})
             if small := within_budget(ending):
@@ -73,12 +73,12 @@ class Bystander(TorchFunctionMode):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _watched(self, func: Any, args: Any, kwargs: Any) -> Any:
         call, where, operands = None, site(func), []
-        with suppress(Exception), _apart():
+        with suppress(Exception), apart():
             operands = tensors_in((args, kwargs))
             if self._is_worth_keeping(operands):
                 call = self._executed(function_call(self._tape, func, args, kwargs, where))
         result = func(*args, **kwargs)
-        with suppress(Exception), _apart():
+        with suppress(Exception), apart():
             if not (call and self._kept(call, result, where.is_discarded)):
                 if operands and tensors_in(result) and self._is_worth_keeping(operands):
                     self._misses["`dissent ops` does not list its calls"] += 1
@@ -116,7 +116,7 @@ class Bystander(TorchFunctionMode):
 
 
 @contextmanager
-def _apart() -> Iterator[None]:
+def apart() -> Iterator[None]:
     """Keep our own calls from the test's random numbers, gradients and warnings."""
     with torch._C.DisableTorchFunction(), torch.no_grad(), warnings.catch_warnings(action="ignore"):
         state = torch.default_generator.get_state()

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from fuzzer.capture.bystander import Bystander
+from fuzzer.capture.bystander import Bystander, apart
 from fuzzer.capture.tape import UncapturedError
-from fuzzer.case import RECORDED, Case
+from fuzzer.case import RECORDED, Case, read_case
 from fuzzer.jobs import Target
 from fuzzer.verdict import Kind
+from strategies.errors import InputError
 
 # Variables, since the workers of pytest-xdist inherit them.
 _OUT, _JOURNAL = (Path(os.environ[f"DISSENT_RECORD_{name}"]) for name in ("OUT", "JOURNAL"))
@@ -45,8 +46,10 @@ def _saved(bystander: Bystander, test: str) -> str | None:
     digest = hashlib.sha256(test.encode(errors="replace")).hexdigest()[:8]
     try:
         text = Case(bystander.program(), Target(RECORDED), Kind.VALUE).to_json()
+        with apart():
+            read_case(text, "its case")  # which must be within the format's limits
         (_OUT / f"{words.strip('_')[:100]}-{digest}.json").write_text(text, encoding="utf-8")
-    except UncapturedError as reason:
+    except (UncapturedError, InputError) as reason:
         return str(reason)
     except OSError as error:
         return f"its case cannot be written ({error.strerror})"

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fuzzer.observation.values import leaves
 from strategies.dtypes import ALL, name_of
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
+from strategies.encoding import MAX_RANK
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Role, Slice
 from strategies.program.storage import Storage
 
@@ -149,6 +150,8 @@ def tensors_in(value: Any) -> list[Tensor]:
 def _why_unsupported(tensor: Tensor) -> str | None:
     if tensor.dtype not in ALL:
         return f"programs have no {name_of(tensor.dtype)} tensors"
+    if tensor.dim() > MAX_RANK:
+        return f"programs have no tensors of over {MAX_RANK} dimensions"
     is_plain = tensor.layout == torch.strided and tensor.is_cpu and not tensor.is_nested
     return None if is_plain else "programs have only dense tensors on the CPU"
 

@@ -6,6 +6,7 @@ A mutant has not been run. Eager may reject it, or even crash, so `is_light` bel
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import torch
 from hypothesis import strategies as st
@@ -25,7 +26,7 @@ from strategies.generate.choices import RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.menu import Menu
 from strategies.generate.values import UNBOUNDED, Palette
-from strategies.program.model import Leaf, Program, Ref
+from strategies.program.model import Argument, Leaf, Program, Ref
 from strategies.program.storage import Storage
 from strategies.source.functions import top_level
 
@@ -111,6 +112,35 @@ def _with_another_spelling(program: Program, draw: Draw, menu: Menu) -> Program:
     return respelled(program, call.id, draw.pick(*catalogue()[call.op].spellings))
 
 
+def _with_operands_exchanged(program: Program, draw: Draw, menu: Menu) -> Program:
+    call = draw.pick(*(call for call in program.calls if len({*call.operands}) > 1))
+    first, second, *_ = draw.shuffled([*dict.fromkeys(call.operands)])
+    return program.with_call(call.rewired(lambda x: {first: second, second: first}.get(x, x)))
+
+
+def _with_another_constant(program: Program, draw: Draw, menu: Menu) -> Program:
+    """Move one number or flag a little, which may cross a guard in the backend."""
+
+    def is_constant(value: Argument) -> bool:
+        parts = value if isinstance(value, tuple) else (value,)
+        return bool(parts) and all(isinstance(each, int | float) for each in parts)
+
+    def moved(value: Any) -> Argument:
+        if isinstance(value, tuple):
+            i = draw.integer(0, len(value) - 1)
+            changed = (*value[:i], moved(value[i]), *value[i + 1 :])
+            return draw.pick(changed, tuple(draw.shuffled(value)))
+        if isinstance(value, bool):
+            return not value
+        number: float = draw.pick(value + 1, value - 1, -value, 2 * value, 0, 1)
+        return float(number) if isinstance(value, float) else number
+
+    places = ((c, key) for c in program.calls for key, x in c.arguments.items() if is_constant(x))
+    call, key = draw.pick(*places)
+    arguments = {**call.arguments, key: moved(call.arguments[key])}
+    return program.with_call(replace(call, arguments=arguments))
+
+
 def _with_another_dtype(program: Program, draw: Draw, menu: Menu) -> Program:
     return cast(program, draw.pick(*program.leaves).dtype, draw.dtype(evenly=True))
 
@@ -155,6 +185,9 @@ def _with_domain(leaf: Leaf) -> Leaf:
 
 _OF_ANY_PROGRAM: tuple[Mutator, ...] = (
     _with_another_spelling,
+    _with_operands_exchanged,
+    _with_another_constant,
+    _with_another_constant,
     _with_another_dtype,
     _with_another_size,
     _with_another_size,

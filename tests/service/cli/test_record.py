@@ -51,6 +51,7 @@ def test_device():
 
 def test_skips_late():
     torch.ones(2).erf()
+    torch.ones([1] * 9).erf()  # A case cannot hold this.
     pytest.skip("no device")
 
 @pytest.mark.skip

@@ -33,6 +33,15 @@ def test_calls_are_inserted_and_replaced_and_leaves_are_changed(drawn):
     assert any(not leaf.is_compact for leaf in leaves)
 
 
+def test_constants_move_and_operands_change_places(drawn):
+    calls = (call for program in holding(is_light, drawn) for call in program.calls)
+    assert {call.arguments.get("dim") for call in calls if call.op == "sum"} >= {-1, 0, 1}
+    w = Writer()
+    parent = w.program(w.call("sub", w.input(3), other=w.input(3)))
+    found = sample(mutants([parent], menu_of(operators_with(), Bias()), ALL), 100, 0)
+    assert any(x.calls[0].operands == parent.calls[0].operands[::-1] for x in found)
+
+
 @pytest.mark.parametrize("op", ["gather", "embedding", "log", "remainder"])
 def test_other_values_stay_within_the_domain_of_each_leaf(op):
     drawn = sample(programs(op, nodes=1, bias=Bias(is_plain=True)), 20, 0)
