@@ -26,7 +26,7 @@ from strategies.generate.choices import RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.menu import Menu
 from strategies.generate.values import UNBOUNDED, Palette
-from strategies.program.model import Argument, Leaf, Program, Ref
+from strategies.program.model import Argument, Leaf, Program, Ref, Slice
 from strategies.program.storage import Storage
 from strategies.source.functions import top_level
 
@@ -123,13 +123,18 @@ def _with_another_constant(program: Program, draw: Draw, menu: Menu) -> Program:
 
     def is_constant(value: Argument) -> bool:
         parts = value if isinstance(value, tuple) else (value,)
-        return bool(parts) and all(isinstance(each, int | float) for each in parts)
+        return any(isinstance(each, int | float | Slice) for each in parts)
 
     def moved(value: Any) -> Argument:
         if isinstance(value, tuple):
             i = draw.integer(0, len(value) - 1)
             changed = (*value[:i], moved(value[i]), *value[i + 1 :])
             return draw.pick(changed, tuple(draw.shuffled(value)))
+        if isinstance(value, Slice):
+            start, stop = (draw.pick(None, 1, 2, -1, -2, 5) for _ in range(2))
+            return Slice(start, draw.pick(value.stop, stop), draw.pick(None, 2, 3))
+        if not isinstance(value, int | float):
+            raise RejectedDrawError("it is no constant")
         if isinstance(value, bool):
             return not value
         number: float = draw.pick(value + 1, value - 1, -value, 2 * value, 0, 1)

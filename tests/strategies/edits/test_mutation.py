@@ -5,8 +5,10 @@ from strategies.dtypes import ALL
 from strategies.eager.guard import holding
 from strategies.edits.mutation import is_light, mutants
 from strategies.edits.value_sets import suits, with_values
+from strategies.generate.menu import Menu
 from strategies.generate.sampling import sample
 from strategies.generate.strategy import Bias, menu_of, programs
+from strategies.program.model import Slice
 from tests.written import Writer
 
 
@@ -40,6 +42,13 @@ def test_constants_move_and_operands_change_places(drawn):
     parent = w.program(w.call("sub", w.input(3), other=w.input(3)))
     found = sample(mutants([parent], menu_of(operators_with(), Bias()), ALL), 100, 0)
     assert any(x.calls[0].operands == parent.calls[0].operands[::-1] for x in found)
+
+
+def test_a_slice_gets_other_bounds_and_steps():
+    w = Writer()
+    parent = w.program(w.call("getitem", w.input(8), index=(Slice(None, 4, None),)))
+    found = sample(mutants([parent], Menu({}), ALL), 100, 0)
+    assert any(x.start and x.step for each in found for x in each.calls[0].arguments["index"])
 
 
 @pytest.mark.parametrize("op", ["gather", "embedding", "log", "remainder"])
