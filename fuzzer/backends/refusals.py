@@ -46,7 +46,8 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 # The refusals of graph capture with fake tensors: Dynamo, torch.export and the ONNX exporter.
 CAPTURE = (
-    Refusal("Unsupported"),
+    # An exception that Dynamo "observes" in the model is a bug, since eager raised none.
+    Refusal("Unsupported", text="^(?!Observed exception)"),
     Refusal("UserError"),
     Refusal("NotImplementedError", text="^torch.compile compiled nothing"),
     Refusal("GuardOnDataDependentSymNode"),

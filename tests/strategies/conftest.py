@@ -20,6 +20,8 @@ def programs_of():
 
     @cache
     def kept(operator):
+        if not catalogue()[operator].has_kernel:
+            pytest.skip("this torch was built without its library")
         nodes = (1, 2 if catalogue()[operator].stands_alone else 4)
         return tee(islice(stream(programs(ops=[operator], nodes=nodes), seed=0), _PATIENCE), 1)[0]
 

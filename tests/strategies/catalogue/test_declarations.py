@@ -87,9 +87,8 @@ def test_there_are_at_least_300_operators():
 
 
 def test_no_two_operators_answer_to_one_name():
-    assert {name: selection.operators(name) for name in catalogue()} == {
-        n: (n,) for n in catalogue()
-    }
+    available = [name for name, each in catalogue().items() if each.is_available]
+    assert list(map(selection.operators, available)) == [(name,) for name in available]
 
 
 @pytest.mark.filterwarnings("ignore")
