@@ -8,7 +8,7 @@ import torch
 from fuzzer.run.packing import PackRunner, is_packable
 from fuzzer.triggers.symptom import Symptom, symptom_of
 from fuzzer.triggers.trigger import Trigger
-from fuzzer.verdict import Kind, Outcome, Verdict
+from fuzzer.verdict import Difference, Kind, Outcome, Verdict
 from strategies.eager.trace import Trace
 from strategies.program.model import Call, Leaf, Program, Ref
 
@@ -106,10 +106,7 @@ class FailurePredicate:
         if verdict.outcome is Outcome.PASS:
             self.passed.add(digest)
         self._answers[digest] = self.shows(verdict) or (False if digest in self.passed else None)
-        self._wrong[digest] = {
-            (each.actual_type, *(element.actual for element in each.elements if element.wrong))
-            for each in verdict.differences
-        }
+        self._wrong[digest] = set(map(_wrong_part, verdict.differences))
         if symptom and not self.shows(verdict):
             other, _ = self.others.setdefault(symptom, (trace, verdict))
             if len(trace.program.calls) < len(other.program.calls):
@@ -145,3 +142,9 @@ def innocent_program(beside: Program) -> Program:
     call = Call(1, "neg", "torch.neg", {"input": Ref(0)})
     modes = {name: getattr(beside, name) for name in ("options", "repeats", "autocast")}
     return Program((leaf,), (call,), (Ref(1),), **modes)
+
+
+def _wrong_part(difference: Difference) -> tuple[object, ...]:
+    """A gradient's values are left out, since its scale depends on its place in the pack."""
+    elements = () if difference.place.role == "gradient" else difference.elements
+    return difference.actual_type, *(element.actual for element in elements if element.wrong)

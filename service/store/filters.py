@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, SQLColumnExpression, and_, literal, or_, select
@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store import queries
-from service.store.models import Failure, Status, Tag, Trigger
+from service.store.models import Failure, Status, Tag, Trigger, as_stored
 from service.store.operator_names import operator_named, operators_named
 from strategies.catalogue import aliases
 from strategies.errors import InputError
@@ -154,7 +154,7 @@ def _found_since(session: Session, time: datetime) -> Condition:
     failures in an attempt to fill the page.
     """
     try:
-        time = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+        time = as_stored(time)
     except OverflowError:
         raise InputError(f"The time {time.isoformat()} is out of range.") from None
     is_recent = Failure.first_seen >= time

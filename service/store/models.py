@@ -29,9 +29,13 @@ class Status(StrEnum):
     DUPLICATE = "duplicate"
 
 
-def now() -> datetime:
+def as_stored(time: datetime) -> datetime:
     """Times are stored in UTC, without a zone."""
-    return datetime.now(UTC).replace(tzinfo=None)
+    return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+
+
+def now() -> datetime:
+    return as_stored(datetime.now(UTC))
 
 
 class AnyText(TypeDecorator[str]):

@@ -1,18 +1,24 @@
 """A failure with all that is stored of it, as plain data that another database can take."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import BaseModel, Field, NaiveDatetime
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fuzzer.findings import ScriptStatus
 from fuzzer.priority import Priority
 from fuzzer.verdict import Kind, Verdict
-from service.store.models import Failure, Status, Trigger
+from service.store.models import Failure, Status, Trigger, as_stored
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
+Time = Annotated[
+    datetime,
+    AfterValidator(as_stored),
+    PlainSerializer(lambda time: time.replace(tzinfo=UTC), datetime, when_used="json"),
+]
 
 
 class _Row(BaseModel, from_attributes=True):
@@ -43,7 +49,7 @@ class TagRow(_Row):
 
 
 class EventRow(_Row):
-    at: NaiveDatetime
+    at: Time
     what: str
     detail: str
     version: str | None
@@ -75,8 +81,8 @@ class Record(_Row):
     digest: str
     occurrences: Annotated[int, Field(ge=0, lt=2**62)]
     version: str
-    first_seen: NaiveDatetime
-    last_seen: NaiveDatetime
+    first_seen: Time
+    last_seen: Time
     priority: Annotated[int, Field(ge=0, le=2)]
     priority_is_set: bool
     weight: Count

@@ -17,6 +17,6 @@ def priority(calls, kind):
     return Priority.from_rank(queued.priority)
 
 
-def test_a_wrong_result_of_several_calls_does_not_wait_for_the_sweep():
-    assert priority(2, Kind.VALUE) is Priority.MEDIUM
-    assert priority(1, Kind.VALUE) is priority(2, Kind.ERROR) is Priority.LOW
+def test_a_failure_of_several_calls_does_not_wait_for_the_sweep():
+    assert priority(2, Kind.VALUE) is priority(2, Kind.ERROR) is Priority.MEDIUM
+    assert priority(1, Kind.VALUE) is priority(1, Kind.ERROR) is Priority.LOW
