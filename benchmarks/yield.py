@@ -5,8 +5,8 @@
 
 `search` shrinks nothing. With `--plain` it runs the baseline: unsteered programs in packs of 16.
 `causes` files the failing programs afterwards, and remembers the causes from run to run. A known
-bug counts as hit if its program meets the trigger of a cause that fails in the same way. A third of
-the known bugs are held out, and are listed only with `--held-out`.
+bug counts as hit if it is filed under one of the run's causes. A third of the known bugs are held
+out, and are listed only with `--held-out`.
 """
 
 import argparse
@@ -33,10 +33,9 @@ from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
 from fuzzer.search.sources import Sources
 from fuzzer.subject import Subject
-from fuzzer.triggers.trigger import Trigger
-from fuzzer.verdict import Kind
+from fuzzer.verdict import Kind, Outcome, Verdict
 from fuzzer.yields import following
-from strategies.eager.trace import try_trace
+from strategies.eager.trace import Trace, try_trace
 from strategies.errors import InputError
 from strategies.generate.sampling import stream
 from strategies.generate.strategy import Bias, programs
@@ -119,8 +118,8 @@ def cause_of(found: Suspect, backend: str, causes: list[dict[str, Any]]) -> int 
             index = next((i for i, x in own if x["identity"] == finding.identity), len(causes))
             if index == len(causes):
                 fields = {name: getattr(finding, name) for name in ("identity", "title", "source")}
-                causes.append({"backend": backend, "minor": finding.verdict.minor, "triggers": []})
-                causes[index] |= fields
+                fields |= {"backend": backend, "minor": finding.verdict.minor}
+                causes.append(fields | {"triggers": [], "bugs": []})
             causes[index]["triggers"] += [finding.trigger, *(each.trigger for each in sightings)]
             return index
         case Filed(Recognised(index, sightings)):
@@ -131,8 +130,8 @@ def cause_of(found: Suspect, backend: str, causes: list[dict[str, Any]]) -> int 
             return None
 
 
-def hits(backend: str, triggers: dict[str, float], held_out: bool) -> Iterator[tuple[str, Any]]:
-    """Yield each known bug, with the time of the first cause that it meets, or None."""
+def known_bugs(backend: str, held_out: bool) -> Iterator[tuple[str, Kind, Trace | None]]:
+    """Yield each bug's name, its kind, and its program if it can be captured as one."""
     index = json.loads((KNOWN_BUGS / "index.json").read_text())
     names = sorted(name for name in index if index[name]["backend"] == backend)
     hidden = Random(0).sample(names, len(names) // 3)
@@ -140,14 +139,18 @@ def hits(backend: str, triggers: dict[str, float], held_out: bool) -> Iterator[t
         path, trace = KNOWN_BUGS / f"{name}.py", None
         with suppress(InputError):
             trace = try_trace(capture(Subject(path.read_text(), str(path))).program)
-        is_wrong = Kind(index[name]["kind"]).is_wrong_result
-        alike = ((Trigger.from_json(text), at) for text, at in triggers.items())
-        met = (
-            at
-            for t, at in alike
-            if t.symptom.kind.is_wrong_result == is_wrong and trace and t.matches(trace)
-        )
-        yield name, min(met, default=None)
+        yield name, Kind(index[name]["kind"]), trace
+
+
+def file_known_bugs(backend: str, held_out: bool, causes: list[dict[str, Any]]) -> list[str]:
+    """File the known bugs like any failing programs, once, and return their names."""
+    bugs, filed = list(known_bugs(backend, held_out)), {x for c in causes for x in c["bugs"]}
+    for name, kind, trace in bugs:
+        if trace and name not in filed:
+            found = suspect(trace, Verdict(Outcome.FAIL, kind), Target(backend), ())
+            if (index := cause_of(found, backend, causes)) is not None:
+                causes[index]["bugs"].append(name)
+    return [name for name, _, _ in bugs]
 
 
 def sort_into_causes(options: argparse.Namespace) -> None:
@@ -163,9 +166,10 @@ def sort_into_causes(options: argparse.Namespace) -> None:
         options.cache.write_text(json.dumps(causes))
     serious = sum(not causes[index]["minor"] for index in first)
     print(f"{len(first)} causes, of which {serious} are not minor")
-    triggers = {text: at for index, at in first.items() for text in causes[index]["triggers"]}
-    for name, at in hits(backend, triggers, options.held_out) if first else ():
-        print(f"  {name}: {'missed' if at is None else f'{at:.0f} s'}")
+    for name in file_known_bugs(backend, options.held_out, causes) if first else ():
+        times = [at for index, at in first.items() if name in causes[index]["bugs"]]
+        print(f"  {name}: {f'{min(times):.0f} s' if times else 'missed'}")
+    options.cache.write_text(json.dumps(causes))
 
 
 if __name__ == "__main__":

@@ -37,6 +37,8 @@ from strategies.program.model import Program
 Programs = Iterator[Program]
 
 _PROGRAMS_A_THEME = 4
+# Rates of writes for themes. An early stage removes and reorders writes, and generates no code.
+_FEW_WRITES, _WRITES, _MANY_WRITES = (0, 0, 0, 1), (0, 0, 1, 3), (0, 3, 6, 6)
 _CANDIDATES = 32  # that are tried in one child process
 _INVALID_ROUNDS = 50
 _SPECIAL = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
@@ -114,7 +116,9 @@ class Sources:
 
     def _calls(self) -> Programs:
         weights, curious = self._steering.untried(), self._steering.curious
-        return self._stream((1, 1), Bias(weights, curious, self._bias.formats, tupled=0))
+        overloads = 0.2 * (Feature.EXTRA_OPS in self._features)
+        bias = Bias(weights, curious, self._bias.formats, overloads=overloads, tupled=0)
+        return self._stream((1, 1), bias)
 
     def _plain(self) -> Programs:
         return self._stream((2, 6), self._bias)
@@ -122,15 +126,15 @@ class Sources:
     def _patterns(self) -> Programs:
         return self._stream((2, 8), replace(self._bias, patterns=40))
 
-    def _themed(self, features: Features = NO_FEATURES) -> Programs:
-        dtypes, may_write = dtypes_of(self._scope.dtypes), self._runner.traits.writes_back
+    def _themed(self, rates: Sequence[float] = ()) -> Programs:
+        """`rates` are the themes' rates of writes."""
+        rates = rates or (_WRITES if self._runner.traits.writes_back else _FEW_WRITES)
+        dtypes = dtypes_of(self._scope.dtypes)
         while True:
-            theme = draw_theme(
-                self._random, self._menu, dtypes, may_write or self._random.random() < 0.3
-            )
+            theme = draw_theme(self._random, self._menu, dtypes, self._random.choice(rates))
             try:
                 yield from islice(
-                    self._stream((3, 7), replace(self._bias, theme=theme), features),
+                    self._stream((3, 7), replace(self._bias, theme=theme)),
                     _PROGRAMS_A_THEME,
                 )
             except ExhaustedError:  # The operators that were asked for take none of its dtypes.
@@ -161,7 +165,8 @@ class Sources:
     def _stopping_early(self, most: int) -> Batch:
         """Return programs of several calls for the quick stage, which rewrites whole graphs."""
         assert self._early
-        kinds = [self._source(self._themed).draw] * 3 + [self._source(self._patterns).draw]
+        themed = self._source(partial(self._themed, _MANY_WRITES))
+        kinds = [themed.draw] * 4 + [self._source(self._patterns).draw]
         kinds += [self._with_features] * bool(self._features)
         draw = self._random.choice(kinds)
         return Batch(draw(most).traces, self._early.name)

@@ -59,10 +59,14 @@ class Operator:
 
     @cached_property
     def overloads(self) -> Mapping[str, Spelling]:
-        """The ATen overloads behind its built-in functions, as further spellings."""
+        """The ATen overloads behind its built-in functions, as further spellings.
+
+        A view also has those that return a copy, such as `narrow_copy`.
+        """
         functions = (each for each in self.spellings.values() if isinstance(each, Function))
         built_in = (each for each in functions if not (each.like or each.implied or each.renames))
         names = {x.name.rpartition(".")[2] for x in built_in if not isfunction(resolve(x.name))}
+        names |= {f"{name}_copy" for name in names if self.view}
         found = (each for name in sorted(names) for each in overloads(name))
         without_out = (x for x in found if not any(each.is_out for each in x._schema.arguments))
         return {f"torch.ops.{each}": Overload(f"torch.ops.{each}") for each in without_out}

@@ -3,7 +3,7 @@
 A mutant has not been run. Eager may reject it, or even crash, so `is_light` belongs in a child.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -26,7 +26,7 @@ from strategies.generate.choices import RejectedDrawError
 from strategies.generate.draw import Draw
 from strategies.generate.menu import Menu
 from strategies.generate.values import UNBOUNDED, Palette
-from strategies.program.model import Argument, Leaf, Program, Ref, Slice
+from strategies.program.model import Argument, Call, Leaf, Program, Ref, Slice, refs
 from strategies.program.storage import Storage
 from strategies.source.functions import top_level
 
@@ -35,6 +35,7 @@ Mutator = Callable[[Program, Draw, Menu], Program]
 _BYTES = 1 << 23  # that eager may allocate for a mutant
 _LONGEST_PATTERN = 251  # values that repeat to fill a leaf. It is prime, so that the rows differ.
 _MAX_NEW_CALLS = 3  # for one new call and its arguments
+_REDRAWS = 6  # of a call, until one of its constant arguments differs
 _PALETTES: tuple[Palette, ...] = ("moderate", "moderate", "whole", "ties", "wide", "tiny")
 _REJECTIONS = (RejectedDrawError, InvalidProgramError, LookupError, RuntimeError, ValueError)
 
@@ -45,9 +46,9 @@ def mutants(source: st.DrawFn, parents: Sequence[Program], menu: Menu, dtypes: D
     draw = Draw(source, dtypes)
     program = draw.pick(*parents)
     # A new call is drawn by running the calls before it, which only the parent is known to survive.
-    first: tuple[Mutator, ...] = (_with_another_call, _with_a_call_redrawn)
-    mutators = [draw.pick(*first)] * draw.chance(0.6)
-    mutators += [draw.pick(*_OF_ANY_PROGRAM) for _ in range(draw.integer(not mutators, 3))]
+    first: tuple[Mutator, ...] = (_with_another_call, _with_a_call_redrawn, _with_another_argument)
+    mutators = [draw.pick(*first)] * draw.chance(0.7)
+    mutators += [draw.pick(*_OF_ANY_PROGRAM) for _ in range(draw.integer(not mutators, 2))]
     for mutate in mutators:
         with suppress(*_REJECTIONS):
             program = mutate(program, draw, menu).without_unused_leaves()
@@ -79,19 +80,40 @@ def _with_another_call(program: Program, draw: Draw, menu: Menu) -> Program:
 def _with_a_call_redrawn(program: Program, draw: Draw, menu: Menu) -> Program:
     """Replace a call with another of its operator or its family, on the same operands."""
     old = draw.pick(*top_level(program))
-    position, family = program.calls.index(old), catalogue()[old.op].family
-    builder = Builder(draw, menu, _MAX_NEW_CALLS)
-    builder.resume(program, position)
-    operands = (draw.interpreter[ref] for ref in old.operands)
-    first, second, *_ = *(x for x in operands if isinstance(x, Tensor)), None, None
+    family = catalogue()[old.op].family
     kin = {op: weight for op, weight in menu.weights.items() if catalogue()[op].family == family}
-    part = Menu(kin if draw.chance(0.6) else {old.op: 1})
-    result = builder.step(part, first, write=bool(written(old)), second=second)
+    builder, result = _redrawn(program, old, draw, menu, kin if draw.chance(0.6) else {old.op: 1})
+    rest = replace(program, calls=program.calls[program.calls.index(old) + 1 :])
+    return _joined(builder, rest, Ref(old.id), result)
+
+
+def _with_another_argument(program: Program, draw: Draw, menu: Menu) -> Program:
+    """Give a call one constant argument from a new draw of its operator, and keep the others."""
+    old = draw.pick(*top_level(program))
+    for _ in range(_REDRAWS):
+        new = _redrawn(program, old, draw, menu, {old.op: 1})[0].calls[-1].arguments
+        constant = (key for key in new if not [*refs((new[key], old.arguments.get(key)))])
+        if changed := [key for key in constant if new[key] != old.arguments.get(key)]:
+            key = draw.pick(*changed)
+            call = replace(old, arguments={**old.arguments, key: new[key]}, positional=None)
+            fitting = [each.name for each in catalogue()[old.op].fitting(call.arguments)]
+            spelling = old.spelling if old.spelling in fitting else draw.pick(*fitting)
+            return program.with_call(replace(call, spelling=spelling))
+    raise RejectedDrawError("its operator has no other constants")
+
+
+def _redrawn(
+    program: Program, old: Call, draw: Draw, menu: Menu, ops: Mapping[str, float]
+) -> tuple[Builder, Tensor]:
+    """Return a builder whose last call is drawn on the operands of `old`, and its result."""
+    position, builder = program.calls.index(old), Builder(draw.anew(), menu, _MAX_NEW_CALLS)
+    builder.resume(program, position)
+    operands = (builder.draw.interpreter[ref] for ref in old.operands)
+    first, second, *_ = *(x for x in operands if isinstance(x, Tensor)), None, None
+    result = builder.step(Menu(ops), first, write=bool(written(old)), second=second)
     if result is None or len(builder.calls) == position:
         raise RejectedDrawError("no call fits")
-    return _joined(
-        builder, replace(program, calls=program.calls[position + 1 :]), Ref(old.id), result
-    )
+    return builder, result
 
 
 def _joined(builder: Builder, rest: Program, old: Ref | None, result: Tensor) -> Program:

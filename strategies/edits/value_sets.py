@@ -10,15 +10,19 @@ from strategies.generate.values import Palette, values
 from strategies.program.model import Program
 from strategies.program.storage import Storage
 
+_LARGEST_CONSTANT = 1000  # that an input may equal. Every float dtype can hold it.
+
 
 def with_values(program: Program, palette: Palette, seed: int) -> Program:
     """Return the program with values from the palette. Eager may reject it, or even crash."""
     rng = np.random.default_rng(seed)
     fixed = {x.storage for x in program.leaves if x.domain is None or x.role != "input"}
     domains = {x.storage: x.domain for x in program.leaves if x.domain and x.storage not in fixed}
+    given = (value for call in program.calls for value in call.arguments.values())
+    constants = [x for x in given if isinstance(x, float) and abs(x) <= _LARGEST_CONSTANT]
     new = {
         old: Storage.of(
-            old.id, values(rng, len(old.pattern()), old.dtype, palette, domain), old.size
+            old.id, values(rng, len(old.pattern()), old.dtype, palette, domain, constants), old.size
         )
         for old, domain in domains.items()
     }

@@ -213,7 +213,7 @@ class Builder:
         The caller tries them in turn, because not every spelling supports every rank and dtype.
         """
         fitting = operator.fitting(arguments)
-        if Feature.EXTRA_OPS in self.draw.features and self.draw.chance(0.6):
+        if self.draw.overloads and self.draw.chance(self.draw.overloads):
             direct = (each for each in operator.overloads.values() if each.writes == write)
             yield from self.draw.shuffled([x for x in direct if x.signature(arguments) is not None])
         for writes in (write, not write):

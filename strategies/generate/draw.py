@@ -61,6 +61,7 @@ class Draw(Choices):
         self.pool: list[Tensor] = []  # The tensors that later calls may use, oldest first.
         self.variables: list[Ref] = []  # The same for Python numbers and flags.
         self.features: Features = NO_FEATURES
+        self.overloads = 0.0  # The probability that a call is spelled as an ATen overload.
         self.focus: Tensor | None = None  # The preferred choice for the next operand.
         self.second: Tensor | None = None  # The preferred choice for the operand after that.
         self.ids = count()
@@ -68,6 +69,10 @@ class Draw(Choices):
         self._refs: dict[int, tuple[Ref, Tensor]] = {}
         self._dtypes, self._formats = dtypes, formats
         self._rng = np.random.default_rng(self.integer(0, 2**24 - 1))
+
+    def anew(self) -> "Draw":
+        """Return one that makes its choices from the same source, and has no tensors yet."""
+        return Draw(self._draw, self._dtypes, self._formats)
 
     def tensor(
         self,

@@ -52,6 +52,7 @@ class Bias:
     writes: float = 2  # The weight of the `views_and_writes` style. Each other style has 3 or 4.
     patterns: float = 4  # The weight of the patterns that optimisers rewrite.
     theme: Theme | None = None  # It takes the place of the styles.
+    overloads: float = 0  # The probability that a call is spelled as an ATen overload.
     is_plain: bool = False  # Whether to draw only moderate values and small shapes.
     tupled: float = 0.03  # The probability that a single output is returned as a tuple of one.
 
@@ -116,6 +117,7 @@ def _programs(source: st.DrawFn, request: _Request) -> Program:
     draw = Draw(source, request.dtypes, bias.formats)
     share = _FEATURES_AT_ONCE / max(len(request.features), 1)
     draw.features = frozenset(each for each in sorted(request.features) if draw.chance(share))
+    draw.overloads = 0.6 if Feature.EXTRA_OPS in draw.features else bias.overloads
     nodes = draw.integer(least, most)
     if bias.theme:
         draw.profile = bias.theme.profile

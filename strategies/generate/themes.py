@@ -30,6 +30,7 @@ _ARITHMETIC = slot_of("add sub mul div where maximum minimum")
 _SOURCES = {"src", "source", "values"}  # Torch's names for what is written into a tensor.
 _COPY_TRIES = 5
 _VECTOR_TAILS = (9, 17, 19, 33, 35, 67)  # A vectorised loop leaves some elements of these over.
+_TAKEN = 0.7  # the probability that a theme has a kind of step
 _KEPT = 0.3  # the probability that a result is an output, even if later calls read it
 
 
@@ -38,6 +39,8 @@ class Step(Enum):
 
     CALL = auto()
     COMBINE = auto()  # of two tensors, element by element
+    REDUCE = auto()
+    MOVE = auto()  # of elements, to other positions in a new tensor
     WRITE = auto()
     TRANSFER = auto()  # a write of one tensor's values into another
     VIEW = auto()
@@ -46,8 +49,10 @@ class Step(Enum):
     COPY = auto()
 
 
+_WRITING = (Step.WRITE, Step.TRANSFER)
+_PREPARING = (Step.VIEW, Step.CAST, Step.CONSTANT)  # These show little until their result is used.
 # The greatest weight of a step, if not 1.2. Every copy or cast fits, and many transfers do not.
-_MOST = {Step.TRANSFER: 3.0, Step.COPY: 0.7, Step.CAST: 0.7, Step.CONSTANT: 0.7}
+_MOST = {Step.TRANSFER: 3.0, Step.COPY: 0.7, Step.CAST: 0.7, Step.CONSTANT: 0.7, Step.MOVE: 0.9}
 
 
 @dataclass(frozen=True)
@@ -60,30 +65,42 @@ class Theme:
     def style(self, builder: Builder, menu: Menu, nodes: int) -> None:
         """Add up to `nodes` calls, each on tensors that the program already has."""
         draw, most = builder.draw, len(builder.calls) + nodes
-        for _ in range(draw.pick(1, 2)):
-            self._add_input(draw)
+        using = {step: weight for step, weight in self.weights.items() if step not in _PREPARING}
+        unused: Tensor | None = None  # the result of a step that only prepares an operand
+        self._add_inputs(draw)
         for _ in range(3 * nodes):
-            if len(builder.calls) >= most:
+            room, before = most - len(builder.calls), draw.pool[-1]
+            if room <= 0:
                 return
-            step, before = draw.weighted(self.weights), draw.pool[-1]
-            tensor = draw.pick(*draw.pool[-2:], *draw.pool)
+            must_use = room == 1 or (unused is not None and draw.chance(0.7))
+            step = draw.weighted(using if must_use else self.weights)
+            tensor = draw.pick(*draw.pool[-2:], *draw.pool) if unused is None else unused
             if step is Step.COPY:
                 _add_copy(builder, self.menus[step], tensor)
             else:
-                _add_call(
-                    builder, self.menus[step], tensor, write=step in (Step.WRITE, Step.TRANSFER)
-                )
+                _add_call(builder, self.menus[step], tensor, write=step in _WRITING)
+            unused = None
             if not draw.pool:  # A write that is taken back takes its target out of the pool.
-                self._add_input(draw)
-            elif draw.pool[-1] is not before and draw.chance(_KEPT):
-                builder.keep(draw.pool[-1])
+                self._add_inputs(draw)
+            elif draw.pool[-1] is not before:
+                unused = draw.pool[-1] if step in _PREPARING else None
+                if draw.chance(_KEPT):
+                    builder.keep(draw.pool[-1])
 
-    def _add_input(self, draw: Draw) -> None:
-        draw.pool.append(draw.tensor(ALL, shape=self.profile.dense, suits=lambda _: False))
+    def _add_inputs(self, draw: Draw) -> None:
+        """Add one or two inputs. They mostly have one dtype, as the operands of a write must."""
+        first = draw.tensor(ALL, shape=self.profile.dense, suits=lambda _: False)
+        draw.pool.append(first)
+        if draw.chance(0.6):
+            dtypes = (first.dtype,) if draw.chance(0.7) else ALL
+            draw.pool.append(draw.tensor(dtypes, shape=first.shape, suits=lambda _: False))
 
 
-def draw_theme(random: Random, menu: Menu, dtypes: Dtypes, may_write: bool = True) -> Theme:
-    """Return a theme within a menu's operators, whose weights it follows, and within `dtypes`."""
+def draw_theme(random: Random, menu: Menu, dtypes: Dtypes, writes: float = 1) -> Theme:
+    """Return a theme within a menu's operators, whose weights it follows, and within `dtypes`.
+
+    `writes` multiplies the weights of writes, and of the copies that they may or may not show in.
+    """
 
     def some(count: int, weight: Callable[[Operator], float]) -> Menu:
         weights = {op: w * weight(catalogue()[op]) for op, w in menu.weights.items()}
@@ -94,22 +111,25 @@ def draw_theme(random: Random, menu: Menu, dtypes: Dtypes, may_write: bool = Tru
         )
         return Menu(dict.fromkeys(ops, 1))
 
-    families = {catalogue()[op].family for op in some(random.randint(2, 3), lambda _: 1).weights}
+    families = {catalogue()[op].family for op in some(random.randint(2, 3), _computes).weights}
     copies = some(3, _MAY_CHANGE_NOTHING).weights
     menus = {
         Step.CALL: some(10, lambda operator: operator.family in families),
         Step.COMBINE: some(3, _ARITHMETIC),
-        Step.WRITE: some(3 * may_write, _weight_as_a_write),
-        Step.TRANSFER: some(3 * may_write, _is_transfer),
+        Step.REDUCE: some(3, slot_of("reductions scans")),
+        Step.MOVE: some(3, slot_of("rearranging joining")),
+        Step.WRITE: some(3, _weight_as_a_write),
+        Step.TRANSFER: some(3, _is_transfer),
         Step.VIEW: some(4, lambda operator: operator.view and operator.family != "casts"),
         Step.CAST: some(2, slot_of("casts")),
         Step.CONSTANT: some(3, slot_of("creation")),
         Step.COPY: Menu({**copies, **menu.part(_is_clone).weights}),
     }
+    factors = {Step.WRITE: writes, Step.TRANSFER: writes, Step.COPY: max(writes / 2, 1)}
     weights = {
-        step: random.uniform(0.2, _MOST.get(step, 1.2))
+        step: random.uniform(0.2, _MOST.get(step, 1.2)) * factors.get(step, 1)
         for step, part in menus.items()
-        if step is Step.CALL or (part.weights and random.random() < 0.6)
+        if step is Step.CALL or (part.weights and random.random() < _TAKEN)
     }
     chosen = random.choices(dtypes, [4 if each == torch.float32 else 1 for each in dtypes], k=2)
     profile = ValueProfile("whole", dense=_shape(random), in_graph=random.choice((0.3, 0.9)))
@@ -122,7 +142,7 @@ def _shape(random: Random) -> tuple[int, ...]:
         random.choice((size, size, random.randint(1, 5)))
         for _ in range(random.choice((1, 2, 2, 2, 3, 4)))
     ]
-    return (*sizes[:-1], random.choice(_VECTOR_TAILS)) if random.random() < 0.4 else tuple(sizes)
+    return (*sizes[:-1], random.choice(_VECTOR_TAILS)) if random.random() < 0.5 else tuple(sizes)
 
 
 def _add_call(builder: Builder, menu: Menu, tensor: Tensor, write: bool) -> None:
@@ -144,6 +164,10 @@ def _add_copy(builder: Builder, menu: Menu, tensor: Tensor) -> None:
             if copy is None or copy.dtype != before.dtype or not copy.equal(before):
                 raise RejectedDrawError("the call changes something")
             return
+
+
+def _computes(operator: Operator) -> bool:
+    return operator.family not in ("views", "casts", "creation")
 
 
 def _is_clone(operator: Operator) -> bool:

@@ -4,6 +4,7 @@ They come from a NumPy generator with one drawn seed, because Hypothesis limits 
 choices in an example.
 """
 
+from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -20,9 +21,14 @@ N = TypeVar("N", np.float64, np.int64)
 
 
 def values(
-    rng: np.random.Generator, count: int, dtype: torch.dtype, palette: Palette, within: Bounds
+    rng: np.random.Generator,
+    count: int,
+    dtype: torch.dtype,
+    palette: Palette,
+    within: Bounds,
+    constants: Sequence[float] = (),
 ) -> torch.Tensor:
-    """Return a flat tensor of `count` values from the palette."""
+    """Return a flat tensor of `count` values from the palette. Floats may tie with `constants`."""
     if palette == "constant":
         return values(rng, 1, dtype, "ties", within).repeat(count)
     if dtype == torch.bool:
@@ -34,8 +40,13 @@ def values(
     if dtype.is_complex:
         parts = (values(rng, count, dtype.to_real(), palette, within) for _ in range(2))
         return torch.complex(*parts)
-    make = _floats if dtype.is_floating_point else _integers
-    return torch.from_numpy(make(rng, count, dtype, palette, within)).to(dtype)
+    if not dtype.is_floating_point:
+        return torch.from_numpy(_integers(rng, count, dtype, palette, within)).to(dtype)
+    floats = _floats(rng, count, dtype, palette, within)
+    if palette == "ties" and constants:
+        tied = _mixed_with(rng, floats, np.array(constants))
+        floats = np.where(_inside(tied, within), tied, floats)
+    return torch.from_numpy(floats).to(dtype)
 
 
 def _floats(

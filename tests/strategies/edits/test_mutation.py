@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import pytest
+import torch
 
 from strategies.catalogue.declarations import operators_with
 from strategies.dtypes import ALL
@@ -57,3 +60,20 @@ def test_other_values_stay_within_the_domain_of_each_leaf(op):
     pairs = [(x, with_values(x, palette, 1)) for x in drawn for palette in ("zeros", "extreme")]
     assert sum(old.leaves != new.leaves for old, new in pairs) > len(pairs) / 2
     assert len(holding(suits, [new for _, new in pairs])) > 0.8 * len(pairs)
+
+
+def test_a_call_gains_an_argument_and_keeps_its_operands():
+    w = Writer()
+    x, y = w.input(3), w.input(3)
+    parent = w.program(w.call("add", x, other=y))
+    drawn = sample(mutants([parent], Menu({"add": 1}), (torch.float32,)), 200, 0)
+    kept = (each.calls[0] for each in drawn if each.calls[0].id == parent.calls[0].id)
+    assert any("alpha" in call.arguments and call.operands == (x, y) for call in kept)
+
+
+def test_ties_include_the_constants_that_a_program_compares_with():
+    w = Writer()
+    program = w.program(w.call("eq", w.input(40, dtype=torch.bfloat16), other=0.7))
+    program = program.with_leaves(replace(program.leaves[0], domain=(None, None)))
+    assert (with_values(program, "ties", 0).leaves[0].tensor() == 0.7).any()
+    assert not (with_values(program, "whole", 0).leaves[0].tensor() == 0.7).any()

@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import strategies as st
 
-from strategies.catalogue.declarations import operators_with, written
+from strategies.catalogue.declarations import catalogue, operators_with, written
 from strategies.dtypes import ALL
 from strategies.eager.trace import try_trace
 from strategies.generate.choices import Choices
@@ -65,3 +65,13 @@ def test_a_small_chance_is_not_rounded_to_zero():
         return sum(choices.chance(0.002) for _ in range(2000))
 
     assert 20 < sum(sample(hits(), 10, 0)) < 65
+
+
+def test_a_view_is_also_spelled_as_the_overload_that_copies():
+    drawn = sample(programs("narrow", nodes=1, bias=Bias(overloads=1)), 20, 0)
+    assert "torch.ops.aten.narrow_copy.default" in {x.calls[0].spelling for x in drawn}
+
+
+def test_a_theme_seldom_ends_on_a_view_that_nothing_uses(themed):
+    last = [catalogue()[program.calls[-1].op] for program in themed]
+    assert sum(each.family in ("views", "creation") for each in last) < 0.1 * len(last)
