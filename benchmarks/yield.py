@@ -143,7 +143,10 @@ def known_bugs(backend: str, held_out: bool) -> Iterator[tuple[str, Kind, Trace 
 
 
 def file_known_bugs(backend: str, held_out: bool, causes: list[dict[str, Any]]) -> list[str]:
-    """File the known bugs like any failing programs, once, and return their names."""
+    """File the known bugs like any failing programs, once, and return their names.
+
+    A bug that needs a form which a captured program lacks, such as a graph break, gets no cause.
+    """
     bugs, filed = list(known_bugs(backend, held_out)), {x for c in causes for x in c["bugs"]}
     for name, kind, trace in bugs:
         if trace and name not in filed:

@@ -75,15 +75,15 @@ class Sources:
         general: dict[str, tuple[Source, object]] = {
             "sweep": (Source(self._swept, 2), not self.sweep.progress.is_done),
             "calls": (self._source(self._calls), True),
-            "plain": (self._source(self._plain), True),
-            "themes": (replace(self._source(self._themed), promise=2), True),
+            "plain": (self._source(self._plain, 2), True),
+            "themes": (self._source(self._themed, 1.5), True),
             "patterns": (self._source(self._patterns), True),
             "alone": (Source(self._alone, 0.3), True),
             "features": any_features,
-            "gradients": (self._source(self._mixed, Mode.BACKWARD), Mode.BACKWARD in modes),
-            "dynamic": (self._source(self._mixed, Mode.DYNAMIC), Mode.DYNAMIC in modes),
-            "options": (Source(self._with_options), has_options),
-            "early stage": (Source(self._stopping_early, 2), self._early),
+            "gradients": (self._source(self._mixed, 0.7, Mode.BACKWARD), Mode.BACKWARD in modes),
+            "dynamic": (self._source(self._mixed, 0.7, Mode.DYNAMIC), Mode.DYNAMIC in modes),
+            "options": (Source(self._with_options, 0.7), has_options),
+            "early stage": (Source(self._stopping_early, 2.5), self._early),
             "mutants": (Source(self._near_failures, 0.5), self._parents),
         }
         offers: dict[str, tuple[Source, object]] = (
@@ -98,8 +98,13 @@ class Sources:
             {"invalid": Source(self._invalid, 3)} if Mode.INVALID in scope.modes else {}
         )
 
-    def _source(self, drawn: Callable[[], Programs], mode: Mode | None = None) -> Source:
-        return Source(lambda most: Batch(self._batcher.filled(drawn(), most, mode or self._mode())))
+    def _source(
+        self, drawn: Callable[[], Programs], promise: float = 1, mode: Mode | None = None
+    ) -> Source:
+        def draw(most: int) -> Batch:
+            return Batch(self._batcher.filled(drawn(), most, mode or self._mode()))
+
+        return Source(draw, promise)
 
     def _mode(self) -> Mode:
         return Mode.PLAIN if Mode.PLAIN in self._modes else self._random.choice(self._modes)
@@ -121,7 +126,7 @@ class Sources:
         return self._stream((1, 1), bias)
 
     def _plain(self) -> Programs:
-        return self._stream((2, 6), self._bias)
+        return self._stream((3, 6), self._bias)
 
     def _patterns(self) -> Programs:
         return self._stream((2, 8), replace(self._bias, patterns=40))
@@ -166,7 +171,8 @@ class Sources:
         """Return programs of several calls for the quick stage, which rewrites whole graphs."""
         assert self._early
         themed = self._source(partial(self._themed, _MANY_WRITES))
-        kinds = [themed.draw] * 4 + [self._source(self._patterns).draw]
+        kinds = [themed.draw, self._source(self._plain).draw] * 3
+        kinds += [self._source(self._patterns).draw]
         kinds += [self._with_features] * bool(self._features)
         draw = self._random.choice(kinds)
         return Batch(draw(most).traces, self._early.name)

@@ -18,6 +18,7 @@ RETRY = 0.03  # the least chance that anything gets, since a record of refusals 
 _ANY = Fact(Property.ANY)
 _DRAW = 0.007  # seconds of the backend that are worth one more draw
 _MIN_CHOICE, _MAX_CHOICE = 4, 16  # calls drawn for each that runs alone
+_SAFE = 0.85  # a call's estimated chance to run
 _NONE = Tally()
 
 
@@ -127,10 +128,12 @@ class Steering:
 
     def risk(self, trace: Trace) -> float:
         """Estimate the probability that the backend refuses the program or raises on it."""
-        return sum(
-            1 - min(self._chance_to_run(op, fact) for fact in facts)
+        chances = (
+            min(self._chance_to_run(op, fact) for fact in facts)
             for op, facts in self.records(trace)
         )
+        # The least of many estimates is too low, so a call that looks safe counts as a usual one.
+        return sum(1 - (max(each, self._usual) if each > _SAFE else each) for each in chances)
 
     def records(self, trace: Trace) -> Iterator[tuple[str, Facts]]:
         """Yield each call's operator, with the facts that the coverage counts of it."""
@@ -155,6 +158,12 @@ class Steering:
                 yield trace.program.call(ids[0]).op, failure
             elif ids is not None and trigger.facts:  # It needs only a form of program.
                 yield ANY, failure
+
+    @property
+    def _usual(self) -> float:
+        """The probability that any call is neither refused nor raises."""
+        overall = self._everywhere[ANY]
+        return (_compared(overall) + 29) / (sum(overall) + 30)
 
     def _tally(self, op: str, fact: Fact) -> Tally:
         return self._coverage.get((op, key_of(fact)), _NONE)
@@ -189,9 +198,7 @@ class Steering:
     def _chance_to_run(self, op: str, fact: Fact) -> float:
         """Estimate the probability that a call with this fact is neither refused nor raises."""
         here, everywhere = self._tally(op, fact), self._everywhere.get(key_of(fact), _NONE)
-        overall = self._everywhere[ANY]
-        usual = (_compared(overall) + 29) / (sum(overall) + 30)
-        expected = (_compared(everywhere) + 4 * usual) / (sum(everywhere) + 4)
+        expected = (_compared(everywhere) + 4 * self._usual) / (sum(everywhere) + 4)
         excused = 0 if fact.property is Property.SPELLING else here.refused * (1 - self._blame(op))
         return (_compared(here) + 1.5 * expected) / (sum(here) - excused + 1.5)
 
