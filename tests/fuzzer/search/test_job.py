@@ -31,7 +31,7 @@ def job(function, ops, cases, modes=DEFAULT_MODES, **more):
 
 
 def campaign(first):
-    """Yield the results of further jobs. How soon a source gets its turn depends on the clock."""
+    """Yield the results of further jobs. A source may have to wait for its turn."""
     yields = {}
     for seed in range(60):
         yield (result := perform(replace(first, seed=seed, yields=yields)))
