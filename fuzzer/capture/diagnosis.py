@@ -62,6 +62,7 @@ class Diagnosis:
         self._best: Program | None = None  # The smallest failing program of the current bug.
         self._accused: Ids = ()  # The captured calls that it came from.
         self._places: list[Ids] = []  # The same, for each bug so far.
+        self._faulty: set[int] = set()  # All of those calls, and their repetitions.
 
     def bugs(self, verdict: Verdict) -> Iterator[Bug]:
         """Yield the bugs of a model that has this verdict. There is always at least one."""
@@ -78,14 +79,14 @@ class Diagnosis:
         if self.gaps:
             self.doubt = "the calls that were left out have not been judged"
         yield from self._filed()
-        excluded = repetitions(self._captured, traced, self._accused)
+        self._faulty |= repetitions(self._captured, traced, self._accused)
         for stretch in stretches(whole):
-            while self._narrow_among(tuple(id for id in stretch if id not in excluded)):
+            while self._narrow_among(tuple(id for id in stretch if id not in self._faulty)):
                 yield from self._filed()
                 if not self._accused:
                     self.doubt = "one of them belongs to no call"
                     return
-                excluded |= repetitions(self._captured, traced, self._accused)
+                self._faulty |= repetitions(self._captured, traced, self._accused)
 
     def unexplained(self) -> str | None:
         """Return how the model goes wrong where its captured program does not, if it does.
@@ -101,7 +102,7 @@ class Diagnosis:
         }
         outputs = outputs_of(model, runner.in_eager(self._subject, _in_eager), runner)
         found = mismatch(model, outputs, runner.run(subject_of(program)), positions)
-        beside = (fused_wrongly(runner, whole, ids) for ids in self._places if ids)
+        beside = (fused_wrongly(runner, whole, ids, self._faulty) for ids in self._places if ids)
         return found or next(filter(None, beside), None)
 
     def unfinished(self) -> Bug | None:

@@ -1,7 +1,7 @@
 """Checks that the bugs which were found in a model's captured program are all that it has."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 import numpy as np
@@ -62,13 +62,15 @@ def values_of(run: Run) -> dict[Place, Value]:
     return dict(observed.values) if observed else {}
 
 
-def fused_wrongly(runner: Runner, whole: Program, faulty: Ids) -> str | None:
+def fused_wrongly(runner: Runner, whole: Program, faulty: Ids, all_faulty: Set[int]) -> str | None:
     """Return how some faulty calls go wrong beside their neighbours, if not as they do alone.
 
     The backend's result for them alone is given to the neighbours in eager. That must be what the
-    backend makes of them all together.
+    backend makes of them all together. The calls of other bugs do not count as neighbours, since
+    they are known to be wrong.
     """
-    alone, near = (_without_gradients(excerpt(whole, x)) for x in (faulty, _around(whole, faulty)))
+    nearby = (_around(whole, faulty) - all_faulty).union(faulty)
+    alone, near = (_without_gradients(excerpt(whole, ids)) for ids in (faulty, nearby))
     if len(near.calls) == len(alone.calls) or any(map(written, near.calls)):
         return None
     run = runner.run(subject_of(alone))
