@@ -245,8 +245,8 @@ def _migrate(engine: Engine) -> None:
             config = Config(attributes={"connection": connection})
             scripts = str(files("torchdissent.migrations"))
             config.set_main_option("script_location", scripts.replace("%", "%%"))
-            _require_no_campaign(connection)
             _lock(connection)  # if several processes start together, only the first one migrates
+            _require_no_older_campaign(connection)
             command.upgrade(config, "head")
             connection.commit()
         if engine.dialect.name == "sqlite":
@@ -256,9 +256,9 @@ def _migrate(engine: Engine) -> None:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
 
-def _require_no_campaign(connection: Connection) -> None:
+def _require_no_older_campaign(connection: Connection) -> None:
     """An older release's daemon would go on writing rows in its own format."""
-    if _revision(connection) is None:
+    if _revision(connection) in (None, REVISIONS[-1]):
         return
     columns = (Campaign.host, Campaign.pid, Campaign.started_at, Campaign.updated_at)
     for host, pid, *times in connection.execute(select(*columns).filter_by(state="running")):
