@@ -7,7 +7,7 @@ from itertools import chain
 from fuzzer.identity.groups import groups_of, stand_ins
 from fuzzer.shrink.predicate import FailurePredicate
 from fuzzer.triggers.symptom import Symptom, symptom_of
-from fuzzer.triggers.trigger import CallPattern, Group, Trigger
+from fuzzer.triggers.trigger import CallPattern, Group, Trigger, arranged
 from fuzzer.verdict import Kind, Verdict
 from strategies.catalogue.declarations import written
 from strategies.eager.facts import Fact, Facts, Property, is_notable, value_of
@@ -52,7 +52,7 @@ def infer(failing: Sequence[Trace], predicate: FailurePredicate, verdict: Verdic
         facts -= _FORMS
     if all(isinstance(pattern.op, Group) for pattern in patterns) and patterns:
         symptom = Symptom(symptom.kind)  # Each member of a group raises at a site of its own.
-    return Trigger(symptom, tuple(patterns), tuple(sorted(facts)))
+    return Trigger(symptom, arranged(patterns, program.calls), tuple(sorted(facts)))
 
 
 @dataclass

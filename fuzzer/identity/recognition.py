@@ -72,7 +72,9 @@ def _is_enough_to_share_origin(theirs: Trigger, trace: Trace, symptom: Symptom) 
     if theirs.symptom == symptom:
         return theirs.origin.is_proven or symptom.kind is Kind.ERROR
     # The error of a group of operators has no site, so the program must have the same groups.
-    groups = replace(theirs, calls=tuple(CallPattern(call.op) for call in theirs.calls))
+    groups = replace(
+        theirs, calls=tuple(replace(x, facts=(), spellings=(), dtypes=()) for x in theirs.calls)
+    )
     return symptom.kind is Kind.ERROR and groups.explains(trace, symptom)
 
 

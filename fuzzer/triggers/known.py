@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fuzzer.jobs import Known
 from fuzzer.triggers.symptom import Symptom, symptom_of
-from fuzzer.triggers.trigger import CallPattern, Group, Trigger
+from fuzzer.triggers.trigger import CallPattern, Group, Trigger, arranged
 from fuzzer.verdict import Kind, Verdict
 from strategies.eager.facts import is_notable
 from strategies.eager.inspection import program_facts
@@ -52,4 +52,5 @@ def narrowest(trace: Trace, verdict: Verdict) -> Trigger:
         for call in trace.program.calls
     )
     symptom = symptom_of(verdict) or Symptom(Kind.VALUE)
-    return Trigger(symptom, tuple(patterns), tuple(sorted(program_facts(trace.program))))
+    facts = tuple(sorted(program_facts(trace.program)))
+    return Trigger(symptom, arranged(patterns, trace.program.calls), facts)

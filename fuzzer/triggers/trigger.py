@@ -5,8 +5,8 @@ uses it to find the known failure that a suspect resembles.
 """
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -46,6 +46,7 @@ class CallPattern:
     facts: tuple[Fact, ...] = ()
     spellings: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
+    is_apart: bool = False  # whether the call need not share a tensor with the calls before it
 
     def matches(self, op: str, facts: Facts) -> bool:
         return (
@@ -72,7 +73,7 @@ class Origin:
 @dataclass(frozen=True)
 class Trigger:
     symptom: Symptom
-    calls: tuple[CallPattern, ...]  # in order, each connected to the tensors of those before it
+    calls: tuple[CallPattern, ...]  # in order
     facts: tuple[Fact, ...] = ()  # of the program as a whole
     origin: Origin | None = None  # None if the failure has yet to be located
     ignored: str = ""  # an argument without which eager gives the backend's wrong result
@@ -105,6 +106,22 @@ class Trigger:
         )
 
 
+def arranged(patterns: Iterable[CallPattern], calls: Sequence[Call]) -> tuple[CallPattern, ...]:
+    """Return the patterns of some calls, marking each call that shares nothing with earlier ones.
+
+    Such are the two operands of a later call, and calls on two inputs that share memory.
+    """
+    result, touched = [], set[int]()
+    for pattern, ids in zip(patterns, map(_values_of, calls), strict=True):
+        result.append(replace(pattern, is_apart=bool(touched) and ids.isdisjoint(touched)))
+        touched |= ids
+    return tuple(result)
+
+
+def _values_of(call: Call) -> set[int]:
+    return {call.id, *(ref.id for ref in call.operands)}
+
+
 def _matching(
     trace: Trace, patterns: Sequence[CallPattern], calls: Sequence[Call], touched: set[int]
 ) -> tuple[int, ...] | None:
@@ -112,8 +129,8 @@ def _matching(
         return ()
     for i, call in enumerate(calls):
         if patterns[0].matches(call.op, trace.facts[call.id]):
-            ids = {call.id, *(ref.id for ref in call.operands)}
-            if touched and ids.isdisjoint(touched):
+            ids = _values_of(call)
+            if touched and ids.isdisjoint(touched) and not patterns[0].is_apart:
                 continue
             if (rest := _matching(trace, patterns[1:], calls[i + 1 :], touched | ids)) is not None:
                 return call.id, *rest
@@ -123,7 +140,8 @@ def _matching(
 def _decode_pattern(data: dict[str, Any]) -> CallPattern:
     op = Group(data["op"]) if data["op"] in set(Group) else data["op"]
     facts = _decode_facts(data["facts"])
-    return CallPattern(op, facts, tuple(data["spellings"]), tuple(data["dtypes"]))
+    spellings, dtypes = tuple(data["spellings"]), tuple(data["dtypes"])
+    return CallPattern(op, facts, spellings, dtypes, data.get("is_apart", False))
 
 
 def _decode_facts(data: list[list[str]]) -> tuple[Fact, ...]:
