@@ -20,8 +20,8 @@ def suspect(
     program, kind = trace.program, verdict.kind or Kind.VALUE
     ops = tuple(dict.fromkeys(call.op for call in program.calls))
     about = " ".join(sorted(ops)[:3])
-    if len(ops) > 1 and (kind is Kind.ALIAS or verdict.minor):
-        about = ""  # Nearly all of these come from a few causes, whatever the other calls are.
+    if len(ops) > 1 and (kind in (Kind.ALIAS, Kind.ERROR) or verdict.minor):
+        about = ""  # Those with one symptom come from a few causes, whatever the calls are.
     alike = (x for x in echoed(known, trace) if x.trigger.symptom.covers(symptom_of(verdict)))
     if likely := next(alike, None):
         about = f"like {likely.failure}"
