@@ -18,7 +18,7 @@ from strategies.catalogue.declarations import (
 )
 from strategies.catalogue.signature import REQUIRED
 from strategies.catalogue.spelling import Arguments, Function, Module, Spelling, positional_range
-from strategies.dtypes import ALL, COMPLEX
+from strategies.dtypes import ALL, COMPLEX, INTEGERS
 from strategies.eager.budget import Budget
 from strategies.eager.facts import Facts
 from strategies.eager.inspection import facts_of
@@ -133,7 +133,7 @@ class Builder:
             raise
 
     def _made_in_graph(self, drawn: Drawn) -> Drawn:
-        """Replace some small new inputs, such as indices, with calls of `torch.tensor`."""
+        """Replace some small new inputs, such as indices, with calls that make them."""
         draw = self.draw
         probability = _IN_A_FUNCTION if self.depth else draw.profile.in_graph
 
@@ -144,12 +144,29 @@ class Builder:
             is_new = is_small and self._is_leaf(value) and not any(value is t for t in draw.pool)
             if not (is_new and self.room and draw.chance(probability)) or value.is_complex():
                 return value
+            if (steps := self._progression(value)) and draw.chance(0.5):
+                bounds = dict(start=steps.start, end=steps.stop, step=steps.step)
+                return self.place(catalogue()["arange"], given=dict(bounds, dtype=value.dtype))
             data = _nested(value.tolist())
             return self.place(catalogue()["tensor"], given=dict(data=data, dtype=value.dtype))
 
         if not probability or "tensor" not in self.menu.weights:
             return drawn
         return {key: value if key == "input" else made(value) for key, value in drawn.items()}
+
+    def _progression(self, indices: Tensor) -> range | None:
+        """Draw evenly spaced values that may replace a vector of indices, if they fit its domain.
+
+        A compiler knows the values of such indices, and so can rewrite their use.
+        """
+        draw = self.draw
+        low, high = draw.interpreter.leaves[draw.ref(indices).id].domain or (None, None)
+        is_vector = indices.ndim == 1 and indices.dtype in INTEGERS
+        if low is None or high is None or not (is_vector and "arange" in self.menu.weights):
+            return None
+        start, step = int(draw.pick(0, low, high, indices[0].item())), draw.pick(1, -1, 2, -2)
+        steps = range(start, start + step * len(indices), step)
+        return steps if low <= min(steps) and max(steps) <= high else None
 
     def _spell(self, operator: Operator, arguments: Arguments, write: float) -> Tensor | None:
         id = next(self.draw.ids)
@@ -293,8 +310,9 @@ class Builder:
     def _check(self, call: Call, values: list[Any]) -> None:
         """Reject results that are too large, have an unfuzzed dtype, or are not finite."""
         is_complex = Feature.COMPLEX in self.draw.features
+        infers_dtype = catalogue()[call.op].family == "creation" and not call.arguments.get("dtype")
         for tensor in (value for value in values if isinstance(value, Tensor)):
-            if catalogue()[call.op].family == "creation" and not self.draw.allows(tensor.dtype):
+            if infers_dtype and not self.draw.allows(tensor.dtype):
                 raise RejectedDrawError("torch has inferred a dtype that was not asked for")
             too_large = tensor.numel() > 4 * MAX_ELEMENTS and not self.draw.profile.large
             if too_large or tensor.ndim > 6 or tensor.dtype not in ALL + COMPLEX * is_complex:

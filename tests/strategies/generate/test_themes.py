@@ -1,4 +1,4 @@
-from itertools import islice
+from itertools import islice, product
 from random import Random
 
 import pytest
@@ -12,6 +12,7 @@ from strategies.generate.choices import Choices
 from strategies.generate.sampling import sample, stream
 from strategies.generate.strategy import Bias, menu_of, programs
 from strategies.generate.themes import draw_theme
+from strategies.program.model import Ref
 from strategies.source.render import source
 
 
@@ -41,6 +42,19 @@ def test_copies_writes_and_constants_made_in_the_graph_are_common(themed):
     assert share(written) > 0.3
     assert share(lambda call: written(call) and len(set(call.operands)) > 1) > 0.2
     assert share(lambda call: call.op == "tensor") > 0.05
+
+
+def test_indices_are_made_in_the_graph_whatever_the_dtypes_of_the_theme():
+    theme = draw_theme(Random(2), menu_of(["index_select"], Bias()), (torch.float32,))
+    drawn = sample(programs("index_select,arange,tensor", nodes=4, bias=Bias(theme=theme)), 100, 0)
+    makers = {
+        maker.op
+        for program in drawn
+        for maker, call in product(program.calls, repeat=2)
+        if call.arguments.get("index") == Ref(maker.id)
+    }
+    assert makers == {"arange", "tensor"}
+    assert all(map(try_trace, drawn))
 
 
 def test_a_constant_is_made_inside_a_branch():
