@@ -73,7 +73,10 @@ def _floats(
             edges = np.array([0.0, 1e4, 2.0**24, 1e10, 1e30, info.tiny]).clip(0, info.max)
             drawn = _mixed_with(rng, moderate, np.concatenate([edges, -edges]))
         case "nonfinite":
-            return _mixed_with(rng, moderate, np.array([np.nan, np.nan, np.inf, -np.inf, 0.0]))
+            drawn = _mixed_with(rng, moderate, np.array([np.nan, np.nan, np.inf, -np.inf, 0.0]))
+            # A mask leaves whole rows of one such value.
+            drawn[: rng.choice([0, 0, count // 2, count])] = rng.choice([np.nan, np.inf, -np.inf])
+            return drawn
     return np.where(_inside(drawn, within), drawn, moderate)
 
 
