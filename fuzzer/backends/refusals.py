@@ -51,6 +51,7 @@ CAPTURE = (
     Refusal("UserError"),
     Refusal("NotImplementedError", text="^torch.compile compiled nothing"),
     Refusal("GuardOnDataDependentSymNode"),
+    Refusal("RuntimeError", text="GuardOnDataDependentSymNode: "),  # as native code passes it on
     Refusal("ConstraintViolationError"),
     Refusal("DataDependentOutputException"),
     Refusal("DynamicOutputShapeException"),

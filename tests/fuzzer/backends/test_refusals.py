@@ -44,6 +44,7 @@ def get_inputs():
     ("spec", "body"),
     [
         ("aot-eager", BRANCH),
+        ("aot-eager", "return x.unflatten(0, (x.long().sum().item() // 2, -1))"),
         ("aot-eager", "x[1:].as_strided((1,), (1,)).add_(1); return x"),
         ("inductor", "torch._dynamo.graph_break(); return x + 1"),
         ("export", BRANCH),
