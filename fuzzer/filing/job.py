@@ -166,9 +166,15 @@ class Filing:
             if verdict.outcome is not Outcome.PASS:
                 return verdict, misses
             if self._runner.uses_speedups:  # One may hide the failure, so file it without any.
-                self._runner.uses_speedups = False
+                self._drop_speedups()
                 return self._reproduce(program)
         return verdict, _FIRST_TRIES
+
+    def _drop_speedups(self) -> None:
+        """Go on without any, and forget the verdicts that were reached with them."""
+        self._runner.uses_speedups = False
+        self._packs = PackRunner(self._runner, quick=True)
+        self.passed.clear()
 
     def _shrink(self, reduction: Reduction, phases: Sequence[Phase]) -> Reduction:
         try:
@@ -237,6 +243,9 @@ class Filing:
         enough = 1 if reduction.predicate.may_pack else 2
         verdict, rate = confirm(self._runner, subject_of(best.program), enough=enough)
         if verdict.outcome is not Outcome.FAIL and best is not first:
+            if self._runner.uses_speedups:  # One may have led the shrinker astray.
+                self._drop_speedups()
+                return self._ending(first, may_descend=may_descend)
             best, is_minimal = first, False
             verdict, rate = confirm(self._runner, subject_of(best.program))
         if verdict.outcome is not Outcome.FAIL:

@@ -4,9 +4,15 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from fuzzer.jobs import Target
+from fuzzer.run.runner import Runner
+from tests.fuzzer.filing.filing import shrink
+from tests.written import Writer
 
 pytestmark = pytest.mark.slow
 
@@ -64,3 +70,13 @@ def test_as_shipped_uses_no_speedup(dissent, tmp_path):
     assert dissent(*FUZZ, "--cases", "100", "--workers", "1", "--as-shipped").returncode == 0
     assert failing_ops(dissent) == ["cos", "sinh"]
     assert not (tmp_path / "used").exists()
+
+
+def test_a_shrink_that_a_speedup_misleads_is_done_again_without_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(OUTDATED), str(OUTDATED.parents[1])]))
+    monkeypatch.setenv("SPEEDUP_USED", str(tmp_path / "used"))
+    w = Writer()
+    program = w.program(w.call("abs", w.call("sinh", w.call("tanh", w.input(3)))))
+    with closing(Runner(Target("aot-eager"))) as runner, runner.speedups(True):
+        finding = shrink(runner, program).ending.finding
+    assert (finding.title, finding.minimized) == ("sinh: wrong values", True)
