@@ -18,7 +18,7 @@ from strategies.catalogue.declarations import (
 )
 from strategies.catalogue.signature import REQUIRED
 from strategies.catalogue.spelling import Arguments, Function, Module, Spelling, positional_range
-from strategies.dtypes import ALL, COMPLEX, INTEGERS
+from strategies.dtypes import ALL, COMPLEX
 from strategies.eager.budget import Budget
 from strategies.eager.facts import Facts
 from strategies.eager.inspection import facts_of
@@ -31,6 +31,7 @@ from strategies.eager.interpreter import (
 from strategies.features import Feature
 from strategies.generate import variables
 from strategies.generate.choices import OMIT, RejectedDrawError
+from strategies.generate.constants import made_in_graph
 from strategies.generate.draw import MAX_ELEMENTS, Draw
 from strategies.generate.family import Drawn, rule_of
 from strategies.generate.menu import Menu
@@ -42,8 +43,6 @@ KeepProbability = Callable[[str, Facts], float]
 
 MAX_NODES = 100
 _TRIES = 8  # The number of attempts to draw each call.
-_MAX_LITERALS = 24  # The elements of a tensor that is written out in the graph.
-_IN_A_FUNCTION = 0.5  # The probability of that within a branch, a loop or a transform.
 
 
 class Builder:
@@ -111,7 +110,7 @@ class Builder:
             raise RejectedDrawError("the program is full")
         with self.undone_if_rejected():
             self.room -= 1
-            drawn = self._made_in_graph(rule_of(operator)(self.draw)) if given is None else given
+            drawn = made_in_graph(self, rule_of(operator)(self.draw)) if given is None else given
             arguments: Arguments = {k: self._argument(v) for k, v in drawn.items() if v is not OMIT}
             if self.draw.features:
                 arguments = variables.lifted(self, operator, arguments)
@@ -131,42 +130,6 @@ class Builder:
                     refs[:] = [ref for ref in refs if ref.id not in undone]
                 draw.pool[:] = [t for t in draw.pool if draw.ref(t).id not in undone]
             raise
-
-    def _made_in_graph(self, drawn: Drawn) -> Drawn:
-        """Replace some small new inputs, such as indices, with calls that make them."""
-        draw = self.draw
-        probability = _IN_A_FUNCTION if self.depth else draw.profile.in_graph
-
-        def made(value: Any) -> Any:
-            if isinstance(value, tuple | list):
-                return tuple(map(made, value))
-            is_small = isinstance(value, Tensor) and 0 < value.numel() <= _MAX_LITERALS
-            is_new = is_small and self._is_leaf(value) and not any(value is t for t in draw.pool)
-            if not (is_new and self.room and draw.chance(probability)) or value.is_complex():
-                return value
-            if (steps := self._progression(value)) and draw.chance(0.5):
-                bounds = dict(start=steps.start, end=steps.stop, step=steps.step)
-                return self.place(catalogue()["arange"], given=dict(bounds, dtype=value.dtype))
-            data = _nested(value.tolist())
-            return self.place(catalogue()["tensor"], given=dict(data=data, dtype=value.dtype))
-
-        if not probability or "tensor" not in self.menu.weights:
-            return drawn
-        return {key: value if key == "input" else made(value) for key, value in drawn.items()}
-
-    def _progression(self, indices: Tensor) -> range | None:
-        """Draw evenly spaced values that may replace a vector of indices, if they fit its domain.
-
-        A compiler knows the values of such indices, and so can rewrite their use.
-        """
-        draw = self.draw
-        low, high = draw.interpreter.leaves[draw.ref(indices).id].domain or (None, None)
-        is_vector = indices.ndim == 1 and indices.dtype in INTEGERS
-        if low is None or high is None or not (is_vector and "arange" in self.menu.weights):
-            return None
-        start, step = int(draw.pick(0, low, high, indices[0].item())), draw.pick(1, -1, 2, -2)
-        steps = range(start, start + step * len(indices), step)
-        return steps if low <= min(steps) and max(steps) <= high else None
 
     def _spell(self, operator: Operator, arguments: Arguments, write: float) -> Tensor | None:
         id = next(self.draw.ids)
@@ -286,7 +249,7 @@ class Builder:
             results = list(interpreter.results(call))
             self._check(call, [value for _, value in results] + targets)
             for target, before, _ in saved:
-                if not target.is_set_to(before) and self._is_leaf(target):
+                if not target.is_set_to(before) and self.is_leaf(target):
                     raise InvalidProgramError("it changes the shape or the strides of an input")
         except (InvalidProgramError, RejectedDrawError):
             for target, before, values in saved:
@@ -320,7 +283,7 @@ class Builder:
             if self.draw.profile.palette != "nonfinite" and not _is_finite(tensor):
                 raise RejectedDrawError("the result is not finite")
 
-    def _is_leaf(self, tensor: Tensor) -> bool:
+    def is_leaf(self, tensor: Tensor) -> bool:
         return any(self.draw.interpreter[Ref(id)] is tensor for id in self.draw.interpreter.leaves)
 
     def _assign_roles(self, call: Call) -> None:
@@ -383,10 +346,6 @@ class Builder:
     def _add_to_pool(self, tensor: Tensor) -> None:
         if tensor.numel() <= MAX_ELEMENTS and (tensor.numel() or self.draw.profile.empty):
             self.draw.pool[:] = [*(t for t in self.draw.pool if t is not tensor), tensor]
-
-
-def _nested(data: Any) -> Any:
-    return tuple(map(_nested, data)) if isinstance(data, list) else data
 
 
 def _moves_to_cpu(call: Call) -> bool:
