@@ -236,13 +236,19 @@ def spreading(model, inputs):
     return tree_map(lambda output: output + 1, outputs) if "tanh" in seen else outputs
 
 
+def write_past(tensor):
+    """glibc's guard byte depends on the address, and storing that very byte would go unseen."""
+    end = tensor.data_ptr() + tensor.nbytes
+    ctypes.memset(end, 255 if ctypes.string_at(end, 1) == b"\0" else 0, tensor.itemsize)
+
+
 def overrunning(model, inputs):
     """Its sin stores one element past the end of its result."""
 
     def overrun(op, given, source, call):
         if op == "sin":
             result = call()
-            ctypes.memset(result.data_ptr() + result.nbytes, 0, result.itemsize)
+            write_past(result)
             return result
         return None
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from inspect import getsource
 
 import pytest
 
@@ -14,6 +15,7 @@ from fuzzer.run.runner import Runner
 from fuzzer.sandbox.scripts import Ending
 from fuzzer.sandbox.variables import heap_check
 from fuzzer.verdict import Kind, Outcome, Verdict
+from tests.planted import write_past
 from tests.written import Writer
 
 BACKEND = """
@@ -38,7 +40,7 @@ class Planted(torch.overrides.TorchFunctionMode):
         if name == "tan":
             raise KeyError("no converter for tan")
         if name == "atan":
-            ctypes.memset(result.data_ptr() + result.nbytes, 0, 4)
+            write_past(result)
         return result
 
 
@@ -52,7 +54,7 @@ def run(model, inputs):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("verified")
-    (folder / "mine.py").write_text(BACKEND)
+    (folder / "mine.py").write_text(BACKEND + getsource(write_past))
     return folder
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 from contextlib import closing
+from inspect import getsource
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ from fuzzer.sandbox import debugger, processes, warm
 from fuzzer.sandbox.errors import Died
 from fuzzer.sandbox.processes import Limits, Sandbox
 from fuzzer.verdict import Frame, Kind, Outcome
+from tests.planted import write_past
 
 pytestmark = pytest.mark.slow
 
@@ -85,7 +87,7 @@ def test_a_crash_is_confirmed_without_a_debugger(runner, doing, monkeypatch):
     assert confirm(runner, doing("os.abort()"))[0].frames == (Frame("obedient.py", 7, "run"),)
 
 
-OVERRUN = "y = torch.ones(5); ctypes.memset(y.data_ptr() + 20, 0, 4)"
+OVERRUN = f"{getsource(write_past)}y = torch.ones(5); write_past(y)"
 
 
 @pytest.mark.parametrize("holder", ["", "; self.cycle = [self, y]"], ids=["local", "cycle"])
