@@ -61,14 +61,9 @@ class Suspect:
     # Suspects with the same hint are probably one bug, so the queue takes other hints first.
     hint: str
     runs: int = 0  # the backend runs spent on it so far
-    priority: int = Priority.MEDIUM.rank  # going by all that its program holds
+    worth: float = Priority.MEDIUM.worth  # if it is new, going by all that its program holds
     passed: str = "[]"  # a JSON list of the candidates that passed before shrinking was paused
     source: str = ""  # of the search, which is credited with what comes of it
-
-    @property
-    def worth(self) -> float:
-        """What it counts for when the sources are compared."""
-        return 0.05 if self.priority == Priority.LOW.rank else 1
 
 
 class Hunk(NamedTuple):

@@ -15,6 +15,11 @@ class Priority(StrEnum):
         """A number to sort by: 2 for high, 1 for medium and 0 for low."""
         return list(reversed(Priority)).index(self)
 
+    @property
+    def worth(self) -> float:
+        """What a new failure counts for, when a campaign decides how to spend its time."""
+        return (0.1, 0.5, 1.0)[self.rank]
+
     @classmethod
     def from_rank(cls, rank: int) -> "Priority":
         return list(reversed(cls))[rank]

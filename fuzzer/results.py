@@ -19,10 +19,6 @@ class SweepProgress(NamedTuple):
     varied: int = 0  # those whose spellings and arguments have been tried too
 
     @property
-    def is_in_first_pass(self) -> bool:
-        return self.plain < self.operators
-
-    @property
     def is_done(self) -> bool:
         return self.plain == self.varied == self.operators
 

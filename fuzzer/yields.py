@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_HALF_LIFE = 900.0  # seconds of searching, after which a find counts half
+_HALF_LIFE = 900.0  # seconds
 
 
 class Yield(NamedTuple):
@@ -29,5 +29,10 @@ def combined(old: Yields, new: Yields) -> dict[str, Yield]:
 
 def following(old: Yields, new: Yields) -> dict[str, Yield]:
     """Combine yields so that the older ones fade, since a source runs dry."""
-    factor = 0.5 ** (sum(each.seconds for each in new.values()) / _HALF_LIFE)
+    factor = fading(sum(each.seconds for each in new.values()))
     return combined({name: Yield(*(factor * x for x in each)) for name, each in old.items()}, new)
+
+
+def fading(seconds: float) -> float:
+    """Return how much a find still counts after this time."""
+    return float(0.5 ** (seconds / _HALF_LIFE))

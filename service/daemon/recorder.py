@@ -41,8 +41,10 @@ class Recorder:
         dropped = Counter({Dropped.REPEAT: searched.repeats, Dropped.PASSED: searched.vanished})
         self.context.progress.drop(self.backend, dropped + self.context.writer.do(store))
 
-    def filed(self, id: int, suspect: Suspect, filed: Filed, build: BuildInfo, uses: Uses) -> bool:
-        """Store what came of a suspect. Return whether its failure is new or has regressed."""
+    def filed(
+        self, id: int, suspect: Suspect, filed: Filed, build: BuildInfo, uses: Uses
+    ) -> Failure | None:
+        """Store what came of a suspect. Return its failure, if that is new or has regressed."""
         progress, ending = self.context.progress, filed.ending
         failure, dropped = self.context.writer.do(self._store, id, suspect, filed, build, uses)
         progress.drop(self.backend, dropped)
@@ -52,7 +54,7 @@ class Recorder:
             progress.announce(failure, is_new=failure.status != Status.REGRESSED)
         if failure and suspect.source:
             progress.add_search(self.backend, Searched(yields={suspect.source: Yield(failures=1)}))
-        return bool(failure)
+        return failure
 
     def _store(
         self,

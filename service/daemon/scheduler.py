@@ -17,6 +17,7 @@ from threading import RLock
 from fuzzer.jobs import Target
 from fuzzer.results import SweepProgress
 from fuzzer.yields import Yields
+from service.daemon.balance import Balance
 from service.daemon.plan import Plan
 
 LONGEST_TURN = 300.0  # Seconds. This is ten times the slowest start-up of a main translator.
@@ -54,11 +55,8 @@ class Lane:
     turns: int = 0
     cases: int = 0  # Programs that have been drawn, or are reserved for a running job.
     sweep: SweepProgress = field(default_factory=SweepProgress)  # As of the latest fuzz job.
-    fuzz_seconds: float = 0.0
-    shrink_seconds: float = 0.0  # This includes retests.
-    # The part of `shrink_seconds` that was spent on wrong results.
-    wrong_result_seconds: float = 0.0
-    shrunk: Counter[str] = field(default_factory=Counter)  # Finished shrinks, by suspect hint.
+    balance: Balance = field(default_factory=Balance)
+    filed: Counter[str] = field(default_factory=Counter)  # Suspects, by their hint.
     hints: Counter[str] = field(default_factory=Counter)  # Of the suspects that the search found.
     yields: Yields = field(default_factory=dict)  # Older finds count less. Never changed in place.
     retested: set[tuple[int, str]] = field(default_factory=set)  # Pairs of failure id and version.
@@ -82,6 +80,7 @@ class Turn:
     lane: Lane
     seconds: float
     started: float
+    is_last: bool  # The campaign will end before this backend gets another.
 
     @property
     def left(self) -> float:
@@ -109,7 +108,10 @@ class Scheduler:
             ]
             lane = min(ready, key=lambda lane: (lane.turns, lane.workers), default=None)
             if lane:
-                turn = Turn(lane, self._length(ready), time.monotonic())
+                seconds = self._length(ready)
+                turns_a_round = math.ceil(len(ready) / max(1, len(self.hosts)))
+                is_last = self._plan.left < seconds * (turns_a_round + 0.5)
+                turn = Turn(lane, seconds, time.monotonic(), is_last)
                 lane.workers += 1
                 # A backend that was paused does not make up for the turns that it missed.
                 lane.turns = max(lane.turns + 1, *(each.turns for each in self.lanes))

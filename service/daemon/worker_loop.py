@@ -23,17 +23,8 @@ from service.store import ledger, suspects
 from strategies.errors import InputError
 
 FUZZ_SECONDS = 15.0
-SHRINK_SECONDS = 30.0
-# Shrinking normally gets as much time as fuzzing. While an urgent suspect is queued (see
-# `suspects.claim`), it gets up to this many times as much, once every operator has been tried.
-URGENT_SHRINK_RATIO = 3
-# The share of shrinking time that goes to wrong results when errors and crashes are queued too.
-WRONG_RESULT_SHARE = 0.75
-# Errors get at most this much time for each second of fuzzing, until the campaign is about to end.
-# They would otherwise take all that wrong results leave.
-ERROR_SHRINK_RATIO = 0.25
-# This share at the end of each turn goes to shrinking what the turn found.
-FINAL_SHRINK_SHARE = 0.25
+FILING_SECONDS = 30.0
+FINAL_FILING_SHARE = 0.25  # of a backend's last turn, which goes to whatever is still queued
 
 T = TypeVar("T")
 
@@ -93,29 +84,16 @@ class WorkerLoop:
 
     def _step(self) -> bool:
         """Choose one job and run it. Return False if there is nothing to do."""
-        lane = self.lane
+        lane, turn = self.lane, self.turn
         with self.lock:
             lane.busy += 1
             jobs = lane.jobs
-            is_ending = (
-                lane.fuzz_seconds > 0 and self.turn.left < FINAL_SHRINK_SHARE * self.turn.seconds
-            )
-            shrink_is_due = is_ending or lane.shrink_seconds < lane.fuzz_seconds
-            ratio = 1 if lane.sweep.is_in_first_pass else URGENT_SHRINK_RATIO
-            may_shrink_urgent = is_ending or lane.shrink_seconds < ratio * lane.fuzz_seconds
-            # Suspects that look exotic wait until the sweep is done.
-            least = (
-                Priority.LOW
-                if lane.sweep.is_done or self.context.plan.scope.focus
-                else Priority.MEDIUM
-            )
-            error_seconds = lane.shrink_seconds - lane.wrong_result_seconds
-            errors = error_seconds <= ERROR_SHRINK_RATIO * lane.fuzz_seconds or (
-                is_ending and self.context.plan.left < FINAL_SHRINK_SHARE * self.turn.seconds
-            )
+            is_ending = turn.is_last and turn.left < FINAL_FILING_SHARE * turn.seconds
+            may_file = lane.balance.may_file or (is_ending and lane.balance.searching > 0)
+            # With a focus, a failure of any priority is the answer that the user is waiting for.
+            bar = 0 if is_ending or self.context.plan.scope.focus else lane.balance.bar
         worked = (
-            (may_shrink_urgent and (self._file(least, errors, urgent=True) or self._retest()))
-            or (shrink_is_due and self._file(least, errors))
+            (may_file and (self._file(bar) or self._retest()))
             or self._fuzz()
             or self._file()
             or self._retest()
@@ -160,7 +138,7 @@ class WorkerLoop:
         if searched.coverage:
             context.coverage.update((self.backend, self.build.version), searched.coverage)
         with self.lock:
-            lane.fuzz_seconds += time.monotonic() - started
+            lane.balance.add(searching=time.monotonic() - started)
             lane.cases += searched.verdicts.total() - reserved
             lane.sweep = searched.sweep or lane.sweep
             lane.yields = following(lane.yields, searched.yields)
@@ -172,28 +150,16 @@ class WorkerLoop:
         self._recorder.searched(searched, result.uses)
         return True
 
-    def _file(
-        self, least: Priority = Priority.LOW, errors: bool = True, *, urgent: bool = False
-    ) -> bool:
-        """Claim a queued suspect and shrink it for a while. Return False if there is none."""
+    def _file(self, bar: float = 0) -> bool:
+        """Work for a while on a suspect that is worth at least `bar`. Return False if none is."""
         context, lane = self.context, self.lane
         with self.lock:
-            shrunk = dict(lane.shrunk)
-            wrong_first = lane.wrong_result_seconds <= WRONG_RESULT_SHARE * lane.shrink_seconds
-        claimed = context.writer.do(
-            suspects.claim,
-            context.campaign_id,
-            self.backend,
-            shrunk=shrunk,
-            least=least,
-            errors=errors,
-            urgent=urgent,
-            wrong_first=wrong_first,
-        )
+            before = dict(lane.filed)
+        claimed = context.writer.do(suspects.claim, context.campaign_id, self.backend, before, bar)
         if claimed is None:
             return False
         suspect_id, suspect = claimed
-        seconds = min(SHRINK_SECONDS, max(self.turn.left, 5))
+        seconds = min(FILING_SECONDS, max(self.turn.left, 5))
         plan = context.plan
         aim = self._guide.aim if self._guide else Aim()
         job = File(
@@ -205,24 +171,23 @@ class WorkerLoop:
         else:
             result = self._attempt(self.worker.run, job)
         filed = self._filed(suspect, result)
+        is_finished = not (isinstance(filed.ending, Unfinished) or result.unavailable)
         with self.lock:
-            spent = time.monotonic() - started
-            lane.shrink_seconds += spent
-            if suspect.kind.is_wrong_result:
-                lane.wrong_result_seconds += spent
-            if not (isinstance(filed.ending, Unfinished) or result.unavailable):
-                lane.shrunk[suspect.hint] += 1
+            lane.balance.add(filing=time.monotonic() - started, suspects=is_finished)
+            lane.filed.update([suspect.hint] * is_finished)
             # Shrinking can find more suspects. Once fuzzing is over, queue only those with a new
             # hint, so that the queue is sure to drain.
             if not context.scheduler.cases_left(lane):
-                others = tuple(each for each in filed.suspects if each.hint not in lane.shrunk)
+                others = tuple(each for each in filed.suspects if each.hint not in lane.filed)
                 filed = replace(filed, suspects=others)
-        is_news = self._recorder.filed(suspect_id, suspect, filed, self.build, result.uses)
-        if suspect.source and not isinstance(filed.ending, Unfinished | Faulted):
-            # The search has credited its source in advance with the first suspect of each hint.
-            was_credited = suspect.hint in lane.hints and suspect.hint not in shrunk
-            correction = Yield(gain=suspect.worth * (is_news - was_credited))
-            with self.lock:
+        news = self._recorder.filed(suspect_id, suspect, filed, self.build, result.uses)
+        worth = Priority.from_rank(news.priority).worth if news else 0
+        with self.lock:
+            lane.balance.add(worth=worth)
+            if suspect.source and not isinstance(filed.ending, Unfinished | Faulted):
+                # The search has credited its source in advance with the first suspect of each hint.
+                was_credited = suspect.hint in lane.hints and suspect.hint not in before
+                correction = Yield(gain=worth - suspect.worth * was_credited)
                 lane.yields = following(lane.yields, {suspect.source: correction})
         return True
 
@@ -250,7 +215,7 @@ class WorkerLoop:
         started = time.monotonic()
         result = self._attempt(partial(retests.run, self.worker, lane.target), stored)
         with self.lock:
-            lane.shrink_seconds += time.monotonic() - started
+            lane.balance.add(filing=time.monotonic() - started)
         if isinstance(result.report, Retested):
             failure, moved, _ = context.writer.do(
                 ledger.retested, failure_id, result.report, self.build

@@ -204,7 +204,7 @@ class Queued(Base):
     nodes: Mapped[int]
     hint: Mapped[str]
     runs: Mapped[int] = mapped_column(default=0)
-    priority: Mapped[int] = mapped_column(default=Priority.MEDIUM.rank)
+    worth: Mapped[float] = mapped_column(default=Priority.MEDIUM.worth)
     passed: Mapped[str] = mapped_column(default="[]")
     source: Mapped[str] = mapped_column(default="")
     deaths: Mapped[int] = mapped_column(default=0)  # jobs on it that ended in a fault

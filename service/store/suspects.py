@@ -48,52 +48,39 @@ def add(session: Session, backend: str, suspects: Iterable[Suspect]) -> Counter[
 
 
 def _least_promising(rows: list[Queued]) -> Queued:
-    """Return a repeat if there is one, of the lowest priority, the least shrunk and the latest."""
+    """Return a repeat if there is one, worth the least, the least shrunk and the latest."""
     hints = Counter(row.hint for row in rows)
     free = (row for row in reversed(rows) if row.claimed_by is None)
-    return min(free, key=lambda row: (hints[row.hint] == 1, row.priority, row.runs))
+    return min(free, key=lambda row: (hints[row.hint] == 1, row.worth, row.runs))
 
 
 def claim(
-    session: Session,
-    campaign_id: int,
-    backend: str,
-    *,
-    shrunk: Mapping[str, int],
-    least: Priority = Priority.LOW,
-    errors: bool = True,
-    urgent: bool = False,
-    wrong_first: bool = True,
+    session: Session, campaign_id: int, backend: str, filed: Mapping[str, int], least: float = 0
 ) -> tuple[int, Suspect] | None:
-    """Take the most promising suspect of at least the priority `least`.
+    """Take the suspect whose expected worth is the highest, if that is at least `least`.
 
-    `shrunk` counts, by hint, the suspects that have been shrunk already. An `urgent` suspect has a
-    new hint, and is a wrong result if `wrong_first` is true. Without `errors`, a suspect that
-    raises an exception is passed over.
+    `filed` counts the suspects that have been filed, by hint. Each makes the next less likely new.
     """
+
+    def expected(row: Queued) -> float:
+        return row.worth / (1 + filed.get(row.hint, 0)) ** 2
+
     queue = _queue(session, backend)
     busy = {row.hint for row in queue if row.claimed_by and row.deaths < MAX_FAULTS}
-    free = [row for row in queue if not row.claimed_by and row.hint not in busy]
-    free = [row for row in free if row.priority >= least.rank]
-    free = [row for row in free if errors or row.kind != Kind.ERROR]
-    if urgent:
-        free = [
-            row for row in free if row.hint not in shrunk and (_is_wrong(row) or not wrong_first)
-        ]
-    if not free:
-        return None
+    free = (row for row in queue if not row.claimed_by and row.hint not in busy)
     row = min(
-        free,
+        (row for row in free if row.runs or expected(row) >= least),
         key=lambda row: (
             row.deaths >= MAX_FAULTS,
-            row.hint in shrunk,
-            _is_wrong(row) != wrong_first,
             not row.runs,  # Finish what was begun.
-            -row.priority,
-            shrunk.get(row.hint, 0),
+            -expected(row),
+            not _is_wrong(row),
             row.nodes,
         ),
+        default=None,
     )
+    if row is None:
+        return None
     row.claimed_by = campaign_id
     return row.id, Suspect(
         row.case,
@@ -102,7 +89,7 @@ def claim(
         row.nodes,
         row.hint,
         row.runs,
-        row.priority,
+        row.worth,
         row.passed,
         row.source,
     )

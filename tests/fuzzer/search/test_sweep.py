@@ -36,7 +36,7 @@ def facts_of(trace):
 
 
 def test_every_operator_comes_once_in_a_plain_form_before_any_comes_again():
-    first = [t for done, batch in batches({}) if done.is_in_first_pass for t in batch]
+    first = [t for done, batch in batches({}) if done.plain < done.operators for t in batch]
     by_op = {trace.program.calls[0].op: facts_of(trace) for trace in first}
     assert len(first) == len(OPS) and set(by_op) == set(OPS)
     assert not any(map(is_notable, by_op["cosh"] | by_op["add"]))
@@ -44,7 +44,7 @@ def test_every_operator_comes_once_in_a_plain_form_before_any_comes_again():
 
 
 def test_then_each_spelling_and_argument_comes_and_nothing_exotic():
-    later = [t for done, batch in batches({}) if not done.is_in_first_pass for t in batch]
+    later = [t for done, batch in batches({}) if done.plain == done.operators for t in batch]
     assert not any(is_exotic(fact) for trace in later for fact in facts_of(trace))
     coverage = {}
     list(batches(coverage))

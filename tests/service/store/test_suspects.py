@@ -17,45 +17,31 @@ def session(engine):
         yield session
 
 
-def suspect(hint, kind=Kind.VALUE, nodes=5):
-    return Suspect(f"case of {hint}", kind, ("abs",), nodes, hint)
+def suspect(hint, kind=Kind.VALUE, nodes=5, worth=0.5):
+    return Suspect(f"case of {hint}", kind, ("abs",), nodes, hint, worth=worth)
 
 
-def claim_all(session, **policy):
-    policy.setdefault("shrunk", {})
-    claims = iter(lambda: suspects.claim(session, 1, "onnx", **policy), None)
+def claim_all(session, filed=(), least=0):
+    claims = iter(lambda: suspects.claim(session, 1, "onnx", dict(filed), least), None)
     return [suspect.hint for _, suspect in claims]
 
 
-@pytest.mark.parametrize(
-    ("policy", "order"),
-    [
-        ({}, ["small", "large", "crash", "seen"]),
-        ({"wrong_first": False}, ["crash", "small", "large", "seen"]),
-        ({"urgent": True}, ["small", "large"]),
-        ({"urgent": True, "wrong_first": False}, ["crash", "small", "large"]),
-    ],
-)
-def test_order_and_one_of_a_hint_at_a_time(session, policy, order):
-    queued = [suspect("seen", nodes=1), suspect("crash", Kind.CRASH, 1), suspect("large", nodes=9)]
+def test_order_and_one_of_a_hint_at_a_time(session):
+    queued = [suspect("seen", nodes=1), suspect("error", Kind.ERROR, 1), suspect("large", nodes=9)]
+    queued += [suspect("low", worth=0.1), suspect("high", nodes=9, worth=1)]
     suspects.add(session, "onnx", [*queued, suspect("small"), suspect("small")])
     suspects.add(session, "inductor", [suspect("elsewhere")])
-    assert claim_all(session, shrunk={"seen": 1}, **policy) == order
-
-
-def test_errors_can_be_left_to_wait_while_crashes_are_not(session):
-    suspects.add(session, "onnx", [suspect("error", Kind.ERROR), suspect("crash", Kind.CRASH)])
-    assert claim_all(session, errors=False) == ["crash"]
-    assert claim_all(session) == ["error"]
+    assert claim_all(session, {"seen": 1}, least=0.3) == ["high", "small", "large", "error"]
+    assert claim_all(session, {"seen": 1}) == ["seen", "low"]
 
 
 def test_an_unfinished_suspect_comes_back_first_and_smaller(session):
     suspects.add(session, "onnx", [suspect("begun")])
-    id, begun = suspects.claim(session, 1, "onnx", shrunk={})
+    id, begun = suspects.claim(session, 1, "onnx", {})
     smaller = replace(begun, case="smaller", nodes=3, runs=12)
     suspects.add(session, "onnx", [suspect("tiny", nodes=1)])
     suspects.put_back(session, id, smaller)
-    assert suspects.claim(session, 1, "onnx", shrunk={}) == (id, smaller)
+    assert suspects.claim(session, 1, "onnx", {}, least=0.9) == (id, smaller)
 
 
 def test_the_queue_is_bounded_and_keeps_its_variety(session, monkeypatch):
@@ -69,8 +55,8 @@ def test_the_queue_is_bounded_and_keeps_its_variety(session, monkeypatch):
 
 def test_in_a_full_queue_a_low_priority_makes_way_and_is_counted(session, monkeypatch):
     monkeypatch.setattr(suspects, "MAX_QUEUED", 3)
-    suspects.add(session, "onnx", [replace(suspect(hint), priority=0) for hint in "abc"])
-    dropped = suspects.add(session, "onnx", [replace(suspect("high"), priority=2)])
+    suspects.add(session, "onnx", [suspect(hint, worth=0.1) for hint in "abc"])
+    dropped = suspects.add(session, "onnx", [suspect("high", worth=1)])
     assert dropped == {suspects.Dropped.QUEUE_FULL: 1}
     assert claim_all(session) == ["high", "a", "b"]
 
