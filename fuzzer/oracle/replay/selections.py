@@ -240,8 +240,11 @@ class _Indices:
             is_index = (answers >= 0) & (answers < count) & (answers % 1 == 0)
         at = torch.from_numpy(elements)
         indices = torch.from_numpy(np.where(is_index, answers, 0).astype(np.int64))
+        eagers = self.by_low[at], self.by_high[at]
+        # A pool's window may lie wholly in the padding. Eager's index then points at no key.
+        is_undefined = torch.maximum(*eagers) >= count
         answer, lowest, highest = (
-            first[at] + step * each for each in (indices, self.by_low[at], self.by_high[at])
+            first[at] + step * each.clamp(max=count - 1) for each in (indices, *eagers)
         )
         low, high = self.low, self.high
         allowed = (high[answer] >= low[lowest]) & (low[answer] <= high[highest])
@@ -251,7 +254,7 @@ class _Indices:
         if window := self.ranked.ranking.window:
             places = map(torch.from_numpy, np.unravel_index(elements, self.ranked.shape))
             allowed &= window(self.ranked.call, tuple(places), indices)
-        return np.asarray(is_index & allowed.numpy())
+        return np.asarray(is_index & allowed.numpy() | is_undefined.numpy())
 
     def listed(self, element: int) -> tuple[Array, Array]:
         every = np.arange(self.ranked.addressing[2])

@@ -88,3 +88,8 @@ def test_a_tie_that_does_not_go_to_the_documented_first_is_minor(judge, body, in
 )
 def test_another_rank_for_nan_is_a_minor_failure(judge, body, instead):
     assert judge(body, "T([3.0, nan, 1.0])", instead).minor
+
+
+def test_a_window_that_lies_wholly_in_the_padding_may_have_any_index(judge):
+    body = "F.max_pool1d(x[None], 2, 2, padding=1, dilation=2, return_indices=True)[1]"
+    assert judge(body, "T([1.0])", "T([[-1]])").outcome == "pass"
