@@ -39,6 +39,7 @@ Programs = Iterator[Program]
 _PROGRAMS_A_THEME = 4
 # Rates of writes for themes. An early stage removes and reorders writes, and generates no code.
 _FEW_WRITES, _WRITES, _MANY_WRITES = (0, 0, 0, 1), (0, 0, 1, 3), (0, 3, 6, 6)
+_WITH_FEATURES = (3, 8)  # calls, of which sizes, tests and the bodies of functions take several
 _CANDIDATES = 32  # that are tried in one child process
 _INVALID_ROUNDS = 50
 _SPECIAL = {Fact(Property.NO_INPUTS), Fact(Property.RETURNS_INPUT)}
@@ -62,6 +63,7 @@ class Sources:
         writes = 5 if traits.writes_back else 1.5
         # A tuple of one would need a compile of its own, so only one source draws it.
         self._bias = Bias(steering.proven(), steering.cautious, traits.formats, writes, tupled=0)
+        self._bias = replace(self._bias, unreturned=0.5 * traits.writes_back)
         self.operators = operators_with(self._features)
         is_swept = scope.dtypes is None and not scope.features and Mode.PLAIN in scope.modes
         swept = scope.ops or [name for name, each in self.operators.items() if each.stands_alone]
@@ -71,9 +73,10 @@ class Sources:
         """Return the sources that suit the job and the backend, by name."""
         scope, modes = self._scope, self._modes
         has_options = scope.draws_options and bool(self._runner.options)
-        any_features = Source(self._with_features), self._features
+        any_features = Source(self._with_features, 2), self._features
+        sweep_share = 0 if scope.focus or scope.like or self._leads else 0.6
         general: dict[str, tuple[Source, object]] = {
-            "sweep": (Source(self._swept, 2), not self.sweep.progress.is_done),
+            "sweep": (Source(self._swept, 2, sweep_share), not self.sweep.progress.is_done),
             "calls": (self._source(self._calls), True),
             "plain": (self._source(self._plain, 2), True),
             "themes": (self._source(self._themed, 1.5), True),
@@ -131,17 +134,16 @@ class Sources:
     def _patterns(self) -> Programs:
         return self._stream((2, 8), replace(self._bias, patterns=40))
 
-    def _themed(self, rates: Sequence[float] = ()) -> Programs:
+    def _themed(self, rates: Sequence[float] = (), features: Features = NO_FEATURES) -> Programs:
         """`rates` are the themes' rates of writes."""
         rates = rates or (_WRITES if self._runner.traits.writes_back else _FEW_WRITES)
         dtypes = dtypes_of(self._scope.dtypes)
         while True:
             theme = draw_theme(self._random, self._menu, dtypes, self._random.choice(rates))
+            nodes = _WITH_FEATURES if features else self._random.choice(((2, 4), (3, 7)))
+            themed = self._stream(nodes, replace(self._bias, theme=theme), features)
             try:
-                yield from islice(
-                    self._stream((3, 7), replace(self._bias, theme=theme)),
-                    _PROGRAMS_A_THEME,
-                )
+                yield from islice(themed, _PROGRAMS_A_THEME)
             except ExhaustedError:  # The operators that were asked for take none of its dtypes.
                 yield next(self._plain())
 
@@ -164,17 +166,22 @@ class Sources:
     def _with_features(self, most: int) -> Batch:
         features = draw_features(self._features, self._random)
         (mode,) = self._random.choices(self._modes, [mode_shares(features)[m] for m in self._modes])
-        nodes = (6, 24) if Feature.BLOCKS in features else (1, 6)
-        return Batch(self._batcher.filled(self._stream(nodes, self._bias, features), most, mode))
+        if Feature.BLOCKS in features:
+            drawn = self._stream((6, 24), self._bias, features)
+        elif self._random.random() < 0.5:
+            drawn = self._themed(features=features)
+        else:
+            drawn = self._stream(_WITH_FEATURES, self._bias, features)
+        return Batch(self._batcher.filled(drawn, most, mode))
 
     def _stopping_early(self, most: int) -> Batch:
         """Return programs of several calls for the quick stage, which rewrites whole graphs."""
         assert self._early
         themed = self._source(partial(self._themed, _MANY_WRITES))
-        kinds = [themed.draw, self._source(self._plain).draw] * 3
-        kinds += [self._source(self._patterns).draw]
-        kinds += [self._with_features] * bool(self._features)
-        draw = self._random.choice(kinds)
+        plain, patterns = self._source(self._plain), self._source(self._patterns)
+        kinds = {themed.draw: 4, plain.draw: 2, patterns.draw: 1}
+        kinds[self._with_features] = 2 * bool(self._features)
+        (draw,) = self._random.choices([*kinds], [*kinds.values()])
         return Batch(draw(most).traces, self._early.name)
 
     @cached_property

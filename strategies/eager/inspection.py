@@ -188,7 +188,7 @@ def _of_operands(call: Call, interpreter: Interpreter) -> Iterator[Fact]:
     yield Fact(Property.DTYPE, value=name_of(first.dtype))
     if first.ndim:
         yield Fact(Property.RANK, value=str(first.ndim))
-    data = [interpreter[ref] for ref in _data(call)]
+    data = [interpreter[ref] for ref in data_operands(call)]
     if len({tensor.dtype for tensor in data}) > 1:
         yield Fact(Property.MIXED_DTYPES)
     if len({tensor.shape for tensor in data}) > 1:
@@ -208,7 +208,7 @@ def _of_operands(call: Call, interpreter: Interpreter) -> Iterator[Fact]:
                 yield Fact(Property.FORMAT, value=str(leaf.format))
 
 
-def _data(call: Call) -> Iterator[Ref]:
+def data_operands(call: Call) -> Iterator[Ref]:
     """Yield the operands that take part in type promotion, unlike indices and masks."""
     for key, value in call.arguments.items():
         if key != "out" and not any(word in key for word in _NOT_DATA):

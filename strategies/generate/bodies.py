@@ -47,6 +47,8 @@ class Body:
             # What the function computes is not visible outside it.
             builder.depth -= 1
             draw.pool[:], draw.variables[:] = pool, variables
+        if latest is self.input and draw.chance(0.8):
+            raise RejectedDrawError("the function would be empty")
         return latest
 
     def _extended(self, builder: Builder, latest: Tensor) -> Tensor:

@@ -119,14 +119,14 @@ class Builder:
     @contextmanager
     def undone_if_rejected(self) -> Iterator[None]:
         """Take back the calls that were added for the arguments of one that is then rejected."""
-        draw, length, room = self.draw, len(self.calls), self.room
+        draw, length, room, kept = self.draw, len(self.calls), self.room, len(self._kept)
         try:
             yield
         except (RejectedDrawError, InvalidProgramError):
             self.room = room
             if undone := {call.id for call in self.calls[length:]}:
-                del self.calls[length:]
-                for refs in (self._results, self._kept, draw.variables):
+                del self.calls[length:], self._kept[kept:]
+                for refs in (self._results, draw.variables):
                     refs[:] = [ref for ref in refs if ref.id not in undone]
                 draw.pool[:] = [t for t in draw.pool if draw.ref(t).id not in undone]
             raise
@@ -157,11 +157,11 @@ class Builder:
         """Make a tensor an output of the program, even if later calls read it."""
         self._kept.append(self.draw.ref(tensor))
 
-    def program(self) -> Program:
+    def program(self, unreturned: float = 0) -> Program:
         """Return the finished program.
 
         Its outputs are the results that no call reads, the tensors that were overwritten, and a few
-        intermediate results.
+        intermediate results. With probability `unreturned`, the leaves are left out of those.
         """
         read = {ref for call in self.calls for ref in call.operands}
         interpreter, inner = self.draw.interpreter, enclosed(self.calls)
@@ -169,6 +169,8 @@ class Builder:
         results = (r for r in results if not isinstance(interpreter[r], float))
         outputs = [ref for ref in results if ref not in read or self.draw.chance(0.1)]
         outputs = list(dict.fromkeys(outputs + self._kept))
+        if self.draw.chance(unreturned):
+            outputs = [ref for ref in outputs if ref.id not in interpreter.leaves] or outputs
         leaves, numbers = tuple(interpreter.leaves.values()), tuple(interpreter.numbers.values())
         whole = Program(leaves, tuple(self.calls), tuple(outputs), numbers=numbers)
         return whole.without_unused_leaves()

@@ -50,13 +50,17 @@ def styles(draw: Draw) -> Iterator[Style]:
         yield chain
 
 
-def chain(builder: Builder, menu: Menu, nodes: int) -> None:
-    """Add a chain in which the operators of the features alternate with plain ones."""
-    draw, latest = builder.draw, None
-    features = sorted(draw.features)
+def menus_of_forms(builder: Builder) -> list[Menu]:
+    """Return the operators of each of the program's features, and those that it works on."""
+    features = sorted(builder.draw.features)
     slots = [_FAVOURED[feature] for feature in features if feature in _FAVOURED]
     slots += map(_of_feature, features)
-    parts = [part for part in map(builder.menu.part, slots) if part.weights] or [builder.menu]
+    return [part for part in map(builder.menu.part, slots) if part.weights]
+
+
+def chain(builder: Builder, menu: Menu, nodes: int) -> None:
+    """Add a chain in which the operators of the features alternate with plain ones."""
+    draw, latest, parts = builder.draw, None, menus_of_forms(builder) or [builder.menu]
     for step in range(nodes):
         if latest is not None and latest.is_complex():
             part = builder.menu.part(_TAKES_COMPLEX)

@@ -54,6 +54,8 @@ class Bias:
     theme: Theme | None = None  # It takes the place of the styles.
     overloads: float = 0  # The probability that a call is spelled as an ATen overload.
     is_plain: bool = False  # Whether to draw only moderate values and small shapes.
+    # The probability that the inputs which a program overwrites are not among its outputs.
+    unreturned: float = 0
     tupled: float = 0.03  # The probability that a single output is returned as a tuple of one.
 
 
@@ -128,7 +130,7 @@ def _programs(source: st.DrawFn, request: _Request) -> Program:
     builder = Builder(draw, request.menu_with(draw.features), nodes, bias.keep_probability)
     styles.fill(builder, request.menu_with(NO_FEATURES), _styles(draw, nodes, bias), nodes)
     assume(len(builder.calls) >= least)
-    program = builder.program()
+    program = builder.program(bias.unreturned)
     if not program.outputs or draw.chance(0.02):
         program = _returning_an_input(draw, program)
     if len(program.outputs) == 1 and draw.chance(bias.tupled):
@@ -137,9 +139,7 @@ def _programs(source: st.DrawFn, request: _Request) -> Program:
 
 
 def _styles(draw: Draw, nodes: int, bias: Bias) -> Iterator[Style]:
-    yield from forms.styles(draw)
-    if bias.theme:
-        yield bias.theme.style
+    yield from [bias.theme.style] if bias.theme else forms.styles(draw)
     weights: dict[Style, float] = {styles.graph: 4, styles.motif: 3}
     weights |= {styles.optimiser_pattern: bias.patterns, styles.views_and_writes: bias.writes}
     for _ in range(nodes // 4 + 1 if nodes > 1 else 0):

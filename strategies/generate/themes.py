@@ -15,9 +15,11 @@ from torch import Tensor
 
 from strategies.catalogue.declarations import Operator, catalogue
 from strategies.dtypes import ALL, Dtypes
+from strategies.eager.inspection import data_operands
 from strategies.generate.builder import Builder
 from strategies.generate.choices import RejectedDrawError
 from strategies.generate.draw import Draw, ValueProfile
+from strategies.generate.forms import menus_of_forms
 from strategies.generate.menu import Menu
 from strategies.generate.motifs import slot_of
 
@@ -31,7 +33,6 @@ _SOURCES = {"src", "source", "values"}  # Torch's names for what is written into
 _COPY_TRIES = 5
 _VECTOR_TAILS = (9, 17, 19, 33, 35, 67)  # A vectorised loop leaves some elements of these over.
 _TAKEN = 0.7  # the probability that a theme has a kind of step
-_KEPT = 0.3  # the probability that a result is an output, even if later calls read it
 
 
 class Step(Enum):
@@ -47,10 +48,12 @@ class Step(Enum):
     CAST = auto()
     CONSTANT = auto()
     COPY = auto()
+    FORM = auto()  # of the program's features, such as a branch or a graph break
 
 
 _WRITING = (Step.WRITE, Step.TRANSFER)
-_PREPARING = (Step.VIEW, Step.CAST, Step.CONSTANT)  # These show little until their result is used.
+# These show little until their result is used.
+_PREPARING = (Step.VIEW, Step.CAST, Step.CONSTANT, Step.COPY)
 # The greatest weight of a step, if not 1.2. Every copy or cast fits, and many transfers do not.
 _MOST = {Step.TRANSFER: 3.0, Step.COPY: 0.7, Step.CAST: 0.7, Step.CONSTANT: 0.7, Step.MOVE: 0.9}
 
@@ -61,30 +64,39 @@ class Theme:
     weights: Mapping[Step, float]
     dtypes: Dtypes
     profile: ValueProfile
+    # The probability that a result is an output, even if later calls read it. An optimiser leaves
+    # an output alone, so many themes have none such.
+    kept: float
 
     def style(self, builder: Builder, menu: Menu, nodes: int) -> None:
         """Add up to `nodes` calls, each on tensors that the program already has."""
-        draw, most = builder.draw, len(builder.calls) + nodes
-        using = {step: weight for step, weight in self.weights.items() if step not in _PREPARING}
-        unused: Tensor | None = None  # the result of a step that only prepares an operand
+        draw, most, forms = builder.draw, len(builder.calls) + nodes, menus_of_forms(builder)
+        weights = {**self.weights, Step.FORM: sum(self.weights.values()) / 3 * bool(forms)}
+        using = {step: weight for step, weight in weights.items() if step not in _PREPARING}
+        is_prepared = False  # The latest tensor comes from a step that only prepares an operand.
         self._add_inputs(draw)
         for _ in range(3 * nodes):
             room, before = most - len(builder.calls), draw.pool[-1]
             if room <= 0:
                 return
-            must_use = room == 1 or (unused is not None and draw.chance(0.7))
-            step = draw.weighted(using if must_use else self.weights)
-            tensor = draw.pick(*draw.pool[-2:], *draw.pool) if unused is None else unused
-            if step is Step.COPY:
+            must_use = room == 1 or (is_prepared and draw.chance(0.7))
+            step = draw.weighted(using if must_use else weights)
+            tensor = before if is_prepared or draw.chance(0.6) else draw.pick(*draw.pool)
+            if step is Step.FORM:
+                builder.step(draw.pick(*forms), tensor)
+            elif step is Step.COPY:
                 _add_copy(builder, self.menus[step], tensor)
+            elif step in _WRITING and len(draw.pool) > 1 and draw.chance(0.5):
+                # What was made last is written into an older tensor.
+                _add_call(builder, self.menus[step], draw.pick(*draw.pool[:-1]), True, before)
             else:
                 _add_call(builder, self.menus[step], tensor, write=step in _WRITING)
-            unused = None
+            is_prepared = False
             if not draw.pool:  # A write that is taken back takes its target out of the pool.
                 self._add_inputs(draw)
             elif draw.pool[-1] is not before:
-                unused = draw.pool[-1] if step in _PREPARING else None
-                if draw.chance(_KEPT):
+                is_prepared = step in _PREPARING
+                if draw.chance(self.kept):
                     builder.keep(draw.pool[-1])
 
     def _add_inputs(self, draw: Draw) -> None:
@@ -133,7 +145,7 @@ def draw_theme(random: Random, menu: Menu, dtypes: Dtypes, writes: float = 1) ->
     }
     chosen = random.choices(dtypes, [4 if each == torch.float32 else 1 for each in dtypes], k=2)
     profile = ValueProfile("whole", dense=_shape(random), in_graph=random.choice((0.3, 0.9)))
-    return Theme(menus, weights, tuple(dict.fromkeys(chosen)), profile)
+    return Theme(menus, weights, tuple(dict.fromkeys(chosen)), profile, random.choice((0, 0, 0.3)))
 
 
 def _shape(random: Random) -> tuple[int, ...]:
@@ -145,14 +157,16 @@ def _shape(random: Random) -> tuple[int, ...]:
     return (*sizes[:-1], random.choice(_VECTOR_TAILS)) if random.random() < 0.5 else tuple(sizes)
 
 
-def _add_call(builder: Builder, menu: Menu, tensor: Tensor, write: bool) -> None:
+def _add_call(
+    builder: Builder, menu: Menu, tensor: Tensor, write: bool, second: Tensor | None = None
+) -> None:
     """Add a call, but seldom one that needs new data. An index or a mask is no such thing."""
-    draw = builder.draw
+    draw, length = builder.draw, len(builder.calls)
     before = set(draw.interpreter.leaves)
     with suppress(RejectedDrawError), builder.undone_if_rejected():
-        builder.step(menu, tensor, write=write)
-        new = (leaf for id, leaf in draw.interpreter.leaves.items() if id not in before)
-        if any(leaf.dtype not in (torch.int64, torch.bool) for leaf in new) and draw.chance(0.9):
+        builder.step(menu, tensor, write, second)
+        data = {ref.id for call in builder.calls[length:] for ref in data_operands(call)}
+        if data & (draw.interpreter.leaves.keys() - before) and draw.chance(0.9):
             raise RejectedDrawError("it would not interact with the other calls")
 
 
