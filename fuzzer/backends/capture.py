@@ -11,12 +11,7 @@ from copy import deepcopy
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import (
-    Compile,
-    Compiled,
-    Inputs,
-    Stage,
-)
+from fuzzer.backends.base import Compile, Compiled, Inputs, Stage
 from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.export import exported
 

@@ -3,11 +3,7 @@
 from functools import wraps
 from typing import Any
 
-from fuzzer.backends.base import (
-    Compile,
-    Compiled,
-    Inputs,
-)
+from fuzzer.backends.base import Compile, Compiled, Inputs
 from fuzzer.backends.refusals import Refusal
 
 # A translator is not to blame for a program that never reaches it.

@@ -3,9 +3,7 @@
 from typing import Any
 
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import (
-    Backend,
-)
+from fuzzer.backends.base import Backend
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import CAPTURE, Refusals
 

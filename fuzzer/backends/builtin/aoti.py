@@ -8,14 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-    Stage,
-    Template,
-    Traits,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs, Stage, Template, Traits
 from fuzzer.backends.builtin import export, inductor
 from fuzzer.backends.builtin.export import check_guards, exported
 from fuzzer.backends.manifest import THREADS, Manifest, Setting

@@ -8,16 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import (
-    Backend,
-    Compile,
-    Compiled,
-    Inputs,
-    Option,
-    Stage,
-    Template,
-    Traits,
-)
+from fuzzer.backends.base import Backend, Compile, Compiled, Inputs, Option, Stage, Template, Traits
 from fuzzer.backends.manifest import Manifest
 from fuzzer.backends.refusals import CAPTURE, Refusal, Refusals
 from strategies.features import STRAIGHT_LINE, Feature

@@ -9,14 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import device as devices
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-    Option,
-    Stage,
-    UnavailableError,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs, Option, Stage, UnavailableError
 from fuzzer.backends.device import full_precision, on_device
 from fuzzer.backends.dynamo import compile_model, compiling
 from fuzzer.backends.manifest import THREADS, Manifest, Setting

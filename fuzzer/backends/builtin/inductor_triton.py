@@ -3,12 +3,7 @@
 from typing import Any
 
 from fuzzer.backends import dynamo, speedups
-from fuzzer.backends.base import (
-    Backend,
-    Option,
-    Template,
-    UnavailableError,
-)
+from fuzzer.backends.base import Backend, Option, Template, UnavailableError
 from fuzzer.backends.builtin import inductor
 from fuzzer.backends.builtin.inductor import in_config
 from fuzzer.backends.manifest import Manifest

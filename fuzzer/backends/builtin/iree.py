@@ -7,14 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-    Option,
-    Stage,
-    Template,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs, Option, Stage, Template
 from fuzzer.backends.builtin import export
 from fuzzer.backends.capture import compact, export_stage, guarded
 from fuzzer.backends.manifest import Manifest

@@ -6,13 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-    Stage,
-    Template,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs, Stage, Template
 from fuzzer.backends.builtin import export
 from fuzzer.backends.capture import compacted, export_stage, guarded, on_compact
 from fuzzer.backends.manifest import Manifest

@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-    Traits,
-    UnavailableError,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs, Traits, UnavailableError
 from fuzzer.backends.manifest import Manifest
 
 if TYPE_CHECKING:

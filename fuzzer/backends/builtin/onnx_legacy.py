@@ -6,14 +6,7 @@ import io
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-    Stage,
-    Template,
-    Traits,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs, Stage, Template, Traits
 from fuzzer.backends.builtin import onnx
 from fuzzer.backends.builtin.onnx import session, share_of
 from fuzzer.backends.builtin.torchscript import TRACED

@@ -8,16 +8,7 @@ from copy import deepcopy
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import (
-    Backend,
-    Compile,
-    Compiled,
-    Inputs,
-    Option,
-    Stage,
-    Template,
-    Traits,
-)
+from fuzzer.backends.base import Backend, Compile, Compiled, Inputs, Option, Stage, Template, Traits
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.refusals import Refusal, Refusals
 

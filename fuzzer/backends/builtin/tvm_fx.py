@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from fuzzer.backends.base import (
-    Compiled,
-    Inputs,
-    Template,
-)
+from fuzzer.backends.base import Compiled, Inputs, Template
 from fuzzer.backends.tvm.compiled import manifest, on_vm
 
 if TYPE_CHECKING:

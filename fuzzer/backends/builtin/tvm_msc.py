@@ -9,12 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-    UnavailableError,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs, UnavailableError
 from fuzzer.backends.capture import guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm import compiled

@@ -5,11 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import (
-    Backend,
-    Compiled,
-    Inputs,
-)
+from fuzzer.backends.base import Backend, Compiled, Inputs
 from fuzzer.backends.capture import compacted, guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm import compiled

@@ -9,16 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import (
-    Backend,
-    Compile,
-    Compiled,
-    Inputs,
-    Option,
-    Stage,
-    Template,
-    Traits,
-)
+from fuzzer.backends.base import Backend, Compile, Compiled, Inputs, Option, Stage, Template, Traits
 from fuzzer.backends.capture import compact, export_stage, guarded
 from fuzzer.backends.manifest import Manifest, Setting
 from fuzzer.backends.tvm.refusals import refuses
