@@ -64,29 +64,25 @@ def passing(program: Program, id: int, positional: int | None) -> Program:
 
 def omitting(program: Program, id: int, keys: tuple[str, ...]) -> Program:
     old = program.call(id)
-    call = replace(old, arguments={k: v for k, v in old.arguments.items() if k not in keys})
-    return _replacing(program, old, call)
+    return _replacing(program, old, old.without(keys))
 
 
 def setting(program: Program, id: int, key: str, shown: str, value: Argument) -> Program:
     """Set one argument. `shown` makes the edits to 1 and to 1.0 compare as different."""
-    call = program.call(id)
-    if key not in call.arguments:
+    if key not in program.call(id).arguments:
         raise KeyError(key)
-    return program.with_call(replace(call, arguments={**call.arguments, key: value}))
+    return program.with_argument(id, key, value)
 
 
 def exchanged(program: Program, id: int, key: str, dtype: torch.dtype | None) -> Program:
     """Replace a number with a tensor that holds it, or a tensor with its first element."""
-    call = program.call(id)
-    old, new = call.arguments[key], Ref(program.next_id)
+    old = program.call(id).arguments[key]
     if isinstance(old, Ref):
         number = program.leaf(old.id).tensor().flatten()[0].real.item()
-        return program.with_call(replace(call, arguments={**call.arguments, key: number}))
-    leaf = Leaf.of(new.id, torch.tensor([old], dtype=torch.int64 if key == "repeats" else dtype))
-    return program.with_leaves(leaf).with_call(
-        replace(call, arguments={**call.arguments, key: new})
-    )
+        return program.with_argument(id, key, number)
+    tensor = torch.tensor([old], dtype=torch.int64 if key == "repeats" else dtype)
+    leaf = Leaf.of(program.next_id, tensor)
+    return program.with_leaves(leaf).with_argument(id, key, Ref(leaf.id))
 
 
 def _casting_first(program: Program, id: int) -> Program:
@@ -125,12 +121,8 @@ def _smaller(value: Argument) -> Iterator[Argument]:
         case torch.dtype():
             yield from (torch.float32, torch.float64, torch.int64, torch.int32)
         case Slice(start, stop, step):
-            yield from (
-                Slice(),
-                Slice(start, stop),
-                Slice(None, stop, step),
-                Slice(start, None, step),
-            )
+            yield from (Slice(), Slice(start, stop))
+            yield from (Slice(None, stop, step), Slice(start, None, step))
             yield from (Slice(new, stop, step) for new in (0, 1, 2) if start)
             yield from (Slice(start, new, step) for new in (0, 1, 2) if stop)
         case tuple() if value:

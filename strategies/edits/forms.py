@@ -48,10 +48,9 @@ def _gives_a_number(call: Call) -> bool:
 
 
 def _with_constant(program: Program, id: int, key: str) -> Program:
-    """Write the Python values in one argument as the constants that they are in the first call."""
-    call = program.call(id)
-    value = trace(program).interpreter.resolved(call).arguments[key]
-    return program.with_call(replace(call, arguments={**call.arguments, key: value}))
+    """Replace the Python variables in one argument with their values in the module's first call."""
+    resolved = trace(program).interpreter.resolved(program.call(id))
+    return program.with_argument(id, key, resolved.arguments[key])
 
 
 def _with_value(program: Program, id: int, value: int) -> Program:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from strategies.edits.edit import Edit, edit
 from strategies.edits.excerpt import excerpt
+from strategies.edits.shapes import chosen
 from strategies.program.model import Program, Ref
 
-_FEW = 12  # calls, up to which each one and each pair is tried
+_FEW = 12  # In a program with at most this many calls, each call and each linked pair is tried.
 
 
 def cuts(program: Program) -> Iterator[Edit]:
@@ -70,5 +71,5 @@ def _untupled(program: Program) -> Program:
 
 
 def _static(program: Program, ids: tuple[int, ...]) -> Program:
-    leaves = (leaf for leaf in program.leaves if leaf.id in ids)
+    leaves = chosen(program, ids)
     return program.with_leaves(*(replace(x, requires_grad=False, dynamic=()) for x in leaves))

@@ -1,7 +1,7 @@
 """Makes calls that eager must reject, by changing one thing in a valid call.
 
-No operator knows of this. Most changes leave the call valid, or break it in a way that nothing
-documents, and `as_invalid` leaves those out.
+The same changes are tried on every operator. Most leave the call valid, or break it in a way that
+nothing documents, and `as_invalid` leaves those out.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def spoiled(program: Program, random: Random) -> Iterator[Program]:
         yield from map(program.with_leaves, _spoiled_leaves(leaf, beyond, random))
     for key, value in call.arguments.items():
         for new in _spoiled_arguments(value, beyond, random):
-            yield program.with_call(replace(call, arguments={**call.arguments, key: new}))
+            yield program.with_argument(call.id, key, new)
 
 
 def as_invalid(program: Program) -> Trace | None:

@@ -1,12 +1,13 @@
 """Changes a program so that it also computes gradients, or runs at several sizes."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from random import Random
 
 from strategies.catalogue.declarations import written
 from strategies.eager.trace import try_trace
-from strategies.program.model import Leaf, Program
+from strategies.program.model import Program
 
 
 def with_gradients(program: Program) -> Program | None:
@@ -32,13 +33,8 @@ def with_dynamic_shapes(program: Program, random: Random) -> Program | None:
 def requiring_gradients(program: Program) -> Program:
     """Set `requires_grad` on the floating-point inputs that no call overwrites."""
     overwritten = {ref.id for call in program.calls for ref in written(call)}
-    return program.with_leaves(
-        *(
-            replace(leaf, requires_grad=True)
-            for leaf in program.inputs
-            if leaf.dtype.is_floating_point and leaf.id not in overwritten
-        )
-    )
+    floats = (x for x in program.inputs if x.dtype.is_floating_point and x.id not in overwritten)
+    return program.with_leaves(*(replace(leaf, requires_grad=True) for leaf in floats))
 
 
 def varying(program: Program, sizes: Collection[int]) -> Program:
@@ -46,16 +42,12 @@ def varying(program: Program, sizes: Collection[int]) -> Program:
 
     Inputs that are strided or share their storage stay static.
     """
-
-    def owns_storage(leaf: Leaf) -> bool:
-        return leaf.is_compact and sum(other.storage == leaf.storage for other in inputs) == 1
-
-    inputs = program.inputs
+    viewers = Counter(leaf.storage for leaf in program.inputs)
     return program.with_leaves(
         *(
             replace(leaf, dynamic=tuple(d for d, size in enumerate(leaf.shape) if size in sizes))
-            for leaf in inputs
-            if owns_storage(leaf)
+            for leaf in program.inputs
+            if leaf.is_compact and viewers[leaf.storage] == 1
         )
     )
 

@@ -1,11 +1,13 @@
 """Mutants: programs that differ from a parent by a few small, random changes.
 
-A mutant has not been run. Eager may reject it, or even crash, so `is_light` belongs in a child.
+A mutant has not been run. Eager may reject it, or even crash, so call `is_light` in a child
+process.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,15 +29,14 @@ from strategies.generate.draw import Draw
 from strategies.generate.menu import Menu
 from strategies.generate.values import UNBOUNDED, Palette
 from strategies.program.model import Argument, Call, Leaf, Program, Ref, Slice, refs
-from strategies.program.storage import Storage
 from strategies.source.functions import top_level
 
-Mutator = Callable[[Program, Draw, Menu], Program]
+Mutator = Callable[[Program, Draw], Program]
 
-_BYTES = 1 << 23  # that eager may allocate for a mutant
+_BYTES = 1 << 23  # The most that eager may allocate for a mutant.
 _LONGEST_PATTERN = 251  # values that repeat to fill a leaf. It is prime, so that the rows differ.
-_MAX_NEW_CALLS = 3  # for one new call and its arguments
-_REDRAWS = 6  # of a call, until one of its constant arguments differs
+_MAX_NEW_CALLS = 3  # The most calls that one new call and its arguments may take.
+_REDRAWS = 6  # The attempts to draw a call in which a constant argument differs.
 _PALETTES: tuple[Palette, ...] = ("moderate", "moderate", "whole", "ties", "wide", "tiny")
 _REJECTIONS = (RejectedDrawError, InvalidProgramError, LookupError, RuntimeError, ValueError)
 
@@ -45,13 +46,13 @@ def mutants(source: st.DrawFn, parents: Sequence[Program], menu: Menu, dtypes: D
     """A strategy for mutants of the parents. New calls come from `menu`, and have these dtypes."""
     draw = Draw(source, dtypes)
     program = draw.pick(*parents)
-    # A new call is drawn by running the calls before it, which only the parent is known to survive.
-    first: tuple[Mutator, ...] = (_with_another_call, _with_a_call_redrawn, _with_another_argument)
-    mutators = [draw.pick(*first)] * draw.chance(0.7)
+    # These run the program's calls in eager, so they come first: a mutant might crash the process.
+    first = draw.pick(_with_another_call, _with_a_call_redrawn, _with_another_argument)
+    mutators: list[Mutator] = [partial(first, menu=menu)] if draw.chance(0.7) else []
     mutators += [draw.pick(*_OF_ANY_PROGRAM) for _ in range(draw.integer(not mutators, 2))]
     for mutate in mutators:
         with suppress(*_REJECTIONS):
-            program = mutate(program, draw, menu).without_unused_leaves()
+            program = mutate(program, draw).without_unused_leaves()
     return program
 
 
@@ -129,18 +130,18 @@ def _joined(builder: Builder, rest: Program, old: Ref | None, result: Tensor) ->
     return replace(rest, leaves=leaves, calls=calls, outputs=tuple(outputs))
 
 
-def _with_another_spelling(program: Program, draw: Draw, menu: Menu) -> Program:
+def _with_another_spelling(program: Program, draw: Draw) -> Program:
     call = draw.pick(*program.calls)
     return respelled(program, call.id, draw.pick(*catalogue()[call.op].spellings))
 
 
-def _with_operands_exchanged(program: Program, draw: Draw, menu: Menu) -> Program:
+def _with_operands_exchanged(program: Program, draw: Draw) -> Program:
     call = draw.pick(*(call for call in program.calls if len({*call.operands}) > 1))
     first, second, *_ = draw.shuffled([*dict.fromkeys(call.operands)])
     return program.with_call(call.rewired(lambda x: {first: second, second: first}.get(x, x)))
 
 
-def _with_another_constant(program: Program, draw: Draw, menu: Menu) -> Program:
+def _with_another_constant(program: Program, draw: Draw) -> Program:
     """Move one number or flag a little, which may cross a guard in the backend."""
 
     def is_constant(value: Argument) -> bool:
@@ -164,24 +165,23 @@ def _with_another_constant(program: Program, draw: Draw, menu: Menu) -> Program:
 
     places = ((c, key) for c in program.calls for key, x in c.arguments.items() if is_constant(x))
     call, key = draw.pick(*places)
-    arguments = {**call.arguments, key: moved(call.arguments[key])}
-    return program.with_call(replace(call, arguments=arguments))
+    return program.with_argument(call.id, key, moved(call.arguments[key]))
 
 
-def _with_another_dtype(program: Program, draw: Draw, menu: Menu) -> Program:
+def _with_another_dtype(program: Program, draw: Draw) -> Program:
     return cast(program, draw.pick(*program.leaves).dtype, draw.dtype(evenly=True))
 
 
-def _with_another_size(program: Program, draw: Draw, menu: Menu) -> Program:
+def _with_another_size(program: Program, draw: Draw) -> Program:
     if len({leaf.storage.id for leaf in program.leaves}) < len(program.leaves):
         raise RejectedDrawError("leaves that share their memory would no longer do so")
     old = draw.pick(*sorted({size for leaf in program.leaves for size in leaf.shape}))
     new = draw.pick(1, 2, 3, old - 1, old + 1, old // 2, 2 * old, draw.integer(4, 40))
     larger = resized(program, old, max(new, 1), in_arguments=draw.chance(0.5))
-    return _with_other_values(larger, draw, menu)
+    return _with_other_values(larger, draw)
 
 
-def _with_another_layout(program: Program, draw: Draw, menu: Menu) -> Program:
+def _with_another_layout(program: Program, draw: Draw) -> Program:
     leaf = draw.pick(*(leaf for leaf in program.leaves if len(leaf.shape) > 1))
     plain, transposed = leaf.holding(leaf.tensor()), leaf.tensor().mT.contiguous().mT
     storage = leaf.holding(transposed.mT).storage
@@ -189,11 +189,9 @@ def _with_another_layout(program: Program, draw: Draw, menu: Menu) -> Program:
     return program.with_leaves(strided if leaf.is_compact else plain)
 
 
-def _with_other_values(program: Program, draw: Draw, menu: Menu) -> Program:
-    palette = draw.pick(*_PALETTES)
-    return with_values(
-        program.with_leaves(*map(_with_domain, program.leaves)), palette, draw.integer(0, 2**24)
-    )
+def _with_other_values(program: Program, draw: Draw) -> Program:
+    bounded = program.with_leaves(*map(_with_domain, program.leaves))
+    return with_values(bounded, draw.pick(*_PALETTES), draw.integer(0, 2**24))
 
 
 def _with_domain(leaf: Leaf) -> Leaf:
@@ -203,11 +201,9 @@ def _with_domain(leaf: Leaf) -> Leaf:
         return leaf
     low, high = held.double().nan_to_num().aminmax()
     domain = (low.item(), high.item()) if leaf.dtype is torch.int64 else UNBOUNDED
-    # The values are written out, since the new ones replace only those that a storage holds.
-    pattern = held[:_LONGEST_PATTERN]
-    return replace(
-        leaf, storage=Storage.of(leaf.storage.id, pattern, len(held)), domain=leaf.domain or domain
-    )
+    # `with_values` draws only as many values as a storage holds, so a short pattern is repeated.
+    storage = leaf.storage.holding(held[:_LONGEST_PATTERN])
+    return replace(leaf, storage=storage, domain=leaf.domain or domain)
 
 
 _OF_ANY_PROGRAM: tuple[Mutator, ...] = (

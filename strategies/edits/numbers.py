@@ -1,7 +1,6 @@
 """The shrink pass that makes values easy to read: 1, 2, 3, or as near as the failure allows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,7 +8,6 @@ from torch import Tensor
 from strategies.edits.edit import Edit, edit
 from strategies.edits.shapes import Ids, chosen, groups
 from strategies.program.model import Program
-from strategies.program.storage import Storage
 
 Change = Callable[[Tensor, int], Tensor]
 """Takes a storage's values and its position among the leaves, and returns values to repeat."""
@@ -39,10 +37,8 @@ def _changed(program: Program, ids: Ids, change: Change) -> Program:
     for place, old in enumerate(storages):
         if old.size and any(leaf.storage == old for leaf in chosen(program, ids)):
             pattern = change(old.pattern(), place).to(old.dtype)[: old.size]
-            changed[old] = Storage.of(old.id, pattern, old.size)
-    return program.with_leaves(
-        *(replace(leaf, storage=changed.get(leaf.storage, leaf.storage)) for leaf in program.leaves)
-    )
+            changed[old] = old.holding(pattern)
+    return program.with_storages(changed)
 
 
 def _ramp(values: Tensor, place: int) -> Tensor:

@@ -7,7 +7,9 @@ import torch
 
 from strategies.catalogue.declarations import signature_of
 from strategies.edits.edit import Edit, edit
+from strategies.edits.sizes import resized_call
 from strategies.program.model import Argument, Call, Leaf, Program, Ref
+from strategies.program.storage import Storage
 
 Ids = tuple[int, ...]
 
@@ -65,7 +67,7 @@ def cast(program: Program, old: torch.dtype, new: torch.dtype) -> Program:
         values = leaf.storage.pattern()
         if old.is_floating_point and not new.is_floating_point:
             values = (values.sign() * values.abs().ceil()).nan_to_num(0, 0, 0).long()
-        storage = leaf.storage.of(leaf.storage.id, values.to(new), leaf.storage.size)
+        storage = leaf.storage.holding(values.to(new))
         role = "buffer" if leaf.role == "parameter" and not new.is_floating_point else leaf.role
         gradient = leaf.requires_grad and new.is_floating_point
         return replace(leaf, storage=storage, role=role, requires_grad=gradient)
@@ -132,10 +134,8 @@ def _sliced(leaf: Leaf, sizes: list[int], tail: bool = False) -> Leaf:
         strides = tuple(dense.strides[order.index(dim)] for dim in range(view.ndim))
         return replace(dense, shape=tuple(view.shape), strides=strides)
     offset = int(view.storage_offset())
-    reach = (
-        offset + 1 + sum((n - 1) * step for n, step in zip(view.shape, leaf.strides, strict=True))
-    )
-    storage = leaf.storage.of(leaf.storage.id, leaf.storage.tensor()[:reach])
+    last = sum((size - 1) * step for size, step in zip(view.shape, leaf.strides, strict=True))
+    storage = Storage.of(leaf.storage.id, leaf.storage.tensor()[: offset + last + 1])
     return replace(leaf, storage=storage, shape=tuple(view.shape), offset=offset)
 
 
@@ -167,19 +167,13 @@ def _without_axis(program: Program, ids: Ids, axis: int) -> Program:
         less = replace(leaf, shape=shape, strides=strides, dynamic=dynamic)
         return less.holding(less.tensor()) if leaf.is_compact else less
 
-    def recounted(key: str, value: Argument) -> Argument:
-        if isinstance(value, tuple):
-            return tuple(recounted(key, item) for item in value)
-        is_past = "dim" in key and type(value) is int and value > rank + axis
-        return value - 1 if is_past and isinstance(value, int) else value
+    def recounted(key: str, item: Argument) -> Argument:
+        return item - 1 if "dim" in key and type(item) is int and item > rank + axis else item
 
     leaves = [leaf for leaf in chosen(program, ids) if len(leaf.shape) >= max(-axis, 2)]
     rank = len(leaves[0].shape)
-    calls = (
-        replace(call, arguments={key: recounted(key, v) for key, v in call.arguments.items()})
-        for call in program.calls
-    )
-    return replace(program, calls=tuple(calls)).with_leaves(*map(without, leaves))
+    calls = tuple(call.mapped(recounted) for call in program.calls)
+    return replace(program, calls=calls).with_leaves(*map(without, leaves))
 
 
 def _flattened(program: Program, ids: Ids) -> Program:
@@ -190,18 +184,12 @@ def _flattened(program: Program, ids: Ids) -> Program:
 def _resized(program: Program, old: int, new: int, arguments: bool) -> Program:
     """Change one size wherever it occurs, so that sizes which must agree still do."""
 
-    def substituted(value: Argument) -> Argument:
-        if isinstance(value, tuple):
-            return tuple(map(substituted, value))
-        return new if type(value) is int and value == old else value
-
     def resized(call: Call) -> Call:
-        given = {k: v if "dim" in k else substituted(v) for k, v in call.arguments.items()}
-        defaults = {
-            p.key for p in signature_of(call) if p.key in given and p.is_default(given[p.key])
-        }
-        needless = {key for key in defaults if given[key] != call.arguments[key]}
-        return replace(call, arguments={k: v for k, v in given.items() if k not in needless})
+        """An argument that the change makes equal to its default is left out."""
+        after = resized_call(call, old, new)
+        changed = {key: x for key, x in after.arguments.items() if x != call.arguments[key]}
+        parameters = (p for p in signature_of(call) if p.key in changed)
+        return after.without({p.key for p in parameters if p.is_default(changed[p.key])})
 
     if arguments:
         program = replace(program, calls=tuple(map(resized, program.calls)))

@@ -6,7 +6,7 @@ from math import prod
 import torch
 
 from strategies.eager.trace import try_trace
-from strategies.program.model import Argument, Call, Leaf, Program, Shape
+from strategies.program.model import Argument, Call, Leaf, Program, Shape, contiguous_strides
 from strategies.program.storage import Storage
 
 MAX_ELEMENTS = 1 << 16  # in the leaves of a program, so that a pack of them is still quick to judge
@@ -36,31 +36,31 @@ def within_budget(program: Program) -> Program | None:
 def resized(program: Program, old: int, new: int, in_arguments: bool) -> Program:
     """Change one size wherever it is, so that sizes which must agree still do."""
 
-    def substituted(value: Argument) -> Argument:
-        if isinstance(value, tuple):
-            return tuple(map(substituted, value))
-        return new if type(value) is int and value == old else value
-
     def refitted(leaf: Leaf) -> Leaf:
         held = leaf.storage.pattern()
         if leaf.dtype is torch.int64 and all((held >= 0) & (held < old)):  # perhaps indices
             leaf = replace(leaf, storage=Storage.of(leaf.storage.id, held % new))
         return _laid_out(leaf, tuple(new if size == old else size for size in leaf.shape))
 
-    def following(call: Call) -> Call:
-        given = call.arguments.items()
-        return replace(call, arguments={k: v if "dim" in k else substituted(v) for k, v in given})
-
     if in_arguments:
-        program = replace(program, calls=tuple(map(following, program.calls)))
+        program = replace(program, calls=tuple(resized_call(x, old, new) for x in program.calls))
     return program.with_leaves(*map(refitted, program.leaves))
+
+
+def resized_call(call: Call, old: int, new: int) -> Call:
+    """Change one size wherever it occurs in the arguments, except in those that name axes."""
+
+    def changed(key: str, item: Argument) -> Argument:
+        return new if "dim" not in key and type(item) is int and item == old else item
+
+    return call.mapped(changed)
 
 
 def _laid_out(leaf: Leaf, shape: Shape) -> Leaf:
     """Return the leaf in this shape, with no gaps. It stays permuted or expanded as it was."""
     stored = [dim for dim, stride in enumerate(leaf.strides) if stride]
     order = sorted(stored, key=lambda dim: -leaf.strides[dim])
-    steps = {dim: prod(max(shape[d], 1) for d in order[i + 1 :]) for i, dim in enumerate(order)}
+    steps = dict(zip(order, contiguous_strides(tuple(shape[dim] for dim in order)), strict=True))
     size = prod(shape[dim] for dim in stored) if all(shape) else 0
     held = leaf.storage.pattern()[:size] if leaf.storage.data else torch.zeros(min(size, 1))
     storage = Storage.of(leaf.storage.id, held.to(leaf.dtype), size)

@@ -1,16 +1,13 @@
 """Gives a program's inputs other values, within their domains. Nothing else about it changes."""
 
-from dataclasses import replace
-
 import numpy as np
 from torch import Tensor
 
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.generate.values import Palette, values
 from strategies.program.model import Program
-from strategies.program.storage import Storage
 
-_LARGEST_CONSTANT = 1000  # that an input may equal. Every float dtype can hold it.
+_LARGEST_CONSTANT = 1000  # Inputs tie only with constants that every float dtype can hold.
 
 
 def with_values(program: Program, palette: Palette, seed: int) -> Program:
@@ -21,14 +18,10 @@ def with_values(program: Program, palette: Palette, seed: int) -> Program:
     given = (value for call in program.calls for value in call.arguments.values())
     constants = [x for x in given if isinstance(x, float) and abs(x) <= _LARGEST_CONSTANT]
     new = {
-        old: Storage.of(
-            old.id, values(rng, len(old.pattern()), old.dtype, palette, domain, constants), old.size
-        )
+        old: old.holding(values(rng, len(old.pattern()), old.dtype, palette, domain, constants))
         for old, domain in domains.items()
     }
-    return program.with_leaves(
-        *(replace(x, storage=new.get(x.storage, x.storage)) for x in program.leaves)
-    )
+    return program.with_storages(new)
 
 
 def suits(program: Program) -> bool:

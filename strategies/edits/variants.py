@@ -1,7 +1,6 @@
 """Programs that differ from a given one in a single respect, to test what its failure needs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -68,7 +67,7 @@ def other_dtypes(facts: Facts) -> Iterator[Edit]:
 
 
 def without(fact: Fact, call: Call, trace: Trace) -> Iterator[Edit]:
-    """Yield edits that remove a fact which the shrinker is content to leave, and nothing else."""
+    """Yield edits that remove only this fact. It is an incidental one, which shrinking keeps."""
     operands = tuple(ref.id for ref in call.operands)
     match fact.property:
         case Property.BY_KEYWORD:
@@ -77,10 +76,8 @@ def without(fact: Fact, call: Call, trace: Trace) -> Iterator[Edit]:
             yield edit(exchanged, call.id, fact.argument, _dtype(trace.facts[call.id]))
         case Property.ABSENT:
             shapes = [tuple(getattr(trace.interpreter[ref], "shape", ())) for ref in call.operands]
-            guesses = (
-                call.arguments.get("normalized_shape"),
-                *((n,) for x in shapes for n in x[:2]),
-            )
+            per_channel = ((size,) for shape in shapes for size in shape[:2])
+            guesses = (call.arguments.get("normalized_shape"), *per_channel)
             for shape in dict.fromkeys(filter(None, guesses)):
                 yield edit(_with_weight, call.id, fact.argument, shape)
         case Property.RANK:
@@ -105,27 +102,22 @@ def _dtype(facts: Facts) -> torch.dtype | None:
 
 
 def _with_weight(program: Program, id: int, key: str, shape: Shape) -> Program:
-    call = program.call(id)
-    ones = torch.ones(shape, dtype=program.leaf(call.operands[0].id).dtype)
+    ones = torch.ones(shape, dtype=program.leaf(program.call(id).operands[0].id).dtype)
     leaf = Leaf.of(program.next_id, ones, "parameter")
-    arguments = {**call.arguments, key: Ref(leaf.id)}
-    return program.with_leaves(leaf).with_call(replace(call, arguments=arguments))
+    return program.with_leaves(leaf).with_argument(id, key, Ref(leaf.id))
 
 
 def _with_batch_axis(program: Program, id: int) -> Program:
     """Put another axis in front of the call's first operand."""
 
     def shifted(key: str, value: Argument) -> Argument:
-        if isinstance(value, tuple):
-            return tuple(shifted(key, item) for item in value)
         return value + 1 if "dim" in key and type(value) is int and value >= 0 else value
 
     call = program.call(id)
     leaf = program.leaf(call.operands[0].id)
     if not leaf.is_compact or leaf.dynamic or "index" in call.arguments:
         return program
-    call = replace(call, arguments={key: shifted(key, v) for key, v in call.arguments.items()})
-    return program.with_leaves(leaf.holding(leaf.tensor()[None])).with_call(call)
+    return program.with_leaves(leaf.holding(leaf.tensor()[None])).with_call(call.mapped(shifted))
 
 
 def _without_unit_sizes(program: Program) -> Program:
@@ -146,9 +138,9 @@ def _with_values(program: Program, change: Callable[[Tensor], Tensor]) -> Progra
         if old.dtype == torch.bool:
             return old
         parts = old.pattern().view(old.dtype.to_real())  # of complex numbers, or else the values
-        return Storage.of(old.id, change(parts).view(old.dtype), old.size)
+        return old.holding(change(parts).view(old.dtype))
 
-    return program.with_leaves(*(replace(x, storage=changed(x.storage)) for x in program.leaves))
+    return program.with_storages({leaf.storage: changed(leaf.storage) for leaf in program.leaves})
 
 
 def _ones_for_zeros(values: Tensor) -> Tensor:

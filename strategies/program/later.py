@@ -14,7 +14,8 @@ EXTRA_SIZES = (0, 1, 4)
 def changes(program: Program, name: Callable[[int], str]) -> Iterator[str]:
     """Yield the statements that change the input tensors, given `extra`.
 
-    Strides and aliasing differ in the second call only, so that the third meets the first's code.
+    Strides and aliasing differ in the second call only, so that the third call can reuse the code
+    that was compiled for the first.
     """
     for leaf in (leaf for leaf in program.inputs if leaf.later):
         x = name(leaf.id)

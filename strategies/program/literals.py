@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import torch
 
-from strategies.program.model import Argument, Leaf, Ref, Shape, Slice
+from strategies.program.model import Argument, Leaf, Ref, Shape, Slice, contiguous_strides
 from strategies.program.storage import Storage
 
 MAX_LITERALS = 64  # A longer storage is written as a pattern or as compressed bytes.
@@ -63,8 +63,7 @@ def _as_permuted(leaf: Leaf) -> str | None:
     """Return the leaf as a contiguous tensor with reordered dimensions, if it is one."""
     order = sorted(range(len(leaf.shape)), key=lambda dim: -leaf.strides[dim])
     shape = tuple(leaf.shape[dim] for dim in order)
-    strides = [math.prod(shape[i + 1 :]) for i in range(len(shape))]
-    is_dense = [leaf.strides[dim] for dim in order] == strides and all(shape)
+    is_dense = tuple(leaf.strides[dim] for dim in order) == contiguous_strides(shape) and all(shape)
     if not is_dense or len(shape) < 2 or leaf.offset or leaf.storage.size != math.prod(shape):
         return None
     dims = tuple(map(order.index, range(len(order))))

@@ -1,6 +1,6 @@
 """A program: an immutable list of operator calls over inputs and weights."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -30,10 +30,6 @@ class Slice:
     start: int | Ref | None = None
     stop: int | Ref | None = None
     step: int | None = None
-
-    @property
-    def ends(self) -> tuple[int | Ref | None, ...]:
-        return self.start, self.stop
 
 
 Constant = bool | int | float | str | torch.dtype | torch.memory_format | EllipsisType | None
@@ -71,7 +67,7 @@ class Leaf:
     dynamic: tuple[int, ...] = ()  # The dimensions whose size varies between runs.
     format: int | None = None  # A device-specific storage format, such as Ascend's.
     later: Change | None = None
-    # The bounds within which other values suit the calls that read it. None if they must stay.
+    # The bounds within which its values may be replaced. None means that they must not change.
     domain: Bounds | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -121,18 +117,28 @@ class Call:
     def operands(self) -> tuple[Ref, ...]:
         return tuple(refs(tuple(self.arguments.values())))
 
+    def without(self, keys: Collection[str]) -> "Call":
+        return replace(self, arguments={k: v for k, v in self.arguments.items() if k not in keys})
+
+    def mapped(self, change: Callable[[str, Argument], Argument]) -> "Call":
+        """Return this call with `change(key, item)` for each argument, or each item of a tuple."""
+
+        def visit(key: str, argument: Argument) -> Argument:
+            if isinstance(argument, tuple):
+                return tuple(visit(key, item) for item in argument)
+            return change(key, argument)
+
+        return replace(self, arguments={k: visit(k, v) for k, v in self.arguments.items()})
+
     def rewired(self, change: Callable[[Ref], Any]) -> "Call":
         """Return this call with `change` applied to each of its references."""
 
-        def visit(argument: Argument) -> Argument:
-            if isinstance(argument, tuple):
-                return tuple(map(visit, argument))
-            if isinstance(argument, Slice):
-                ends = (change(x) if isinstance(x, Ref) else x for x in argument.ends)
-                return Slice(next(ends), next(ends), argument.step)
-            return change(argument) if isinstance(argument, Ref) else argument
+        def visit(key: str, item: Argument) -> Any:
+            if isinstance(item, Slice):
+                return Slice(visit(key, item.start), visit(key, item.stop), item.step)
+            return change(item) if isinstance(item, Ref) else item
 
-        return replace(self, arguments={k: visit(v) for k, v in self.arguments.items()})
+        return self.mapped(visit)
 
 
 @dataclass(frozen=True)
@@ -146,8 +152,8 @@ class Program:
     options: Options = ()
     numbers: tuple[Number, ...] = ()
     repeats: bool = False  # Whether one instance of the module is called several times.
-    autocast: torch.dtype | None = None  # of an autocast region around the call
-    invalid: str | None = None  # the documented check by which eager rejects its only call
+    autocast: torch.dtype | None = None  # The dtype of an autocast region around the module.
+    invalid: str | None = None  # The documented check by which eager rejects the only call.
 
     @property
     def inputs(self) -> tuple[Leaf, ...]:
@@ -179,6 +185,12 @@ class Program:
         ids = (id for leaf in self.leaves for id in (leaf.id, leaf.storage.id))
         return max((*ids, *(node.id for node in self.calls + self.numbers)), default=-1) + 1
 
+    @property
+    def used_ids(self) -> set[int]:
+        """The ids of the leaves, numbers and calls that are read by a call or are returned."""
+        operands = (ref for call in self.calls for ref in call.operands)
+        return {ref.id for ref in (*operands, *self.outputs)}
+
     def call(self, id: int) -> Call:
         return {call.id: call for call in self.calls}[id]
 
@@ -190,10 +202,20 @@ class Program:
         calls = tuple(new if call.id == new.id else call for call in self.calls)
         return replace(self, calls=calls).without_unused_leaves()
 
+    def with_argument(self, id: int, key: str, value: Argument) -> "Program":
+        """Return this program with one argument of a call added or replaced."""
+        call = self.call(id)
+        return self.with_call(replace(call, arguments={**call.arguments, key: value}))
+
     def with_leaves(self, *new: Leaf) -> "Program":
         """Return this program with these leaves, which replace any that have the same ids."""
         leaves = {leaf.id: leaf for leaf in (*self.leaves, *new)}
         return replace(self, leaves=tuple(leaves.values()))
+
+    def with_storages(self, new: Mapping[Storage, Storage]) -> "Program":
+        """Return this program with each storage in `new` replaced, in every leaf that views it."""
+        leaves = (replace(x, storage=new.get(x.storage, x.storage)) for x in self.leaves)
+        return replace(self, leaves=tuple(leaves))
 
     def rewired(self, change: Callable[[Ref], Ref]) -> "Program":
         """Return this program with `change` applied to each operand and output."""
@@ -201,8 +223,7 @@ class Program:
         return replace(self, calls=calls, outputs=tuple(dict.fromkeys(map(change, self.outputs))))
 
     def without_unused_leaves(self) -> "Program":
-        used = {ref.id for call in self.calls for ref in call.operands}
-        used.update(ref.id for ref in self.outputs)
+        used = self.used_ids
         leaves = tuple(leaf for leaf in self.leaves if leaf.id in used)
         numbers = tuple(number for number in self.numbers if number.id in used)
         return replace(self, leaves=leaves, numbers=numbers)
@@ -224,7 +245,7 @@ def refs(argument: Argument) -> Iterator[Ref]:
         elif isinstance(item, tuple):
             yield from refs(item)
         elif isinstance(item, Slice):
-            yield from refs(item.ends)
+            yield from refs((item.start, item.stop))
 
 
 def contiguous_strides(shape: Shape) -> Shape:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from strategies.program.model import Program, Ref
 
@@ -30,7 +29,9 @@ def renumbered(programs: Sequence[Program]) -> Iterator[Program]:
 
 
 def _shifted(program: Program, by: int) -> Program:
-    shift = partial(_shifted_ref, by=by)
+    def shift(ref: Ref) -> Ref:
+        return Ref(ref.id + by, ref.path)
+
     leaves = (
         replace(leaf, id=leaf.id + by, storage=replace(leaf.storage, id=leaf.storage.id + by))
         for leaf in program.leaves
@@ -39,7 +40,3 @@ def _shifted(program: Program, by: int) -> Program:
     numbers = (replace(number, id=number.id + by) for number in program.numbers)
     outputs = tuple(map(shift, program.outputs))
     return Program(tuple(leaves), tuple(calls), outputs, numbers=tuple(numbers))
-
-
-def _shifted_ref(ref: Ref, by: int) -> Ref:
-    return Ref(ref.id + by, ref.path)

@@ -26,6 +26,10 @@ class Storage:
         """Return a copy of the whole storage that the tensor views."""
         return cls.of(id, torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()))
 
+    def holding(self, pattern: torch.Tensor) -> "Storage":
+        """Return a storage with the same id and size, which these values repeat to fill."""
+        return Storage.of(self.id, pattern, self.size)
+
     def pattern(self) -> torch.Tensor:
         if not self.data:
             return torch.empty(0, dtype=self.dtype)

@@ -44,11 +44,7 @@ def bodies(call: Call, calls: Mapping[int, Call], depth: int = 1) -> dict[str, B
 
 
 def without_functions(call: Call) -> Call:
-    if FUNCTION_KEYS[0] not in call.arguments:
-        return call
-    return replace(
-        call, arguments={k: v for k, v in call.arguments.items() if k not in FUNCTION_KEYS}
-    )
+    return call.without(FUNCTION_KEYS) if FUNCTION_KEYS[0] in call.arguments else call
 
 
 def enclosed(calls: Iterable[Call]) -> set[int]:
@@ -73,9 +69,10 @@ def top_level(program: Program) -> tuple[Call, ...]:
 
 
 def reconnected(call: Call, calls: Mapping[int, Call]) -> Call:
-    """Repair a call whose functions have lost some of their calls, and with them their parameter.
+    """Repair a call whose functions no longer depend on its `input`, because calls were removed.
 
-    Its `input` becomes the start of what is left. A function of which nothing is left is a copy.
+    Its `input` becomes the operand from which the remaining calls start. A function with no calls
+    left returns a copy of its parameter.
     """
     functions = bodies(call, calls)
     if all(body.calls for body in functions.values()):

@@ -61,14 +61,10 @@ def names_of(program: Program) -> dict[int, str]:
             names.setdefault(ref.id, f"self.m{i}.{key.replace('__', '.')}")
     held = (leaf for leaf in program.leaves if leaf.id not in names)
     names |= {leaf.id: f"self.w{i}" for i, leaf in enumerate(held)}
-    used = {ref.id for call in program.calls for ref in call.operands}
-    used.update(ref.id for ref in program.outputs)
-    results = (call for call in program.calls if call.id in used or _is_block(call))
+    blocks = {call.id for call in program.calls if isinstance(spelling_of(call), Block)}
+    assigned = program.used_ids | blocks
+    results = (call for call in program.calls if call.id in assigned)
     return names | {call.id: f"t{i}" for i, call in enumerate(results)}
-
-
-def _is_block(call: Call) -> bool:
-    return isinstance(spelling_of(call), Block)
 
 
 def _parameters(program: Program, names: Mapping[int, str]) -> list[str]:
