@@ -71,7 +71,7 @@ class Draw(Choices):
         self._rng = np.random.default_rng(self.integer(0, 2**24 - 1))
 
     def anew(self) -> "Draw":
-        """Return one that makes its choices from the same source, and has no tensors yet."""
+        """Return a new `Draw` that makes its choices from the same source, and has no tensors."""
         return Draw(self._draw, self._dtypes, self._formats)
 
     def tensor(
@@ -138,9 +138,9 @@ class Draw(Choices):
             lambda t: t.dtype == wanted and t.shape == sizes and _is_within(t, within),
             probability=0.5 if len(self.pool) > 1 else 0.05,
         )
-        return (
-            self._input(sizes, wanted, within) if found is None else self._confined(found, within)
-        )
+        if found is None:
+            return self._input(sizes, wanted, within)
+        return self._confined(found, within)
 
     def operand(
         self, tensor: Tensor, dtypes: Dtypes = NUMBERS, *, within: Bounds = UNBOUNDED
@@ -318,7 +318,7 @@ class Draw(Choices):
         # Recent tensors make the deepest graphs. Ignoring older ones also keeps the cost of a call
         # constant as the program grows.
         fitting = [tensor for tensor in reversed(self.pool[-8:]) if fits(tensor)]
-        if self.profile.dense and self.chance(0.9):  # or many calls would read one tensor twice
+        if self.profile.dense and self.chance(0.9):  # Avoid reading one tensor twice in a call.
             fitting = [tensor for tensor in fitting if tensor is not self._latest]
         if not fitting:
             return None
@@ -326,7 +326,7 @@ class Draw(Choices):
         return self._latest
 
     def _confined(self, tensor: Tensor, within: Bounds) -> Tensor:
-        """Return a tensor from the pool. A leaf keeps its values, unless any will do."""
+        """Return a tensor from the pool. If it is a leaf of another domain, fix its values."""
         leaves, id = self.interpreter.leaves, self.ref(tensor).id
         if within != UNBOUNDED and id in leaves and leaves[id].domain != within:
             leaves[id] = replace(leaves[id], domain=None)
@@ -348,17 +348,8 @@ class Draw(Choices):
         id = next(self.ids)
         pattern = values(self._rng, min(size, _LONGEST_PATTERN), dtype, palette, within)
         format = self.pick(*self._formats) if self._formats and self.chance(0.3) else None
-        return self.add(
-            Leaf(
-                id,
-                Storage.of(id, pattern, size),
-                shape,
-                strides,
-                offset,
-                format=format,
-                domain=domain,
-            )
-        )
+        storage = Storage.of(id, pattern, size)
+        return self.add(Leaf(id, storage, shape, strides, offset, format=format, domain=domain))
 
 
 @cache

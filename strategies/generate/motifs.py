@@ -21,7 +21,7 @@ def _any(operator: Operator) -> bool:
     return True
 
 
-def _view(operator: Operator) -> bool:
+def is_view(operator: Operator) -> bool:
     return operator.view
 
 
@@ -45,8 +45,8 @@ MOTIFS: tuple[tuple[Slot, ...], ...] = (
     (_CAST, _any, _CAST),
     (_ARITHMETIC, _ARITHMETIC),
     (_ARITHMETIC, _ARITHMETIC, _any),
-    (_view, _view, _view),
-    (_view, _ARITHMETIC, _REDUCTION),
+    (is_view, is_view, is_view),
+    (is_view, _ARITHMETIC, _REDUCTION),
     (_TRANSPOSE, slot_of("unary arithmetic"), _REDUCTION),
     (_TRANSPOSE, slot_of("unary arithmetic"), _ORDERED),
     (slot_of("creation"), _any),

@@ -1,6 +1,7 @@
 """Styles decide the structure of a program. Each adds up to `nodes` calls from a `Menu`."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from strategies.catalogue.declarations import Operator
@@ -9,11 +10,17 @@ from strategies.eager.interpreter import shares_storage
 from strategies.generate.builder import Builder
 from strategies.generate.choices import RejectedDrawError
 from strategies.generate.menu import Menu
-from strategies.generate.motifs import MOTIFS, SAME
+from strategies.generate.motifs import MOTIFS, SAME, is_view, slot_of
 from strategies.generate.near_miss import NearMiss
 from strategies.generate.patterns import PATTERNS
 
-_MOVERS = ("flip", "roll", "transpose", "cumsum", "sum", "gather", "getitem", "cat")
+Style = Callable[[Builder, Menu, int], None]
+
+only_writes = slot_of("writes add sub mul")
+# Their results read elements at other positions. A compiler that fuses such a read with a write may
+# read elements that are already overwritten.
+_moves_elements = slot_of("flip roll transpose cumsum sum gather getitem cat")
+_ACTIONS = ("write", "write", "view", "read", "read and write back", "overwrite what was read")
 
 
 def graph(builder: Builder, menu: Menu, nodes: int) -> None:
@@ -62,7 +69,7 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
         action = draw.pick("view", "write") if step == 0 else draw.pick(*_ACTIONS)
         focus = draw.pick(aliases[-1], *aliases)
         if action == "view":
-            builder.step(menu.part(_is_view), focus, write=0)
+            builder.step(menu.part(is_view), focus, write=0)
         elif action == "overwrite what was read":
             # A compiler that delays a read past this write gets the new values.
             last = (
@@ -78,41 +85,18 @@ def views_and_writes(builder: Builder, menu: Menu, nodes: int) -> None:
                 builder.step(menu.part(only_writes), focus, write=1, second=read)
 
 
-_ACTIONS = ("write", "write", "view", "read", "read and write back", "overwrite what was read")
-
-Style = Callable[[Builder, Menu, int], None]
-
-
 def fill(builder: Builder, menu: Menu, styles: Iterable[Style], nodes: int) -> None:
     """Use the styles in turn until the program has `nodes` calls."""
     for style in styles:
         if len(builder.calls) >= nodes:
             return
-        try:
+        with suppress(RejectedDrawError):
             style(builder, menu, nodes - len(builder.calls))
-        except RejectedDrawError:
-            continue
 
 
 def _is_pointwise(operator: Operator) -> bool:
     return operator.is_pointwise
 
 
-def _is_view(operator: Operator) -> bool:
-    return operator.view
-
-
-def _moves_elements(operator: Operator) -> bool:
-    """Return whether a result reads elements at other positions than its own.
-
-    A compiler that fuses such a read with a write may read elements that are already overwritten.
-    """
-    return operator.name in _MOVERS
-
-
 def _can_write(operator: Operator) -> bool:
     return any(spelling.writes for spelling in operator.spellings.values())
-
-
-def only_writes(operator: Operator) -> bool:
-    return operator.family == "writes" or operator.name in ("add", "sub", "mul")

@@ -33,9 +33,8 @@ def values(
         return values(rng, 1, dtype, "ties", within).repeat(count)
     if dtype == torch.bool:
         low, high = within
-        drawn = (rng.random(count) < (0.1 if palette == "zeros" else 0.5)) | (
-            low is not None and low > 0
-        )
+        drawn = rng.random(count) < (0.1 if palette == "zeros" else 0.5)
+        drawn |= low is not None and low > 0
         return torch.from_numpy(drawn & (high is None or high >= 1))
     if dtype.is_complex:
         parts = (values(rng, count, dtype.to_real(), palette, within) for _ in range(2))
@@ -74,7 +73,7 @@ def _floats(
             drawn = _mixed_with(rng, moderate, np.concatenate([edges, -edges]))
         case "nonfinite":
             drawn = _mixed_with(rng, moderate, np.array([np.nan, np.nan, np.inf, -np.inf, 0.0]))
-            # A mask leaves whole rows of one such value.
+            # Fill whole rows with one such value, as masking does in real models.
             drawn[: rng.choice([0, 0, count // 2, count])] = rng.choice([np.nan, np.inf, -np.inf])
             return drawn
     return np.where(_inside(drawn, within), drawn, moderate)
@@ -96,15 +95,9 @@ def _integers(
             reach = int(rng.choice([120, 30_000, 2_100_000_000]))
             drawn = rng.integers(max(-reach, info.min), min(reach, info.max), count)
         case "extreme":
-            edges = [
-                2**24 + 1,
-                -(2**24) - 3,
-                2**31 + 5,
-                2**53 + 1,
-                info.max - 1,
-                info.max,
-                info.min,
-            ]
+            # These overflow int32, or are rounded by a conversion to float32 or float64.
+            edges = [2**24 + 1, -(2**24) - 3, 2**31 + 5, 2**53 + 1]
+            edges += [info.max - 1, info.max, info.min]
             drawn = _mixed_with(rng, moderate, np.array(edges).clip(info.min, info.max))
         case _:
             drawn = rng.integers(max(-2, info.min), 3, count)

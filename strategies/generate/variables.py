@@ -20,6 +20,7 @@ from strategies.dtypes import ALL
 from strategies.eager.interpreter import InvalidProgramError
 from strategies.features import Feature
 from strategies.generate.choices import RejectedDrawError
+from strategies.generate.motifs import slot_of
 from strategies.program.model import Argument, Number, Ref, Slice
 
 if TYPE_CHECKING:
@@ -28,12 +29,13 @@ if TYPE_CHECKING:
 _SOURCES = frozenset({Feature.NUMBERS, Feature.SIZES, Feature.DATA_DEPENDENT})
 # Any number will do for these arguments. Elsewhere a variable has the value of the constant.
 _OPERANDS = ("input", "other", "value", "fill_value", "min", "max", "alpha", "weight", "factor")
-# The integers that programs compute. Eager does not always check the others, such as a stride.
+# These integer arguments may become variables. Eager may not check the others, such as a stride.
 _COUNTS = (
     *("size", "shape", "sizes", "repeats", "pad", "split_size", "chunks", "output_size"),
     *("index", "source", "start", "end", "length", "steps", "k", "n", "m", "num_classes"),
     *("shifts", "diagonal", "offset", "exponent", "count"),
 )
+_ARITHMETIC = slot_of("numbers")
 _TESTS = ("number_eq", "number_ne", "number_lt", "number_ge", "number_not", "number_and")
 
 
@@ -74,7 +76,7 @@ def number(builder: Builder) -> Ref:
         ways[partial(added, builder, "item")] = 1.5
     if builder.room and (Feature.SIZES in draw.features or not ways):
         ways[partial(_size, builder)] = 2
-    if builder.room and (arithmetic := builder.menu.part(_is_arithmetic)).weights:
+    if builder.room and (arithmetic := builder.menu.part(_ARITHMETIC)).weights:
         ways[lambda: added(builder, arithmetic.pick(draw).name)] = 4
     return draw.weighted(ways)()
 
@@ -96,10 +98,6 @@ def added(builder: Builder, op: str, **given: Any) -> Ref:
         raise RejectedDrawError(f"{op} is not to be drawn")
     builder.place(catalogue()[op], 0, given or None)
     return Ref(builder.calls[-1].id)
-
-
-def _is_arithmetic(operator: Operator) -> bool:
-    return operator.family == "numbers"
 
 
 def _input(builder: Builder, value: bool | int | float) -> Ref:

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from strategies.catalogue.spelling import Module
-from strategies.dtypes import ALL, FLOATS, NUMBERS, Dtypes
+from strategies.dtypes import ALL, FLOATS, NUMBERS
 from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw, Ranks
 from strategies.generate.family import Drawn, Family, Rule
@@ -18,26 +18,16 @@ family = Family(__name__)
 _IN_PLACE = 0.12
 
 
-def _activation(dtypes: Dtypes = FLOATS, **options: tuple[object, ...]) -> Rule:
-    """Return a rule that draws one tensor. `options` lists values for optional parameters."""
-
-    def rule(draw: Draw) -> Drawn:
-        input = draw.tensor(dtypes)
-        return dict(input=input, **{key: draw.option(*values) for key, values in options.items()})
-
-    return rule
-
-
 def _with_inplace(rule: Rule) -> Rule:
     """Extend a rule to sometimes pass `inplace=True`."""
     return lambda draw: dict(rule(draw), inplace=draw.maybe(True, _IN_PLACE))
 
 
-_plain = _with_inplace(_activation())
-_rectifier = _with_inplace(_activation(NUMBERS))
-_exponential = _with_inplace(_activation(alpha=(2.0, 0.5, 1.0, -1.0, 0.1, 3)))
-_leaky = _with_inplace(_activation(negative_slope=(0.2, 0.1, 0.0, 1.0, -0.5, 2.0, 3)))
-_shrink = _activation(lambd=(1.0, 0.0, 0.3, 1.5, 2))
+_plain = _with_inplace(unary(FLOATS))
+_rectifier = _with_inplace(unary(NUMBERS))
+_exponential = _with_inplace(unary(FLOATS, alpha=(2.0, 0.5, 1.0, -1.0, 0.1, 3)))
+_leaky = _with_inplace(unary(FLOATS, negative_slope=(0.2, 0.1, 0.0, 1.0, -0.5, 2.0, 3)))
+_shrink = unary(FLOATS, lambd=(1.0, 0.0, 0.3, 1.5, 2))
 
 family.add("relu", _rectifier, nn.ReLU, common=True)
 family.add("relu6", _rectifier, nn.ReLU6, common=True)
@@ -45,21 +35,21 @@ family.add("leaky_relu", _leaky, nn.LeakyReLU, common=True)
 family.add("elu", _exponential, nn.ELU, common=True)
 family.add("celu", _exponential, nn.CELU, "torch.celu", common=True)
 family.add("selu", _plain, nn.SELU, "torch.selu")
-family.add("gelu", _activation(approximate=("tanh", "none")), nn.GELU, common=True)
+family.add("gelu", unary(FLOATS, approximate=("tanh", "none")), nn.GELU, common=True)
 family.add("silu", _plain, nn.SiLU, common=True)
 family.add("mish", _plain, nn.Mish)
 family.add("sigmoid", unary(ALL), nn.Sigmoid, "torch.special.expit", common=True)
-family.add("logsigmoid", _activation(), nn.LogSigmoid)
+family.add("logsigmoid", unary(FLOATS), nn.LogSigmoid)
 family.add("hardsigmoid", _plain, nn.Hardsigmoid, common=True)
 family.add("hardswish", _plain, nn.Hardswish, common=True)
 family.add("tanh", unary(ALL), nn.Tanh, common=True)
-family.add("tanhshrink", _activation(NUMBERS), nn.Tanhshrink)
+family.add("tanhshrink", unary(NUMBERS), nn.Tanhshrink)
 family.add("hardshrink", _shrink, nn.Hardshrink)
 family.add("softshrink", _shrink, nn.Softshrink)
-family.add("softsign", _activation(NUMBERS), nn.Softsign)
+family.add("softsign", unary(NUMBERS), nn.Softsign)
 family.add(
     "softplus",
-    _activation(beta=(2.0, 0.5, -1.0, 10, 1.0), threshold=(1.0, 0.0, 5, -1.0, 50.0)),
+    unary(FLOATS, beta=(2.0, 0.5, -1.0, 10, 1.0), threshold=(1.0, 0.0, 5, -1.0, 50.0)),
     nn.Softplus,
     common=True,
 )

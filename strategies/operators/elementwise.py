@@ -1,9 +1,9 @@
-"""Rules that the elementwise families share. No operator is declared here."""
+"""Rules for one or two operands, which several families share. No operator is declared here."""
 
 from typing import Literal
 
 from strategies.dtypes import ALL, Dtypes
-from strategies.generate.draw import Draw
+from strategies.generate.draw import Draw, Ranks
 from strategies.generate.family import Drawn, Rule
 from strategies.generate.values import UNBOUNDED
 from strategies.program.model import Bounds
@@ -12,8 +12,19 @@ POSITIVE: Bounds = (0.01, None)
 NOT_NEGATIVE: Bounds = (0, None)
 
 
-def unary(dtypes: Dtypes = ALL, within: Bounds = UNBOUNDED) -> Rule:
-    return lambda draw: dict(input=draw.tensor(dtypes, within=within))
+def unary(
+    dtypes: Dtypes = ALL,
+    within: Bounds = UNBOUNDED,
+    rank: Ranks = (0, 5),
+    **options: tuple[object, ...],
+) -> Rule:
+    """Return a rule that draws one tensor. `options` lists values for optional parameters."""
+
+    def rule(draw: Draw) -> Drawn:
+        input = draw.tensor(dtypes, rank, within=within)
+        return dict(input=input, **{key: draw.option(*values) for key, values in options.items()})
+
+    return rule
 
 
 def binary(

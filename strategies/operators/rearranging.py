@@ -12,7 +12,7 @@ from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
 from strategies.operators.casts import memory_format
-from strategies.operators.views import whole
+from strategies.operators.elementwise import unary
 from strategies.operators.windows import image
 
 family = Family(__name__)
@@ -24,9 +24,7 @@ def clone(draw: Draw) -> Drawn:
     return dict(input=input, memory_format=memory_format(draw, input))
 
 
-def _triangle(draw: Draw) -> Drawn:
-    return dict(input=draw.tensor(ALL, (2, 5)), diagonal=draw.option(1, -1, 2, -2, 7, -7))
-
+_triangle = unary(rank=(2, 5), diagonal=(1, -1, 2, -2, 7, -7))
 
 family.add("tril", _triangle, common=True)
 family.add("triu", _triangle, common=True)
@@ -38,8 +36,8 @@ def flip(draw: Draw) -> Drawn:
     return dict(input=input, dims=draw.dims(input))
 
 
-family.add("fliplr", whole((2, 5)))
-family.add("flipud", whole((1, 5)))
+family.add("fliplr", unary(rank=(2, 5)))
+family.add("flipud", unary(rank=(1, 5)))
 
 
 @family.operator()
@@ -142,9 +140,7 @@ def circular_pad(draw: Draw) -> Drawn:
     return _bordered(draw, 0)
 
 
-@family.operator()
-def diag(draw: Draw) -> Drawn:
-    return dict(input=draw.tensor(ALL, (1, 2)), diagonal=draw.option(1, -1, 2, -2))
+family.add("diag", unary(rank=(1, 2), diagonal=(1, -1, 2, -2)))
 
 
 @family.operator()

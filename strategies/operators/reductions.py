@@ -11,6 +11,7 @@ from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import result_dtype
+from strategies.operators.elementwise import unary
 
 family = Family(__name__)
 
@@ -180,6 +181,4 @@ def quantile(draw: Draw) -> Drawn:
     return dict(drawn, q=q, interpolation=draw.option("lower", "higher", "midpoint", "nearest"))
 
 
-@family.operator()
-def trace(draw: Draw) -> Drawn:
-    return dict(input=draw.tensor(tuple(d for d in NUMBERS if d.itemsize != 2), 2))
+family.add("trace", unary(tuple(d for d in NUMBERS if d.itemsize != 2), rank=2))

@@ -30,11 +30,6 @@ def item(draw: Draw) -> Drawn:
     return dict(input=draw.tensor(ALL, 0))
 
 
-def _sparse(draw: Draw) -> Drawn:
-    """Draw a tensor of which some elements are likely to be zero."""
-    return dict(input=draw.tensor(draw.pick((torch.bool,), ALL), (1, 3)))
-
-
 def _compared(input: Tensor, builder: Builder) -> Ref:
     return added(builder, builder.draw.pick("gt", "le", "ne"), input=input, other=0)
 
@@ -51,7 +46,7 @@ def _nonzero(input: Tensor, *, as_tuple: bool = False) -> None:
     common=True,
 )
 def nonzero(draw: Draw) -> Drawn:
-    input = _sparse(draw)["input"]
+    input = draw.tensor(draw.pick((torch.bool,), ALL), (1, 3))
     is_compared = input.dtype != torch.bool and draw.chance(0.6)
     tested = partial(_compared, input) if is_compared else input
     return dict(input=tested, as_tuple=draw.maybe(True, 0.25))

@@ -6,6 +6,7 @@ from strategies.dtypes import ALL, FLOATS, NUMBERS
 from strategies.generate.choices import OMIT
 from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family
+from strategies.operators.elementwise import unary
 from strategies.program.model import Shape
 
 family = Family(__name__)
@@ -23,7 +24,7 @@ def _sort(draw: Draw) -> Drawn:
 
 family.add("sort", _sort, common=True)
 family.add("argsort", _sort, common=True)
-family.add("msort", lambda draw: dict(input=draw.tensor(ALL)))
+family.add("msort", unary())
 
 
 def _ranked(draw: Draw, least: int) -> Drawn:

@@ -25,6 +25,9 @@ family.add("floor", unary(NUMBERS), common=True)
 family.add("trunc", unary(NUMBERS), "fix")
 family.add("frac", unary(FLOATS))
 family.add("frexp", unary(FLOATS))
+family.add(
+    "nan_to_num", unary(nan=(1.0, 0.0, -2.5), posinf=(100.0, 0.0, -1.0), neginf=(-100.0, 0.0, 1.0))
+)
 
 family.add("square", unary(), common=True)
 family.add("sqrt", unary(within=NOT_NEGATIVE), common=True)
@@ -81,13 +84,3 @@ def logit(draw: Draw) -> Drawn:
     if draw.chance(0.5):
         return dict(input=draw.tensor(ALL), eps=draw.pick(0.1, 0.01, 0.3, 1e-6))
     return dict(input=draw.tensor(FLOATS, within=(0.01, 0.99)))
-
-
-@family.operator()
-def nan_to_num(draw: Draw) -> Drawn:
-    return dict(
-        input=draw.tensor(ALL),
-        nan=draw.option(1.0, 0.0, -2.5),
-        posinf=draw.option(100.0, 0.0, -1.0),
-        neginf=draw.option(-100.0, 0.0, 1.0),
-    )

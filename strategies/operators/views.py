@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from strategies.catalogue.declarations import Spelled
 from strategies.dtypes import ALL
 from strategies.generate.choices import OMIT, Omit, RejectedDrawError
-from strategies.generate.draw import Draw, Ranks
+from strategies.generate.draw import Draw
 from strategies.generate.family import Drawn, Family, Rule
 from strategies.operators.casts import memory_format
+from strategies.operators.elementwise import unary
 from strategies.program.model import Shape
 
 family = Family(__name__)
@@ -20,11 +21,6 @@ family = Family(__name__)
 
 def _view(*spelled: Spelled, **options: Any) -> Callable[[Rule], Rule]:
     return family.operator(*spelled, view=True, **options)
-
-
-def whole(rank: Ranks = (0, 5)) -> Rule:
-    """Return the rule of an operator that takes one tensor of any dtype, and nothing else."""
-    return lambda draw: dict(input=draw.tensor(ALL, rank))
 
 
 def along(draw: Draw, least: int = 0) -> tuple[Tensor, int, int]:
@@ -132,7 +128,7 @@ def transpose(draw: Draw) -> Drawn:
 
 @_view("{input}.T", common=True)
 def t(draw: Draw) -> Drawn:
-    return whole((0, 2) if draw.chance(0.3) else 2)(draw)
+    return unary(rank=(0, 2) if draw.chance(0.3) else 2)(draw)
 
 
 @_view("moveaxis")
@@ -191,10 +187,7 @@ def _sections(draw: Draw, size: int) -> Shape:
     return sizes if draw.chance(0.15) or not size else tuple(filter(None, sizes))
 
 
-@_view(
-    renames={"tensor": "input", "split_size_or_sections": "split_size"},
-    common=True,
-)
+@_view(renames={"tensor": "input", "split_size_or_sections": "split_size"}, common=True)
 def split(draw: Draw) -> Drawn:
     input, dim, size = along(draw)
     pieces = _sections(draw, size) if draw.chance(0.4) else draw.integer(size // 5 + 1, size + 1)
@@ -279,14 +272,16 @@ def contiguous(draw: Draw) -> Drawn:
     return dict(input=input, memory_format=OMIT if format == torch.preserve_format else format)
 
 
-family.add("detach", whole(), without=("torch.detach_", "Tensor.detach_"), view=True, common=True)
-family.add("identity", whole(), nn.Identity, view=True)
-family.add("ravel", whole(), view=True)
-family.add("mT", whole((2, 5)), "{input}.mT", view=True)
+family.add("detach", unary(), without=("torch.detach_", "Tensor.detach_"), view=True, common=True)
+family.add("identity", unary(), nn.Identity, view=True)
+family.add("ravel", unary(), view=True)
+family.add("mT", unary(rank=(2, 5)), "{input}.mT", view=True)
 for _name in ("atleast_1d", "atleast_2d", "atleast_3d"):
     # The function takes `*tensors`, so a template must name the operand.
     _function = f"torch.{_name}"
-    family.add(_name, whole((0, 3)), f"{_function}({{input}})", view=True, without=(_function,))
+    family.add(
+        _name, unary(rank=(0, 3)), f"{_function}({{input}})", view=True, without=(_function,)
+    )
 
 
 @family.operator(
@@ -302,4 +297,4 @@ def size(draw: Draw) -> Drawn:
     return dict(input=input, dim=draw.maybe(draw.dim(input), 0.4 if input.ndim else 0))
 
 
-family.add("numel", whole(), "{input}.numel()", without=("torch.numel", "Tensor.numel"))
+family.add("numel", unary(), "{input}.numel()", without=("torch.numel", "Tensor.numel"))
