@@ -1,4 +1,4 @@
-"""The forms of program beyond one call of a straight line of tensor operators. It is torch-free."""
+"""The optional forms of program, such as control flow. This module does not import torch."""
 
 import re
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ class Feature(StrEnum):
 Features = frozenset[Feature]
 NO_FEATURES: Features = frozenset()
 ALL_FEATURES: Features = frozenset(Feature)
-# These need no more of a backend than to run the operators of one call as it meets them.
+# A backend that only runs operators one after another, as a device does, can support these.
 STRAIGHT_LINE: Features = frozenset({Feature.DATA_DEPENDENT, Feature.EXTRA_OPS, Feature.BLOCKS})
 
 _BY_NAME = {"all": ALL_FEATURES, "none": NO_FEATURES} | {f.value: frozenset({f}) for f in Feature}

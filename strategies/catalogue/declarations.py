@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from importlib import import_module
 from inspect import isfunction
+from typing import Any
 
 import torch
 from torch import nn
@@ -33,9 +34,9 @@ class Operator:
     name: str
     family: str
     spellings: Mapping[str, Spelling]  # The ways to write a call, with the simplest first.
-    common: bool  # Whether everyday models use it. Common operators are drawn more often.
-    view: bool  # Whether a result may share memory with the argument `input`.
-    feature: Feature | None = None  # It is drawn only for those who ask for this feature.
+    common: bool = False  # Whether everyday models use it. Common operators are drawn more often.
+    view: bool = False  # Whether a result may share memory with the argument `input`.
+    feature: Feature | None = None  # It is drawn only if this feature is turned on.
     has_kernel: bool = True  # Whether this torch was built with the library that it runs on.
 
     @cached_property
@@ -86,20 +87,17 @@ _declared: dict[str, Operator] = {}
 def declare(
     name: str,
     *spelled: Spelled,
-    family: str,
-    common: bool = False,
-    view: bool = False,
-    feature: Feature | None = None,
-    has_kernel: bool = True,
     renames: Mapping[str, str] | None = None,
     without: tuple[str, ...] = (),
+    **fields: Any,
 ) -> None:
     """Add an operator to the catalogue.
 
     Every torch function and method called `name`, including the in-place ones, becomes a spelling
     unless it is listed in `without`. Each item of `spelled` adds more: an alias ("subtract"), a
     path ("torch.linalg.norm"), a template ("{input} - {other}") or a module class. `renames` maps a
-    spelling's parameter names to the names that the operator's rule uses.
+    spelling's parameter names to the names that the operator's rule uses. The other keywords are
+    fields of `Operator`.
     """
     spellings = {
         spelling.name: spelling
@@ -111,7 +109,7 @@ def declare(
     } or {f"torch.{name}": Function(f"torch.{name}")}  # This torch lacks the operator.
     if name in _declared:
         raise ValueError(f"{name} is declared twice")
-    _declared[name] = Operator(name, family, spellings, common, view, feature, has_kernel)
+    _declared[name] = Operator(name, spellings=spellings, **fields)
 
 
 def _spellings(item: Spelled) -> Iterator[Spelling]:

@@ -70,8 +70,7 @@ class Function:
             found = of_aten(function.__name__, self.renames)
         if not self.is_method:
             return found
-        # A method's `input` comes first, even if the function takes it later, as `torch.where`
-        # does.
+        # A method's `input` comes first, even if the function takes it later, like `torch.where`.
         return tuple(
             tuple(sorted((p for p in signature if p.key != "out"), key=lambda p: p.key != "input"))
             for signature in found

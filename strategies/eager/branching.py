@@ -4,9 +4,10 @@ Even in eager mode the real one compiles its branches with Dynamo. That would ma
 its own reference, take a tenth of a second, and hide the branches from the oracle's replays.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -32,10 +33,5 @@ def checked_cond(pred: Any, true_fn: Branch, false_fn: Branch, operands: Sequenc
     return first if pred else second
 
 
-@contextmanager
-def cond_replaced(by: Callable[..., Any] = plain_cond) -> Iterator[None]:
-    real, torch.cond = torch.cond, by
-    try:
-        yield
-    finally:
-        torch.cond = real
+def cond_replaced(by: Callable[..., Any] = plain_cond) -> AbstractContextManager[object]:
+    return patch.object(torch, "cond", by)

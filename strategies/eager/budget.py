@@ -10,6 +10,7 @@ from strategies.eager.dispatch import DispatchMode, lazy_values_resolved
 
 MAX_BYTES = 1 << 30
 MAX_OPERATORS = 200_000
+_TOO_MUCH = f"it needs over {MAX_BYTES >> 20} MiB, or runs too many steps"
 
 
 class OverBudgetError(RuntimeError):
@@ -29,14 +30,12 @@ class Budget(DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with lazy_values_resolved():
-            self._spend(func, _result_bytes(func, args, kwargs or {}))
+            size = _result_bytes(func, args, kwargs or {})
+            self.operators += 1
+            if self.bytes + size > MAX_BYTES or self.operators > MAX_OPERATORS:
+                raise OverBudgetError(_TOO_MUCH)
+            self.bytes += 0 if func.is_view else size
             return func(*args, **kwargs or {})
-
-    def _spend(self, func: Any, size: int) -> None:
-        self.operators += 1
-        if self.bytes + size > MAX_BYTES or self.operators > MAX_OPERATORS:
-            raise OverBudgetError(f"it needs over {MAX_BYTES >> 20} MiB, or runs too many steps")
-        self.bytes += 0 if func.is_view else size
 
 
 def _result_bytes(func: Any, args: Any, kwargs: dict[str, Any]) -> int:

@@ -104,10 +104,6 @@ def is_notable(fact: Fact) -> bool:
     return fact.property not in _INCIDENTAL
 
 
-def option_fact(name: str, value: object) -> Fact:
-    return Fact(Property.OPTION, name, str(value))
-
-
 def value_of(facts: Facts, property: Property) -> str | None:
     """Return the value of a property that a call has at most once, such as its dtype."""
     return next((fact.value for fact in facts if fact.property is property), None)

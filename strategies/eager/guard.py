@@ -35,7 +35,7 @@ def survives(task: Callable[[], object]) -> bool:
 
 
 def holding(test: Callable[[T], bool], items: Sequence[T]) -> list[T]:
-    """Return the items that pass a test, which runs only in a child. One that crashes fails it."""
+    """Return the items that pass a test in a child process. An item that crashes it fails."""
     answers = b""
     while len(answers) < len(items):
         answers += _try_in_child(test, items[len(answers) :])

@@ -12,7 +12,7 @@ from strategies.catalogue.declarations import catalogue, signature_of, spelling_
 from strategies.catalogue.signature import REQUIRED, Parameter, Signature
 from strategies.catalogue.spelling import Expression, Function, Module, positional_range
 from strategies.dtypes import name_of
-from strategies.eager.facts import Fact, Facts, Property, option_fact
+from strategies.eager.facts import Fact, Facts, Property
 from strategies.eager.interpreter import Interpreter, shares_storage
 from strategies.program.model import Argument, Call, Program, Ref, Slice, atoms, refs
 
@@ -65,7 +65,7 @@ def program_facts(program: Program) -> Facts:
         Property.ALIASED_INPUTS: len({leaf.storage.id for leaf in inputs}) < len(inputs),
     }
     facts = [Fact(property) for property in holds if holds[property]]
-    facts += (option_fact(name, value) for name, value in program.options)
+    facts += (Fact(Property.OPTION, name, str(value)) for name, value in program.options)
     facts += (Fact(Property.LATER, value=leaf.later.value) for leaf in inputs if leaf.later)
     facts += (Fact(Property.LATER, value="numbers") for each in program.numbers if each.varies)
     facts += [Fact(Property.INVALID, value=program.invalid)] if program.invalid else []
@@ -104,10 +104,9 @@ def _of_arguments(signature: Signature, call: Call) -> Iterator[Fact]:
         value = call.arguments[key]
         if isinstance(value, bool) and key in _SCALARS:
             yield Fact(Property.PYTHON_BOOL)
-            continue
-        yield from _of_argument(
-            parameter, value, _is_optional(call.op, key, parameter.default is not REQUIRED)
-        )
+        else:
+            is_optional = _is_optional(call.op, key, parameter.default is not REQUIRED)
+            yield from _of_argument(parameter, value, is_optional)
 
 
 @cache

@@ -32,7 +32,7 @@ class Interpreter:
         self.leaves: dict[int, Leaf] = {}
         self.numbers: dict[int, Number] = {}
         self.calls: dict[int, Call] = {}
-        self._data_dependent: set[int] = set()  # the calls whose results have such a shape
+        self._data_dependent: set[int] = set()  # calls whose result's shape depends on the data
         self._autocast = autocast
         self._storages: dict[Storage, Tensor] = {}
         self._values: dict[int, Any] = {}
@@ -41,7 +41,10 @@ class Interpreter:
 
     @classmethod
     def loaded(cls, program: Program, extra: int = 0) -> "Interpreter":
-        """With `extra`, the inputs are those of a later call, though at their first sizes."""
+        """Return an interpreter that holds the program's leaves and numbers.
+
+        With `extra`, the inputs are those of a later call, except that their sizes do not change.
+        """
         interpreter = cls(program.autocast)
         for leaf in program.leaves:
             interpreter.add(leaf)
@@ -171,11 +174,8 @@ class Interpreter:
             made = getattr(holder, attribute)
             if made is not None and made.shape != self[ref].shape:  # kernels do not check
                 raise InvalidProgramError(f"{key} has another shape than the module gave it")
-            setattr(
-                holder,
-                attribute,
-                nn.Parameter(self[ref], False) if role == "parameter" else self[ref],
-            )
+            value = nn.Parameter(self[ref], False) if role == "parameter" else self[ref]
+            setattr(holder, attribute, value)
             unset.discard(path)
         if unset:
             raise InvalidProgramError(f"{', '.join(unset)} would be random")
@@ -197,7 +197,8 @@ class Interpreter:
             target = self[ref]
             if overlaps_itself(target):
                 raise InvalidProgramError("it writes to a view that overlaps itself")
-            if any(shares_storage(target, self._values[leaf.id]) for leaf in self._trained()):
+            trained = (x for x in self.leaves.values() if x.role == "parameter" or x.requires_grad)
+            if any(shares_storage(target, self._values[leaf.id]) for leaf in trained):
                 raise InvalidProgramError(
                     "it writes to a parameter, or to an input with a gradient"
                 )
@@ -220,16 +221,13 @@ class Interpreter:
             whole = tuple(slice(None) if isinstance(item, Slice) else item for item in items)
             self[call.operands[0]][whole]
 
-    def _trained(self) -> Iterator[Leaf]:
-        return (x for x in self.leaves.values() if x.role == "parameter" or x.requires_grad)
-
 
 def autocasting(dtype: torch.dtype | None) -> AbstractContextManager[object]:
     return torch.autocast("cpu", dtype) if dtype else nullcontext()
 
 
 def is_pure(call: Call) -> bool:
-    """Whether the call changes no tensor, as a norm does its statistics."""
+    """Whether the call changes no tensor. A norm that updates its running statistics does."""
     has_state = any(key.startswith("running_") or key == "max_norm" for key in call.arguments)
     return not (written(call) or has_state or call.arguments.get("training"))
 

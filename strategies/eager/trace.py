@@ -103,7 +103,7 @@ def _rejected(program: Program, interpreter: Interpreter) -> Trace:
 
 
 def _check_later_calls(program: Program) -> None:
-    """Check that other inputs do not make a call undefined, which the source would not tell."""
+    """Interpret the later calls too, since running the source does not detect undefined calls."""
     if any(leaf.later for leaf in program.leaves) or any(each.varies for each in program.numbers):
         if not program.repeats:
             raise InvalidProgramError("an input changes, but there is no later call")

@@ -34,7 +34,7 @@ Error = Callable[[Rounding], Tensor | float]
 
 
 def relative(result: Rounding) -> Tensor:
-    """The error of every inexact operator. Like terms round alike, so part of it is linear."""
+    """The error of every inexact operator. Similar terms round alike, so part of it is linear."""
     drift = min(math.sqrt(result.terms) / 4, 8) * result.info.eps
     drift += result.terms * result.accumulator.eps / 16
     return result.value.abs() * (result.nudge + drift)
@@ -131,7 +131,10 @@ def kernel_terms(call: AtenCall, result: Tensor) -> int:
 
 
 def sum_magnitudes(call: AtenCall, results: list[Tensor]) -> list[Tensor]:
-    """Infinite where the finite terms alone overflow float64."""
+    """Return each result as it would be if none of its terms cancelled.
+
+    It is infinite where the finite terms alone overflow float64.
+    """
 
     def size(operand: Tensor) -> Tensor:
         return widened(operand.abs().nan_to_num_(0, 0).to(operand.dtype))

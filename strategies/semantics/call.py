@@ -10,13 +10,11 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
+from strategies.dtypes import ALL, COMPLEX
+
 # Batch norm updates these in training, although its schema does not say so.
 STATISTICS = ("running_mean", "running_var")
-_ORDINARY = {
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
-    *(torch.complex64, torch.complex128),
-}
+_ORDINARY = frozenset(ALL + COMPLEX)
 
 
 def is_inexact(dtype: torch.dtype) -> bool:

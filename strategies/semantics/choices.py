@@ -36,7 +36,7 @@ class Ranking:
     keys: Callable[[AtenCall], Tensor] = _operand  # what the elements are ranked by
     indices: Callable[[AtenCall, Tensor], Tensor] = _rerun  # the indices for other keys
     default_dim: int | None = -1  # None ranks the flattened operand
-    pooled: int = 0  # or else, over how many trailing axes the indices count
+    pooled: int = 0  # For pooling, the number of trailing axes that one index runs over.
     # Given the coordinates of elements of the result and an index for each, whether it is in reach.
     window: Callable[[AtenCall, tuple[Tensor, ...], Tensor], Tensor] | None = None
     distinct: bool = False  # no index occurs twice along the axis

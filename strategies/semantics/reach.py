@@ -1,6 +1,7 @@
 """Which elements of a result read the marked elements of an operand."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from strategies.semantics.call import AtenCall
@@ -55,11 +56,6 @@ def scores(query: Tensor, key: Tensor) -> Tensor:
 
 def grown(image: Tensor, by: int) -> Tensor:
     """The marked elements of an image, and those within so many steps of them on each axis."""
-    for dim in range(2, image.dim()):
-        for _ in range(by):
-            before, after = image.clone(), image.movedim(dim, 0)
-            shifted = before.movedim(dim, 0)
-            shifted[1:] |= after[:-1]
-            shifted[:-1] |= after[1:]
-            image = before
-    return image
+    pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[image.dim() - 3]
+    reached: Tensor = pool(image.double(), 2 * by + 1, stride=1, padding=by)
+    return reached > 0
