@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, Literal
 
 from fuzzer.backends.spec import Value
@@ -141,6 +142,16 @@ class Backend:
     template: Template | None = None
     # If it runs code of ours after the translator's, the backend that its failures are filed under.
     stands_in_for: str | None = None
+
+
+def importing(module: str) -> Callable[[], tuple[str, ...]]:
+    """Return the `start` of a backend that only has to import a module."""
+
+    def start() -> tuple[str, ...]:
+        import_module(module)
+        return ()
+
+    return start
 
 
 def uncompiled(run: Callable[..., Any]) -> Compile:

@@ -200,7 +200,7 @@ def configure(device: str, /, plugin: str | None = None) -> Backend:
     needs_set_up = plugin or kind in ("lazy", "npu")
     return Backend(
         device,
-        special.get(kind, compile_model) if kind == "npu" or not plugin else compile_plugin,
+        compile_plugin if plugin and kind != "npu" else special.get(kind, compile_model),
         {"device": device} | ({"plugin": plugin} if plugin else {}),
         Traits(
             writes_back=True,

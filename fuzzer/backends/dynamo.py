@@ -152,11 +152,8 @@ def empty_graph_cache() -> Iterator[None]:
     """Hide the graphs that were cached earlier. They outlive a rebuild under the same version."""
     from torch.compiler import config
 
-    before, config.cache_key_tag = config.cache_key_tag, secrets.token_hex(8)
-    try:
+    with config.patch(cache_key_tag=secrets.token_hex(8)):  # type: ignore[attr-defined]
         yield
-    finally:
-        config.cache_key_tag = before
 
 
 def start() -> tuple[str, ...]:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
-from fuzzer.backends.speedups import replaced
 from fuzzer.tracing import function_name, package_path
 from fuzzer.verdict import Frame
 
@@ -49,7 +49,7 @@ def _optimised(graph: GraphModule, inputs: list[Any], is_inference: bool = False
         fake_mode = inductor.fake_tensor_prop(graph, inputs)
     inductor._recursive_record_original_output_strides(graph)
     # These patterns are replaced by lowerings, which eager cannot run.
-    with V.set_fake_mode(fake_mode), replaced(LoweringPatternEntry, "apply", lambda *_: None):
+    with V.set_fake_mode(fake_mode), patch.object(LoweringPatternEntry, "apply", lambda *_: None):
         inductor._recursive_post_grad_passes(graph, is_inference=is_inference)
     return make_boxed_func(graph)
 
@@ -87,7 +87,7 @@ def watch_rewrites(skipped: Frame | None) -> Iterator[list[Frame]]:
             (matcher.GraphPatternEntry, "apply", a_pattern),
             (matcher.ReplacementPatternEntry, "apply", a_pattern),
         ):
-            patches.enter_context(replaced(owner, name, wrap(getattr(owner, name))))
+            patches.enter_context(patch.object(owner, name, wrap(getattr(owner, name))))
         yield rewrites
 
 

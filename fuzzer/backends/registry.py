@@ -105,7 +105,7 @@ def load(text: str, *, threads: int = 1, probe: bool = True) -> Backend:
             f"It is not available in torch {torch.__version__}, which has no {gone[0]}."
         )
     backend = for_this_build(text)
-    modules = (*found.packages, *backend.modules, *backend.start())
+    modules = (*found.packages, *backend.start())
     if probe:
         backend.probe()
     return replace(backend, modules=modules)

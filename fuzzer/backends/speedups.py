@@ -1,6 +1,6 @@
 """Patches that make a backend faster during the search. No final verdict or script uses them.
 
-Each is a context manager that undoes itself, and none changes the source that a backend generates.
+Each returns a context in which it applies. None changes the source that a backend generates.
 """
 
 import ctypes
@@ -10,11 +10,12 @@ import sys
 import typing
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from fuzzer.backends.base import Speedup
 
@@ -29,20 +30,17 @@ def applied(speedups: Iterable[Speedup]) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = vars(owner).get(name) or getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
-
-
 @cache
 def memoised(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return a caching version of a function, whose cache lasts from one run to the next."""
     return lru_cache(1 << 15, typed=True)(function)
+
+
+@contextmanager
+def _memoising(module: object, *names: str) -> Iterator[None]:
+    functions: dict[str, Any] = {name: memoised(getattr(module, name)) for name in names}
+    with patch.multiple(module, **functions):
+        yield
 
 
 @contextmanager
@@ -51,9 +49,9 @@ def no_compile_logs() -> Iterator[None]:
     from torch._dynamo import symbolic_convert, utils
 
     with (
-        replaced(utils, "_get_dynamo_config_for_logging", lambda: None),
-        replaced(utils, "_scrubbed_inductor_config_for_logging", lambda: None),
-        replaced(symbolic_convert, "get_funcname", lambda filename, line: None),
+        patch.object(utils, "_get_dynamo_config_for_logging", lambda: None),
+        patch.object(utils, "_scrubbed_inductor_config_for_logging", lambda: None),
+        patch.object(symbolic_convert, "get_funcname", lambda filename, line: None),
     ):
         yield
 
@@ -67,13 +65,11 @@ def no_collection_after_compile() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def no_random_state_tracker() -> Iterator[None]:
+def no_random_state_tracker() -> AbstractContextManager[object]:
     """Skip twelve fake tensors that AOTAutograd reads only if `functionalize_rng_ops` is set."""
     from torch._functorch import aot_autograd
 
-    with replaced(aot_autograd, "PhiloxStateTracker", nullcontext):
-        yield
+    return patch.object(aot_autograd, "PhiloxStateTracker", nullcontext)
 
 
 @contextmanager
@@ -86,13 +82,11 @@ def no_graph_caches() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def one_dtype_table() -> Iterator[None]:
+def one_dtype_table() -> AbstractContextManager[object]:
     """Fill Inductor's table of dtype rules once a run, and not for each generated expression."""
     from torch._inductor.dtype_propagation import DtypePropagationOpsHandler as Singleton
 
-    with replaced(Singleton, "__init__", cache(Singleton.__init__)):
-        yield
+    return patch.object(Singleton, "__init__", cache(Singleton.__init__))
 
 
 @contextmanager
@@ -101,7 +95,7 @@ def quick_simplify() -> Iterator[None]:
     sympy, module = import_module("sympy"), import_module("sympy.simplify.simplify")
     simplify = _simplifier(module.simplify)
     # The second patch catches its recursive calls, on the arguments of `FloorDiv` for example.
-    with replaced(sympy, "simplify", simplify), replaced(module, "simplify", simplify):
+    with patch.object(sympy, "simplify", simplify), patch.object(module, "simplify", simplify):
         yield
 
 
@@ -128,14 +122,11 @@ def _simplifier(simplify: Callable[..., Any]) -> Callable[..., Any]:
 def remembered_algebra() -> Iterator[None]:
     """Remember SymPy's comparisons and expansions, since graphs share most of their indices."""
     sympy, relational = import_module("sympy"), import_module("sympy.core.relational")
-    with ExitStack() as patches:
-        for owner, name in ((relational, "is_ge"), (relational, "is_eq"), (sympy, "expand")):
-            patches.enter_context(replaced(owner, name, memoised(getattr(owner, name))))
+    with _memoising(relational, "is_ge", "is_eq"), _memoising(sympy, "expand"):
         yield
 
 
-@contextmanager
-def one_translation_unit() -> Iterator[None]:
+def one_translation_unit() -> AbstractContextManager[object]:
     """Build a graph's C++ kernels together, since torch's headers are most of what each costs."""
     from torch._inductor.async_compile import AsyncCompile
 
@@ -152,8 +143,7 @@ def one_translation_unit() -> Iterator[None]:
             unit.build()
         wait(compiler, scope)
 
-    with replaced(AsyncCompile, "cpp_pybinding", add), replaced(AsyncCompile, "wait", build):
-        yield
+    return patch.multiple(AsyncCompile, cpp_pybinding=add, wait=build)
 
 
 class _TranslationUnit:
@@ -205,8 +195,7 @@ class _TranslationUnit:
             self._module = Bindings.load(source)
 
 
-@contextmanager
-def _lean_build() -> Iterator[None]:
+def _lean_build() -> AbstractContextManager[object]:
     """Build with `-Og` and no warnings or debug information, and link to no large library.
 
     This process has loaded those already. The flags are changed at the last moment, since Inductor
@@ -224,12 +213,10 @@ def _lean_build() -> Iterator[None]:
             command += " -Og -Wno-overflow -g0 -nodefaultlibs -lm -lc -lgcc"
         run(command, cwd)
 
-    with replaced(cpp_builder, "run_compile_cmd", run_lean):
-        yield
+    return patch.object(cpp_builder, "run_compile_cmd", run_lean)
 
 
-@contextmanager
-def lean_package() -> Iterator[None]:
+def lean_package() -> AbstractContextManager[object]:
     """Barely optimise AOTInductor's wrapper. With `-O0`, g++ would reject the compiled header."""
     from torch._inductor import cpp_builder
 
@@ -238,20 +225,14 @@ def lean_package() -> Iterator[None]:
     def run_lean(command: str, cwd: str) -> None:
         run(f"{command} -Og -g0" if ".wrapper.cpp " in command else command, cwd)
 
-    with replaced(cpp_builder, "run_compile_cmd", run_lean):
-        yield
+    return patch.object(cpp_builder, "run_compile_cmd", run_lean)
 
 
-@contextmanager
-def cached_operator_tables() -> Iterator[None]:
+def cached_operator_tables() -> AbstractContextManager[object]:
     """Compute once what depends only on which operators exist. Our programs register none."""
     from torch._export import utils
 
-    with (
-        replaced(utils, "_materialize_cpp_cia_ops", memoised(utils._materialize_cpp_cia_ops)),
-        replaced(utils, "_check_valid_to_preserve", memoised(utils._check_valid_to_preserve)),
-    ):
-        yield
+    return _memoising(utils, "_materialize_cpp_cia_ops", "_check_valid_to_preserve")
 
 
 @contextmanager
@@ -263,24 +244,21 @@ def cpu_overrides_only() -> Iterator[None]:
     with ExitStack() as patches:
         for name in ("_BACKEND_KEYS_TO_OVERRIDE", "_AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE"):
             keys = [k for k in getattr(exported_program, name) if k.name.endswith(("CPU", "Meta"))]
-            patches.enter_context(replaced(exported_program, name, keys))
+            patches.enter_context(patch.object(exported_program, name, keys))
         # Each override evaluates an annotation, which only typing's `Callable` caches.
-        patches.enter_context(replaced(_ops, "Callable", typing.Callable))
+        patches.enter_context(patch.object(_ops, "Callable", typing.Callable))
         yield
 
 
-@contextmanager
-def cached_onnx_registry() -> Iterator[None]:
+def cached_onnx_registry() -> AbstractContextManager[object]:
     """Build the table of converters once for each opset, and not for each export."""
     from torch.onnx._internal.exporter._registration import ONNXRegistry
 
     build = staticmethod(memoised(ONNXRegistry.from_torchlib))
-    with replaced(ONNXRegistry, "from_torchlib", build):
-        yield
+    return patch.object(ONNXRegistry, "from_torchlib", build)
 
 
-@contextmanager
-def unoptimised_llvm() -> Iterator[None]:
+def unoptimised_llvm() -> AbstractContextManager[object]:
     """Skip LLVM's passes over the code that TVM has generated, which take half of a build."""
     tvm, module = import_module("tvm"), import_module("tvm.tirx.build")
     build = module.codegen_build
@@ -288,8 +266,7 @@ def unoptimised_llvm() -> Iterator[None]:
     def build_quickly(code: Any, target: Any) -> Any:
         return build(code, tvm.target.Target({**target.export(), "opt-level": 0}))
 
-    with replaced(module, "codegen_build", build_quickly):
-        yield
+    return patch.object(module, "codegen_build", build_quickly)
 
 
 DYNAMO = (no_compile_logs, no_collection_after_compile, no_random_state_tracker)

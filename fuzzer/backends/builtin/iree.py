@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Compiled, Inputs, Option, Stage, Template
+from fuzzer.backends.base import Backend, Compiled, Inputs, Option, Stage, Template, importing
 from fuzzer.backends.builtin import export
 from fuzzer.backends.capture import compact, export_stage, guarded
 from fuzzer.backends.manifest import Manifest
@@ -109,14 +108,9 @@ def configure(**settings: str) -> Backend:
         lowered=lowered,
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,
-        start=start,
+        start=importing("iree.turbine.aot"),
         template=Template(CALLS % level, to_torch="torch.tensor({}.to_host())"),
     )
-
-
-def start() -> tuple[str, ...]:
-    import_module("iree.turbine.aot")  # once, before the sandbox forks its executors
-    return ()
 
 
 MANIFEST = Manifest(

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.backends import speedups
-from fuzzer.backends.base import Backend, Compiled, Inputs, Stage, Template
+from fuzzer.backends.base import Backend, Compiled, Inputs, Stage, Template, importing
 from fuzzer.backends.builtin import export
 from fuzzer.backends.capture import compacted, export_stage, guarded, on_compact
 from fuzzer.backends.manifest import Manifest
@@ -70,14 +69,9 @@ def configure() -> Backend:
         ),
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,
-        start=start,
+        start=importing("litert_torch"),
         template=Template(CALLS, to_torch="torch.tensor({})"),
     )
-
-
-def start() -> tuple[str, ...]:
-    import_module("litert_torch")  # once, before the sandbox forks its executors
-    return ()
 
 
 MANIFEST = Manifest(

@@ -17,6 +17,7 @@ from fuzzer.backends.base import (
     Template,
     Traits,
     UnavailableError,
+    importing,
 )
 from fuzzer.backends.builtin import export
 from fuzzer.backends.builtin.torchscript import TRACED
@@ -146,16 +147,11 @@ def configure(source: str = "traced", **settings: Any) -> Backend:
         lowered=partial(lowered, source=source, dynamic="dynamic" in settings),
         refuses=Refusals(REFUSALS),
         speedups=() if is_traced else speedups.EXPORT,
-        start=start,
+        start=importing("openvino"),
         probe=partial(probe, device),
         survives_errors=device == "CPU",
         template=None if settings else template,
     )
-
-
-def start() -> tuple[str, ...]:
-    import_module("openvino")  # once, before the sandbox forks its executors
-    return ()
 
 
 def probe(device: str) -> dict[str, str]:

@@ -21,7 +21,7 @@ def compile_model(
     from fuzzer.backends.tvm.relax.generator import translate
     from fuzzer.backends.tvm.relax.importers import to_relax
 
-    module = translate(to_relax(model, compacted(examples[0]), importer, keep_params)).build()
+    module = translate(to_relax(model, examples[0], importer, keep_params)).build()
     return lambda inputs: module(*compacted(inputs))
 
 

@@ -24,7 +24,7 @@ WEIGHTS = Setting("weights", ("embedded", "parameters"))
 OPTIONS = (Option("pipeline", ("default", "fusing")), Option("target", ("generic", "native")))
 
 # The end of a template, after the statements that make `mod`.
-_RUN = """
+_RUN = """\
 vm = tvm.relax.VirtualMachine(tvm.compile(mod, %s), tvm.cpu())
 vm["main"]({args:tvm.runtime.from_dlpack(t.detach().contiguous())})"""
 
@@ -98,18 +98,19 @@ def lowered(model: nn.Module, inputs: list[Tensor], to_relax: Callable[..., Any]
 
 def start() -> tuple[str, ...]:
     """Import TVM before the sandbox forks, so that no executor has to."""
-    import_module("fuzzer.backends.tvm.relax.importers")
+    import_module("tvm.relax.frontend.torch")
     import_module("fuzzer.backends.tvm.relax.generator")
     return ("tvm_ffi",)
 
 
 def completed(importing: Template, pipeline: str = "", target: str = "") -> Template:
     """Return a template that goes on from the import, to build the module and run it."""
-    cpu = 'tvm.target.Target.from_device("cpu")' if target else 'tvm.target.Target("llvm")'
-    keywords = "target=cpu" + ", relax_pipeline=tvm.relax.get_default_pipeline(cpu)" * bool(
-        pipeline
-    )
-    end = f"cpu = {cpu}{_RUN % keywords}" if pipeline or target else _RUN[1:] % 'target="llvm"'
+    if pipeline or target:
+        cpu = 'tvm.target.Target.from_device("cpu")' if target else 'tvm.target.Target("llvm")'
+        fusing = ", relax_pipeline=tvm.relax.get_default_pipeline(cpu)" if pipeline else ""
+        end = f"cpu = {cpu}\n" + _RUN % f"target=cpu{fusing}"
+    else:
+        end = _RUN % 'target="llvm"'
     dynamic = importing.dynamic_calls
     return replace(importing, calls=importing.calls + end, dynamic_calls=dynamic and dynamic + end)
 

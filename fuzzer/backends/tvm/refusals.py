@@ -1,15 +1,10 @@
 """The exceptions with which TVM, or the tracer in front of it, declines a program."""
 
-import re
-from pathlib import PurePath
-from traceback import walk_tb
-
 from fuzzer.backends.refusals import Refusal, Refusals
 
 # An exception from inside these calls was raised by PyTorch, before TVM saw a graph.
-CAPTURES = re.compile(
-    r"/torch/(fx/_symbolic_trace.py:symbolic_trace|export/\w+.py:(export|run_decompositions))$"
-)
+CAPTURES = r"fx/_symbolic_trace.py:symbolic_trace|export/\w+.py:(export|run_decompositions)"
+IN_CAPTURE = Refusal("BaseException", site=rf"(?m)/torch/({CAPTURES})$")
 
 IMPORTER = r"/tvm/relax/frontend/torch/\w+.py:"
 DECLINES = (
@@ -36,6 +31,4 @@ LISTED = Refusals(
 
 
 def refuses(error: BaseException) -> bool:
-    codes = (frame.f_code for frame, _ in walk_tb(error.__traceback__))
-    sites = (f"{PurePath(code.co_filename).as_posix()}:{code.co_name}" for code in codes)
-    return LISTED(error) or any(map(CAPTURES.search, sites))
+    return LISTED(error) or IN_CAPTURE.matches(error)

@@ -4,6 +4,8 @@ import inspect
 import re
 from contextlib import contextmanager
 from random import Random
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import sympy
@@ -34,19 +36,25 @@ def inputs(index=2):
 @contextmanager
 def watched(backend, monkeypatch):
     """Apply a backend's speed-ups, and check that the run calls each function that they patch."""
-    patched, used, replaced = set(), set(), speedups.replaced
+    patched, used = set(), set()
 
-    def replaced_and_watched(owner, name, value):
+    def watching(name, value):
         def call(*arguments, **keywords):
             used.add(name)
             return value(*arguments, **keywords)
 
         if isinstance(value, list | staticmethod) or name == "Callable":
-            return replaced(owner, name, value)
+            return value
         patched.add(name)
-        return replaced(owner, name, call)
+        return call
 
-    monkeypatch.setattr(speedups, "replaced", replaced_and_watched)
+    def multiple(owner, **values):
+        return patch.multiple(owner, **{name: watching(name, values[name]) for name in values})
+
+    def one(owner, name, value):
+        return multiple(owner, **{name: value})
+
+    monkeypatch.setattr(speedups, "patch", SimpleNamespace(object=one, multiple=multiple))
     with speedups.applied(backend.speedups):
         yield
     assert used == patched
@@ -148,7 +156,7 @@ def test_aotinductors_wrapper_is_barely_optimised(monkeypatch):
 
 
 def test_the_tests_above_cover_each_speedup():
-    public = inspect.getmembers(speedups, lambda member: hasattr(member, "__wrapped__"))
+    public = inspect.getmembers(speedups, inspect.isfunction)
     defined = {f for name, f in public if name[0] != "_" and not inspect.signature(f).parameters}
     tested = (*speedups.INDUCTOR_CPU, *speedups.ONNX, *speedups.TVM, speedups.lean_package)
     assert defined == set(tested)
