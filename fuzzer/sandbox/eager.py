@@ -35,7 +35,7 @@ T = TypeVar("T")
 _REPLAY_TIME, _REPLAY_MEMORY = 200, 3
 _ADVICE = {"timeout": " Raise --timeout.", "memory": " Raise --memory."}
 
-_references: list["Reference"] = []  # inside the sandbox: that of the current model
+_references: list["Reference"] = []  # inside the sandbox, this holds the current model's reference
 
 
 class EagerSandbox:
@@ -126,7 +126,7 @@ class EagerSandbox:
 
     def _ready(self) -> None:
         if not self._is_preloaded:
-            self._in_host(_preload)
+            self._in_host(tasks.preload)
             self._is_preloaded = True
 
     def _in_host(self, task: Callable[[], T]) -> T:
@@ -147,19 +147,14 @@ def verdict_on(
     reference: "Reference", result: "Observation | bytes | Verdict", traits: Traits, quick: bool
 ) -> Verdict:
     """Judge an observation, which may be pickled, or look for an excuse for an error or a crash."""
-    if isinstance(result, bytes):
-        return reference.judge(pickle.loads(result), traits, quick=quick)
-    if not isinstance(result, Verdict):
-        return reference.judge(result, traits, quick=quick)
-    return reference.judge_failure(result)
+    if isinstance(result, Verdict):
+        return reference.judge_failure(result)
+    observation = pickle.loads(result) if isinstance(result, bytes) else result
+    return reference.judge(observation, traits, quick=quick)
 
 
 def _advice(death: Died) -> str:
     return _ADVICE.get(death.verdict.site, "")
-
-
-def _preload() -> None:
-    tasks.preload()
 
 
 def _first_run(subject: Subject) -> Unpacking:

@@ -18,12 +18,6 @@ Options = tuple[tuple[str, Value], ...]
 
 
 @dataclass(frozen=True)
-class Loading:
-    forks: bool  # a process that has run the backend may fork
-    started_threads: bool  # which a fork would not inherit
-
-
-@dataclass(frozen=True)
 class Pipeline:
     """The parts of a backend that depend on its options."""
 

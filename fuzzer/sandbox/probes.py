@@ -22,6 +22,7 @@ from typing import Any
 
 from fuzzer.reach import Definition, SourceMap, as_set
 from fuzzer.sandbox.scratch import cache_entry
+from fuzzer.sandbox.stacks import nested_code
 from fuzzer.tracing import package_path
 
 _GLOBAL = "_dissent_lines"  # the name under which a probed module holds its `_Lines`
@@ -34,7 +35,7 @@ class _Lines:
 
 _prepared: set[str] = set()  # the names of the probed files
 _lines: dict[str, _Lines] = {}  # by the path of each probed file
-_swaps: list[tuple[FunctionType, CodeType, CodeType]] = []  # its own code, and the probed one
+_swaps: list[tuple[FunctionType, CodeType, CodeType]] = []  # function, own code, probed code
 
 
 def files(sources: tuple[str, ...]) -> dict[str, str]:
@@ -80,7 +81,7 @@ def _prepare(sources: tuple[str, ...]) -> None:
     loaded = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     new = {name for name in loaded if isinstance(name, str) and name.endswith(".py")} - _prepared
     codes = {
-        name: {_identity(code): code for code in _nested(_compiled(name)[0])}
+        name: {_identity(code): code for code in nested_code(_compiled(name)[0])}
         for name in new
         if package_path(name).startswith(sources)
     }
@@ -100,13 +101,6 @@ def _identity(code: CodeType) -> object:
     if code.co_name == "<lambda>":
         return object()
     return code.co_qualname, code.co_firstlineno, code.co_varnames, code.co_freevars
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
 
 
 def _compiled(name: str) -> tuple[CodeType, tuple[Definition, ...]]:

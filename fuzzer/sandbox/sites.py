@@ -19,6 +19,7 @@ from fuzzer.tracing import function_name, is_rebuilt, package_path
 from fuzzer.verdict import Frame
 
 _NATIVE_FILE = r"\.(?:c|cc|cpp|cu|cuh|h|hpp|mm)"
+_NATIVE_PATH = re.compile(f"{_NATIVE_FILE}$")
 _NATIVE_PLACE = re.compile(rf"([\w-]+{_NATIVE_FILE})\"?:(\d+)")
 _DIAGNOSTIC = re.compile(r"\d: (?:fatal )?error: .*")
 _CONVERTER_ERROR = re.compile(r"(?s)Exception happened during conversion .*?\n(.*?)(\n-- |\n\n|$)")
@@ -94,7 +95,7 @@ def frames(error: BaseException) -> tuple[Frame, ...]:
     root = _root_cause(error)
     entries = (e for e in _deepest_first(root) if _is_meaningful(e) and _package(e) != "fuzzer")
     found = tuple(map(_frame, islice(entries, _MAX_FRAMES)))
-    has_native = any(re.search(f"{_NATIVE_FILE}$", frame.file) for frame in found)
+    has_native = any(_NATIVE_PATH.search(frame.file) for frame in found)
     named = None if has_native else failed_pass(str(root)) or _failed_check(str(root))
     return (named, *found) if named else found
 
@@ -113,8 +114,7 @@ def _frame(entry: TracebackType) -> Frame:
 
 def _name(code: CodeType) -> str:
     """Return a function's name. TVM puts C++ frames into a traceback, under their signatures."""
-    is_native = re.search(f"{_NATIVE_FILE}$", code.co_filename)
-    return without_types(code.co_name) if is_native else code.co_name
+    return without_types(code.co_name) if _NATIVE_PATH.search(code.co_filename) else code.co_name
 
 
 def causes(error: BaseException) -> list[BaseException]:
@@ -173,7 +173,7 @@ def _file(entry: TracebackType) -> str:
 
 def _raises_itself(entry: TracebackType) -> bool:
     code = entry.tb_frame.f_code
-    if re.search(f"{_NATIVE_FILE}$", code.co_filename):
+    if _NATIVE_PATH.search(code.co_filename):
         return True
     return entry.tb_next is None and dis.opname[code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
 

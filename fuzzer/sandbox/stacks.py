@@ -76,6 +76,14 @@ def without_types(function: str) -> str:
     return re.sub(r"(::)+", "::", name.replace(" const", "")).split()[-1] if name.strip() else "??"
 
 
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Yield the code of each function and class inside this code, at any depth."""
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from nested_code(constant)
+
+
 def _relative(path: str, search_path: tuple[str, ...]) -> str:
     roots = [root for root in search_path if root and path.startswith(f"{root}/")]
     return path[len(max(roots, key=len)) + 1 :] if roots else Path(path).name
@@ -92,9 +100,6 @@ def _qualified(path: str, line: int, name: str) -> str:
 @cache
 def _functions(path: str) -> list[CodeType]:
     try:
-        found = [compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)]
+        return list(nested_code(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)))
     except (OSError, SyntaxError, ValueError):
         return []
-    for code in found:  # which grows, so that nested functions are found too
-        found += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return found

@@ -19,16 +19,7 @@ from fuzzer.backends.adapter import Adapter, adapter_of
 from fuzzer.backends.base import Backend, Stage, UnavailableError, uncompiled
 from fuzzer.jobs import Target
 from fuzzer.sandbox import culprits, debugger, probes, sites
-from fuzzer.sandbox.messages import (
-    Attempt,
-    Description,
-    Loading,
-    Options,
-    Pipeline,
-    Request,
-    Seen,
-    Watch,
-)
+from fuzzer.sandbox.messages import Attempt, Description, Options, Pipeline, Request, Seen, Watch
 from fuzzer.tracing import Execution, Function, package_path, tracing
 from fuzzer.verdict import Frame, Kind, Outcome, Verdict
 from strategies.errors import InputError
@@ -43,10 +34,12 @@ def preload() -> None:
         import_module(f"fuzzer.{module}")
 
 
-def load(target: Target) -> Loading:
+def load(target: Target) -> bool:
+    """Load the backend, and return whether a fork can use it. A fork inherits no threads."""
     preload()
     threads = thread_count()
-    return Loading(_loaded(target.backend, target.threads)[0].forks, thread_count() > threads)
+    backend, _ = _loaded(target.backend, target.threads)
+    return backend.forks or thread_count() <= threads
 
 
 def thread_count() -> int:

@@ -4,6 +4,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -22,7 +23,7 @@ from fuzzer.verdict import Kind, Outcome, Verdict
 T = TypeVar("T")
 
 SETUP_SECONDS = 240.0  # for loading, and for a canary, unless the target allows more
-GROWTH = Usage(memory=512 << 20, files=256 << 20, processes=32)  # at which an executor is replaced
+GROWTH = Usage(memory=512 << 20, files=256 << 20, processes=32)  # an executor's limits
 _QUICKEST_START = 2.5  # seconds; a host that was started early may seem to take no time
 _DISK_FULL = 16 << 20  # free bytes
 _DEBUGGER = Limits(seconds=60, memory=2 << 30)  # added for a run under gdb
@@ -42,22 +43,22 @@ class WarmSandbox:
         self._description: Description | None = None  # set once the backend has passed its canary
         self._canaries = list(CANARIES)  # the last one to pass comes first
         self._host_is_warm = False  # if not, each executor warms up on a canary
-        self._late_imports: list[str] = []  # of the first executor, which the host has yet to make
+        self._late_imports: list[str] = []  # what the first executor imported, and the host has not
         self._set_up_for: set[Options] = set()
         self._host_speedups: set[str] = set()  # those whose caches the host has filled
         self._host_probes: tuple[str, ...] = ()  # the files that the host has prepared
         self._preflights: dict[str, Preflight] = {}  # by the version of the build
         self._executor_runs = 0
         self._idle_memory = 0
-        self.runs = 0  # of subjects, with those that were repeated
-        self.start_seconds = SETUP_SECONDS  # that the last start took
+        self.runs = 0  # how many subjects have run, counting repeats
+        self.start_seconds = SETUP_SECONDS  # how long the last start took
         self.variables = variables.changing(registry.manifest(target.backend))
         self._described = variables.described(self.variables)
 
     @property
     def description(self) -> Description:
         if self._description is None:
-            self._ready(fresh=False)
+            self._ready()
         assert self._description
         return self._description
 
@@ -79,7 +80,7 @@ class WarmSandbox:
 
     def ask(self, task: Callable[[], T]) -> T:
         """Run a task of our own beside the backend."""
-        self._ready(fresh=False)
+        self._ready()
         return self._set_up(self._sandbox.call, task)
 
     def call_alone(self, task: Callable[[], T], seconds: float) -> tuple[T | Died, str]:
@@ -88,7 +89,7 @@ class WarmSandbox:
         Return its value or its death, and the end of what it printed.
         """
         if self._description is None or not self._sandbox.alive:
-            self._ready(fresh=False)
+            self._ready()
         self._retire()
         try:
             value = self._sandbox.call(task, Limits(seconds, self._target.memory))
@@ -99,7 +100,7 @@ class WarmSandbox:
             self._retire()
 
     def canary(self) -> None:
-        self._ready(fresh=True, canary=True)
+        self._ready(canary=True)
 
     def close(self) -> None:
         self._sandbox.close()
@@ -143,11 +144,8 @@ class WarmSandbox:
         key = f"{self._target.backend} {options} {self.description.build}"
         scratch.restore(key)
         subject = replace(CANARIES[self._canaries[0]], options=options)
-        try:
+        with suppress(Died):  # the subject will die likewise, and is then reported
             self._sandbox.call(partial(tasks.canary, Request(self._target, subject)), self._setup)
-        except Died:
-            pass  # the subject will die likewise, and is then reported
-        else:
             scratch.keep()
             scratch.save(key)
         self._set_up_for.add(options)
@@ -156,17 +154,17 @@ class WarmSandbox:
         """Fill the speed-ups' caches in the host, or each new executor would have to."""
         if self._host_speedups.issuperset(request.speedups):
             return
-        self._ready(fresh=False)
+        self._ready()
         self._host_speedups.update(request.speedups)
         if self._host_is_warm and not self._warm_up_host(request.speedups):
             self._start(warm_host=False)
 
     def _set_up_probes(self, sources: tuple[str, ...]) -> None:
         if sources and (sources != self._host_probes or not self._sandbox.alive):
-            self._ready(fresh=False)
+            self._ready()
             self._retire()
             if self._late_imports:
-                self._ready(fresh=False)  # which makes them in the host
+                self._ready()  # this imports them in the host
                 self._retire()
             self._set_up(self._sandbox.call_host, partial(probes.prepare_host, sources))
             self._host_probes = sources
@@ -176,7 +174,7 @@ class WarmSandbox:
         problems = []
         for expression in self._canaries:
             self._set_up_probes(request.watch.probed)
-            self._ready(fresh=False)
+            self._ready()
             subject = replace(CANARIES[expression], options=request.subject.options)
             task = partial(tasks.canary, replace(request, subject=subject))
             try:
@@ -210,7 +208,8 @@ class WarmSandbox:
         if shutil.disk_usage(folder).free < _DISK_FULL:
             raise UnavailableError(f"The disk that holds {folder} is full. Free it, or set TMPDIR.")
 
-    def _ready(self, fresh: bool, canary: bool = False) -> None:
+    def _ready(self, fresh: bool = False, canary: bool = False) -> None:
+        """Start whatever has died. A `fresh` executor is one that has run no subject."""
         try:
             if self._description is None or not self._sandbox.alive:
                 self._start()
@@ -224,7 +223,7 @@ class WarmSandbox:
             self._start()
 
     def _catch_up(self) -> bool:
-        """Make the first executor's imports in the host. Return whether it can still fork."""
+        """Import in the host what the first executor imported. Return whether it can still fork."""
         modules, self._late_imports = self._late_imports, []
         try:
             return self._sandbox.call_host(partial(tasks.catch_up, modules), self._setup)
@@ -264,8 +263,7 @@ class WarmSandbox:
         self.start_seconds = max(time.monotonic() - started, _QUICKEST_START)
 
     def _load(self) -> Description:
-        loading = self._set_up(self._sandbox.call_host, partial(tasks.load, self._target))
-        if loading.started_threads and not loading.forks:
+        if not self._set_up(self._sandbox.call_host, partial(tasks.load, self._target)):
             self._replace_sandbox()  # each executor must load the backend for itself
             self._set_up(self._sandbox.call_host, tasks.preload)
         description = self._set_up(self._sandbox.call, partial(tasks.describe, self._target))
