@@ -5,6 +5,7 @@ have, the tape's copy of it runs apart, and anything that goes wrong there only 
 """
 
 import inspect
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -19,27 +20,16 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from fuzzer.capture.callsite import site
 from fuzzer.capture.functions import function_call
-from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
+from fuzzer.capture.tape import Tape, UncapturedError
+from fuzzer.observation.values import tensor_leaves
 from strategies.edits.excerpt import excerpt
 from strategies.edits.sizes import within_budget
 from strategies.program.model import Call, Program
 
 _MAX_CALLS = 256
 _MAX_ELEMENTS = 1 << 22  # in the operands of one call
-# What these compute is set-up, comparison or translation, and not what a test is about.
-_PLUMBING = tuple(
-    f"torch.{name}"
-    for name in (
-        "testing",
-        "nn.init",
-        "_tensor_str",
-        "_dynamo",
-        "_inductor",
-        "fx",
-        "export",
-        "onnx",
-    )
-)
+# Calls from these modules set up, compare or translate, and are not what a test is about.
+_PLUMBING = re.compile(r"torch\.(testing|nn\.init|_tensor_str|_dynamo|_inductor|fx|export|onnx)")
 # A program of these alone only moves a tensor in or out.
 _MOVES = {"to", "clone", "detach", "contiguous"}
 
@@ -56,7 +46,7 @@ class Bystander(TorchFunctionMode):
         whole = self._tape.program(())
         if {call.op for call in whole.calls} <= _MOVES:
             reason = "it computes nothing in eager on the CPU"
-            raise UncapturedError(next(iter(dict(self._misses.most_common(1))), reason))
+            raise UncapturedError(max(self._misses, key=self._misses.__getitem__, default=reason))
         with apart():
             # An excerpt returns the results that no call reads.
             ending = excerpt(replace(whole, outputs=()), {call.id for call in whole.calls})
@@ -74,13 +64,13 @@ class Bystander(TorchFunctionMode):
     def _watched(self, func: Any, args: Any, kwargs: Any) -> Any:
         call, where, operands = None, site(func), []
         with suppress(Exception), apart():
-            operands = tensors_in((args, kwargs))
+            operands = tensor_leaves((args, kwargs))
             if self._is_worth_keeping(operands):
                 call = self._executed(function_call(self._tape, func, args, kwargs, where))
         result = func(*args, **kwargs)
         with suppress(Exception), apart():
             if not (call and self._kept(call, result, where.is_discarded)):
-                if operands and tensors_in(result) and self._is_worth_keeping(operands):
+                if operands and tensor_leaves(result) and self._is_worth_keeping(operands):
                     self._misses["`dissent ops` does not list its calls"] += 1
                 # The call may have written to its first operand.
                 self._tape.forget(args[0] if func is Tensor.__setitem__ else result)
@@ -105,7 +95,7 @@ class Bystander(TorchFunctionMode):
         return True
 
     def _kept(self, call: Call, result: Any, is_discarded: bool) -> bool:
-        if not (tensors_in(result) or call.op == "setitem"):
+        if not (tensor_leaves(result) or call.op == "setitem"):
             return False
         try:
             self._tape.keep(call, result, is_discarded=is_discarded)
@@ -131,7 +121,7 @@ def _is_plumbing() -> bool:
     frame = inspect.currentframe()
     while frame and str(frame.f_globals.get("__name__")).startswith(("fuzzer.", "torch.")):
         is_wrapper = frame.f_globals["__name__"] == "torch._dynamo.eval_frame"
-        if frame.f_globals["__name__"].startswith(_PLUMBING) and not is_wrapper:
+        if _PLUMBING.match(frame.f_globals["__name__"]) and not is_wrapper:
             return True
         frame = frame.f_back
     return False

@@ -87,7 +87,5 @@ def _site(code: CodeType, offset: int) -> Site:
 
 
 def _start(instruction: dis.Instruction) -> tuple[int | None, int | None] | None:
-    return instruction.positions and (
-        instruction.positions.lineno,
-        instruction.positions.col_offset,
-    )
+    span = instruction.positions
+    return span and (span.lineno, span.col_offset)

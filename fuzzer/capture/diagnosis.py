@@ -149,9 +149,8 @@ class Diagnosis:
         pending = [self._best]
         for program in islice(pending, _MAX_FILINGS):
             self._best = program
-            filed = Filing(self._runner, decode_known(self._known()), watch=self._follow).run(
-                program
-            )
+            known = decode_known(self._known())
+            filed = Filing(self._runner, known, watch=self._follow).run(program)
             if isinstance(ending := filed.ending, Unfinished):
                 raise Stopped
             self._best = None
@@ -163,9 +162,8 @@ class Diagnosis:
                 yield replace(self._place(), known=ending.failure)
             else:
                 bug = self._holding(ending.finding if isinstance(ending, New) else None)
-                pending += [program] * bool(
-                    bug.finding and program is pending[0] and len(pending) == 1
-                )
+                if bug.finding and len(pending) == 1:
+                    pending.append(program)  # Filed again, it may show a bug behind this one.
                 yield bug
         self._places.append(self._accused)
         if pending[_MAX_FILINGS:]:

@@ -14,9 +14,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.capture.tape import tensors_in
 from fuzzer.observation import flattening
 from fuzzer.observation.observe import build, global_state_kept
+from fuzzer.observation.values import tensor_leaves
 from fuzzer.subject import Subject, loaded
 from strategies.errors import InputError
 
@@ -89,7 +89,7 @@ def deepest_failing(
 def entries(name: str) -> dict[str, Entry]:
     """Run the model in the loaded module `name`, and return the first call of each submodule."""
     model, (inputs, *_) = build(sys.modules[name])
-    trains = any(tensor.requires_grad for tensor in tensors_in(inputs))
+    trains = any(tensor.requires_grad for tensor in tensor_leaves(inputs))
     found: dict[str, Entry] = {}
     running = [""]
 
@@ -123,9 +123,5 @@ def _ending(path: str, entry: Entry) -> str:
     names = {key: f"x{i}" for i, key in enumerate(tensors)}
     texts = {key: names.get(key, f"_given[{key!r}]") for key in entry.arguments}
     arguments = (text if isinstance(key, int) else f"{key}={text}" for key, text in texts.items())
-    return _ALONE.format(
-        here=__name__,
-        path=path,
-        parameters=", ".join(names.values()),
-        arguments=", ".join(arguments),
-    )
+    parameters, passed = ", ".join(names.values()), ", ".join(arguments)
+    return _ALONE.format(here=__name__, path=path, parameters=parameters, arguments=passed)

@@ -42,11 +42,10 @@ def module_call(
     derived = spelling.derive(settings | leaves)
 
     def is_derived(key: str) -> bool:
+        if key not in derived:
+            return False
         rest = {other: value for other, value in settings.items() if other != key}
-        return key in derived and spelling.derive(rest | leaves)[key] in (
-            derived[key],
-            settings[key],
-        )
+        return spelling.derive(rest | leaves)[key] in (derived[key], settings[key])
 
     arguments = {
         **without_defaults(spelling.forward, passed),

@@ -20,9 +20,10 @@ from torch.overrides import TorchFunctionMode, resolve_name
 from fuzzer.capture.callsite import SourceLine, place, site, source_line
 from fuzzer.capture.functions import function_call
 from fuzzer.capture.modules import is_in_catalogue, module_call
-from fuzzer.capture.tape import Tape, UncapturedError, tensors_in
+from fuzzer.capture.tape import Tape, UncapturedError
 from fuzzer.observation import flattening
 from fuzzer.observation.observe import build, global_state_kept
+from fuzzer.observation.values import tensor_leaves
 from fuzzer.subject import Subject, loaded
 from strategies.edits.modes import requiring_gradients
 from strategies.errors import InputError
@@ -66,11 +67,11 @@ def capture(subject: Subject) -> Capture:
 def _capture(subject: Subject) -> Capture:
     with global_state_kept(), loaded(subject) as module, warnings.catch_warnings(action="ignore"):
         model, (inputs, *others) = build(module)
-        recorder, given = _Recorder(model), tensors_in(inputs)
+        recorder, given = _Recorder(model), tensor_leaves(inputs)
         varying = frozenset(
             size
             for other in others
-            for ours, theirs in zip(given, tensors_in(other), strict=False)
+            for ours, theirs in zip(given, tensor_leaves(other), strict=False)
             for size, new in zip(ours.shape, theirs.shape, strict=False)
             if size != new
         )
@@ -122,7 +123,7 @@ class _Recorder(TorchFunctionMode):
         result = func(*args, **kwargs)
         # A call that returns only Python values, such as a size, is not recorded. Its result
         # appears as a constant in the calls that use it.
-        if tensors_in(result) or call.op == "setitem":
+        if tensor_leaves(result) or call.op == "setitem":
             self._keep(self._name(func), call, (args, kwargs), result, where.is_discarded)
         return result
 
@@ -157,7 +158,7 @@ class _Recorder(TorchFunctionMode):
             self._leave_out(name, operands, result, error)
 
     def _leave_out(self, name: str, operands: Any, result: Any, reason: Exception) -> None:
-        if tensors_in(result):
+        if tensor_leaves(result):
             self.tape.leave_out(operands, result)
             self.gaps[Gap(name, self._paths[-1], str(reason))] = None
 

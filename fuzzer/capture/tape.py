@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzer.observation.values import leaves
+from fuzzer.observation.values import leaves, tensor_leaves
 from strategies.dtypes import ALL, name_of
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.encoding import MAX_RANK
@@ -114,7 +114,7 @@ class Tape:
         A statement such as `x += y` has no result in a program, so there is nothing to compare.
         """
         ours = [(ref, v) for ref, v in self._interpreter.results(call) if isinstance(v, Tensor)]
-        pairs = list(zip(ours, tensors_in(result), strict=False))
+        pairs = list(zip(ours, tensor_leaves(result), strict=False))
         for (_, executed), tensor in pairs:
             if reason := _why_unsupported(tensor):
                 raise UncapturedError(reason)
@@ -127,24 +127,20 @@ class Tape:
 
     def leave_out(self, operands: Any, result: Any) -> None:
         """Skip a call. The results that it read become outputs, and its own become inputs."""
-        read = (self._refs[id(t)][1] for t in tensors_in(operands) if id(t) in self._refs)
+        read = (self._refs[id(t)][1] for t in tensor_leaves(operands) if id(t) in self._refs)
         self._outputs += (ref for ref in read if ref.id not in self._interpreter.leaves)
-        for tensor in tensors_in(result):
+        for tensor in tensor_leaves(result):
             if not _why_unsupported(tensor):
                 self._add(tensor, Leaf.of(next(self._ids), tensor))
 
     def forget(self, value: Any) -> None:
         """Have the tensors in a value become new leaves when they are next read."""
-        for tensor in tensors_in(value):
+        for tensor in tensor_leaves(value):
             self._refs.pop(id(tensor), None)
 
     def _add(self, tensor: Tensor, leaf: Leaf) -> None:
         self._interpreter.add(leaf)
         self._refs[id(tensor)] = tensor, Ref(leaf.id)
-
-
-def tensors_in(value: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
 
 
 def _why_unsupported(tensor: Tensor) -> str | None:

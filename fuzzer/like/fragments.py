@@ -1,6 +1,6 @@
 """Cuts a model into small programs: each distinct call, alone and with the calls that feed it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torch import Tensor
@@ -91,11 +91,7 @@ def _fragment(calls: Sequence[Call], interpreter: Interpreter) -> Program | None
     def renamed(ref: Ref) -> Ref:
         return Ref(leaves[ref].id) if ref in leaves else Ref(ids[ref.id], ref.path)
 
-    outputs = dict.fromkeys(map(renamed, _outputs(calls[-1], interpreter)))
+    results = (ref for ref, value in interpreter.results(calls[-1]) if isinstance(value, Tensor))
+    outputs = dict.fromkeys(map(renamed, written(calls[-1]) or results))
     own = tuple(replace(call.rewired(renamed), id=ids[call.id]) for call in calls)
     return Program(tuple(leaves.values()), own, tuple(outputs))
-
-
-def _outputs(call: Call, interpreter: Interpreter) -> Iterator[Ref]:
-    results = (ref for ref, value in interpreter.results(call) if isinstance(value, Tensor))
-    yield from written(call) or results

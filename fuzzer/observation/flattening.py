@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import register_pytree_node, tree_leaves, tree_map
 
 from fuzzer.backends.base import Backend, Inputs
-from fuzzer.observation.values import leaves, outline, parts, value_of
+from fuzzer.observation.values import leaves, outline, parts, tensor_leaves, value_of
 from fuzzer.subject import Subject, Unpacking, loaded
 
 T = TypeVar("T")
@@ -129,7 +129,7 @@ class _Signature:
     """Collects the wrapper's parameters. Each method takes one value from each set of inputs."""
 
     sets: list[Inputs]
-    may_copy: bool  # an object among the inputs, whose changes then go unseen
+    may_copy: bool  # whether an object among the inputs may be copied, which hides writes to it
     _objects: list[Any] = field(default_factory=list)
 
     def arguments(self, input_sets: list[Inputs]) -> Iterator[str]:
@@ -144,7 +144,7 @@ class _Signature:
     def rebuilt(self, index: int, *tensors: Any) -> Any:
         """Return a copy of an object, such as a cache, that holds these tensors."""
         original = self._objects[index]
-        return deepcopy(original, dict(zip(map(id, _tensors(original)), tensors, strict=True)))
+        return deepcopy(original, dict(zip(map(id, tensor_leaves(original)), tensors, strict=True)))
 
     def _expression(self, values: Sequence[Any]) -> str:
         first = values[0]
@@ -163,17 +163,13 @@ class _Signature:
         if not self.may_copy:
             return self._parameter(values)
         self._objects.append(first)
-        tensors = map(self._parameter, zip(*map(_tensors, values), strict=True))
+        tensors = map(self._parameter, zip(*map(tensor_leaves, values), strict=True))
         return f"rebuilt({', '.join([str(len(self._objects) - 1), *tensors])})"
 
     def _parameter(self, values: Sequence[Any]) -> str:
         for inputs, value in zip(self.sets, values, strict=True):
             inputs.append(value)
         return f"x{len(self.sets[0]) - 1}"
-
-
-def _tensors(value: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
 
 
 def _is_text(leaf: Any) -> bool:

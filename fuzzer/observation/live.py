@@ -6,9 +6,9 @@ from copy import deepcopy
 from itertools import count
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from fuzzer.observation.values import leaves
+from fuzzer.observation.values import tensor_leaves
 from fuzzer.subject import Subject
 
 _SOURCE = """\
@@ -41,7 +41,7 @@ def subject_of(module: nn.Module, inputs: Any) -> Iterator[Subject]:
 def fresh(key: int, name: str) -> Any:
     original = _originals[key][name]
     is_module = isinstance(original, nn.Module)
-    held = leaves([vars(part) for part in original.modules()] if is_module else original)
+    held = tensor_leaves([vars(part) for part in original.modules()] if is_module else original)
     # `deepcopy` refuses a tensor that autograd has computed, such as a normalised weight.
-    computed = (x for x in held if isinstance(x, Tensor) and not x.is_leaf)
+    computed = (x for x in held if not x.is_leaf)
     return deepcopy(original, {id(x): x.detach().clone().requires_grad_() for x in computed})

@@ -19,7 +19,7 @@ from fuzzer.observation.flattening import Keywords, call, keywords_of, run_fitte
 from fuzzer.observation.memory import Memory, memory_of
 from fuzzer.observation.snapshot import share_values
 from fuzzer.observation.value_sets import fill, overwrite
-from fuzzer.observation.values import Value, leaves, names, outline, value_of
+from fuzzer.observation.values import Value, leaves, names, outline, tensor_leaves, value_of
 from fuzzer.subject import Subject, Unpacking, ValueSet, loaded, snapshot_of
 from fuzzer.verdict import Place
 from strategies.eager.branching import cond_replaced
@@ -31,6 +31,7 @@ Surroundings = Callable[[list[Tensor]], AbstractContextManager[object]]
 Inspector = Callable[[Mapping[Place, Any]], None]
 """Is shown the tensors and other leaves of a finished run, and not just their values."""
 
+# The modules whose frames lead to the backend, and are dropped from the top of its traceback.
 _LEADING = (__name__, "fuzzer.observation.flattening", "fuzzer.sandbox.tasks")
 
 EAGER = Backend(
@@ -113,10 +114,12 @@ class _Session:
         self, model: nn.Module, input_sets: list[Inputs], inspect: Inspector | None = None
     ) -> Observation:
         backend, traits, within = self.backend, self.backend.traits, self.within
-        # Asked now, since an input that is written to comes to require a gradient of its own.
+        # This is read before the run, since a write can make an input require a gradient.
         learned = learned_positions(input_sets[0])
         trains = traits.trains and bool(learned)
-        tensors = [*_tensors(input_sets), *model.parameters(), *model.buffers()] if within else []
+        tensors = []
+        if within:
+            tensors = [*tensor_leaves(input_sets), *model.parameters(), *model.buffers()]
         # Reading is part of the run, since a device may report its errors only then.
         with _blaming_backend(), torch.set_grad_enabled(trains):
             # The backward pass is inside the autocast too, which is what `torch.compile` assumes.
@@ -248,10 +251,6 @@ def _gradients(
     return found
 
 
-def _tensors(input_sets: list[Inputs]) -> list[Tensor]:
-    return [leaf for leaf in leaves(input_sets) if isinstance(leaf, Tensor)]
-
-
 def _seed() -> None:
     # Not torch.manual_seed, which also queues a call for each device that is not yet in use.
     torch.default_generator.manual_seed(0)
@@ -279,7 +278,7 @@ def _blaming_backend() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        frames = error.__traceback__  # drop those that only lead to the backend
+        frames = error.__traceback__
         while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__") in _LEADING:
             frames = frames.tb_next
         raise BackendError("".join(traceback.format_exception(None, error, frames))) from error

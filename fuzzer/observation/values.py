@@ -79,6 +79,10 @@ def leaves(result: Any, parents: tuple[Any, ...] = ()) -> list[Any]:
     return [leaf for part in items for leaf in leaves(part, inner)]
 
 
+def tensor_leaves(result: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in leaves(result) if isinstance(leaf, torch.Tensor)]
+
+
 def outline(result: Any, parents: tuple[Any, ...] = ()) -> str:
     """How the leaves of a result nest, as in `(_, {'loss': _})`. Lists count as tuples."""
     if isinstance(result, torch.Tensor) or (found := parts(result, parents)) is None:

@@ -54,9 +54,8 @@ class Side:
         if isinstance(key, str):
             if all(part.isidentifier() for part in key.split(".")):
                 return f"{self.model}.{key}"
-            return (
-                f"{self.model}.get_{'buffer' if place.role == 'buffer' else 'parameter'}({key!r})"
-            )
+            getter = "get_buffer" if place.role == "buffer" else "get_parameter"
+            return f"{self.model}.{getter}({key!r})"
         if place.role == "output" and self.returns == "nested":
             return self.to_torch.format(self.outputs(place.run) + _paths(self.outline)[key])
         if place.role == "output":
@@ -183,11 +182,8 @@ def _other_right_integers(row: Row, element: Element) -> list[int]:
 def _default(row: Row) -> Tolerance:
     """Return the tolerance of `torch.testing.assert_close`."""
     dtype = getattr(torch, row.expected.dtype if row.expected.is_tensor else "float64")
-    return (
-        Tolerance(*default_tolerances(dtype))
-        if row.expected.array.dtype.kind in "fc"
-        else Tolerance()
-    )
+    is_inexact = row.expected.array.dtype.kind in "fc"
+    return Tolerance(*default_tolerances(dtype)) if is_inexact else Tolerance()
 
 
 def _error(element: Element) -> float:

@@ -45,13 +45,13 @@ def body_of(
         eager = replace(eager, model="eager_model", inputs="eager_inputs")
     elif not required.dynamic:
         assignments, names = _input_statements(subject)
-        subject, making = (
-            imports.without(subject, _is_get_inputs),
-            ["model = Model()", *assignments],
-        )
+        subject = imports.without(subject, _is_get_inputs)
+        making = ["model = Model()", *assignments]
         eager = replace(eager, inputs=names)
-        ours = eager if template else ours
-        making += [] if template else [f"inputs = [{', '.join(names)}]"]
+        if template:
+            ours = eager
+        else:
+            making.append(f"inputs = [{', '.join(names)}]")
     ours = _returning(replace(ours, name="actual"), adapter, template)
 
     if template:

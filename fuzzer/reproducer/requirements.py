@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from fuzzer.backends.base import Backend, Traits, uncompiled
 from fuzzer.observation.observe import autocast_of, global_state_kept, learned_positions, observe
-from fuzzer.observation.values import Value, leaves, value_of
+from fuzzer.observation.values import Value, leaves, tensor_leaves, value_of
 from fuzzer.oracle.reference import Reference
 from fuzzer.oracle.tolerance import Tolerance
 from fuzzer.subject import Subject, loaded
@@ -101,7 +101,7 @@ def requirements_of(reference: Reference, traits: Traits, verdict: Verdict) -> R
         seeds=tuple(seeds),
         learned=learned_positions(given),
         writes=bool(written),
-        strided=not all(x.is_contiguous() for x in leaves(given) if isinstance(x, Tensor)),
+        strided=not all(x.is_contiguous() for x in tensor_leaves(given)),
         dynamic=bool(sizes),
         autocast=bool(autocast),
         must_raise=subject.is_invalid,

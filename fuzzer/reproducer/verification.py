@@ -108,6 +108,4 @@ def _system(runner: Runner) -> str:
 
 def _seconds(runner: Runner, verdict: Verdict) -> float:
     """A hang was confirmed with the full timeout, so its scripts are not waited for as long."""
-    return (
-        runner.patience if verdict.kind is Kind.TIMEOUT else runner.target.timeout + runner.patience
-    )
+    return runner.patience + (0 if verdict.kind is Kind.TIMEOUT else runner.target.timeout)
