@@ -5,8 +5,7 @@ copies where it need not, as in a `reshape` that other strides would have let be
 tells those cases from the rest.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Any
 
@@ -34,10 +33,10 @@ class Aliasing:
             return {}
         shared = actual.overlapping()
         differing = sorted(self._shared ^ shared, key=lambda pair: (pair[0].run, repr(pair)))
-        demands = {p: self.demand(p) for p in differing if actual.unknown.isdisjoint(p)}
+        demands = {p: self._demand(p) for p in differing if actual.unknown.isdisjoint(p)}
         return {pair: demand for pair, demand in demands.items() if demand is not None}
 
-    def demand(self, pair: Pair) -> bool | None:
+    def _demand(self, pair: Pair) -> bool | None:
         """Whether the two must share memory or must not. None if either is allowed."""
         if not self._expected.unknown.isdisjoint(pair) or (copying := self._copying) is None:
             return None
@@ -52,7 +51,8 @@ class Aliasing:
     @cached_property
     def _copying(self) -> "_Copying | None":
         copying = _Copying()
-        values = rerun(self._subject, copying.around, inspect=copying.inspect)
+        intercepting = InterceptingFunctions(copying.call)
+        values = rerun(self._subject, lambda _: intercepting, inspect=copying.inspect)
         return None if values is None else copying
 
 
@@ -61,14 +61,9 @@ class _Copying:
 
     def __init__(self) -> None:
         self.shared: set[Pair] = set()
-        self._sources: dict[object, object] = {}  # the storage that a storage might have been
+        self._sources: dict[object, object] = {}  # for each copy, the storage that it could share
         self._origins: dict[Place, list[object]] = {}
         self._kept: list[Tensor] = []  # so that no address is used twice
-
-    @contextmanager
-    def around(self, tensors: list[Tensor]) -> Iterator[None]:
-        with InterceptingFunctions(self._call):
-            yield
 
     def inspect(self, leaves: Mapping[Place, Any]) -> None:
         self.shared = memory_of(leaves).overlapping()
@@ -84,17 +79,15 @@ class _Copying:
         first, second = (self._origins.get(place, [None]) for place in pair)
         return first[-1] == second[-1] and first[0] != second[0]
 
-    def _call(self, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         operands = {storage_key(t): t for t in reversed(tensors_in([*args, *kwargs.values()]))}
         operands.pop(None, None)
         versions = {key: tensor._version for key, tensor in operands.items()}
         returned = function(*args, **kwargs)
+        if not operands:
+            return returned
         sharing = semantics(name).sharing
-        if (
-            not operands
-            or sharing is Sharing.VIEW
-            or (sharing is Sharing.SCHEMA and _is_view(name))
-        ):
+        if sharing is Sharing.VIEW or (sharing is Sharing.SCHEMA and _is_view(name)):
             return returned
 
         def separated(result: Tensor) -> Tensor:

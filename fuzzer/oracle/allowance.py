@@ -36,6 +36,7 @@ ROUNDS = len(_ROUNDS)
 _LENIENT = (0, 1, 2, 3, 4, REPLAYS - 1)  # both signs, the snap, and both ends of a long tie
 _KINK_REPLAYS = 4  # at most, in a round
 _JUMP = 8  # times the allowed error
+_MAY_RAISE = "whether it runs at all depends on rounding or an undefined value"
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Replays:
         self.masks = Masks(subject, expected, rtol)
         self._rounds = [_Evidence()]
         self._lenient: dict[int, _Evidence] = {}
-        self._hazards: list[str] = []
+        self._hazard: str | None = None  # the first that a replay met
 
     def base(self, place: Place, strayed: Array | None = None) -> Tolerance:
         return tolerance(self.expected[place], strayed, self._rtol, self._atol)
@@ -142,7 +143,7 @@ class Replays:
     def hazard(self) -> str | None:
         """Why a backend may raise or crash without being wrong, if it may."""
         self._after(ROUNDS - 1)  # by now the extremes have been tried
-        return self._hazards[0] if self._hazards else None
+        return self._hazard
 
     @cached_property
     def variants(self) -> list[Values]:
@@ -183,11 +184,9 @@ class Replays:
                 replay = Nudging(number, self._rtol)
                 before, evidence = evidence, self._with(evidence, replay)
                 if evidence is before:
-                    self._hazards.append(
-                        "whether it runs at all depends on rounding or an undefined value"
-                    )
-                elif replay.hazard:
-                    self._hazards.append(replay.hazard)
+                    self._hazard = self._hazard or _MAY_RAISE
+                else:
+                    self._hazard = self._hazard or replay.hazard
             spread = self._masking_kinks(evidence.spread, numbers)
             self._rounds.append(replace(evidence, spread=spread))
         return self._rounds[rounds]
@@ -222,10 +221,8 @@ class Replays:
         }
         moved = dict(widen(spread, gradients, finite))
         for number in numbers[:_KINK_REPLAYS]:
-            if values := replayed(
-                self._subject,
-                Nudging(number, self._rtol, off_kinks=lambda x: inside or x.requires_grad),
-            ):
+            replay = Nudging(number, self._rtol, off_kinks=lambda x: inside or x.requires_grad)
+            if values := replayed(self._subject, replay):
                 moved = dict(widen(moved, gradients, values))
         for place, value in gradients.items():
             if (strayed := moved.get(place)) is not None:

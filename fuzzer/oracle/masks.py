@@ -23,7 +23,7 @@ from fuzzer.verdict import Place
 
 # The first two rounds try the extremes. Only what they leave open needs the third.
 _ROUNDS = (range(2), range(2, 6), range(6, REPLAYS))
-_REPEATS = 2  # of eager, before a difference from it is believed
+_REPEATS = 2  # how often eager runs again before a difference from it is believed
 _SHARED_WRITE = "a write through an aliased input or in an earlier run, which this backend may drop"
 
 
@@ -36,7 +36,7 @@ class Masks:
         self._reaches: dict[str, Spread] = {}  # the masks of each cause alone
         self._repeats = 0
         self.varying: Spread = {}  # where eager differs from itself beyond the base tolerance
-        self.eager_varies = False  # at all
+        self.eager_varies = False  # whether it differs at all, even within that tolerance
 
     @cached_property
     def _surveyed(self) -> tuple[Survey, Values | None]:
@@ -87,7 +87,7 @@ class Masks:
     @cached_property
     def complete(self) -> Spread:
         """The masks, with no more replays than it takes to tell the wholly undefined outputs."""
-        outputs = [at for at, value in self._expected.items() if at.role == "output"]
+        outputs = [at for at in self._expected if at.role == "output"]
         for rounds in range(1, len(_ROUNDS) + 1):
             masks = self.after(rounds)
             is_settled = rounds > 1 and not any(place in masks for place in outputs)
@@ -97,14 +97,10 @@ class Masks:
 
     @cached_property
     def of_inference(self) -> dict[str, Spread]:
-        """By cause, the further masks of a backend that need not write to inputs and buffers."""
+        """The extra masks, by cause, for a backend that need not write to inputs and buffers."""
         outputs = {at: value for at, value in self._expected.items() if at.role == "output"}
-        apart = (
-            rerun(
-                self._subject, backend=Backend("apart", uncompiled(_run_apart), is_reference=True)
-            )
-            or outputs
-        )
+        on_copies = Backend("apart", uncompiled(_run_apart), is_reference=True)
+        apart = rerun(self._subject, backend=on_copies) or outputs
         found = {_SHARED_WRITE: self._moved(outputs, apart)}
         if self.survey.updates_statistics:
             found[STATISTICS] = self._reach(STATISTICS)

@@ -66,7 +66,7 @@ class Reference:
         except (Exception, SystemExit) as error:
             raise EagerError(_complaint(subject, error)) from error
         self._replays = Replays(subject, self.expected.values, rtol, atol)
-        self.aliasing = Aliasing(subject, self.expected.memory)
+        self._aliasing = Aliasing(subject, self.expected.memory)
         if self._thorough:
             try:
                 self._replays.masks.check_eager()
@@ -163,7 +163,7 @@ class Reference:
         return bool(np.mean(distance(wanted, given) > bound) > 0.5)
 
     def _excerpt(self, needed: _Found) -> "tuple[Reference, dict[Place, Place]] | None":
-        """A reference that is cheaper to replay, and the place here of each of its results."""
+        """A reference for a part of the subject, and the place of each of its results in this."""
         values = self.expected.values
         if not (self.subject.excerpt and (found := self.subject.excerpt(needed, values))):
             return None
@@ -172,7 +172,7 @@ class Reference:
             return None
         pairs = zip(places, part.expected.values.values(), strict=True)
         if not all(value.is_identical(values[at]) for at, value in pairs if at in needed):
-            return None  # it is random, for one
+            return None  # as happens if the part draws random numbers
         return part, dict(zip(part.expected.values, places, strict=True))
 
     def _verdict(
@@ -230,7 +230,7 @@ class Reference:
     ) -> list[Difference]:
         """One difference for each output that is right in all but the memory that it shares."""
         expected, found = self.expected, {}
-        violations = self.aliasing.violations(observation.memory)
+        violations = self._aliasing.violations(observation.memory)
         if violations and len(observation.outputs(0)) != len(expected.outputs(0)):
             return []  # numbers have been joined or split, so the positions do not correspond
         for (place, other), shares in violations.items():

@@ -53,7 +53,7 @@ class Tolerance:
     rtol: float = 0
     atol: float = 0
     slack: Array | None = None  # powers of two, which a script can hold exactly in little space
-    # Each with the element that it knows a flat position by, or -1 where it has no say.
+    # Each comes with its own number for each flat position, which is -1 where it does not apply.
     choices: tuple[tuple[Choices, Array], ...] = ()
     distinct_dim: int | None = None  # along this axis, no more values repeat than in eager
 

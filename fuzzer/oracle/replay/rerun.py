@@ -29,7 +29,7 @@ def rerun(
 
 
 def replayed(subject: Subject, replay: Replay, inspect: Inspector | None = None) -> Values | None:
-    """The same for a replay. An error in the oracle's own rules is raised."""
+    """The values of a replay, or None if the model raised. An error of the oracle is raised."""
     values = rerun(subject, replay.around, inspect=inspect)
     if replay.fault:
         raise replay.fault

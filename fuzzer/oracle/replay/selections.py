@@ -54,7 +54,7 @@ Key = tuple[int, Hashable]
 
 
 class Selections:
-    """Those of one run."""
+    """The selections of one run."""
 
     def __init__(self) -> None:
         self.found: dict[Key, Selection] = {}
