@@ -3,14 +3,8 @@
 import os
 import sys
 
-from typer import Exit
-
 from fuzzer.backends import interpreter
-from fuzzer.backends.base import UnavailableError
 from fuzzer.sandbox.availability import interpreter_of
-from service.cli.options import err
-from service.cli.verdicts import CANNOT_JUDGE
-from service.escaping import inert
 
 
 def switch_interpreter(backend: str | None) -> None:
@@ -18,12 +12,7 @@ def switch_interpreter(backend: str | None) -> None:
 
     Call it before reading or writing anything. It returns only if no switch is needed.
     """
-
-    try:
-        python = interpreter_of(backend) if backend else None
-    except UnavailableError as error:
-        err.print(inert(f"error: {error}"))
-        raise Exit(CANNOT_JUDGE) from None
+    python = interpreter_of(backend) if backend else None
     if python and python != interpreter.current():
         command = [*interpreter.command("torchdissent", python), *sys.argv[1:]]
         os.execve(python, command, interpreter.environment(python))

@@ -106,6 +106,12 @@ def test_it_says_what_is_missing(tmp_path, command, python, message):
     assert done.returncode == 125 and re.search(message, done.stderr), done.stderr
 
 
+def test_the_junit_report_says_why_the_interpreter_cannot_run(tmp_path):
+    done = dissent(tmp_path, "check", "model.py", "-b", "export,python=true", "--junit", "r.xml")
+    assert done.returncode == 125
+    assert "does not run as Python" in (tmp_path / "r.xml").read_text()
+
+
 def test_a_function_that_takes_the_keyword_gets_it(tmp_path):
     (tmp_path / "mine.py").write_text(
         "def run(model, inputs, python=None):\n"
