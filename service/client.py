@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections.abc import Iterator
 
 import httpx
 from pydantic import TypeAdapter
@@ -27,22 +28,26 @@ def fetch_case(url: str) -> bytes:
     return _fetch(address)
 
 
-def fetch_records(url: str) -> list[Record]:
-    """Download all failures of a server or, given the URL of one failure, that one."""
-    address, found = _parse(url), list[Record]()
+def fetch_records(url: str) -> Iterator[Record]:
+    """Yield all failures of a server or, given the URL of one failure, that one."""
+    address = _parse(url)
     one = _FAILURE.fullmatch(address.path)
     root = one["root"] if one else re.sub(r"(/api/v1)?(/failures)?/?$", "", address.path, count=1)
-    after = int(one["id"]) - 1 if one else 0
-    while True:
-        body = _fetch(address.copy_with(path=f"{root}/api/v1/records", params={"after": after}))
-        page = [each for each in _RECORDS.validate_json(body) if each.id > after]
-        if one:
-            if not (found := [each for each in page if each.id == after + 1]):
-                raise InputError(f"The server has no failure {after + 1}.")
-            return found
-        if not page:
-            return found
-        found, after = found + page, max(each.id for each in page)
+
+    def page_after(id: int) -> list[Record]:
+        body = _fetch(address.copy_with(path=f"{root}/api/v1/records", params={"after": id}))
+        return [each for each in _RECORDS.validate_json(body) if each.id > id]
+
+    if one:
+        id = int(one["id"])
+        if not (found := [each for each in page_after(id - 1) if each.id == id]):
+            raise InputError(f"The server has no failure {id}.")
+        yield from found
+        return
+    last = 0
+    while page := page_after(last):
+        yield from page
+        last = max(each.id for each in page)
 
 
 def _fetch(address: httpx.URL) -> bytes:

@@ -232,13 +232,10 @@ def _before_filing(failure: Detail, script: str, entry_point: str, at_fault: str
 
 
 def _baseline(failure: Detail, backend: Spec, case: str) -> str | None:
-    """Return the check, if a plain call of `torch.compile` is all that the failure needs."""
+    """Return a script that judges against float64, if the failure needs only `torch.compile`."""
     wrong = {(each.kind, each.place.role) for each in failure.verdict.differences}
-    if (
-        backend.name != "inductor"
-        or (Kind.VALUE, "output") not in wrong
-        or not _is_rounded(failure)
-    ):
+    is_rounded_output = (Kind.VALUE, "output") in wrong and _is_rounded(failure)
+    if backend.name != "inductor" or not is_rounded_output:
         return None
     settings = {**backend.settings, **json.loads(case).get("options", {})}
     device = settings.pop("device", "cpu")
@@ -249,13 +246,7 @@ def _baseline(failure: Detail, backend: Spec, case: str) -> str | None:
 
 def _other_builds(failure: Detail) -> Iterator[str]:
     """Yield what last happened on each build, if the failure has run on more than one."""
-    words = {
-        "found": "fail",
-        "seen": "fail",
-        "shrunk": "fail",
-        "regressed": "fail",
-        "fixed": "pass",
-    }
+    words = dict.fromkeys(("found", "seen", "shrunk", "regressed"), "fail") | {"fixed": "pass"}
     outcomes = {
         entry.version: words.get(entry.what) or re.split(r"\W", entry.detail.removeprefix("it "))[0]
         for entry in failure.history

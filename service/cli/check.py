@@ -33,8 +33,8 @@ from service.cli.target import (
     Rtol,
     Threads,
     Timeout,
-    parse_duration,
     threads_of,
+    time_option,
 )
 from service.cli.verdicts import CANNOT_JUDGE, print_variables
 from service.escaping import inert
@@ -55,13 +55,7 @@ Shrink = Annotated[
     Option("--shrink", help="Find each bug in a failing model, with its line, and store it."),
 ]
 Time = Annotated[
-    float | None,
-    Option(
-        "--time",
-        parser=parse_duration,
-        metavar="TIME",
-        help="Stop shrinking a model after this long, and keep the best case.",
-    ),
+    float | None, time_option("Stop shrinking a model after this long, and keep the best case.")
 ]
 Accept = Annotated[
     list[str] | None,
@@ -95,7 +89,6 @@ def check(
 
     Exits 0 on a pass, 1 on a failure, 2 on bad input, and 125 if it cannot be judged here.
     """
-
     # An exit runs the clean-up of temporary files, which the signal's default would skip.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
@@ -118,7 +111,7 @@ def check(
     results: list[Checked] = []
 
     def save_report() -> None:
-        """The report is complete at every moment, so a job that is killed does not look passed."""
+        """Write the report, with the models to come as errors, so that a killed job fails."""
         if junit:
             rest = (Checked(name, backend, error="not checked") for name in names[len(results) :])
             write_junit(junit, [*results, *rest])
@@ -144,7 +137,6 @@ class _Checker:
 
     def each(self, names: list[str]) -> Iterator[Checked]:
         """Yield one result for each model, even if it could not be checked."""
-
         pending, problem = list(names), "Interrupted before the other models were checked."
         try:
             with closing(ModelRunner(self.target, self.threads, self.stop)) as runner:
@@ -168,7 +160,7 @@ class _Checker:
             err.print(f"error: {problem}")
         yield from (Checked(name, self.target.backend, error=problem) for name in pending)
 
-    def _check(self, runner: "ModelRunner", name: str) -> Checked:
+    def _check(self, runner: ModelRunner, name: str) -> Checked:
         checked = Checked(name, self.target.backend, threads=runner.target.threads)
         checked.variables = runner.variables
         try:

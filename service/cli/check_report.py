@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from fuzzer.verdict import Outcome, Verdict
+from service.cli import verdicts
 from service.cli.options import out
-from service.cli.verdicts import CANNOT_JUDGE, exit_code, print_outputs, print_verdict, verdict_json
 from service.escaping import inert
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Shrunk:
         return bool(self.found) and all(x.accepted for x in self.found) and not self.incomplete
 
     def add(self, new: Found) -> None:
-        """A failure that several lines of the model run into is listed once."""
+        """Add a bug. A failure that several lines of the model run into is listed once."""
         for i, old in enumerate(self.found):
             if new.failure is not None and new.failure == old.failure:
                 self.found[i] = replace(old, lines=tuple(dict.fromkeys(old.lines + new.lines)))
@@ -56,7 +56,7 @@ class Shrunk:
 
 @dataclass
 class Checked:
-    """It holds either a verdict or an error."""
+    """The result of checking one model: either a verdict or an error."""
 
     file: str
     backend: str
@@ -77,16 +77,16 @@ class Checked:
     @property
     def exit_code(self) -> int:
         if self.verdict is None:
-            return BAD_INPUT if self.is_bad_input else CANNOT_JUDGE
-        code = 0 if self.is_accepted else exit_code(self.verdict)
-        return CANNOT_JUDGE if code == 0 and self.verdict.unjudged else code
+            return BAD_INPUT if self.is_bad_input else verdicts.CANNOT_JUDGE
+        code = 0 if self.is_accepted else verdicts.exit_code(self.verdict)
+        return verdicts.CANNOT_JUDGE if code == 0 and self.verdict.unjudged else code
 
 
 def checked_json(checked: Checked) -> dict[str, object]:
     line: dict[str, object] = {"file": checked.file, "backend": checked.backend}
     if checked.verdict is None:
         return line | {"verdict": None, "kind": None, "error": checked.error, "outputs": []}
-    line |= verdict_json(checked.verdict) | {"rate": checked.rate, "stage": checked.stage}
+    line |= verdicts.verdict_json(checked.verdict) | {"rate": checked.rate, "stage": checked.stage}
     line |= {"threads": checked.threads, "variables": checked.variables}
     if (shrunk := checked.shrunk) is None:
         return line
@@ -103,12 +103,9 @@ def checked_json(checked: Checked) -> dict[str, object]:
 def print_checked(checked: Checked) -> None:
     assert checked.verdict
     out.print(f"{inert(checked.file)}: ", end="")
-    print_verdict(checked.verdict)
-    print_outputs(checked.verdict.outputs)
-    if checked.rate is not None and checked.rate < 1:
-        out.print(
-            f"  It is intermittent: {checked.rate:.0%} of the runs in a fresh process failed."
-        )
+    verdicts.print_verdict(checked.verdict)
+    verdicts.print_outputs(checked.verdict.outputs)
+    verdicts.print_rate(checked.rate)
     if checked.verdict.site in ("timeout", "memory"):
         out.print(f"  If the model is just large, raise --{checked.verdict.site}.")
     if checked.stage:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sqlalchemy.orm import Session
-
 from fuzzer.backends.base import UnavailableError
 from fuzzer.capture.callsite import place
 from fuzzer.capture.diagnosis import Bug, Diagnosis
@@ -15,12 +13,10 @@ from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome, Verdict
 from service.cli.check_report import Found, Shrunk
 from service.cli.check_stop import Stop
-from service.cli.db_option import db_option
-from service.cli.options import err
-from service.cli.session import editing, reading
+from service.cli.options import counted, err
+from service.cli.session import db_option, editing, reading
 from service.escaping import inert
 from service.store import acceptance
-from service.store.database import connect
 from strategies.errors import InputError
 from strategies.program.model import Program
 
@@ -29,13 +25,9 @@ class Shrinker:
     """Holds the settings of `--shrink`. It refuses a bad --db before any time is spent."""
 
     def __init__(self, db: str, seconds: float | None, accepted: Sequence[str], stop: Stop) -> None:
-        engine = connect(db)
-        try:
-            with Session(engine) as session:
-                self.accepted = acceptance.Accepted(session, accepted)
-        finally:
-            engine.dispose()
-        self.db_option = db_option(db, engine)
+        with reading(db, create=True) as session:
+            self.accepted = acceptance.Accepted(session, accepted)
+        self.db_option = db_option(db)
         self._db, self._seconds, self._stop = db, seconds, stop
 
     def shrink(self, runner: Runner, model: str, subject: Subject, verdict: Verdict) -> Shrunk:
@@ -59,7 +51,7 @@ class Shrinker:
     def _bugs(
         self, runner: Runner, subject: Subject, verdict: Verdict, shrunk: Shrunk
     ) -> Iterator[Bug]:
-        """Yield the bugs, and note in `shrunk` what they leave open."""
+        """Yield the bugs, and note in `shrunk` what was left out and why there may be more."""
         owner, backend = runner.owner(), runner.build.filed_under
         if owner is not runner and (verdict := owner.judge(subject)).outcome is not Outcome.FAIL:
             shrunk.incomplete = f"on {backend}, which has the last word, it does not fail"
@@ -108,19 +100,15 @@ class Shrinker:
 
 
 class _Progress:
-    """Prints a line whenever there is something new to say."""
+    """Prints the size of the program whenever it changes."""
 
     def __init__(self) -> None:
         self._last = ""
 
     def __call__(self, program: Program, submodule: str | None) -> None:
-        line = f"{_counted(len(program.calls), 'operator')} on "
-        line += _counted(program.elements, "element")
+        calls, elements = len(program.calls), program.elements
+        line = f"{counted(calls, 'operator')} on {counted(elements, 'element')}"
         line += f" in {inert(submodule)}" if submodule else ""
         if line != self._last:
             err.print(f"  {'captured' if submodule is None else 'shrinking'}: {line}", style="dim")
         self._last = line
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

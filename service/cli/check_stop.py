@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 
 class Stop:
-    """A runner's `stop`. It is true only inside `armed`."""
+    """Tells a runner whether to stop. Outside `armed`, the answer is always no."""
 
     def __init__(self) -> None:
         self.is_interrupted = False  # by a signal, after which no other model is started

@@ -5,30 +5,18 @@ import secrets
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Exit
 
 from fuzzer.backends import registry
 from fuzzer.jobs import Scope, Target
 from fuzzer.verdict import Outcome
+from service.cli import drawing
 from service.cli import focus as reach
 from service.cli.campaign import has_judged, run_campaign
-from service.cli.drawing import (
-    Dtypes,
-    FeatureNames,
-    Focus,
-    Like,
-    Modes,
-    Ops,
-    OptionChoice,
-    Options,
-    Seed,
-    Workers,
-    scope_of,
-)
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.retest import rerun
 from service.cli.session import reading
-from service.cli.target import BackendNames, parse_duration
+from service.cli.target import BackendNames, time_option
 from service.cli.verdicts import CANNOT_JUDGE
 from service.daemon.campaign import Campaign
 from service.daemon.plan import Plan
@@ -41,10 +29,7 @@ from service.store.models import Status
 from service.store.queries import Summary
 from strategies.errors import InputError
 
-Time = Annotated[
-    float | None,
-    Option("--time", parser=parse_duration, metavar="TIME", help="First fuzz both for this long."),
-]
+Time = Annotated[float | None, time_option("First fuzz both for this long.")]
 # The list that a failure goes in, by its outcomes on the old backend and on the new one.
 _LISTS = {
     (Outcome.FAIL, Outcome.PASS): "fixed",
@@ -56,15 +41,15 @@ _LISTS = {
 def compare(
     backends: BackendNames = None,
     seconds: Time = None,
-    ops: Ops = None,
-    dtypes: Dtypes = None,
-    like: Like = None,
-    focus: Focus = None,
-    modes: Modes = None,
-    features: FeatureNames = None,
-    options: Options = OptionChoice.DRAWN,
-    workers: Workers = None,
-    seed: Seed = None,
+    ops: drawing.Ops = None,
+    dtypes: drawing.Dtypes = None,
+    like: drawing.Like = None,
+    focus: drawing.Focus = None,
+    modes: drawing.Modes = None,
+    features: drawing.FeatureNames = None,
+    options: drawing.Options = drawing.OptionChoice.DRAWN,
+    workers: drawing.Workers = None,
+    seed: drawing.Seed = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -72,19 +57,18 @@ def compare(
 
     Give -b OLD -b NEW. Exits 1 if a failure has regressed, and 125 if one could not be run.
     """
-
     names = [registry.canonical(backend) for backend in backends or []]
     if len(names) != 2 or names[0] == names[1]:
         raise InputError("Name two different backends, the old one first: -b OLD -b NEW.")
-    scope = scope_of(ops, dtypes, like, focus, modes, features, options, Target(""))
+    scope = drawing.scope_of(ops, dtypes, like, focus, modes, features, options, Target(""))
     campaign = None
     if seconds:
         seed = secrets.randbits(32) if seed is None else seed
         before, after = map(Target, names)
         plan = Plan((before, after), seed, seconds, scope=scope)
-        campaign = _fuzz(
-            replace(plan, targets=(after,), old=before) if focus else plan, workers, db
-        )
+        if focus:
+            plan = replace(plan, targets=(after,), old=before)
+        campaign = _fuzz(plan, workers, db)
     elif scope != Scope() or workers or seed is not None:
         raise InputError("Those options choose what is fuzzed. Add --time.")
     failures = _failures_of(names, db)
@@ -113,7 +97,7 @@ def compare(
 
 
 def _fuzz(plan: Plan, workers: int | None, db: str) -> Campaign:
-    """Run a campaign. With an old build, leave no suspect that could be the only regression."""
+    """Run a campaign. If it has an old build and finds nothing, also file what is still queued."""
     with open_pool(None, workers) as pool:
         campaign = run_campaign(plan, connect(db), pool)
     if not has_judged(campaign):
@@ -130,7 +114,6 @@ def _fuzz(plan: Plan, workers: int | None, db: str) -> Campaign:
 
 def _failures_of(names: list[str], db: str) -> dict[int, Summary]:
     """Return the failures of both backends that are not ignored, by id and in order of priority."""
-
     with reading(db) as session:
         # The wide search also finds a third backend's failure that one of theirs is merged into.
         wanted = (Filter(name, hidden=Status.IGNORED, wide=True) for name in names)

@@ -11,7 +11,7 @@ from fuzzer.backends import registry
 from fuzzer.backends.base import UnavailableError
 from fuzzer.jobs import Probe, Target
 from fuzzer.results import Mapped
-from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json, table_of_numbers
 from service.cli.session import reading
 from service.cli.target import BackendName
 from service.coverage_reports import write_reports
@@ -53,7 +53,7 @@ def coverage(
         out.print(_total(files))
     else:
         out.print(_table(files), soft_wrap=False)
-        # A file of which nothing was reached has said so in the table.
+        # Leave out the files that were never entered, since the table already shows them.
         entered = tuple(f"{file.path}:" for file in files if file.reached)
         if listed := [each for each in unreached if each.startswith(entered)]:
             out.print("\nNever reached:", style="bold")
@@ -71,10 +71,7 @@ def _mapped(backend: str) -> tuple[str, Mapped]:
 
 
 def _table(files: list[FileReach]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column("file", overflow="fold")
-    for heading in ("lines", "reached", ""):
-        table.add_column(heading, justify="right", no_wrap=True)
+    table = table_of_numbers("file", "lines", "reached", "")
     for file in files:
         lines, reached = file.counts
         table.add_row(inert(file.path), f"{lines:,}", f"{reached:,}", f"{reached / lines:.0%}")

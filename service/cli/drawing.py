@@ -1,16 +1,21 @@
 """The options that choose what a campaign draws, which `fuzz` and `compare` share."""
 
+import math
+from contextlib import closing
 from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 from typer import Option
 
 from fuzzer.focus.reading import read_focus
 from fuzzer.jobs import DEFAULT_MODES, Mode, Scope, Target
+from fuzzer.sandbox.processes import Limits, Sandbox
 from service.cli.models import read_likeness
-from service.daemon.selection import select
 from strategies.errors import InputError
 from strategies.features import Feature, parse_features
+
+Names = tuple[str, ...] | None
 
 
 class OptionChoice(StrEnum):
@@ -72,7 +77,11 @@ def scope_of(
         raise InputError(
             "--like takes its operators and dtypes from the model. Omit --ops and --dtypes."
         )
-    chosen = select(*(",".join(each) if each else None for each in (ops, dtypes)))
+    chosen: tuple[Names, Names] = None, None
+    if ops or dtypes:
+        # Their names are looked up in a sandbox, to keep torch out of the daemon's memory.
+        with closing(Sandbox(stop=lambda: False)) as sandbox:
+            chosen = sandbox.call(partial(_canonical, ops, dtypes), Limits(math.inf, Target.memory))
     wanted = parse_features(",".join(features)) if features else None
     changes = tuple(change for text in dict.fromkeys(focus or ()) for change in read_focus(text))
     likeness = read_likeness(like, limits.timeout, limits.memory) if like else None
@@ -84,3 +93,9 @@ def scope_of(
         like=likeness,
         focus=changes,
     )
+
+
+def _canonical(ops: list[str] | None, dtypes: list[str] | None) -> tuple[Names, Names]:
+    from strategies.catalogue import selection  # which imports torch
+
+    return selection.operators(ops) if ops else None, selection.dtypes(dtypes) if dtypes else None

@@ -6,23 +6,14 @@ from typing import Annotated
 from typer import Option
 
 from fuzzer.findings import ScriptStatus
-from service.cli.filters import (
-    BackendVersion,
-    KindName,
-    OperatorName,
-    PriorityName,
-    StatusName,
-    parse_filter,
-    select_failures,
-)
-from service.cli.listing import Limit, SortName
-from service.cli.options import DEFAULT_DB, Db, err, out
+from service.cli import filters
+from service.cli.options import DEFAULT_DB, Db, counted, err, out
 from service.cli.session import reading
 from service.cli.target import OptionalBackendName
 from service.escaping import inert
 from service.scripts import pytest_file
 from service.store import queries
-from service.store.sort import Sort
+from service.store.listing import Sort
 from strategies.errors import InputError
 
 Folder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write the tests to.")]
@@ -31,26 +22,25 @@ Folder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to writ
 def export(
     folder: Folder,
     backend: OptionalBackendName = None,
-    version: BackendVersion = None,
-    kind: KindName = None,
-    status: StatusName = None,
-    priority: PriorityName = None,
-    op: OperatorName = None,
-    sort: SortName = None,
-    limit: Limit = None,
+    version: filters.BackendVersion = None,
+    kind: filters.KindName = None,
+    status: filters.StatusName = None,
+    priority: filters.PriorityName = None,
+    op: filters.OperatorName = None,
+    sort: filters.SortName = None,
+    limit: filters.Limit = None,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Write a pytest file for each failure that `list` shows with the same filters."""
-
-    wanted = parse_filter(backend, version, kind, status, priority, op)
+    wanted = filters.parse_filter(backend, version, kind, status, priority, op)
     with reading(db) as session:
-        if not (found := select_failures(db, wanted, sort or Sort.PRIORITY)[:limit]):
+        if not (found := filters.select_failures(session, wanted, sort or Sort.PRIORITY)[:limit]):
             return
         for failure in (queries.stored(session, each.id) for each in found):
             _write(folder, f"test_failure_{failure.id}.py", pytest_file(failure))
             if failure.evidence.script_status == ScriptStatus.DID_NOT_FAIL:
                 err.print(f"#{failure.id} does not reproduce alone, so its test may pass.")
-    out.print(inert(f"Wrote {len(found):,} test{'s' * (len(found) != 1)} to {folder}."))
+    out.print(inert(f"Wrote {counted(len(found), 'test')} to {folder}."))
 
 
 def _write(folder: Path, name: str, text: str) -> None:

@@ -2,20 +2,19 @@
 
 from typing import Annotated
 
+from sqlalchemy.orm import Session
 from typer import Option
 
 from fuzzer.backends import registry
 from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.cli.options import err
-from service.cli.session import reading
 from service.store import listing, queries
-from service.store.database import NoDatabaseError
 from service.store.filters import Filter
+from service.store.listing import Sort
 from service.store.models import Status
 from service.store.operator_names import operator_named
 from service.store.queries import Summary
-from service.store.sort import Sort
 from strategies.errors import unknown_name
 
 BackendVersion = Annotated[
@@ -31,6 +30,11 @@ PriorityName = Annotated[
     Priority | None, Option("--priority", case_sensitive=False, help="Only this priority.")
 ]
 OperatorName = Annotated[str | None, Option("--op", help="An operator, in any spelling.")]
+SortName = Annotated[
+    Sort | None,
+    Option("--sort", case_sensitive=False, help="By default, priority; with --json, newest."),
+]
+Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N.")]
 
 
 def parse_filter(
@@ -40,8 +44,7 @@ def parse_filter(
     status: str | None,
     priority: Priority | None,
     op: str | None,
-) -> "Filter":
-
+) -> Filter:
     try:
         parsed = Status(status.strip().lower()) if status else None
     except ValueError:
@@ -50,22 +53,16 @@ def parse_filter(
     return Filter(backend, version, kind, parsed, priority=priority, op=op)
 
 
-def select_failures(db: str, wanted: "Filter", sort: Sort = Sort.NEWEST) -> "list[Summary]":
+def select_failures(session: Session, wanted: Filter, sort: Sort) -> list[Summary]:
     """Return the failures that meet a filter. If there are none, say why on standard error."""
-
-    try:
-        with reading(db) as session:
-            if found := listing.failures(session, wanted, sort):
-                return found
-            backends, operators = queries.backends(session), queries.operators(session)
-    except NoDatabaseError as error:
-        err.print(str(error))
-        return []
+    if found := listing.failures(session, wanted, sort):
+        return found
+    backends = queries.backends(session)
     if wanted.backend and queries.backend_name(wanted.backend) not in backends:
         registry.canonical(wanted.backend)  # a mistyped backend is an error, not an empty list
     if not backends:
         err.print("No failures yet. Run `dissent fuzz`.")
-    elif wanted.op and not operator_named(wanted.op, operators):
+    elif wanted.op and not operator_named(wanted.op, queries.operators(session)):
         err.print(f"No failure matches. This database has no operator named {wanted.op!r}.")
     else:
         err.print("No failure matches.")

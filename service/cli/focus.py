@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fuzzer.reach import listed
-from service.cli.options import err, out
+from service.cli.options import counted, err, out
 from service.daemon.campaign import Campaign
 from service.escaping import inert
 
@@ -19,7 +19,7 @@ class Row:
 
 
 def rows(campaign: Campaign) -> list[Row]:
-    """Return a row for each function. Of several builds, the one that reached most of it counts."""
+    """Return a row for each function, from the build on which most of it was reached."""
     found = [
         Row(
             str(goal),
@@ -43,23 +43,26 @@ def as_json(campaign: Campaign) -> list[dict[str, object]]:
 def print_reach(campaign: Campaign) -> None:
     if not (found := rows(campaign)):
         return
-    lines, reached = (sum(len(getattr(x, name)) for x in found) for name in ("lines", "reached"))
+    lines = sum(len(row.lines) for row in found)
+    reached = sum(len(row.reached) for row in found)
     out.print(f"\nReached {reached:,} of the {lines:,} lines in focus:", style="bold")
     for row in found[:_SHOWN]:
-        count = f"at least {row.programs:,} program{'s' * (row.programs != 1)}"
-        missed = [str(line) for line in row.lines if line not in row.reached]
-        text = (
-            f"{len(row.reached)} of {len(row.lines)}, by {count}" if row.reached else "not reached"
-        )
-        if missed and row.reached:
-            text += f"; not line {', '.join(missed[:10])}{', …' * bool(missed[10:])}"
-        out.print(inert(f"  {row.function}  {text}"))
+        out.print(inert(f"  {row.function}  {_progress(row)}"))
     if found[_SHOWN:]:
         out.print(f"  and {len(found) - _SHOWN:,} more functions, which --json lists")
 
 
+def _progress(row: Row) -> str:
+    if not row.reached:
+        return "not reached"
+    text = f"{len(row.reached)} of {len(row.lines)}, by at least {counted(row.programs, 'program')}"
+    if missed := [str(line) for line in row.lines if line not in row.reached]:
+        text += f"; not line {', '.join(missed[:10])}{', …' * bool(missed[10:])}"
+    return text
+
+
 def was_reached(campaign: Campaign) -> bool:
-    """Name the changes that cannot be seen, and return False if all the others were missed."""
+    """Warn of changes that cannot be watched, and return False if no other was reached."""
     for change in dict.fromkeys(x for guide in campaign.guides.values() for x in guide.aim.unseen):
         err.print(inert(f"The focus cannot see whether this ran: {change}."))
     found = rows(campaign)

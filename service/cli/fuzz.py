@@ -13,34 +13,12 @@ from typer import Exit, Option
 from fuzzer.backends import registry
 from fuzzer.jobs import Target
 from fuzzer.priority import Priority
-from service.cli import progress
+from service.cli import drawing, progress
 from service.cli.campaign import has_judged, run_campaign
-from service.cli.db_option import db_option
-from service.cli.drawing import (
-    AsShipped,
-    Dtypes,
-    FeatureNames,
-    Focus,
-    Like,
-    Modes,
-    Ops,
-    OptionChoice,
-    Options,
-    Seed,
-    Workers,
-    scope_of,
-)
 from service.cli.focus import was_reached
-from service.cli.options import DEFAULT_DB, Db, Json, err, print_json
-from service.cli.target import (
-    Atol,
-    BackendNames,
-    ExpectKernel,
-    Memory,
-    Rtol,
-    Timeout,
-    parse_duration,
-)
+from service.cli.options import DEFAULT_DB, Db, Json, counted, err, print_json
+from service.cli.session import db_option
+from service.cli.target import Atol, BackendNames, ExpectKernel, Memory, Rtol, Timeout, time_option
 from service.cli.verdicts import CANNOT_JUDGE
 from service.daemon.campaign import Campaign
 from service.daemon.plan import Plan
@@ -51,10 +29,7 @@ from service.store.database import connect
 from service.web.server import serving
 from strategies.errors import InputError
 
-Time = Annotated[
-    float | None,
-    Option("--time", parser=parse_duration, metavar="TIME", help="Stop after this long: 90s, 8h."),
-]
+Time = Annotated[float | None, time_option("Stop after this long: 90s, 8h.")]
 Cases = Annotated[
     int | None,
     Option(min=1, metavar="N", help="Stop after this many programs, and shrink what they found."),
@@ -80,16 +55,16 @@ def fuzz(
     backends: BackendNames = None,
     seconds: Time = None,
     cases: Cases = None,
-    ops: Ops = None,
-    dtypes: Dtypes = None,
-    like: Like = None,
-    focus: Focus = None,
-    modes: Modes = None,
-    features: FeatureNames = None,
-    options: Options = OptionChoice.DRAWN,
-    as_shipped: AsShipped = False,
-    workers: Workers = None,
-    seed: Seed = None,
+    ops: drawing.Ops = None,
+    dtypes: drawing.Dtypes = None,
+    like: drawing.Like = None,
+    focus: drawing.Focus = None,
+    modes: drawing.Modes = None,
+    features: drawing.FeatureNames = None,
+    options: drawing.Options = drawing.OptionChoice.DRAWN,
+    as_shipped: drawing.AsShipped = False,
+    workers: drawing.Workers = None,
+    seed: drawing.Seed = None,
     timeout: Timeout = Target.timeout,
     memory: Memory = Target.memory,
     rtol: Rtol = None,
@@ -117,7 +92,7 @@ def fuzz(
     names = list(dict.fromkeys(map(registry.canonical, backends or [])))
     if focus and not names:
         raise InputError("--focus is about one backend's code. Name it with -b.")
-    scope = scope_of(
+    scope = drawing.scope_of(
         ops, dtypes, like, focus, modes, features, options, Target("", timeout, memory)
     )
     with ExitStack() as stack:
@@ -139,7 +114,7 @@ def fuzz(
     if as_json:
         print_json(progress.summary_json(campaign))
     elif campaign.progress.total.cases or campaign.progress.new:
-        progress.print_summary(campaign, db_option(db, engine))
+        progress.print_summary(campaign, db_option(db))
     if not has_judged(campaign):
         raise Exit(CANNOT_JUDGE)
     is_reached = was_reached(campaign)
@@ -154,7 +129,8 @@ def _gate(campaign: Campaign, engine: Engine, least: Priority) -> int:
         return 1
     with Session(engine) as session:
         waiting = suspects.wrong_results(session, campaign.backends, least)
-    if waiting:
-        counted = f"{waiting:,} wrong result{'s' * (waiting > 1)}"
-        err.print(f"error: {counted} still queued. Run again on this database, or for longer.")
-    return CANNOT_JUDGE if waiting else 0
+    if not waiting:
+        return 0
+    advice = "Run again on this database, or for longer."
+    err.print(f"error: {counted(waiting, 'wrong result')} still queued. {advice}")
+    return CANNOT_JUDGE

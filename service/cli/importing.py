@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +21,7 @@ from service.cli.session import editing
 from service.cli.target import BackendNames
 from service.client import fetch_records
 from service.store import joining, ledger, queries, triage
-from service.store.database import connect, connect_unchanged, problem_with, shown
+from service.store.database import connect_unchanged, using
 from service.store.models import Failure
 from service.store.records import Record, records
 from strategies.errors import InputError
@@ -41,9 +41,8 @@ def import_failures(
     """
     named = [registry.canonical(backend) for backend in backends or []]
     batches = [each for source in sources for each in _read(source.strip())]
-    connect(db).dispose()
     counts: Counter[bool] = Counter()
-    with editing(db) as session:
+    with editing(db, create=True) as session:
         for batch in batches:
             if isinstance(batch, Case):
                 counts[_add_case(session, batch, named)] += 1
@@ -57,15 +56,22 @@ def import_failures(
 
 def _read(source: str) -> Sequence[Case | list[Record]]:
     """Read and check a whole source, before anything is written."""
-    path, is_url = Path(source), bool(re.match(r"(?i)https?://", source))
-    if not is_url and path.is_dir():
+    if re.match(r"(?i)https?://", source):
+        return [_checked(fetch_records(source))]
+    path = Path(source)
+    if path.is_dir():
         if not (files := sorted(path.glob("*.json"))):
             raise InputError(f"The folder {source} holds no case file.")
         return [*map(_case, files)]
-    if not is_url and path.suffix.lower() == ".json":
+    if path.suffix.lower() == ".json":
         return [_case(path)]
+    with using(connect_unchanged(source)) as engine, Session(engine) as session:
+        return [_checked(records(session))]
+
+
+def _checked(source: Iterable[Record]) -> list[Record]:
     try:
-        found = fetch_records(source) if is_url else _of_database(source)
+        found = list(source)
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"])) or "list of failures"
         raise InputError(f"A source is damaged, or of another release: its {field}.") from None
@@ -76,7 +82,7 @@ def _read(source: str) -> Sequence[Case | list[Record]]:
             require_readable(each.text for each in record.triggers)
         except InputError as error:
             raise InputError(f"Failure {record.id} of a source cannot be taken: {error}") from None
-    return [found]
+    return found
 
 
 def _case(file: Path) -> Case:
@@ -84,19 +90,6 @@ def _case(file: Path) -> Case:
     if case.target.backend == RECORDED:
         raise InputError(f"{file} was recorded from a test, and is no failure. Give it to --like.")
     return case
-
-
-def _of_database(db: str) -> list[Record]:
-    engine = connect_unchanged(db)
-    try:
-        with Session(engine) as session:
-            return list(records(session))
-    except Exception as error:
-        if not isinstance(error, ValidationError) and (problem := problem_with(engine, error)):
-            raise InputError(f"Cannot use the database {shown(engine.url)}: {problem}") from None
-        raise
-    finally:
-        engine.dispose()
 
 
 def _add_case(session: Session, case: Case, named: Sequence[str]) -> bool:

@@ -2,52 +2,44 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated
 
+from pydantic_core import to_jsonable_python
 from rich.text import Text
-from typer import Option
 
 from fuzzer.priority import Priority
-from service.cli.filters import (
-    BackendVersion,
-    KindName,
-    OperatorName,
-    PriorityName,
-    StatusName,
-    parse_filter,
-    select_failures,
-)
-from service.cli.options import DEFAULT_DB, Db, Json, out, print_json
+from service.cli import filters
+from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from service.cli.session import reading
 from service.cli.target import OptionalBackendName
 from service.escaping import inert
+from service.store.database import NoDatabaseError
+from service.store.listing import Sort
 from service.store.queries import Summary
-from service.store.sort import Sort
 
-SortName = Annotated[
-    Sort | None,
-    Option("--sort", case_sensitive=False, help="By default, priority; with --json, newest."),
-]
-Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N.")]
 _STYLES = {"open": "", "regressed": "red"}
 
 
 def list_failures(
     backend: OptionalBackendName = None,
-    version: BackendVersion = None,
-    kind: KindName = None,
-    status: StatusName = None,
-    priority: PriorityName = None,
-    op: OperatorName = None,
-    sort: SortName = None,
-    limit: Limit = None,
+    version: filters.BackendVersion = None,
+    kind: filters.KindName = None,
+    status: filters.StatusName = None,
+    priority: filters.PriorityName = None,
+    op: filters.OperatorName = None,
+    sort: filters.SortName = None,
+    limit: filters.Limit = None,
     db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
     """List the stored failures, the most important first."""
-    from pydantic_core import to_jsonable_python
-
-    wanted = parse_filter(backend, version, kind, status, priority, op)
-    found = select_failures(db, wanted, sort or (Sort.NEWEST if json else Sort.PRIORITY))
+    wanted = filters.parse_filter(backend, version, kind, status, priority, op)
+    sort = sort or (Sort.NEWEST if json else Sort.PRIORITY)
+    try:
+        with reading(db) as session:
+            found = filters.select_failures(session, wanted, sort)
+    except NoDatabaseError as error:
+        err.print(str(error))
+        found = []
     shown = found[:limit]
     if json:
         print_json(to_jsonable_python(shown))
@@ -64,7 +56,7 @@ def count_of_the_rest(priorities: Iterable[Priority]) -> str:
     return f"and {counts.total():,} more: {', '.join(parts)}"
 
 
-def _print_table(failures: list["Summary"]) -> None:
+def _print_table(failures: list[Summary]) -> None:
     """Print a line for each failure. The title is last and never wraps, so that grep works."""
     rows = [("id", "priority", "backend", "kind", "status", "seen", "title")] + [
         (

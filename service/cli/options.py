@@ -7,6 +7,7 @@ import sys
 from typing import Annotated, Any
 
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 from typer import Argument, BadParameter, Option
 
@@ -42,6 +43,17 @@ Db = Annotated[str, Option("--db", envvar="DISSENT_DB", help="A SQLite file or a
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Id = Annotated[int, Argument(parser=parse_id, metavar="ID", help="From `dissent list`.")]
 Ids = Annotated[list[int], Argument(parser=parse_id, metavar="ID...", help="From `dissent list`.")]
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a phrase such as `1 test` or `1,200 tests`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def table_of_numbers(label: str, *numbers: str) -> Table:
+    """Return an empty table with these headings: that of the rows' labels, and then the others."""
+    columns = (Column(heading, justify="right", no_wrap=True) for heading in numbers)
+    return Table(Column(label, overflow="fold"), *columns, box=None, pad_edge=False)
 
 
 def print_json(value: object) -> None:

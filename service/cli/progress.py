@@ -16,7 +16,7 @@ from fuzzer.verdict import Outcome
 from fuzzer.yields import Yield, Yields
 from service.cli import focus
 from service.cli.listing import count_of_the_rest
-from service.cli.options import err, out
+from service.cli.options import counted, err, out, table_of_numbers
 from service.daemon.campaign import Campaign
 from service.daemon.progress import Score
 from service.daemon.scheduler import Lane
@@ -156,9 +156,7 @@ def _yield_json(found: Yield) -> dict[str, float]:
 
 
 def _sources(yields: Yields) -> Table:
-    table = Table("source", box=None, pad_edge=False)
-    for heading in ("seconds", "programs", "suspects", "new failures"):
-        table.add_column(heading, justify="right")
+    table = table_of_numbers("source", "seconds", "programs", "suspects", "new failures")
     for name, each in sorted(yields.items(), key=lambda item: -item[1].seconds):
         table.add_row(name, *(f"{count:,.0f}" for count in _yield_json(each).values()))
     return table
@@ -173,7 +171,7 @@ def _totals(campaign: Campaign) -> str:
         f"{total.cases:,} programs at {total.cases / elapsed:.1f}/s ({verdicts})",
     ]
     if total.compared:
-        distinct = f"{len(total.compared_ops):,} operator{'s' * (len(total.compared_ops) != 1)}"
+        distinct = counted(len(total.compared_ops), "operator")
         parts.append(f"{total.operators:,} calls of {distinct} compared")
         parts.append(f"new failures: {len(progress.new)}")
     if sweeps := [lane.sweep for lane in campaign.scheduler.lanes if not lane.sweep.is_done]:
@@ -188,10 +186,7 @@ def _totals(campaign: Campaign) -> str:
 
 
 def _table(campaign: Campaign) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column("backend", overflow="fold")
-    for heading in ("programs", *Outcome):
-        table.add_column(heading, justify="right", no_wrap=True)
+    table = table_of_numbers("backend", "programs", *Outcome)
     table.add_column("", style="dim", no_wrap=True)
     for lane in campaign.scheduler.lanes:
         score = campaign.progress.scores[lane.target.backend]

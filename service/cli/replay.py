@@ -19,16 +19,10 @@ from fuzzer.run.confirmation import confirm
 from fuzzer.run.runner import Runner
 from fuzzer.sandbox.errors import Fault
 from fuzzer.sandbox.messages import Options
+from service.cli import verdicts
 from service.cli.interpreter import switch_interpreter
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
 from service.cli.target import OptionalBackendName, parse_duration, parse_size, threads_of
-from service.cli.verdicts import (
-    CANNOT_JUDGE,
-    exit_code,
-    print_variables,
-    print_verdict,
-    verdict_json,
-)
 from service.escaping import inert
 from strategies.errors import InputError
 
@@ -42,21 +36,20 @@ Where = Annotated[
     ),
 ]
 _LIMIT_HELP = "By default, the limit recorded in the case."
+Timeout = Annotated[float | None, Option(parser=parse_duration, metavar="TIME", help=_LIMIT_HELP)]
+Memory = Annotated[int | None, Option(parser=parse_size, metavar="SIZE", help=_LIMIT_HELP)]
+Threads = Annotated[
+    int | None,
+    Option(min=1, max=1024, metavar="N", help="By default, the count recorded in the case."),
+]
 
 
 def replay(
     where: Where,
     backend: OptionalBackendName = None,
-    timeout: Annotated[
-        float | None, Option(parser=parse_duration, metavar="TIME", help=_LIMIT_HELP)
-    ] = None,
-    memory: Annotated[
-        int | None, Option(parser=parse_size, metavar="SIZE", help=_LIMIT_HELP)
-    ] = None,
-    threads: Annotated[
-        int | None,
-        Option(min=1, max=1024, metavar="N", help="By default, the count recorded in the case."),
-    ] = None,
+    timeout: Timeout = None,
+    memory: Memory = None,
+    threads: Threads = None,
     db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
@@ -66,7 +59,7 @@ def replay(
     """
     switch_interpreter(backend)
     where = where.strip()
-    text, again = _fetch(where, db)
+    text, same_db = _fetch(where, db)
 
     from fuzzer.case import read_case
     from fuzzer.run.packing import subject_of
@@ -74,7 +67,7 @@ def replay(
     name = f"Failure {where}" if _is_id(where) else "The case" if "://" in where else where
     case = read_case(text, name, foreign=not _is_id(where))
     if backend is None and registry.is_users(case.target.backend):
-        command = f"{shlex.join(['dissent', 'replay', where, '-b', case.target.backend])}{again}"
+        command = shlex.join(["dissent", "replay", where, "-b", case.target.backend]) + same_db
         raise InputError(inert(f"Code that a case names is not loaded. If you trust it: {command}"))
     threads = threads_of(backend or case.target.backend, threads)
     target = replace(
@@ -87,7 +80,7 @@ def replay(
     overridden = registry.pinned(backend or "") | ({"threads"} if threads else set())
     try:
         with Runner(target) as runner, redirect_stdout(sys.stderr):
-            print_variables(runner.variables)
+            verdicts.print_variables(runner.variables)
             options = _options(case, runner, overridden)
             subject = replace(subject_of(case.program), options=options)
             verdict, rate = confirm(runner, subject, runs=1 if case.rate == 1 else 8)
@@ -99,28 +92,27 @@ def replay(
             print_json(
                 {"backend": target.backend, "verdict": None, "kind": None, "error": str(error)}
             )
-        raise Exit(CANNOT_JUDGE) from None
+        raise Exit(verdicts.CANNOT_JUDGE) from None
     if json:
         extra = {"rate": rate, "recorded_kind": case.kind, "environment_changes": changes}
         how = {"threads": target.threads, "options": dict(options), "variables": runner.variables}
-        print_json({"backend": target.backend, **verdict_json(verdict), **extra, **how})
+        print_json({"backend": target.backend, **verdicts.verdict_json(verdict), **extra, **how})
     else:
         out.print(subject.source)
         settings = {"threads": target.threads} if target.threads != 1 else {}
         spelled = str(Spec("", {**settings, **dict(options)}))
         out.print(inert(f"{target.backend}{spelled}: "), end="")
-        print_verdict(verdict)
-        if 0 < rate < 1:
-            out.print(f"  It is intermittent: {rate:.0%} of the runs in a fresh process failed.")
+        verdicts.print_verdict(verdict)
+        verdicts.print_rate(rate)
         if verdict.kind != case.kind:
             out.print(f"It was recorded as a failure of kind {case.kind}.")
         for name, (there, here) in changes.items():
             out.print(inert(f"{name} differs: {here} here, and {there} where it was recorded"))
-    raise Exit(exit_code(verdict))
+    raise Exit(verdicts.exit_code(verdict))
 
 
-def _options(case: "Case", runner: "Runner", overridden: Collection[str]) -> "Options":
-    """Return the case's options. They carry over to another backend as far as it has them."""
+def _options(case: "Case", runner: Runner, overridden: Collection[str]) -> Options:
+    """Return the case's options that still apply. Another backend gets only those that it has."""
     is_own = parse(runner.target.backend).name == parse(case.target.backend).name
     offered = {(option.name, value) for option in runner.options for value in option.values}
     kept = (option for option in case.program.options if option[0] not in overridden)
@@ -133,18 +125,17 @@ def _is_id(where: str) -> bool:
 
 def _fetch(where: str, db: str) -> tuple[str | bytes, str]:
     """Return the text of the case, and the --db option that a command needs to find it."""
-    from service.client import fetch_case
-
     if "://" in where:
+        from service.client import fetch_case
+
         return fetch_case(where), ""
     if _is_id(where):
-        from service.cli.db_option import db_option
-        from service.cli.session import reading
+        from service.cli.session import db_option, reading
         from service.store import queries
 
         with reading(db) as session:
             failure = queries.failure(session, int(where.removeprefix("#")))
-            return failure.evidence.case, db_option(db, session.get_bind().engine)
+            return failure.evidence.case, db_option(db)
     if where.endswith(".py"):
         raise InputError(f"{where} is a script: run it with python, or give it to `dissent check`.")
     try:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Annotated
 
@@ -11,15 +11,16 @@ from typer import Argument, Exit
 
 from fuzzer.backends import registry
 from fuzzer.backends.spec import parse
-from fuzzer.jobs import BuildInfo, Target
-from fuzzer.results import Retested
+from fuzzer.jobs import BuildInfo, Probe, Target
+from fuzzer.results import Result, Retested
 from fuzzer.sandbox import variables
-from service.cli.db_option import db_option
 from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
-from service.cli.session import editing, reading
+from service.cli.session import db_option, editing, reading
 from service.cli.target import BackendNames
-from service.cli.verdicts import CANNOT_JUDGE, inert, print_variables
+from service.cli.verdicts import CANNOT_JUDGE, print_variables
 from service.daemon import retests
+from service.daemon.worker import HaltError, LocalWorker, LostError
+from service.escaping import inert
 from service.store import ledger, queries
 from strategies.errors import InputError
 
@@ -33,18 +34,15 @@ def retest(
     ids: Ids = None, backends: BackendNames = None, db: Db = DEFAULT_DB, as_json: Json = False
 ) -> None:
     """Run stored failures again, and mark them fixed or regressed."""
-
     named = [registry.canonical(backend) for backend in backends or []]
     with reading(db) as session:
         batches = _batches(session, ids or [], named)
-        option = db_option(db, session.get_bind().engine)
     wanted = sum(map(len, batches.values()))
     for backend in [each for each in batches if each not in named and registry.is_users(each)]:
         skipped = batches.pop(backend)
-        command = shlex.join(
-            ["dissent", "retest", *map(str, skipped if ids else []), "-b", backend]
-        )
-        message = f"Code that a database names is not loaded. If you trust it: {command}{option}"
+        words = ["dissent", "retest", *map(str, skipped if ids else []), "-b", backend]
+        command = shlex.join(words) + db_option(db)
+        message = f"Code that a database names is not loaded. If you trust it: {command}"
         if ids:
             raise InputError(inert(message))
         err.print(inert(message))
@@ -74,7 +72,6 @@ def retest(
 
 def _batches(session: Session, ids: list[int], named: list[str]) -> dict[str, list[int]]:
     """Return the ids of the failures to run, by the backend to run them on."""
-
     chosen = [queries.failure(session, id) for id in ids] or ledger.distinct(session, named)
     batches: dict[str, list[int]] = {}
     for failure in dict.fromkeys(chosen):
@@ -101,15 +98,23 @@ def rerun(
 
     Without `describe`, a report has only its verdict, and no new location or script.
     """
-
-    def read(id: int) -> retests.Stored:
-        with reading(db) as session:
-            stored = retests.stored(session, id)
-        return stored if describe else replace(stored, triggers=(), title=None)
-
-    for id, result in retests.each(target, map(read, ids)):
-        if id and result.build and isinstance(result.report, Retested):
-            yield id, result.report, result.build
-        else:
-            what = f"#{id} was not retested" if id else f"{target.backend} cannot run"
-            err.print(inert(f"{what}: {result.unavailable or result.fault}"))
+    with closing(LocalWorker()) as worker:
+        for id in ids:
+            with reading(db) as session:
+                stored = retests.stored(session, id)
+            if not describe:
+                stored = replace(stored, triggers=(), title=None)
+            try:
+                if not (probed := worker.run(Probe(target))).build:
+                    why = probed.unavailable or probed.fault
+                    err.print(inert(f"{target.backend} cannot run: {why}"))
+                    return
+                result = retests.run(worker, target, stored)
+            except LostError as error:
+                result = Result(unavailable=f"its worker {error}")
+            except HaltError as error:
+                result = Result(unavailable=str(error))
+            if result.build and isinstance(result.report, Retested):
+                yield id, result.report, result.build
+            else:
+                err.print(inert(f"#{id} was not retested: {result.unavailable or result.fault}"))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from fuzzer.backends.base import Backend, Inputs, uncompiled
+from fuzzer.backends.base import Backend, Inputs, UnavailableError, uncompiled
 from fuzzer.subject import Subject, loaded
 from service.cli.models import read_file
 from service.cli.options import err
@@ -42,8 +42,7 @@ def roundtrip(
     """
     subject = read_file(file)
     if not find_spec("tvm"):
-        err.print("error: TVM is not installed: pip install apache-tvm")
-        raise Exit(CANNOT_JUDGE)
+        raise UnavailableError("TVM is not installed: pip install apache-tvm")
 
     import torch
 
@@ -58,7 +57,7 @@ def roundtrip(
     print(translation.source, end="")
 
 
-def _translate(subject: "Subject", importer: str) -> "Translation":
+def _translate(subject: Subject, importer: str) -> "Translation":
     from torch import nn
 
     from fuzzer.backends.capture import compact, require_capturable

@@ -20,7 +20,6 @@ def serve(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Serve the page and the HTTP API."""
-
     try:
         engine = connect(db, create=False)
     except NoDatabaseError:

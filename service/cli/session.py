@@ -1,35 +1,29 @@
-"""Opens an existing database for the duration of one command."""
+"""Opens the database that --db names, for the duration of one command."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
-from service.store.database import connect, problem_with, shown, writing
-from strategies.errors import InputError
+from service.cli.options import DEFAULT_DB
+from service.store.database import connect, shown, url_of, using, writing
 
 
 @contextmanager
-def reading(db: str) -> Iterator[Session]:
-    with _opened(db) as engine, Session(engine) as session:
+def reading(db: str, *, create: bool = False) -> Iterator[Session]:
+    with using(connect(db, create=create)) as engine, Session(engine) as session:
         yield session
 
 
 @contextmanager
-def editing(db: str) -> Iterator[Session]:
-    with _opened(db) as engine, writing(engine) as session:
+def editing(db: str, *, create: bool = False) -> Iterator[Session]:
+    with using(connect(db, create=create)) as engine, writing(engine) as session:
         yield session
 
 
-@contextmanager
-def _opened(db: str) -> Iterator[Engine]:
-    engine = connect(db, create=False)
-    try:
-        yield engine
-    except Exception as error:
-        if problem := problem_with(engine, error):
-            raise InputError(f"Cannot use the database {shown(engine.url)}: {problem}") from None
-        raise
-    finally:
-        engine.dispose()
+def db_option(db: str) -> str:
+    """Return ` --db NAME` for a command that the user may copy, or nothing for the default."""
+    is_default = db == os.environ.get("DISSENT_DB", DEFAULT_DB)
+    return "" if is_default else f" --db {shlex.quote(shown(url_of(db)))}"

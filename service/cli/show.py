@@ -9,9 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from fuzzer.findings import ScriptStatus
-from service.cli.db_option import db_option
 from service.cli.options import DEFAULT_DB, Db, Id, err, out
-from service.cli.session import reading
+from service.cli.session import db_option, reading
 from service.cli.verdicts import print_verdict
 from service.escaping import inert
 from service.report import draft
@@ -44,23 +43,18 @@ class Format(StrEnum):
 
 def show(
     id: Id,
-    format: Annotated[
-        Format,
-        Option(case_sensitive=False, help=_FORMATS),
-    ] = Format.TEXT,
+    format: Annotated[Format, Option(case_sensitive=False, help=_FORMATS)] = Format.TEXT,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Show one failure, or print its reproducer, its case file or its bug report."""
-
     with reading(db) as session:
         stored = queries.failure(session, id)
         failure, evidence = detail(session, stored), stored.evidence
-        same_db = db_option(db, session.get_bind().engine)
     if failure.id != id:
         err.print(f"Failure {id} is merged into {failure.id}.")
     if format is Format.TEXT:
         _print_failure(failure)
-        command = replay_command(failure.id, failure.backend) + same_db
+        command = replay_command(failure.id, failure.backend) + db_option(db)
         out.print(f"\nTo replay it: {inert(command)}")
         return
     if format is Format.SHORT and not failure.short:
@@ -81,11 +75,11 @@ def show(
         sys.stdout.buffer.write(text.encode())  # a file: exact, and UTF-8 in any locale
 
 
-def _backends(failures: Iterable["Summary"]) -> str:
+def _backends(failures: Iterable[Summary]) -> str:
     return ", ".join(f"{failure.backend} ({failure.id})" for failure in failures)
 
 
-def _print_failure(failure: "Detail") -> None:
+def _print_failure(failure: Detail) -> None:
     out.print(f"{failure.id}: {inert(failure.title)}", style="bold")
     facts = {
         "backend": f"{failure.backend} ({failure.version})",

@@ -73,6 +73,11 @@ def threads_of(backend: str, given: int | None) -> int | None:
     return pinned
 
 
+def time_option(help: str) -> object:
+    """Return `--time`, whose meaning depends on the command."""
+    return Option("--time", parser=parse_duration, metavar="TIME", help=help)
+
+
 def _backend(more: str = "") -> object:
     return Option(
         "--backend",

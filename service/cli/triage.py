@@ -18,7 +18,6 @@ def merge(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Mark failures as duplicates of another. `dissent reopen` undoes it."""
-
     with editing(db) as session:
         warnings = [triage.merge(session, queries.stored(session, id), into) for id in ids]
         target = queries.failure(session, into)
@@ -34,7 +33,6 @@ def ignore(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Mark failures as not worth fixing. Campaigns still recognise and count them."""
-
     with editing(db) as session:
         failures = [queries.failure(session, id) for id in ids]
         for failure in failures:
@@ -47,7 +45,6 @@ def ignore(
 
 def reopen(ids: Ids, db: Db = DEFAULT_DB) -> None:
     """Mark failures as open again, undoing a merge or an ignore."""
-
     with editing(db) as session:
         for id in ids:
             triage.set_status(session, queries.stored(session, id), Status.OPEN)
@@ -64,7 +61,6 @@ def prioritize(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Override the computed priority of failures."""
-
     with editing(db) as session:
         failures = [queries.failure(session, id) for id in ids]
         for failure in failures:
@@ -82,7 +78,6 @@ def note(
     db: Db = DEFAULT_DB,
 ) -> None:
     """Replace a failure's note, or link its upstream report."""
-
     if not words and upstream is None:
         raise InputError(f'Give a note, as in: dissent note {id} "text", or --upstream URL.')
     with editing(db) as session:

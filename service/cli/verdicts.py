@@ -9,7 +9,7 @@ from rich.table import Table
 from fuzzer.sandbox.variables import spelled
 from fuzzer.verdict import Difference, Outcome, OutputSummary, Verdict
 from service.cli.options import err, out
-from service.escaping import inert as inert
+from service.escaping import inert
 
 CANNOT_JUDGE = 125  # the exit status at which `git bisect run` skips a commit
 _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red"}
@@ -49,6 +49,12 @@ def print_verdict(verdict: Verdict) -> None:
         _print_log(verdict.log)  # A refusal often goes on to say what to do about it.
 
 
+def print_rate(rate: float | None) -> None:
+    """Say so if only some of the runs failed."""
+    if rate and rate < 1:
+        out.print(f"  It is intermittent: {rate:.0%} of the runs in a fresh process failed.")
+
+
 def print_outputs(outputs: Sequence[OutputSummary]) -> None:
     """Print how far each output is from eager's. Of many, the unjudged and the worst are shown."""
     if not outputs:
@@ -57,10 +63,12 @@ def print_outputs(outputs: Sequence[OutputSummary]) -> None:
     shown = {id(output) for output in (outputs[0], *by_interest[: _OUTPUTS_SHOWN - 1])}
     table = Table("output", "compared", "max abs error", "max rel error", box=None)
     for column in table.columns:
-        column.justify, column.overflow = "left" if column is table.columns[0] else "right", "fold"
+        column.justify, column.overflow = "right", "fold"
+    table.columns[0].justify = "left"
     for output in (output for output in outputs if id(output) in shown):
-        errors = ("-" if x is None else f"{x:.3g}" for x in _errors(output))
-        table.add_row(inert(output.name), f"{output.compared:,} of {output.elements:,}", *errors)
+        errors = output.max_abs_error, output.max_rel_error
+        cells = ("-" if error is None else f"{error:.3g}" for error in errors)
+        table.add_row(inert(output.name), f"{output.compared:,} of {output.elements:,}", *cells)
     out.print(Padding(table, (0, 1), expand=False), soft_wrap=False)
     if (more := len(outputs) - len(shown)) > 0:
         out.print(f"  and {more} more, which --json lists")
@@ -69,10 +77,6 @@ def print_outputs(outputs: Sequence[OutputSummary]) -> None:
 def print_variables(variables: Mapping[str, str]) -> None:
     if variables:
         err.print(inert(f"These variables change the backend: {spelled(variables)}"))
-
-
-def _errors(output: OutputSummary) -> tuple[float | None, float | None]:
-    return output.max_abs_error, output.max_rel_error
 
 
 def _print_log(log: str) -> None:

@@ -1,4 +1,4 @@
-"""Keeps what a campaign knows of one build's source: its reach, and the way to the focus."""
+"""Tracks which lines of one build a campaign has reached, and which programs reach its focus."""
 
 from collections import Counter
 from dataclasses import replace
@@ -33,7 +33,7 @@ class Guide:
         self._lock = Lock()
 
     def guided(self, job: Fuzz) -> Fuzz:
-        """Return the job with what is known, and with leads that no other job gets."""
+        """Return the job with the reach so far, the focus, and leads that no other job gets."""
         with self._lock:
             leads, self._leads = self._leads[:_LEADS_A_JOB], self._leads[_LEADS_A_JOB:]
             reaching = tuple(self._reaching[-_MAX_REACHING:])

@@ -9,14 +9,14 @@ from service.daemon.worker import HaltError, LocalWorker, LostError
 
 
 class OldBuild:
-    """It has a worker of its own, since it may need another Python."""
+    """Runs suspects on the old build. It has its own worker, since it may need another Python."""
 
     def __init__(self, target: Target) -> None:
         self.worker = LocalWorker()
         self._target, self._lock = target, Lock()
 
     def is_also_wrong(self, suspect: Suspect) -> bool:
-        """Whether it fails or refuses too. If that is not known, the suspect is worth filing."""
+        """Return whether the old build fails or refuses too, or False if that is not known."""
         try:
             with self._lock:
                 result = self.worker.run(Retest(self._target, suspect.case, runs=1))

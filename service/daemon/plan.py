@@ -14,7 +14,7 @@ class Plan:
     seconds: float = math.inf
     cases: int | None = None
     scope: Scope = field(default_factory=Scope)
-    as_shipped: bool = False  # with no speed-up
+    as_shipped: bool = False  # Whether to search without the patches that speed up a backend.
     # Whether the user named the backends. If so, each gets a turn, however short. Otherwise a short
     # campaign may skip some of the defaults.
     named: bool = True

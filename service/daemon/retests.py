@@ -1,17 +1,15 @@
 """Reruns stored cases, to find out whether their failures are fixed."""
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
 from fuzzer.findings import ScriptStatus
-from fuzzer.jobs import Probe, Retest, Target
+from fuzzer.jobs import Retest, Target
 from fuzzer.results import Result, Retested
 from fuzzer.verdict import Outcome
-from service.daemon.worker import HaltError, LocalWorker, LostError, Worker
+from service.daemon.worker import Worker
 from service.store import ledger
 from service.store.models import Failure
 
@@ -26,13 +24,13 @@ class Stored:
     id: int
     case: str
     rate: float
-    triggers: tuple[str, ...] = ()  # as in a `Retest`
-    title: str | None = None  # likewise
-    merged: tuple["Stored", ...] = ()  # into it. It is fixed only once these pass too.
+    triggers: tuple[str, ...] = ()  # This and the title are passed on in the `Retest` job.
+    title: str | None = None
+    merged: tuple["Stored", ...] = ()  # Its duplicates. It is fixed only once these pass too.
 
 
 def stored(session: Session, id: int) -> Stored:
-    """A failure whose script has never been run is to get new scripts."""
+    """Read a failure. If its script has never been run, the title asks for new scripts."""
     failure = session.get_one(Failure, id)
     evidence = failure.evidence
     title = failure.title if evidence.script_status == ScriptStatus.NOT_RUN else None
@@ -59,21 +57,3 @@ def run(worker: Worker, target: Target, failure: Stored) -> Result:
 
 def _runs_to_pass(rate: float) -> int:
     return 1 if rate >= 1 else math.ceil(math.log(FALSE_PASS_PROBABILITY) / math.log(1 - rate))
-
-
-def each(target: Target, failures: Iterable[Stored]) -> Iterator[tuple[int | None, Result]]:
-    """Yield each failure's id and result, from a worker of this machine.
-
-    If the backend cannot run, the last result says why, and has no id.
-    """
-    with closing(LocalWorker()) as worker:
-        for failure in failures:
-            try:
-                if not (probed := worker.run(Probe(target))).build:
-                    yield None, probed
-                    return
-                yield failure.id, run(worker, target, failure)
-            except LostError as error:
-                yield failure.id, Result(unavailable=f"its worker {error}")
-            except HaltError as error:
-                yield failure.id, Result(unavailable=str(error))

@@ -10,6 +10,7 @@ from fuzzer.jobs import Known
 from service.store import ledger, queries, usage
 from service.store.models import Failure
 
+# Releases have worded some titles differently. These replacements make the wordings equal.
 _WORDINGS = {
     r"` with |[()]": " ",
     "`": "",
@@ -34,7 +35,7 @@ class Accepted:
 
     @property
     def unmet(self) -> list[str]:
-        """Those that no model has run into."""
+        """The accepted ids and titles that no model has run into."""
         return [text for key, text in self._texts.items() if key not in self._met]
 
     def includes(self, failure: Failure) -> bool:
@@ -47,7 +48,7 @@ class Accepted:
 
 
 def known(session: Session, backend: str) -> tuple[Known, ...]:
-    """An unfinished failure is left out, so that it is shrunk again, and to the end."""
+    """Return the known triggers, but not those of half-shrunk failures, which are shrunk again."""
     unfinished = {failure.id for failure in usage.unfinished(session)}
     return tuple(each for each in ledger.known(session, backend) if each.failure not in unfinished)
 
@@ -78,7 +79,7 @@ def record(
 
 
 def _as_typed(text: str) -> str:
-    """Return an id or a title in a form that no keyboard, and no release's wording, changes."""
+    """Normalise an id or a title, so that it matches in ASCII and in any release's wording."""
     text = " ".join(text.replace("…", "...").replace("→", "->").split()).removeprefix("#")
     for pattern, common in _WORDINGS.items():
         text = re.sub(pattern, common, text)

@@ -30,13 +30,14 @@ def _changes(there: dict[str, str], here: dict[str, str]) -> Iterator[str]:
         hidden = [name for name in old if old[name] == new.get(name) == HIDDEN]
         if hidden and old == new and there.get(CHECKSUM) != here.get(CHECKSUM):
             yield f"{' or '.join(hidden)} may have had another value"
-    old_vectors, vectors = (
-        each.get("cpu", "").rpartition("(")[2].rstrip(")") for each in (there, here)
-    )
-    is_wider = {old_vectors, vectors} <= {*_VECTORS} and _VECTORS.index(vectors) > _VECTORS.index(
-        old_vectors
-    )
-    if old_vectors and vectors != old_vectors and not is_wider:
-        yield f"the CPU had {old_vectors} vectors and has {vectors} here"
+    before, after = _vectors(there), _vectors(here)
+    is_wider = before in _VECTORS and after in _VECTORS[_VECTORS.index(before) :]
+    if before and after != before and not is_wider:
+        yield f"the CPU had {before} vectors and has {after} here"
     if there.get("device", here.get("device")) != here.get("device"):
         yield f"the device was {there['device']} and is {here.get('device')} here"
+
+
+def _vectors(environment: dict[str, str]) -> str:
+    """Return the vector extension, which is recorded in brackets after the CPU's name."""
+    return environment.get("cpu", "").rpartition("(")[2].rstrip(")")

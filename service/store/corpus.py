@@ -1,7 +1,7 @@
 """The corpus: programs that reached new code of a backend, by the functions that hold that code.
 
-An entry is all the programs of one compile, since finding out which of them did it would take
-several more. A campaign that is aimed at one of the functions does that.
+An entry holds all the programs of one compile, since it would take several more compiles to tell
+which of them reached the code. Only a campaign that is aimed at one of the functions spends those.
 """
 
 from collections import defaultdict
@@ -24,7 +24,7 @@ _MAX_LEADS = 400
 def add(
     session: Session, backend: str, programs: Sequence[str], functions: Collection[str]
 ) -> None:
-    """Keep an entry. A function keeps its narrowest ones, which are likeliest to be about it."""
+    """Store an entry. Each function keeps the entries that reached the fewest other functions."""
     if not functions or sum(map(len, programs)) > _MAX_BYTES:
         return
     entry = CorpusEntry(backend=_family(backend), programs=list(programs), breadth=len(functions))

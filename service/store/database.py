@@ -47,30 +47,26 @@ def connect(db: str, *, create: bool = True) -> Engine:
 
     Without `create`, a SQLite file must exist, and may be read-only.
     """
-    url = _url(db)
+    url = url_of(db)
     if not create and url.drivername == "sqlite" and not os.path.exists(shown(url)):  # noqa: PTH110
         raise NoDatabaseError(f"No database at {db}. Run `dissent fuzz`, or name one with --db.")
     engine = _engine(url)
-    try:
+    with _explaining_errors(url):
         try:
             _migrate(engine)
         except DBAPIError as error:
             if create or _sqlite_code(error) not in _CANNOT_WRITE:
                 raise
             return _read_only_copy(url)
-    except DBAPIError as error:
-        raise InputError(f"Cannot use the database {shown(url)}: {cause(error)}") from None
-    except (OSError, UnicodeError, sqlite3.Error) as error:
-        raise InputError(f"Cannot use the database {shown(url)}: {error}") from None
-    finally:
-        engine.dispose()  # leaves nothing open on a database that was refused
+        finally:
+            engine.dispose()  # leaves nothing open on a database that was refused
     return engine
 
 
 def connect_unchanged(db: str) -> Engine:
     """Open someone else's database to read it. A file is copied, so that it is never migrated."""
-    url = _url(db)
-    try:
+    url = url_of(db)
+    with _explaining_errors(url):
         if url.drivername == "sqlite":
             if not os.path.isfile(shown(url)):  # noqa: PTH113
                 raise InputError(f"There is no file {db}.")
@@ -79,11 +75,20 @@ def connect_unchanged(db: str) -> Engine:
         with engine.connect() as connection:
             if _revision(connection) != REVISIONS[-1]:
                 raise InputError(f"{shown(url)} is empty, or is of an older release. Upgrade it.")
-    except DBAPIError as error:
-        raise InputError(f"Cannot use the database {shown(url)}: {cause(error)}") from None
-    except (OSError, UnicodeError, sqlite3.Error) as error:
-        raise InputError(f"Cannot use the database {shown(url)}: {error}") from None
     return engine
+
+
+@contextmanager
+def using(engine: Engine) -> Iterator[Engine]:
+    """Close the engine afterwards, and turn an error that the database caused into InputError."""
+    try:
+        yield engine
+    except Exception as error:
+        if problem := _problem_with(engine, error):
+            raise InputError(f"Cannot use the database {shown(engine.url)}: {problem}") from None
+        raise
+    finally:
+        engine.dispose()
 
 
 @contextmanager
@@ -108,7 +113,34 @@ def cause(error: DBAPIError) -> str:
     return str(error.orig).strip().partition("\n")[0]
 
 
-def problem_with(engine: Engine, error: Exception) -> str | None:
+def is_copy(engine: Engine) -> bool:
+    """Return whether this is a temporary copy of a read-only database, which gets no updates."""
+    return "is_copy" in engine.get_execution_options()
+
+
+def is_full(error: DBAPIError) -> bool:
+    """Return whether the error means that the disk is full."""
+    if isinstance(error.orig, sqlite3.Error):
+        # SQLite reports an exceeded quota, or no room for the WAL index, as an I/O error.
+        return error.orig.sqlite_errorcode in (
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_IOERR_WRITE,
+            sqlite3.SQLITE_IOERR_SHMSIZE,
+        )
+    return getattr(error.orig, "sqlstate", None) == "53100"  # disk_full
+
+
+@contextmanager
+def _explaining_errors(url: URL) -> Iterator[None]:
+    """Turn an error in opening a database into InputError."""
+    try:
+        yield
+    except (DBAPIError, OSError, UnicodeError, sqlite3.Error) as error:
+        why = cause(error) if isinstance(error, DBAPIError) else error
+        raise InputError(f"Cannot use the database {shown(url)}: {why}") from None
+
+
+def _problem_with(engine: Engine, error: Exception) -> str | None:
     """Return what is wrong with the database, if it is the cause of an error in using it.
 
     SQLite keeps no checksums, so a damaged page may give no error of its own. It then shows as a
@@ -127,23 +159,6 @@ def problem_with(engine: Engine, error: Exception) -> str | None:
     return None
 
 
-def is_copy(engine: Engine) -> bool:
-    """Return whether this is a temporary copy of a read-only database, which gets no updates."""
-    return "is_copy" in engine.get_execution_options()
-
-
-def is_full(error: DBAPIError) -> bool:
-    """Return whether the error means that the disk is full."""
-    if isinstance(error.orig, sqlite3.Error):
-        # SQLite reports an exceeded quota, or no room for the WAL index, as an I/O error.
-        return error.orig.sqlite_errorcode in (
-            sqlite3.SQLITE_FULL,
-            sqlite3.SQLITE_IOERR_WRITE,
-            sqlite3.SQLITE_IOERR_SHMSIZE,
-        )
-    return getattr(error.orig, "sqlstate", None) == "53100"  # disk_full
-
-
 def _sqlite_code(error: DBAPIError) -> int:
     """Return SQLite's primary result code, or 0 for an error from elsewhere."""
     return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
@@ -156,7 +171,8 @@ def _is_intact(engine: Engine) -> bool:
     return False
 
 
-def _url(db: str) -> URL:
+def url_of(db: str) -> URL:
+    """Parse the value of --db."""
     db = db.strip()
     # A mistyped URL or a libpq connection string must not be taken for a file name, because
     # the name of that file would contain the password.
@@ -257,7 +273,7 @@ def _migrate(engine: Engine) -> None:
 
 
 def _require_no_older_campaign(connection: Connection) -> None:
-    """An older release's daemon would go on writing rows in its own format."""
+    """Refuse to migrate under an older release's daemon, which would go on writing old rows."""
     if _revision(connection) in (None, REVISIONS[-1]):
         return
     columns = (Campaign.host, Campaign.pid, Campaign.started_at, Campaign.updated_at)

@@ -9,6 +9,7 @@ page remembers that order, and its cursor also holds a token for it.
 import secrets
 from array import array
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import lru_cache
 from itertools import islice
 
@@ -18,8 +19,15 @@ from sqlalchemy.orm import Session, selectinload
 from service.store.filters import Filter, conditions
 from service.store.models import Failure
 from service.store.queries import Summary, summaries
-from service.store.sort import Sort
 from strategies.errors import InputError
+
+
+class Sort(StrEnum):
+    # The highest first, then what more architectures meet, and then the oldest.
+    PRIORITY = "priority"
+    NEWEST = "newest"
+    SEEN = "seen"  # the most occurrences first, and then the newest
+
 
 # Each order is descending in all of its columns, except that by priority.
 _KEYS = {

@@ -67,20 +67,15 @@ class Matrix:
         cells = overview.cells(session)
         self._failures = overview.failures_by_op(session)
         self._lacks = overview.lacking_features(session)
-        runs = (
-            x
-            for each in overview.campaigns(session, before=None, limit=_RECENT)
-            for x in each.by_backend.items()
-        )
         self.versions = {cell.backend: cell.version for cell in cells}
-        self._idle: dict[str, str] = {}
-        for backend, run in runs:
-            if backend not in self.versions:
-                self._idle.setdefault(backend, run.unavailable or "no campaign had time for it")
+        reasons: dict[str, str] = {}
+        for campaign in overview.campaigns(session, before=None, limit=_RECENT):
+            for backend, run in campaign.by_backend.items():
+                reasons.setdefault(backend, run.unavailable or "no campaign had time for it")
         for backend, _ in self._failures:
-            if backend not in self.versions:
-                self._idle.setdefault(backend, "its failures were found elsewhere")
-        self.versions |= {backend: f"did not run: {why}" for backend, why in self._idle.items()}
+            reasons.setdefault(backend, "its failures were found elsewhere")
+        self._idle = [backend for backend in reasons if backend not in self.versions]
+        self.versions |= {backend: f"did not run: {reasons[backend]}" for backend in self._idle}
         self.ops = sorted({cell.op for cell in cells} | {op for _, op in self._failures})
         self.dtypes = list(DTYPES)
         self._tallies = {(cell.backend, cell.op, cell.dtype): cell.tally for cell in cells}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, case, func, or_, select, true
-from sqlalchemy.orm import Session, aliased, defer
+from sqlalchemy.orm import InstrumentedAttribute, Session, aliased, defer
 
 from fuzzer.priority import Priority
 from service.store.campaigns import HEARTBEAT_TIMEOUT, BackendRun
@@ -104,7 +104,7 @@ def discoveries(session: Session, campaign: CampaignSummary) -> dict[str, list[f
 def cells(session: Session, op: str | None = None) -> list[Cell]:
     """Return the coverage of all operators, or of one."""
     rows = session.execute(
-        select(Build, Covered)
+        select(Build.backend, Build.version, Covered)
         .join(Covered)
         .where(Build.id == latest_build(Build.backend))
         .where(or_(Covered.fact == ANY, Covered.fact.startswith(DTYPE)))
@@ -112,15 +112,13 @@ def cells(session: Session, op: str | None = None) -> list[Cell]:
         .order_by(Build.backend, Covered.op, Covered.fact)
     )
     return [
-        Cell(
-            build.backend, build.version, row.op, row.fact.removeprefix(DTYPE) or None, *tally(row)
-        )
-        for build, row in rows
+        Cell(backend, version, row.op, row.fact.removeprefix(DTYPE) or None, *tally(row))
+        for backend, version, row in rows
     ]
 
 
 def failures_by_op(session: Session) -> Counter[tuple[str, str]]:
-    """Count, by backend and operator, the unfixed failures that a wide search for both finds."""
+    """Count the unfixed failures by backend and operator, as the page's search finds them."""
     links, chain, listed = operator_links(), merges(), aliased(Failure)
     rows = session.execute(
         select(Failure.backend, links.c.op, func.count(listed.id.distinct()))
@@ -151,14 +149,14 @@ def waiting_suspects(session: Session) -> list[Queued]:
     return list(session.scalars(select(Queued).options(defer(Queued.case)).order_by(Queued.id)))
 
 
-def failures_by_status(session: Session) -> dict[tuple[str, str], int]:
-    keys = (Failure.backend, Failure.status)
+def count_by(session: Session, *keys: InstrumentedAttribute[str]) -> dict[tuple[str, ...], int]:
+    """Count the rows of a table, by their values in these columns."""
     rows = session.execute(select(*keys, func.count()).group_by(*keys))
-    return {(backend, status): count for backend, status, count in rows}
+    return {tuple(values): count for *values, count in rows}
 
 
 def open_failures_by_priority(session: Session) -> dict[tuple[str, str], int]:
-    """Count the open and regressed failures. A backend has all priorities, if only as 0."""
+    """Count the open and regressed failures by backend and priority, zeros included."""
     keys, is_open = (Failure.backend, Failure.priority), Failure.status.in_(_OPEN)
     rows = session.execute(select(*keys, func.count()).where(is_open).group_by(*keys))
     zeros = {(backend, str(priority)): 0 for backend in backends(session) for priority in Priority}
@@ -166,15 +164,10 @@ def open_failures_by_priority(session: Session) -> dict[tuple[str, str], int]:
 
 
 def lacking_features(session: Session) -> dict[tuple[str, str], str]:
-    """Return the feature that an operator needs and the latest build was not given, by both."""
+    """Return, by backend and operator, the feature for lack of which it was not drawn."""
     rows = select(Build.backend, Covered.op, Covered.fact).join(Covered)
     rows = rows.where(Build.id == latest_build(Build.backend), Covered.fact.startswith(LACKS))
     return {(backend, op): fact.removeprefix(LACKS) for backend, op, fact in session.execute(rows)}
-
-
-def suspects_by_backend(session: Session) -> dict[str, int]:
-    rows = session.execute(select(Queued.backend, func.count()).group_by(Queued.backend))
-    return dict(rows.all())
 
 
 def totals(session: Session) -> tuple[int, int, int]:

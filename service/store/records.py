@@ -96,9 +96,8 @@ class Record(_Row):
 
 def records(session: Session, after: int = 0) -> Iterator[Record]:
     """Yield the failures whose ids are above `after`, in their order."""
-    for id in session.scalars(
-        select(Failure.id).where(Failure.id > after).order_by(Failure.id)
-    ).all():
+    ids = select(Failure.id).where(Failure.id > after).order_by(Failure.id)
+    for id in session.scalars(ids).all():
         record = Record.model_validate(session.get_one(Failure, id))
         triggers = session.scalars(select(Trigger).filter_by(failure_id=id).order_by(Trigger.id))
         record.triggers = [*map(TriggerRow.model_validate, triggers)]

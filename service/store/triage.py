@@ -52,7 +52,7 @@ def merge(session: Session, duplicate: Failure, into: int) -> str | None:
 
 
 def _keep_in_view(duplicate: Failure, target: Failure) -> str | None:
-    """Give the target of a merge what an open duplicate needs in order to be seen."""
+    """Reopen the target and raise its priority, so that it does not hide an open duplicate."""
     if duplicate.status not in (Status.OPEN, Status.REGRESSED):
         return None
     changes = []

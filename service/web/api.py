@@ -160,9 +160,8 @@ def _require_expected(failure: Failure, change: Triage) -> None:
         "upstream": failure.upstream,
         "duplicate_of": failure.duplicate_of,
     }
-    for name, seen in (
-        change.expected.model_dump(exclude_unset=True) if change.expected else {}
-    ).items():
+    expected = change.expected.model_dump(exclude_unset=True) if change.expected else {}
+    for name, seen in expected.items():
         if current[name] not in (seen or None, getattr(change, name) or seen or None):
             now = "empty" if current[name] is None else f"“{current[name]}”"
             what = "merge" if name == "duplicate_of" else name

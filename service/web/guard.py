@@ -60,7 +60,7 @@ class Guard:
 
 
 def _refuse(scope: Scope, status: int, why: str) -> Response:
-    """A browser gets the sentence alone, since it may not load a page's style either."""
+    """Return a refusal. A browser gets plain text, since the stylesheet would be refused too."""
     wants_page = "text/html" in Headers(scope=scope).get("accept", "")
     if wants_page and not scope["path"].startswith("/api/"):
         return PlainTextResponse(why, status)

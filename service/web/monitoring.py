@@ -1,7 +1,8 @@
 """The health check and the Prometheus metrics. Both come from the database, which daemons share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
@@ -12,7 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from service.store import overview
-from service.store.models import Failure
+from service.store.models import Failure, Queued
 from service.web.schemas import Reading
 
 router = APIRouter(generate_unique_id_function=lambda route: route.name)
@@ -36,26 +37,23 @@ class _Totals(Collector):
     session: Session
 
     def collect(self) -> Iterator[Metric]:
-        failures = GaugeMetricFamily("dissent_failures", "Failures.", labels=["backend", "status"])
-        for labels, count in overview.failures_by_status(self.session).items():
-            failures.add_metric(labels, count)
-        yield failures
-
-        ranked = GaugeMetricFamily(
-            "dissent_open_failures", "Open and regressed failures.", labels=["backend", "priority"]
-        )
-        for labels, count in overview.open_failures_by_priority(self.session).items():
-            ranked.add_metric(labels, count)
-        yield ranked
-
-        suspects = GaugeMetricFamily("dissent_suspects", "Cases to shrink.", labels=["backend"])
-        for backend, count in overview.suspects_by_backend(self.session).items():
-            suspects.add_metric([backend], count)
-        yield suspects
-
+        failures = overview.count_by(self.session, Failure.backend, Failure.status)
+        yield _gauge("dissent_failures", "Failures.", ["backend", "status"], failures)
+        ranked = overview.open_failures_by_priority(self.session)
+        labels = ["backend", "priority"]
+        yield _gauge("dissent_open_failures", "Open and regressed failures.", labels, ranked)
+        suspects = overview.count_by(self.session, Queued.backend)
+        yield _gauge("dissent_suspects", "Cases to shrink.", ["backend"], suspects)
         running = overview.running(self.session)
         yield GaugeMetricFamily("dissent_campaigns_running", "Live campaigns.", running)
         cases, operators, faults = overview.totals(self.session)
         yield CounterMetricFamily("dissent_cases", "Cases judged.", cases)
         yield CounterMetricFamily("dissent_operators", "Calls run and compared.", operators)
         yield CounterMetricFamily("dissent_faults", "Faults of torchdissent itself.", faults)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], counts: Mapping[Any, int]) -> Metric:
+    gauge = GaugeMetricFamily(name, meaning, labels=labels)
+    for values, count in counts.items():
+        gauge.add_metric(values, count)
+    return gauge

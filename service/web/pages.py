@@ -17,10 +17,10 @@ from fuzzer.verdict import Kind
 from service.store import listing, overview, queries, reach
 from service.store.detail import detail, replay_command
 from service.store.filters import Filter, dtype_named, ids_in
+from service.store.listing import Sort
 from service.store.matrix import Matrix, State
 from service.store.models import Failure, Status
 from service.store.operator_names import operator_named, operators_named
-from service.store.sort import Sort
 from service.web.plot import staircases
 from service.web.schemas import MAX_PAGE, CampaignPaging, Name, Parameters, Reading, Search
 from service.web.templating import render
@@ -140,14 +140,7 @@ def campaigns(
     if shown:
         seconds = (shown.updated_at - shown.started_at).total_seconds()
         plot = staircases(overview.discoveries(session, shown), seconds)
-    return render(
-        request,
-        "campaigns.html",
-        page=page,
-        choice=choice,
-        shown=shown,
-        plot=plot,
-    )
+    return render(request, "campaigns.html", page=page, choice=choice, shown=shown, plot=plot)
 
 
 @router.get("/coverage")

@@ -15,10 +15,10 @@ from fuzzer.priority import Priority
 from fuzzer.verdict import Kind
 from service.store import overview, triage
 from service.store.filters import Filter
+from service.store.listing import Sort
 from service.store.models import Status
 from service.store.overview import CampaignSummary, Cell
 from service.store.queries import Summary
-from service.store.sort import Sort
 
 MAX_PAGE = 1000
 

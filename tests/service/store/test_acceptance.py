@@ -4,8 +4,8 @@ from service.store import ledger, listing, queries, usage
 from service.store.acceptance import Accepted
 from service.store.database import writing
 from service.store.filters import Filter
+from service.store.listing import Sort
 from service.store.models import Failure
-from service.store.sort import Sort
 
 
 @pytest.mark.parametrize(
