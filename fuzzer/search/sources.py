@@ -168,7 +168,8 @@ class Sources:
         (mode,) = self._random.choices(self._modes, [mode_shares(features)[m] for m in self._modes])
         if Feature.BLOCKS in features:
             drawn = self._stream((6, 24), self._bias, features)
-        elif self._random.random() < 0.5:
+        elif Feature.COMPLEX not in features and self._random.random() < 0.5:
+            # Few operators take complex numbers, so a theme would not do for those.
             drawn = self._themed(features=features)
         else:
             drawn = self._stream(_WITH_FEATURES, self._bias, features)
