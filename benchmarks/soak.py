@@ -1,9 +1,10 @@
-"""Watch memory, scratch space and throughput over one campaign.
+"""Watches a long campaign, which may be stopped and resumed, and plots it against time.
 
-    python benchmarks/soak.py --minutes 30                # the default backends
-    python benchmarks/soak.py --minutes 20 -b inductor    # other options go to `dissent fuzz`
+    python benchmarks/soak.py run FOLDER --time 1h -b inductor    # options go to `dissent fuzz`
+    python benchmarks/soak.py plot FOLDER night.svg
 
-Backends take turns and differ tenfold in speed, so a second table reports each separately.
+The folder holds the database, the log and the samples. `plot` needs matplotlib, and labels in
+`FOLDER/causes.json`: by failure id, the name of its cause, or null for a false positive.
 """
 
 import argparse
@@ -11,84 +12,78 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import median
 
 import psutil
 from sqlalchemy import Engine, func, select
 from sqlalchemy.orm import Session
 
 from service.store.database import connect
-from service.store.models import Build, Campaign, Covered
-from strategies.coverage import ANY
+from service.store.models import Campaign, Failure, Queued
 
-SAMPLE = 5  # The seconds between samples.
-SPANS = 6
+SAMPLE_SECONDS = 15
 
 
 @dataclass(frozen=True)
 class Sample:
-    minute: float
+    hours: float  # of all the workers together
+    latest_failure: int  # its id
+    queued: int
+    calls: int
     daemon: int  # Memory and file sizes are in bytes.
-    workers: int  # This includes their sandboxes.
+    worker: int  # the largest, with its sandbox
     scratch: int
-    database: int
-    operators: int
-    calls: dict[str, int]  # The calls in each backend's coverage, which is saved twice a minute.
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--minutes", type=float, default=30)
-    options, rest = parser.parse_known_args()
-    folder = Path(tempfile.mkdtemp(prefix="soak-"))
-    (folder / "scratch").mkdir()
+def samples_in(folder: Path) -> list[Sample]:
+    path = folder / "samples.jsonl"
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [Sample(**json.loads(line)) for line in lines]
+
+
+def run(folder: Path, workers: int, options: list[str]) -> int:
+    (folder / "scratch").mkdir(parents=True, exist_ok=True)
     engine = connect(db := str(folder / "dissent.db"))
-    print(f"The database and the log are in {folder}\n")
-    command = [Path(sys.executable).with_name("dissent"), "fuzz", "--json", "--db", db, *rest]
-    with (folder / "log").open("w") as log:
+    command = [Path(sys.executable).with_name("dissent"), "fuzz", "--db", db, *options]
+    before = max((each.hours for each in samples_in(folder)), default=0)
+    with (folder / "log").open("a") as log, (folder / "samples.jsonl").open("a") as out:
         daemon = psutil.Popen(
-            [*command, "--time", f"{options.minutes}m"],
-            env=os.environ | {"TMPDIR": str(folder / "scratch")},
-            stdout=subprocess.PIPE,
-            stderr=log,
+            [*command, "--workers", str(workers)],
+            env=os.environ | {"TMPDIR": str(folder.resolve() / "scratch")},
+            stdout=log,
+            stderr=subprocess.STDOUT,
         )
-    started, samples = time.monotonic(), []
-    while daemon.poll() is None:
-        samples.append(sample((time.monotonic() - started) / 60, daemon, folder, engine))
-        time.sleep(SAMPLE)
-    if daemon.returncode == 0:
-        report(samples)
-        print(f"\n{json.dumps(json.loads(daemon.stdout.read()), indent=2)}")
-    else:
-        print((folder / "log").read_text()[-2000:])
+        started = time.monotonic()
+        while daemon.poll() is None:
+            hours = before + workers * (time.monotonic() - started) / 3600
+            print(json.dumps(asdict(sample(hours, daemon, folder, engine))), file=out, flush=True)
+            time.sleep(SAMPLE_SECONDS)
     return int(daemon.returncode)
 
 
-def sample(minute: float, daemon: psutil.Process, folder: Path, engine: Engine) -> Sample:
-    calls = Covered.passed + Covered.failed + Covered.raised + Covered.refused
-    tallied = select(Build.backend, func.sum(calls)).join(Covered).where(Covered.fact == ANY)
-    children = []
+def sample(hours: float, daemon: psutil.Process, folder: Path, engine: Engine) -> Sample:
+    own, workers, scratch = 0, [0], 0
     with suppress(psutil.Error):
-        children = daemon.children(recursive=True)
+        own = memory(daemon)
+        workers += (sum(map(memory, tree(each))) for each in daemon.children())
+    for top, _, names in os.walk(folder / "scratch"):
+        with suppress(OSError):
+            scratch += sum(Path(top, name).lstat().st_size for name in names)
     with Session(engine) as session:
-        return Sample(
-            minute,
-            memory(daemon),
-            sum(map(memory, children)),
-            size(
-                [Path(top, name) for top, _, names in os.walk(folder / "scratch") for name in names]
-            ),
-            size(list(folder.glob("dissent.db*"))),
-            session.scalar(select(Campaign.operators)) or 0,
-            dict(session.execute(tallied.group_by(Build.backend)).all()),
-        )
+        latest = session.scalar(select(func.max(Failure.id))) or 0
+        queued = session.scalar(select(func.count(Queued.id))) or 0
+        calls = session.scalar(select(func.sum(Campaign.operators))) or 0
+    return Sample(hours, latest, queued, calls, own, max(workers), scratch)
+
+
+def tree(process: psutil.Process) -> Iterator[psutil.Process]:
+    yield process
+    with suppress(psutil.Error):
+        yield from process.children(recursive=True)
 
 
 def memory(process: psutil.Process) -> int:
@@ -99,41 +94,46 @@ def memory(process: psutil.Process) -> int:
         return 0
 
 
-def size(paths: list[Path]) -> int:
-    total = 0
-    for path in paths:
-        with suppress(OSError):
-            total += path.lstat().st_size
-    return total
+def plot(folder: Path, out: Path) -> None:
+    from matplotlib import pyplot
 
-
-def report(samples: list[Sample]) -> None:
-    step = max(1, (len(samples) - 1) // SPANS)
-    spans = [samples[start : start + step + 1] for start in range(0, len(samples) - step, step)]
-    print("Peaks in MiB.\n")
-    print("| minutes | daemon | workers and sandboxes | scratch | database | operators/s |")
-    print("|---|---|---|---|---|---|")
-    for span in spans:
-        first, last = span[0], span[-1]
-        peaks = (
-            str(max(getattr(each, name) for each in span) >> 20)
-            for name in ("daemon", "workers", "scratch", "database")
-        )
-        rate = (last.operators - first.operators) / (last.minute - first.minute) / 60
-        print(f"| {first.minute:.1f} to {last.minute:.1f} | {' | '.join(peaks)} | {rate:.1f} |")
-
-    gains: defaultdict[str, list[int]] = defaultdict(list)
-    for before, after in pairwise(samples):
-        for backend, calls in after.calls.items():
-            if gain := calls - before.calls.get(backend, 0):
-                gains[backend].append(gain)
-    print("\nCalls tallied in each half minute in which the backend was fuzzed.\n")
-    print("| backend | half minutes | median of the first half | of the second |")
-    print("|---|---|---|---|")
-    for backend, each in gains.items():
-        early, late = each[: (len(each) + 1) // 2], each[len(each) // 2 :]
-        print(f"| {backend} | {len(each)} | {median(early):.0f} | {median(late):.0f} |")
+    samples = samples_in(folder)
+    labels = json.loads((folder / "causes.json").read_text())
+    real = [
+        [cause for id, cause in labels.items() if cause and int(id) <= each.latest_failure]
+        for each in samples
+    ]
+    panels = {
+        "Failures": {
+            "distinct real causes": [len(set(each)) for each in real],
+            "duplicates": [len(each) - len(set(each)) for each in real],
+        },
+        "Suspects": {"queued": [each.queued for each in samples]},
+        "GB": {
+            "a worker and its sandbox": [each.worker / 1e9 for each in samples],
+            "scratch space": [each.scratch / 1e9 for each in samples],
+            "the daemon": [each.daemon / 1e9 for each in samples],
+        },
+    }
+    figure, axes = pyplot.subplots(len(panels), sharex=True, figsize=(8, 7), layout="constrained")
+    for axis, (unit, lines) in zip(axes, panels.items(), strict=True):
+        for name, values in lines.items():
+            axis.plot([each.hours for each in samples], values, label=name)
+        axis.set(ylabel=unit, ylim=(0, None))
+        axis.legend(frameon=False)
+    axes[-1].set(xlabel="Core-hours")
+    figure.savefig(out)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True, dest="command")
+    running, plotting = commands.add_parser("run"), commands.add_parser("plot")
+    running.add_argument("folder", type=Path)
+    running.add_argument("--workers", type=int, default=1)
+    plotting.add_argument("folder", type=Path)
+    plotting.add_argument("out", type=Path)
+    arguments, rest = parser.parse_known_args()
+    if arguments.command == "run":
+        sys.exit(run(arguments.folder, arguments.workers, rest))
+    plot(arguments.folder, arguments.out)
