@@ -123,6 +123,21 @@ def fusing(model, inputs):
         return model(*inputs)
 
 
+def after_reductions(model, inputs):
+    def bug(op, given, source, call):
+        is_reduced = source in ("sum", "mean", "amax", "amin", "prod")
+        return call() + 1 if op == "cos" and is_reduced else None
+
+    with Planted([bug]):
+        return model(*inputs)
+
+
+def no_doubles(model, inputs):
+    if any(x.dtype == torch.float64 for x in inputs):
+        raise RuntimeError("no doubles")
+    return model(*inputs)
+
+
 def decomposing(model, inputs):
     """As an exporter would, it writes glu with sigmoid."""
 

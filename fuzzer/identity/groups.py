@@ -33,6 +33,7 @@ _STAND_INS: Mapping[Group, Mapping[str, Mapping[str, Argument]]] = {
     },
     Group.OUT: {"torch.add": {"other": 1}, "torch.mul": {"other": 2}, "torch.neg": {}},
     Group.BINARY: {"torch.add": {}, "torch.mul": {}, "torch.maximum": {}},
+    Group.REDUCTION: {"torch.sum": {}, "torch.amax": {}, "torch.amin": {}},
 }
 
 
@@ -48,8 +49,8 @@ def groups_of(call: Call, facts: Facts, program: Program) -> Iterator[Group]:
             yield Group.COMPARISON
     else:
         yield Group.OPERATOR
-        if catalogue()[call.op].view and len(program.calls) > 1:
-            yield Group.VIEW
+        if len(program.calls) > 1:
+            yield from (each for each in (Group.VIEW, Group.REDUCTION) if each.includes(call.op))
         if catalogue()[call.op].is_binary and "other" in call.arguments:
             yield Group.BINARY
 
@@ -69,6 +70,8 @@ def _standing_in(program: Program, id: int, group: Group, spelling: str) -> Prog
     given = {"input": old.arguments.get("input"), **_STAND_INS[group][spelling]}
     if group is Group.BINARY:
         given["other"] = old.arguments["other"]
+    if group is Group.REDUCTION:
+        given |= {key: old.arguments[key] for key in ("dim", "keepdim") if key in old.arguments}
     if group is Group.OUT:
         # The operator may have no `input`, or one of another shape, so the stand-in gets its own.
         out = program.leaf(written(old)[0].id)

@@ -47,11 +47,11 @@ def infer(failing: Sequence[Trace], predicate: FailurePredicate, verdict: Verdic
         # Most answers come from one pack, which the predicate remembers.
         predicate.answers([each for call in calls for each in call.first()], trace, likely=True)
         patterns = [_pattern(call, trace, predicate) for call in calls]
+        if _raises_in_each_member(patterns, calls, predicate):
+            symptom = Symptom(symptom.kind)
     facts = program_facts(program)
     if patterns:
         facts -= _FORMS
-    if all(isinstance(pattern.op, Group) for pattern in patterns) and patterns:
-        symptom = Symptom(symptom.kind)  # Each member of a group raises at a site of its own.
     return Trigger(symptom, arranged(patterns, program.calls), tuple(sorted(facts)))
 
 
@@ -145,6 +145,17 @@ def _pattern(varied: _Variants, trace: Trace, predicate: FailurePredicate) -> Ca
         return CallPattern(call.op, (_RETURNS_OPERAND,), (), dtypes)
     spellings = failing(Property.SPELLING, varied.spellings)
     return CallPattern(call.op, tuple(sorted(needed)), spellings, dtypes)
+
+
+def _raises_in_each_member(
+    patterns: list[CallPattern], calls: list[_Variants], predicate: FailurePredicate
+) -> bool:
+    """Whether every call stands for a group, whose members raise at sites of their own."""
+    groups = [pattern.op for pattern in patterns if isinstance(pattern.op, Group)]
+    if len(groups) < len(calls):
+        return False
+    members = (x for group, call in zip(groups, calls, strict=True) for x in call.stand_ins[group])
+    return not all(map(predicate.holds_alone, members))
 
 
 def _passes_on_a_write(call: Call, trace: Trace) -> bool:

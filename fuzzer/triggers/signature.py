@@ -47,10 +47,10 @@ def signature(backend: str, trigger: Trigger) -> Signature:
         ignored = ((Fact(Property.GIVEN, trigger.ignored),),)
         return Signature(backend, origin.stage, _any_rank(origin.code or ops), "", ignored)
     is_general = all(isinstance(op, Group) for op in ops)
-    if kind is Kind.ERROR and is_general and origin.code:
+    if kind is Kind.ERROR and is_general and origin.code and not site:
         # Each member raises in its own way, and needs other operands to do so.
         return Signature(backend, origin.stage, (*origin.code, *ops), site, (trigger.facts,))
-    if kind is Kind.ERROR and not is_general:
+    if kind is Kind.ERROR and (not is_general or (origin.code and site)):
         # One exception from one function is one mistake, whichever argument leads to it.
         return Signature(backend, origin.stage, origin.code or ops, site, ())
     code = () if is_general else origin.code  # That is only the code of one member.

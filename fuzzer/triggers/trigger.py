@@ -26,6 +26,7 @@ class Group(StrEnum):
     BINARY = "any binary operator"
     COMPARISON = "any comparison"  # or logical operator
     OUT = "any function"  # that takes `out=`
+    REDUCTION = "any reduction"
     VIEW = "any view"
     WRITE = "any write"
 
@@ -33,6 +34,8 @@ class Group(StrEnum):
         """Whether an operator belongs. Being a write or having `out=` is a fact of the call."""
         if self is Group.VIEW:
             return catalogue()[op].view
+        if self is Group.REDUCTION:
+            return catalogue()[op].family == "reductions"
         if self is Group.COMPARISON:
             return catalogue()[op].family in ("comparisons", "logical")
         return self is not Group.BINARY or catalogue()[op].is_binary

@@ -1,3 +1,9 @@
+from dataclasses import replace
+
+import torch
+
+from fuzzer.triggers.signature import signature
+from fuzzer.triggers.trigger import CallPattern, Group, Origin, Trigger
 from tests.fuzzer.filing.filing import runner_of, shrink
 from tests.written import Writer
 
@@ -12,3 +18,27 @@ def test_comparisons_that_fail_alike_in_place_are_one_failure():
         first = shrink(runner, in_place("ge")).ending.finding
         assert first.title == "any comparison in place: wrong dtype"
         assert shrink(runner, in_place("logical_or"), [first]).ending.failure == 1
+
+
+def reduced(op):
+    w = Writer()
+    return w.program(w.call("cos", w.call(op, w.input(2, 3), dim=0)))
+
+
+def test_a_bug_after_any_reduction_is_one_failure():
+    with runner_of("after_reductions") as runner:
+        first = shrink(runner, reduced("mean")).ending.finding
+        assert first.title == "any reduction → cos: wrong values"
+        assert shrink(runner, reduced("prod"), [first]).ending.failure == 1
+
+
+def test_one_error_is_one_failure_whether_or_not_a_group_raises_it():
+    w = Writer()
+    alone = w.program(w.call("cos", w.input(3, dtype=torch.float64)))
+    with runner_of("no_doubles") as runner:
+        finding = shrink(runner, alone).ending.finding
+    trigger = Trigger.from_json(finding.trigger)
+    assert trigger.calls[0].op is Group.OPERATOR and "no_doubles" in trigger.symptom.site
+    located = replace(trigger, origin=Origin("importer", code=("importer.py:cast",)))
+    specific = replace(located, calls=(CallPattern("cat"), CallPattern("flip")))
+    assert signature("", located) == signature("", specific)
