@@ -15,9 +15,7 @@ from strategies.errors import InputError
 SECONDS = 30.0
 _RECORDS = TypeAdapter(list[Record])
 
-_FAILURE = re.compile(
-    r"(?P<root>.*?)(/api/v1)?/failures/(?P<id>\d+)(/|/case\.json|/repro\.py|/report\.md)?"
-)
+_FAILURE = re.compile(r"(?P<root>.*?)(/api/v1)?/failures/(?P<id>\d+)(/|/case\.json|/\w+\.(py|md))?")
 
 
 def fetch_case(url: str) -> bytes:

@@ -14,7 +14,7 @@ from fuzzer.backends.spec import parse
 from fuzzer.jobs import BuildInfo, Probe, Target
 from fuzzer.results import Result, Retested
 from fuzzer.sandbox import variables
-from service.cli.options import DEFAULT_DB, Db, Json, err, out, print_json
+from service.cli.options import DEFAULT_DB, Db, Json, err, out, parse_id, print_json
 from service.cli.session import db_option, editing, reading
 from service.cli.target import BackendNames
 from service.cli.verdicts import CANNOT_JUDGE, print_variables
@@ -26,7 +26,11 @@ from strategies.errors import InputError
 
 Ids = Annotated[
     list[int] | None,
-    Argument(metavar="[ID]...", help="By default, every failure of the backends given, or of all."),
+    Argument(
+        parser=parse_id,
+        metavar="[ID]...",
+        help="By default, every failure of the backends given, or of all.",
+    ),
 ]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from service.client import fetch_case
 from service.store.database import connect
 from service.web.server import serving
 from tests.written import PLANTED
@@ -52,6 +53,7 @@ def test_a_failure_replays_over_http_and_as_its_script(folder, tmp_path):
     with serving(connect(str(folder / "dissent.db")), "127.0.0.1", 0) as url:
         failure = f"{url.rstrip('/')}/api/v1/failures/1"
         assert dissent(tmp_path, "replay", failure, "-b", TEN).returncode == 1
+        assert fetch_case(f"{failure}/short.py") == fetch_case(failure)
         (tmp_path / "repro.py").write_bytes(httpx.get(f"{failure}/repro.py").content)
     assert subprocess.run([sys.executable, "repro.py"], cwd=tmp_path).returncode == 1
 

@@ -30,7 +30,7 @@ def statuses(done):
 def test_a_failure_is_fixed_and_regresses(stage, store):
     store(stage.backend("a"), stage.backend("b"))
     stage.cue("fixed")
-    done = stage.run("retest", "-b", stage.backend("a"), "--json")
+    done = stage.run("retest", "#1", "-b", stage.backend("a"), "--json")
     assert (done.returncode, statuses(done)) == (0, [(1, "fixed", "1")])
     stage.uncue("fixed")
     stage.cue("version", "2")
