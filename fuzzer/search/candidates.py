@@ -30,7 +30,7 @@ _CHOICE = 3  # calls in float32 that are drawn with each argument
 class Candidate:
     trace: Trace
     has: Facts  # of those that are wanted
-    tests: Facts  # the same, without the arguments that make no difference or are not on float32
+    tests: Facts  # the same if the call is on float32, less the arguments that make no difference
 
 
 def candidates(op: str, is_wanted: Callable[[Fact], bool], random: Random) -> list[Candidate]:
@@ -51,17 +51,15 @@ def candidates(op: str, is_wanted: Callable[[Fact], bool], random: Random) -> li
             (facts,) = trace.facts.values()
             seen.update((fact, is_float32(facts)) for fact in facts)
             drawn[trace] = frozenset(filter(is_wanted, facts))
-    usual = (trace for trace in drawn if is_float32(*trace.facts.values()))
+    usual = [trace for trace in drawn if is_float32(*trace.facts.values())]
     given = [(trace, key) for trace in usual for key in {f.argument for f in drawn[trace]} if key]
     effective = set(holding(lambda pair: _makes_a_difference(*pair), given))
-    return [
-        Candidate(
-            trace,
-            has,
-            frozenset(f for f in has if not f.argument or (trace, f.argument) in effective),
-        )
-        for trace, has in drawn.items()
-    ]
+
+    def tests(trace: Trace) -> Facts:
+        facts = (f for f in drawn[trace] if not f.argument or (trace, f.argument) in effective)
+        return frozenset(facts if trace in usual else ())
+
+    return [Candidate(trace, has, tests(trace)) for trace, has in drawn.items()]
 
 
 def single_calls(

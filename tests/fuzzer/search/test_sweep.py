@@ -54,6 +54,13 @@ def test_then_each_spelling_and_argument_comes_and_nothing_exotic():
     assert ("avg_pool2d", key_of(Fact(Property.EQUALS, "ceil_mode", "True"))) in coverage
 
 
+def test_each_spelling_comes_on_float32_since_another_dtype_may_be_refused():
+    swept = (facts_of(t) for _, batch in batches({}, ["cosh", "softmax"]) for t in batch)
+    plain = {x for facts in swept if Fact(Property.DTYPE, value="float32") in facts for x in facts}
+    for op in ("cosh", "softmax"):
+        assert {Fact(Property.SPELLING, value=name) for name in catalogue()[op].spellings} <= plain
+
+
 def result(program):
     return try_trace(program).interpreter[program.outputs[0]].tolist()
 
