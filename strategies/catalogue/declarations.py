@@ -59,14 +59,14 @@ class Operator:
         return self.family in ("arithmetic", "comparisons", "logical")
 
     @cached_property
-    def overloads(self) -> Mapping[str, Spelling]:
+    def overloads(self) -> Mapping[str, Overload]:
         """The ATen overloads behind its built-in functions, as further spellings.
 
         A view also has those that return a copy, such as `narrow_copy`.
         """
         functions = (each for each in self.spellings.values() if isinstance(each, Function))
         built_in = (each for each in functions if not (each.like or each.implied or each.renames))
-        names = {x.name.rpartition(".")[2] for x in built_in if not isfunction(resolve(x.name))}
+        names = {_aten_name(x.name) for x in built_in if not isfunction(resolve(x.name))}
         names |= {f"{name}_copy" for name in names if self.view}
         found = (each for name in sorted(names) for each in overloads(name))
         without_out = (x for x in found if not any(each.is_out for each in x._schema.arguments))
@@ -164,3 +164,9 @@ def written(call: Call) -> tuple[Ref, ...]:
     if spelling_of(call).writes or call.arguments.get("inplace"):
         return tuple(refs(call.arguments.get("input")))
     return tuple(refs(call.arguments.get("out")))
+
+
+def _aten_name(function: str) -> str:
+    """Return `linalg_norm` for `torch.linalg.norm`, and `norm` for `torch.norm`."""
+    *_, module, name = function.split(".")
+    return f"{module}_{name}" if module in ("linalg", "special", "fft") else name

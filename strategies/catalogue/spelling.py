@@ -110,6 +110,13 @@ class Overload(Function):
     def signatures(self) -> tuple[Signature, ...]:
         return (of_overload(resolve(self.name)),)
 
+    def is_meant_for(self, arguments: Arguments) -> bool:
+        """Whether it takes the arguments as they are. Eager also reads a tensor as a number."""
+        schema = zip(self.signatures[0], resolve(self.name)._schema.arguments, strict=True)
+        numbers = [parameter.key for parameter, each in schema if "Tensor" not in str(each.type)]
+        has_tensor = any(refs(tuple(arguments.get(key) for key in numbers)))
+        return self.signature(arguments) is not None and not has_tensor
+
 
 @dataclass(frozen=True)
 class Template:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import count
-from math import isfinite
 from typing import Any
 
 from torch import Tensor
@@ -36,6 +35,7 @@ from strategies.generate.draw import MAX_ELEMENTS, Draw
 from strategies.generate.family import Drawn, rule_of
 from strategies.generate.menu import Menu
 from strategies.program.model import Argument, Call, Program, Ref, Slice
+from strategies.semantics.call import is_finite
 from strategies.source.functions import enclosed
 
 KeepProbability = Callable[[str, Facts], float]
@@ -197,7 +197,7 @@ class Builder:
         fitting = operator.fitting(arguments)
         if self.draw.overloads and self.draw.chance(self.draw.overloads):
             direct = (each for each in operator.overloads.values() if each.writes == write)
-            yield from self.draw.shuffled([x for x in direct if x.signature(arguments) is not None])
+            yield from self.draw.shuffled([each for each in direct if each.is_meant_for(arguments)])
         for writes in (write, not write):
             group = [spelling for spelling in fitting if spelling.writes == writes]
             if group:
@@ -282,7 +282,7 @@ class Builder:
             too_large = tensor.numel() > 4 * MAX_ELEMENTS and not self.draw.profile.large
             if too_large or tensor.ndim > 6 or tensor.dtype not in ALL + COMPLEX * is_complex:
                 raise RejectedDrawError("the result is too large, or of a dtype that is not fuzzed")
-            if self.draw.profile.palette != "nonfinite" and not _is_finite(tensor):
+            if self.draw.profile.palette != "nonfinite" and not is_finite(tensor):
                 raise RejectedDrawError("the result is not finite")
 
     def is_leaf(self, tensor: Tensor) -> bool:
@@ -356,10 +356,3 @@ def _moves_to_cpu(call: Call) -> bool:
 
 def _takes_out(spelling: Spelling, arguments: Arguments) -> bool:
     return spelling.signature({**arguments, "out": None}) is not None
-
-
-def _is_finite(tensor: Tensor) -> bool:
-    # A sum is faster than a mask, and it is finite for nearly every finite tensor.
-    if tensor.is_complex():
-        return bool(tensor.isfinite().all())
-    return not tensor.is_floating_point() or isfinite(tensor.sum()) or bool(tensor.isfinite().all())

@@ -125,3 +125,7 @@ def test_a_core_operator_is_reached_under_its_public_name(core, name, programs_o
     # Some kernels run only where a gradient is wanted.
     drawn = (each for p in islice(programs_of(name), 1000) for each in (p, with_gradients(p)))
     assert any(map(reaches, filter(None, drawn)))
+
+
+def test_a_function_of_a_submodule_has_its_own_overloads():
+    assert set(catalogue()["cholesky"].overloads) == {"torch.ops.aten.linalg_cholesky.default"}

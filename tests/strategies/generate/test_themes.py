@@ -86,6 +86,14 @@ def test_a_view_is_also_spelled_as_the_overload_that_copies():
     assert "torch.ops.aten.narrow_copy.default" in {x.calls[0].spelling for x in drawn}
 
 
+def test_an_overload_that_takes_a_number_is_not_given_a_tensor():
+    overloads = catalogue()["add"].overloads
+    arguments = {"input": Ref(0), "other": Ref(1)}
+    assert overloads["torch.ops.aten.add.Tensor"].is_meant_for(arguments)
+    assert not overloads["torch.ops.aten.add.Scalar"].is_meant_for(arguments)
+    assert overloads["torch.ops.aten.add.Scalar"].is_meant_for(arguments | {"other": 2})
+
+
 def test_a_theme_seldom_ends_on_a_view_that_nothing_uses(themed):
     last = [catalogue()[program.calls[-1].op] for program in themed]
     assert sum(each.family in ("views", "creation") for each in last) < 0.1 * len(last)
