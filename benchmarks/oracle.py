@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from fuzzer.oracle.replay.interception import Intercepting
 from fuzzer.subject import Subject
 from fuzzer.verdict import Outcome
 from strategies.edits.modes import with_dynamic_shapes, with_gradients
+from strategies.edits.value_sets import value_sets
 from strategies.generate.sampling import sample, stream
 from strategies.generate.strategy import programs
 from strategies.semantics.call import AtenCall, is_ordinary, storage_of
@@ -161,6 +162,21 @@ def featured(count: int, seed: int) -> Iterator[Subject]:
         yield Subject(source((change and change(program)) or program))
 
 
+def with_value_sets(count: int, seed: int) -> Iterator[Subject]:
+    """Yield each program's value sets, as a campaign draws them, and print how many there were."""
+    choose, total = random.Random(seed), 0
+    # A campaign has about as many single calls as longer programs.
+    kinds = (sample(programs(nodes=nodes), count // 2, seed) for nodes in (1, (2, 6)))
+    for drawn in map(list, kinds):
+        batches = (drawn[start : start + 16] for start in range(0, len(drawn), 16))
+        sets = chain.from_iterable(value_sets(batch, choose) for batch in batches)
+        for program, variants in zip(drawn, sets, strict=True):
+            new = [each for each in variants if each is not program]
+            total += len(new)
+            yield from (Subject(source(each)) for each in new)
+    print(f"{count} programs had {total} further value sets")
+
+
 def false_alarms(
     name: str, drawn: Iterable[Subject], report: Callable[[Subject, str], None]
 ) -> None:
@@ -212,7 +228,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=10_000, help="for each measurement")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=[*FLOATS, "features", "planted"], help="one measurement")
+    parser.add_argument(
+        "--only", choices=[*FLOATS, "features", "values", "planted"], help="one measurement"
+    )
     parser.add_argument("--keep", type=Path, help="a folder for the programs that are misjudged")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -230,6 +248,8 @@ def main() -> None:
             false_alarms(dtype, drawn, report)
     if options.only in (None, "features"):
         false_alarms("features", featured(options.programs, options.seed), report)
+    if options.only in (None, "values"):
+        false_alarms("value sets", with_value_sets(options.programs, options.seed), report)
     if options.only in (None, "planted"):
         for dtypes in ("float32", "int8,uint8,int16,int32,int64"):
             catches(dtypes, options.programs, options.seed, report)

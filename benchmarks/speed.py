@@ -17,7 +17,9 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
+from unittest.mock import patch
 
 import psutil
 import torch
@@ -26,6 +28,7 @@ from fuzzer import worker
 from fuzzer.backends.registry import MAIN
 from fuzzer.jobs import Fuzz, Scope, Target
 from fuzzer.results import Result
+from fuzzer.run.packing import PackRunner
 from fuzzer.run.runner import Runner
 from fuzzer.subject import Subject
 from strategies.coverage import Coverage, add
@@ -50,6 +53,7 @@ Names = tuple[str, ...]
 
 class Rates(NamedTuple):
     operators: float  # that are compared in a CPU second
+    value_sets: float  # on which each of them runs, on average
     backend_share: float  # of the time
     memory: int
 
@@ -108,9 +112,13 @@ def warm_rates(
     for seed in range(4):
         fuzz(seed, options.warm / 4)
     start = cpu_seconds()
-    result = fuzz(4, options.seconds)
+    with patch.object(PackRunner, "screen", autospec=True, side_effect=PackRunner.screen) as screen:
+        result = fuzz(4, options.seconds)
     rate = result.report.operators / (cpu_seconds() - start)
-    rates = Rates(rate, result.backend_seconds / result.seconds, memory())
+    members = [each for call in screen.call_args_list for each in call.args[1]]
+    sets = [len({*map(id, (x.program, *x.variants))}) for x in members]
+    mean_sets = fmean(sets, [len(x.program.calls) for x in members])
+    rates = Rates(rate, mean_sets, result.backend_seconds / result.seconds, memory())
     worker.close()
     return rates
 
@@ -131,9 +139,10 @@ def peers(options: argparse.Namespace) -> None:
 
 def translators(options: argparse.Namespace) -> None:
     for backend in options.backend or MAIN:
-        rate, share, held = warm_rates(backend, options)
+        rate, sets, share, held = warm_rates(backend, options)
         print(
-            f"{backend}: {rate:.1f} operators, {share:.0%} in the backend,"
+            f"{backend}: {rate:.1f} operators on {sets:.1f} value sets,"
+            f" {share:.0%} in the backend,"
             f" {1e3 * (1 - share) / rate:.1f} ms of our own for each, {held / 1e9:.2f} GB"
         )
 

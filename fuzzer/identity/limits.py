@@ -55,8 +55,5 @@ def _tensors(trace: Trace) -> Iterator[Tensor]:
 
 def _narrowed(program: Program, dtype: torch.dtype) -> Program:
     narrow = _NARROWER[dtype]
-    calls = (
-        replace(call, arguments={k: narrow if v is dtype else v for k, v in call.arguments.items()})
-        for call in program.calls
-    )
+    calls = (x.mapped(lambda _, item: narrow if item is dtype else item) for x in program.calls)
     return cast(replace(program, calls=tuple(calls)), dtype, narrow)

@@ -15,17 +15,13 @@ from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.catalogue.declarations import catalogue
 from strategies.coverage import Tally, add
 from strategies.eager.facts import Fact, Facts, Property, key_of
-from strategies.eager.guard import holding
 from strategies.eager.trace import Trace, try_trace
 from strategies.edits.excerpt import excerpt
-from strategies.edits.value_sets import suits, with_values
-from strategies.generate.values import Palette
+from strategies.edits.value_sets import value_sets
 from strategies.program.model import Program
 
 Judged = list[tuple[Trace, Verdict]]
 
-_FINITE: tuple[Palette, ...] = ("ties", "zeros", "constant", "tiny", "wide", "extreme")
-_SETS_OF_LONGER = 2  # The oracle takes longer over these, and fewer sets suit them.
 _SUSPECTS_A_HINT = 2  # after which others with that hint are seldom handed on
 
 
@@ -53,22 +49,13 @@ class Triage:
             judged = self._narrowed(judged)
 
     def _variants(self, batch: Sequence[Trace]) -> list[tuple[Program, ...]]:
-        """Return each program's value sets. One that eager rejects gives way to the program."""
+        """Return each program's value sets, if the backend can run them on one compile."""
         programs = [each.program for each in batch]
         is_fit = all(is_packable(x) and not (x.has_later_calls or x.invalid) for x in programs)
         runner = self._packs.runner
         if not (is_fit and runner.traits.reusable) or runner.target.expect_kernel:
             return [()] * len(batch)
-        is_single = all(len(program.calls) == 1 for program in programs)
-        palettes = (
-            (*_FINITE, "nonfinite") if is_single else self._random.sample(_FINITE, _SETS_OF_LONGER)
-        )
-        sets = [
-            [with_values(x, p, self._random.getrandbits(64)) for p in palettes] for x in programs
-        ]
-        valid = set(map(id, holding(suits, [variant for each in sets for variant in each])))
-        pairs = zip(programs, sets, strict=True)
-        return [tuple(x if id(x) in valid else program for x in each) for program, each in pairs]
+        return value_sets(programs, self._random)
 
     def _screened(
         self, traces: Sequence[Trace], variants: Sequence[tuple[Program, ...]] = ()

@@ -110,7 +110,7 @@ def known(session: Session, backend: str) -> tuple[Known, ...]:
         .where(Trigger.backend.in_(queries.names_of(session, backend)))
         .order_by(Trigger.id)
     )
-    triggers = ((_merged_into(session, failure), text) for failure, text in rows.all())
+    triggers = ((queries.failure(session, failure.id), text) for failure, text in rows.all())
     return tuple(Known(each.id, text) for each, text in triggers if each.status != Status.FIXED)
 
 
@@ -167,14 +167,7 @@ def is_fixed(session: Session, finding: Finding) -> bool:
 
 
 def resolve(session: Session, failure_id: int) -> Failure | None:
-    failure = session.get(Failure, failure_id)
-    return failure and _merged_into(session, failure)
-
-
-def _merged_into(session: Session, failure: Failure) -> Failure:
-    while failure.duplicate_of is not None:
-        failure = session.get_one(Failure, failure.duplicate_of)
-    return failure
+    return session.get(Failure, failure_id) and queries.failure(session, failure_id)
 
 
 def _same_bug(session: Session, finding: Finding) -> Failure | None:

@@ -1,13 +1,29 @@
 """Gives a program's inputs other values, within their domains. Nothing else about it changes."""
 
+from collections.abc import Sequence
+from random import Random
+
 import numpy as np
 from torch import Tensor
 
+from strategies.eager.guard import holding
 from strategies.eager.interpreter import Interpreter, InvalidProgramError
 from strategies.generate.values import Palette, values
 from strategies.program.model import Program
 
+_FINITE: tuple[Palette, ...] = ("ties", "zeros", "constant", "tiny", "wide", "extreme")
+_SETS_OF_LONGER = 2  # The oracle takes longer over these, and fewer sets suit them.
 _LARGEST_CONSTANT = 1000  # Inputs tie only with constants that every float dtype can hold.
+
+
+def value_sets(programs: Sequence[Program], random: Random) -> list[tuple[Program, ...]]:
+    """Return equally many variants of each program. One that eager rejects gives way to it."""
+    is_single = all(len(program.calls) == 1 for program in programs)
+    palettes = (*_FINITE, "nonfinite") if is_single else random.sample(_FINITE, _SETS_OF_LONGER)
+    sets = [[with_values(x, p, random.getrandbits(64)) for p in palettes] for x in programs]
+    valid = set(map(id, holding(suits, [variant for each in sets for variant in each])))
+    pairs = zip(programs, sets, strict=True)
+    return [tuple(x if id(x) in valid else program for x in each) for program, each in pairs]
 
 
 def with_values(program: Program, palette: Palette, seed: int) -> Program:
