@@ -355,6 +355,11 @@ _declare(
     composite=("self", "p", "training", "inplace"),
     undefined=(undefined.drops_everything,),
 )
+_declare(
+    "bilinear",
+    composite=("input1", "input2", "weight", "bias"),
+    undefined=(undefined.autocast_inside,),
+)
 _declare("rrelu", random_in_training="rrelu")
 _ATTENTION = _declare(
     "scaled_dot_product_flash_attention_for_cpu",

@@ -203,3 +203,9 @@ def product_out_of_range(call: AtenCall, result: Tensor) -> Tensor | None:
     )
     found: Tensor = (large > info.max) | (small < info.tiny)
     return found
+
+
+@_because("autocast, which reaches into eager's kernel but not into another backend's")
+def autocast_inside(call: AtenCall, result: Tensor) -> Tensor:
+    """The kernel multiplies in autocast's dtype, although its result has a wider one."""
+    return torch.tensor(torch.is_autocast_enabled("cpu") and result.dtype == torch.float32)

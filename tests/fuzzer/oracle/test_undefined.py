@@ -310,3 +310,10 @@ def test_attention_passes_on_a_nan_in_its_row_alone(judge, heads):
     assert judge(body, inputs, f"T([[nan], [2.0]]){heads}").outcome == "pass"
     assert judge(body, inputs, f"T([[7.0], [2.0]]){heads}").minor
     assert judge(body, inputs, f"T([[nan], [nan]]){heads}").outcome == "fail"
+
+
+def test_bilinear_may_ignore_the_autocast_that_reaches_into_eagers_kernel(judge):
+    plain, inputs = "F.bilinear(x, x, y), x", "torch.randn(2, 3), torch.randn(4, 3, 3)"
+    body = f"torch.autocast('cpu', torch.bfloat16)(lambda: ({plain}))()"
+    assert judge(body, inputs, plain).outcome == "pass"
+    assert judge(plain, inputs, body).outcome == "fail"
