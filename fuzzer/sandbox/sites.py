@@ -210,4 +210,6 @@ def _stem(message: str) -> str:
         text = re.sub(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}", " ", text)
     words = [word.strip(".,:;!?") for word in text.split()]
     words = [word for word in words if word.isalpha() and word[1:] and not _DTYPE.fullmatch(word)]
+    # A message may repeat a clause for each dimension that is wrong.
+    words = re.sub(r"\b((?:\w+ ){3,6}?)\1+", r"\1", " ".join(words) + " ").split()
     return " ".join([*files, *words[:_STEM_WORDS]])

@@ -139,6 +139,12 @@ def test_an_aside_about_a_value_is_no_part_of_a_site():
     assert len({site(from_native(message.format(aside))) for aside in asides}) == 1
 
 
+def test_a_clause_that_is_repeated_for_each_dimension_counts_once():
+    clause = "expected size 2==2, stride 1==2 at dim=0; "
+    once, thrice = (site(from_native(f"{clause * n}Error in op")) for n in (1, 3))
+    assert once == thrice and "stride" in once
+
+
 def test_onnxruntime_errors_differ_by_operator_and_not_by_node():
     add = site(from_native(INVALID.format("bool", "x", "Add", "node_add")))
     assert add == site(from_native(INVALID.format("int8", "val_1", "Add", "node_add_7")))
