@@ -34,7 +34,9 @@ def main(count: int) -> None:
     # it.
     palettes = []
     finish = Builder.program
-    Builder.program = lambda self: palettes.append(self.draw.profile.palette) or finish(self)
+    Builder.program = lambda self, *more: (
+        palettes.append(self.draw.profile.palette) or finish(self, *more)
+    )
 
     seen, used = Counter(), Counter()
     sequences = set()

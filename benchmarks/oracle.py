@@ -56,7 +56,8 @@ class Wider(Intercepting):
         return wide.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     def intercept(self, call: AtenCall) -> Any:
-        if call.operator.is_view or not all(map(is_ordinary, call.operands)):
+        is_plain = all(is_ordinary(each) and not each.is_neg() for each in call.operands)
+        if call.operator.is_view or not is_plain:
             return call.run()
         if call.name == "local_scalar_dense":  # `item`
             return self.shadow(call.operands[0]).item()

@@ -237,12 +237,14 @@ class Builder:
         interpreter = self.draw.interpreter
         if self.depth and (not is_pure(call) or _moves_to_cpu(call)):
             raise InvalidProgramError("a function must have no side effect")
+        targets = [interpreter[ref] for ref in written(call)]
+        if not all(isinstance(target, Tensor) for target in targets):
+            raise InvalidProgramError("a Python number cannot be written to")
         self._assign_roles(call)
         if self._keep_probability and not self.draw.chance(
             self._keep_probability(call.op, facts_of(call, interpreter))
         ):
             raise RejectedDrawError("steered away")
-        targets = [interpreter[ref] for ref in written(call)]
         if any(shares_storage(target, moved) for target in targets for moved in self._moved_to_cpu):
             raise RejectedDrawError("on a device, the copy on the CPU would not see this write")
         saved = [(target, target.detach(), target.clone()) for target in targets]

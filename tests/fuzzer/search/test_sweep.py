@@ -3,6 +3,7 @@ from random import Random
 import pytest
 
 from fuzzer.results import SweepProgress
+from fuzzer.search.candidates import candidates, is_float32
 from fuzzer.search.steering import Steering
 from fuzzer.search.sweep import Sweep
 from fuzzer.triggers.assessment import is_exotic
@@ -54,11 +55,12 @@ def test_then_each_spelling_and_argument_comes_and_nothing_exotic():
     assert ("avg_pool2d", key_of(Fact(Property.EQUALS, "ceil_mode", "True"))) in coverage
 
 
-def test_each_spelling_comes_on_float32_since_another_dtype_may_be_refused():
-    swept = (facts_of(t) for _, batch in batches({}, ["cosh", "softmax"]) for t in batch)
-    plain = {x for facts in swept if Fact(Property.DTYPE, value="float32") in facts for x in facts}
-    for op in ("cosh", "softmax"):
-        assert {Fact(Property.SPELLING, value=name) for name in catalogue()[op].spellings} <= plain
+def test_a_spelling_is_tested_only_on_float32_since_another_dtype_may_be_refused():
+    drawn = candidates("cosh", lambda fact: fact.property is Property.SPELLING, Random(0))
+    assert {(is_float32(facts_of(each.trace)), bool(each.tests)) for each in drawn} == {
+        (True, True),
+        (False, False),
+    }
 
 
 def result(program):
