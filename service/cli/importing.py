@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import ValidationError
 from sqlalchemy import select
@@ -13,8 +13,6 @@ from typer import Argument
 
 from fuzzer.backends import registry
 from fuzzer.backends.spec import parse
-from fuzzer.case import RECORDED, Case, read_case
-from fuzzer.filing.foreign import finding_of, require_readable
 from service.cli.models import bytes_of
 from service.cli.options import DEFAULT_DB, Db, Json, out, print_json
 from service.cli.session import editing
@@ -25,6 +23,9 @@ from service.store.database import connect_unchanged, using
 from service.store.models import Failure
 from service.store.records import Record, records
 from strategies.errors import InputError
+
+if TYPE_CHECKING:
+    from fuzzer.case import Case
 
 Sources = Annotated[
     list[str],
@@ -44,17 +45,17 @@ def import_failures(
     counts: Counter[bool] = Counter()
     with editing(db, create=True) as session:
         for batch in batches:
-            if isinstance(batch, Case):
-                counts[_add_case(session, batch, named)] += 1
-            else:
+            if isinstance(batch, list):
                 counts += joining.join(session, batch, named)
+            else:
+                counts[_add_case(session, batch, named)] += 1
     if as_json:
         print_json({"new": counts[True], "known": counts[False]})
     else:
         out.print(f"New failures: {counts[True]:,}. Already here: {counts[False]:,}.")
 
 
-def _read(source: str) -> Sequence[Case | list[Record]]:
+def _read(source: str) -> Sequence["Case | list[Record]"]:
     """Read and check a whole source, before anything is written."""
     if re.match(r"(?i)https?://", source):
         return [_checked(fetch_records(source))]
@@ -70,6 +71,8 @@ def _read(source: str) -> Sequence[Case | list[Record]]:
 
 
 def _checked(source: Iterable[Record]) -> list[Record]:
+    from fuzzer.filing.foreign import require_readable
+
     try:
         found = list(source)
     except ValidationError as error:
@@ -85,15 +88,19 @@ def _checked(source: Iterable[Record]) -> list[Record]:
     return found
 
 
-def _case(file: Path) -> Case:
+def _case(file: Path) -> "Case":
+    from fuzzer.case import RECORDED, read_case
+
     case = read_case(bytes_of(file), str(file), foreign=True)
     if case.target.backend == RECORDED:
         raise InputError(f"{file} was recorded from a test, and is no failure. Give it to --like.")
     return case
 
 
-def _add_case(session: Session, case: Case, named: Sequence[str]) -> bool:
+def _add_case(session: Session, case: "Case", named: Sequence[str]) -> bool:
     """Return whether its failure is new."""
+    from fuzzer.filing.foreign import finding_of
+
     backend = queries.local_name(session, case.target.backend, named)
     found = finding_of(case, backend, ledger.known(session, backend))
     if isinstance(found, int):

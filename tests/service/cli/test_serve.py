@@ -22,6 +22,11 @@ finally:
 """
 
 
+def test_the_help_loads_no_torch():
+    command = [sys.executable, "-P", "-c", WATCHED, "--help"]
+    assert subprocess.check_output(command, text=True).split()[-1] == "False"
+
+
 def test_it_serves_a_new_database_without_torch_and_stops_cleanly(tmp_path, finding, monkeypatch):
     monkeypatch.delenv("DISSENT_TOKEN", raising=False)
     db = str(tmp_path / "new.db")
