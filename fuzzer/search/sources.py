@@ -73,7 +73,7 @@ class Sources:
         """Return the sources that suit the job and the backend, by name."""
         scope, modes = self._scope, self._modes
         has_options = scope.draws_options and bool(self._runner.options)
-        any_features = Source(self._with_features, 2), self._features
+        any_features = Source(self._with_features), self._features
         sweep_share = 0 if scope.focus or scope.like or self._leads else 0.6
         general: dict[str, tuple[Source, object]] = {
             "sweep": (Source(self._swept, 2, sweep_share), not self.sweep.progress.is_done),
@@ -180,8 +180,8 @@ class Sources:
         assert self._early
         themed = self._source(partial(self._themed, _MANY_WRITES))
         plain, patterns = self._source(self._plain), self._source(self._patterns)
-        kinds = {themed.draw: 4, plain.draw: 2, patterns.draw: 1}
-        kinds[self._with_features] = 2 * bool(self._features)
+        kinds = {themed.draw: 3, plain.draw: 3, patterns.draw: 1}
+        kinds[self._with_features] = bool(self._features)
         (draw,) = self._random.choices([*kinds], [*kinds.values()])
         return Batch(draw(most).traces, self._early.name)
 
