@@ -32,8 +32,8 @@ from strategies.program.model import (
 from strategies.program.storage import Storage
 
 MAX_NODES = 4000  # The most calls and leaves in a program, taken together.
-MAX_NESTING = 4  # The deepest nesting of tuples in an argument.
 MAX_RANK = 8
+MAX_NESTING = MAX_RANK  # of tuples in an argument, which may spell out a tensor's values
 _MAX_LISTED = 256  # A storage with more values than this is compressed.
 _FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 _NAMED: dict[str, Argument] = {

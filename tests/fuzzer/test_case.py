@@ -95,7 +95,10 @@ def call_of(data):
         (changed(lambda d: call_of(d).update(op="load")), "unknown to this release"),
         (changed(lambda d: call_of(d).update(spelling="torch.load")), "unknown to this release"),
         (changed(lambda d: call_of(d)["arguments"].update({"a=f()": 1})), "not a name"),
-        (changed(lambda d: call_of(d)["arguments"].update(other=[[[[[[1]]]]]])), "nested over"),
+        (
+            changed(lambda d: call_of(d)["arguments"].update(other=[[[[[[[[[1]]]]]]]]])),
+            "nested over",
+        ),
         (changed(lambda d: call_of(d)["arguments"].update(other={"ref": [9]})), "cannot be run"),
         (changed(lambda d: d["program"]["storages"][0].update(size=10**11)), "over 1024 MiB"),
         (changed(lambda d: d["program"]["storages"][0].update(size=150_000_000)), "over 1024 MiB"),
