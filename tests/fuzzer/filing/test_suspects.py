@@ -8,15 +8,15 @@ from strategies.eager.trace import trace
 from tests.written import Writer
 
 
-def priority(calls, kind):
+def worth(calls, kind):
     w = Writer()
     x = w.input(0, dtype=torch.int8)
     for _ in range(calls):
         x = w.call("neg", x)
-    queued = suspect(trace(w.program(x)), Verdict(Outcome.FAIL, kind), Target("inductor"), ())
-    return Priority.from_rank(queued.priority)
+    verdict = Verdict(Outcome.FAIL, kind)
+    return suspect(trace(w.program(x)), verdict, Target("inductor"), ()).worth
 
 
-def test_a_failure_of_several_calls_does_not_wait_for_the_sweep():
-    assert priority(2, Kind.VALUE) is priority(2, Kind.ERROR) is Priority.MEDIUM
-    assert priority(1, Kind.VALUE) is priority(1, Kind.ERROR) is Priority.LOW
+def test_what_is_exotic_counts_only_against_a_single_call():
+    assert worth(2, Kind.VALUE) == worth(2, Kind.ERROR) == Priority.MEDIUM.worth
+    assert worth(1, Kind.ERROR) < worth(1, Kind.VALUE) < Priority.MEDIUM.worth
