@@ -327,13 +327,13 @@ optimising.options = {"level": [0, 1, 2], "unroll": [False, True]}
 
 
 def _convert_binary(function, x, y):
-    if not isinstance(y, torch.Tensor):
+    if not isinstance(y, torch.Tensor) or function.__name__ == "div":
         return function(x, y).to(x.dtype)
     return function(x, y).float() if function.__name__ == "matmul" else function(x, y)
 
 
 def shared_converter(model, inputs):
-    """One converter keeps a tensor's dtype beside a number, and makes every matmul float32."""
+    """One converter keeps the dtype beside a number or in a division, and makes matmul float32."""
 
     class Converting(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, func, types, args=(), kwargs=None):

@@ -17,7 +17,7 @@ from fuzzer.triggers.known import KnownTrigger, resembled
 from fuzzer.triggers.signature import signature
 from fuzzer.triggers.symptom import Symptom, symptom_of
 from fuzzer.triggers.trigger import CallPattern, Group, Trigger
-from fuzzer.verdict import Kind, Verdict
+from fuzzer.verdict import Kind, Outcome, Verdict
 from strategies.eager.facts import Facts, Property, value_of
 from strategies.eager.trace import Trace
 from strategies.edits import variants
@@ -94,8 +94,23 @@ def _borrowed(evidence: Evidence, known: Sequence[KnownTrigger]) -> Iterator[Kno
         spellings = (value_of(facts, Property.SPELLING) or "",) if theirs.calls[0].spellings else ()
         ours = replace(theirs, calls=(replace(theirs.calls[0], op=call.op, spellings=spellings),))
         is_alike = ours.explains(trace, symptom) and signature("", ours) == signature("", theirs)
-        if is_alike and theirs.origin.code and evidence.origin == theirs.origin:
+        is_same_code = is_alike and theirs.origin.code and evidence.origin == theirs.origin
+        if is_same_code and _fails_on_plainest_dtype(evidence, ours):
             yield KnownTrigger(failure, ours)
+
+
+def _fails_on_plainest_dtype(evidence: Evidence, trigger: Trigger) -> bool:
+    """Whether a single call also fails on the dtype that stands in the trigger's signature.
+
+    A division that is wrong only on integers is not the bug of a product that is wrong on float64.
+    """
+    trace, (facts,) = evidence.trace, evidence.trace.facts.values()
+    if (dtype := trigger.calls[0].plainest_dtype) in (None, value_of(facts, Property.DTYPE)):
+        return True
+    for other in variants.applied(trace, variants.other_dtypes(facts)):
+        if any(value_of(each, Property.DTYPE) == dtype for each in other.facts.values()):
+            return evidence.packs.alone(other.program).outcome is Outcome.FAIL
+    return True
 
 
 def _explains_numbers(pattern: CallPattern, facts: Facts) -> bool:

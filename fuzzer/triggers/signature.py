@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from fuzzer.triggers.trigger import CallPattern, Group, Origin, Trigger
 from fuzzer.verdict import Kind
-from strategies.dtypes import BY_NAME
 from strategies.eager.facts import Fact, Property
 
 # These say when a wrong formula can be seen, rather than which mistake it is.
@@ -73,9 +72,8 @@ def _needs(call: CallPattern) -> tuple[Fact, ...]:
         # arguments of this form are read, whichever of them happened to show it.
         needs = [fact for fact in needs if not (fact.argument or fact in _MANNERS)]
         needs.append(Fact(Property.SPELLING, value=min(call.spellings, default=call.op)))
-    if call.dtypes and "float32" not in call.dtypes:
-        # Which other dtypes were tried depends on the operator, but the plainest one does not.
-        needs.append(Fact(Property.DTYPE, value=min(call.dtypes, key=list(BY_NAME).index)))
+    if (dtype := call.plainest_dtype) and dtype != "float32":
+        needs.append(Fact(Property.DTYPE, value=dtype))
     return tuple(needs)
 
 

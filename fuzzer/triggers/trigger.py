@@ -13,6 +13,7 @@ from typing import Any
 from fuzzer.triggers.symptom import Symptom
 from fuzzer.verdict import Kind
 from strategies.catalogue.declarations import catalogue
+from strategies.dtypes import BY_NAME
 from strategies.eager.facts import Fact, Facts, Property, value_of
 from strategies.eager.inspection import program_facts
 from strategies.eager.trace import Trace
@@ -50,6 +51,11 @@ class CallPattern:
     spellings: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     is_apart: bool = False  # whether the call need not share a tensor with the calls before it
+
+    @property
+    def plainest_dtype(self) -> str | None:
+        """Which other dtypes were tried depends on the operator, but the plainest one does not."""
+        return min(self.dtypes, key=list(BY_NAME).index, default=None)
 
     def matches(self, op: str, facts: Facts) -> bool:
         return (

@@ -25,5 +25,11 @@ def test_a_call_with_a_number_does_not_join_a_failure_of_tensors(runner):
     assert result.ending.finding.identity != product.identity
 
 
+def test_a_call_that_fails_only_on_integers_does_not_join_one_that_fails_on_float64(runner):
+    product = shrink(runner, calling("matmul")).ending.finding
+    result = shrink(runner, calling("div"), [product])
+    assert result.ending.finding.identity != product.identity
+
+
 def test_a_title_names_the_dtypes_if_float32_is_refused(runner):
     assert "integers" in shrink(runner, calling("div", 2)).ending.finding.title
