@@ -166,13 +166,11 @@ class Sources:
     def _with_features(self, most: int) -> Batch:
         features = draw_features(self._features, self._random)
         (mode,) = self._random.choices(self._modes, [mode_shares(features)[m] for m in self._modes])
-        if Feature.BLOCKS in features:
-            drawn = self._stream((6, 24), self._bias, features)
-        elif Feature.COMPLEX not in features and self._random.random() < 0.5:
-            # Few operators take complex numbers, so a theme would not do for those.
-            drawn = self._themed(features=features)
-        else:
-            drawn = self._stream(_WITH_FEATURES, self._bias, features)
+        nodes = (6, 24) if Feature.BLOCKS in features else _WITH_FEATURES
+        drawn = self._stream(nodes, self._bias, features)
+        # Blocks have a structure of their own, and few of a theme's operators take complex numbers.
+        if features.isdisjoint({Feature.BLOCKS, Feature.COMPLEX}):
+            drawn = chain.from_iterable(zip(drawn, self._themed(features=features), strict=True))
         return Batch(self._batcher.filled(drawn, most, mode))
 
     def _stopping_early(self, most: int) -> Batch:

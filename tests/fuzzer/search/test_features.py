@@ -43,13 +43,13 @@ ROWS = {
         "size number_mod",
         "`input.size(dim)` → `input % other`: wrong values",
         "t0 = x.size(0)",
-        "return t0 % t0",
+        "return t0 % 1",
     ),
     "repeats": (
         "mul sin",
         "any write on a parameter or buffer with several calls: wrong values",
         'self.register_buffer("w0", torch.tensor([1.0]))',
-        "self.w0.mul_(2.0)",
+        "self.w0.mul_(x)",
         "return self.w0",
     ),
     "data-dependent": (
@@ -88,7 +88,8 @@ ROWS = {
 
 def assert_found(runner, found, title, *statements):
     suspects = [each for each in found.suspects if each.kind.is_wrong_result]
-    longest = max(suspects, key=lambda suspect: suspect.nodes)
+    # A write through `out=` is filed as such, and would have another title.
+    longest = max(suspects, key=lambda suspect: ('"out"' not in suspect.case, suspect.nodes))
     finding = file_suspect(File(runner.target, longest, 600), runner).ending.finding
     assert finding.title == title
     assert body(finding.source)[: len(statements)] == list(statements)
