@@ -226,7 +226,8 @@ def _of_tensor(tensor: Tensor) -> Iterator[Property]:
     if count >= _LONG:
         yield Property.LONG
     flat = (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).flatten()
-    seen = set((flat if count <= _SAMPLED else flat[:_SAMPLED]).tolist())
+    # A derivative may be a zero that has no memory until it is cloned.
+    seen = set((flat if count <= _SAMPLED else flat[:_SAMPLED]).clone().tolist())
     finite = [value for value in seen if math.isfinite(value)]
     if len(finite) < len(seen):
         yield Property.NONFINITE
