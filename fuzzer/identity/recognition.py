@@ -18,9 +18,12 @@ from fuzzer.triggers.signature import signature
 from fuzzer.triggers.symptom import Symptom, symptom_of
 from fuzzer.triggers.trigger import CallPattern, Group, Trigger
 from fuzzer.verdict import Kind, Outcome, Verdict
+from strategies.dtypes import BY_NAME
 from strategies.eager.facts import Facts, Property, value_of
 from strategies.eager.trace import Trace
 from strategies.edits import variants
+from strategies.edits.edit import edit
+from strategies.edits.shapes import cast
 
 _MAX_INTERVENTIONS = 2  # for one suspect
 
@@ -104,13 +107,12 @@ def _fails_on_plainest_dtype(evidence: Evidence, trigger: Trigger) -> bool:
 
     A division that is wrong only on integers is not the bug of a product that is wrong on float64.
     """
-    trace, (facts,) = evidence.trace, evidence.trace.facts.values()
-    if (dtype := trigger.calls[0].plainest_dtype) in (None, value_of(facts, Property.DTYPE)):
+    (facts,) = evidence.trace.facts.values()
+    own, plainest = value_of(facts, Property.DTYPE), trigger.calls[0].plainest_dtype
+    if not (own and plainest) or own == plainest:
         return True
-    for other in variants.applied(trace, variants.other_dtypes(facts)):
-        if any(value_of(each, Property.DTYPE) == dtype for each in other.facts.values()):
-            return evidence.packs.alone(other.program).outcome is Outcome.FAIL
-    return True
+    others = variants.applied(evidence.trace, [edit(cast, BY_NAME[own], BY_NAME[plainest])])
+    return all(evidence.packs.alone(other.program).outcome is Outcome.FAIL for other in others)
 
 
 def _explains_numbers(pattern: CallPattern, facts: Facts) -> bool:

@@ -61,9 +61,14 @@ class Sources:
         self._features = offered_features(job, traits)
         self._early = runner.quick_stage()
         writes = 5 if traits.writes_back else 1.5
-        # A tuple of one would need a compile of its own, so only one source draws it.
-        self._bias = Bias(steering.proven(), steering.cautious, traits.formats, writes, tupled=0)
-        self._bias = replace(self._bias, unreturned=0.5 * traits.writes_back)
+        self._bias = Bias(
+            steering.proven(),
+            steering.cautious,
+            traits.formats,
+            writes,
+            unreturned=0.5 if traits.writes_back else 0,
+            tupled=0,  # A tuple of one would need a compile of its own, so one source draws it.
+        )
         self.operators = operators_with(self._features)
         is_swept = scope.dtypes is None and not scope.features and Mode.PLAIN in scope.modes
         swept = scope.ops or [name for name, each in self.operators.items() if each.stands_alone]

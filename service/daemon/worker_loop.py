@@ -174,7 +174,8 @@ class WorkerLoop:
         is_finished = not (isinstance(filed.ending, Unfinished) or result.unavailable)
         with self.lock:
             lane.balance.add(filing=time.monotonic() - started, suspects=is_finished)
-            lane.filed.update([suspect.hint] * is_finished)
+            if is_finished:
+                lane.filed[suspect.hint] += 1
             # Shrinking can find more suspects. Once fuzzing is over, queue only those with a new
             # hint, so that the queue is sure to drain.
             if not context.scheduler.cases_left(lane):
