@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from inspect import CO_VARARGS, CO_VARKEYWORDS
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -50,7 +51,7 @@ def tracing(sources: tuple[str, ...]) -> Iterator[Execution]:
             # Code that a backend generates has no file in which a maintainer could look.
             is_traced = file.startswith(sources) and file.endswith(".py")
             file = files[code.co_filename] = file if is_traced else ""
-        if not file or is_rebuilt(code):
+        if not file or is_rebuilt(code) or _is_wrapper(code):
             return None
         function = Function(file, function_name(code.co_qualname))
         if function not in execution:
@@ -103,11 +104,17 @@ def _package_path(filename: str, search_path: tuple[str, ...]) -> str:
     return filename[len(max(roots, key=len)) + 1 :] if roots else Path(filename).name
 
 
+def _is_wrapper(code: CodeType) -> bool:
+    """Whether it is a decorator's closure, which passes any arguments on to the real function."""
+    takes_anything = code.co_flags & CO_VARARGS and code.co_flags & CO_VARKEYWORDS
+    return bool(takes_anything and code.co_freevars and not code.co_argcount)
+
+
 def _callers(frame: FrameType, files: dict[str, str]) -> tuple[Function, ...]:
     callers = []
     outer = frame.f_back
     while outer:
-        if file := files.get(outer.f_code.co_filename):
+        if (file := files.get(outer.f_code.co_filename)) and not _is_wrapper(outer.f_code):
             callers.append(Function(file, function_name(outer.f_code.co_qualname)))
         outer = outer.f_back
     return tuple(dict.fromkeys(reversed(callers)))

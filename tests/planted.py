@@ -132,6 +132,19 @@ def after_reductions(model, inputs):
         return model(*inputs)
 
 
+def copying_views(model, inputs):
+    """A write through a view is lost. It declines `sub_`."""
+
+    def bug(op, given, source, call):
+        if op == "sub_":
+            raise NotImplementedError(op)
+        is_view = source in ("permute", "unsqueeze", "transpose", "slice")
+        return given["self"] if is_view and op.endswith("_") else None
+
+    with Planted([bug]):
+        return model(*inputs)
+
+
 def no_doubles(model, inputs):
     if any(x.dtype == torch.float64 for x in inputs):
         raise RuntimeError("no doubles")

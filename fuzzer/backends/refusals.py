@@ -58,10 +58,11 @@ CAPTURE = (
     Refusal("UnsupportedOperatorException"),
     Refusal("UnsupportedFakeTensorException"),
     Refusal("RuntimeError", text="Mismatched Tensor types in NNPack"),  # it has no fake kernel
-    # AOTAutograd declines some writes to inputs that alias or need a gradient.
+    # AOTAutograd declines some writes: to inputs that alias or need a gradient, and through views
+    # that could overlap.
     Refusal(
         "Exception",
         "torch/_functorch/",
-        "does not yet handle|currently (banned|not supported)|is banned in compile",
+        "does not yet handle|currently (banned|not supported)|is banned ",
     ),
 )

@@ -1,5 +1,6 @@
 """Infers a trigger, by varying a shrunk program and seeing which variants still fail."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -135,9 +136,7 @@ def _pattern(varied: _Variants, trace: Trace, predicate: FailurePredicate) -> Ca
     needed = {fact for fact in trace.facts[call.id] if _is_needed(fact, varied, trace, predicate)}
     dtypes = failing(Property.DTYPE, varied.dtypes)
     for group, members in varied.stand_ins.items():
-        # A group would hide many other bugs, so each stand-in must also fail outside a pack.
-        may_fail = predicate.answers(members[:1], trace) != [False]
-        if may_fail and all(map(predicate.fails_alone, members)):
+        if _stands_for(group, members, trace, predicate):
             shared = needed.intersection(*(member.facts[call.id] for member in members))
             return CallPattern(group, tuple(sorted(shared)), (), dtypes)
     if _passes_on_a_write(call, trace):
@@ -145,6 +144,23 @@ def _pattern(varied: _Variants, trace: Trace, predicate: FailurePredicate) -> Ca
         return CallPattern(call.op, (_RETURNS_OPERAND,), (), dtypes)
     spellings = failing(Property.SPELLING, varied.spellings)
     return CallPattern(call.op, tuple(sorted(needed)), spellings, dtypes)
+
+
+def _stands_for(
+    group: Group, members: list[Trace], trace: Trace, predicate: FailurePredicate
+) -> bool:
+    """Whether the stand-ins fail alike. A group can hide other bugs, so each runs outside a pack.
+
+    One that is refused, or fails in another way, says nothing. If the group is a kind of operator
+    and the failure needs other calls too, the trigger stays narrow, so a majority is enough.
+    """
+    if predicate.answers(members[:1], trace) == [False]:
+        return False
+    answers = map(predicate.answer_alone, members)
+    if group is Group.OPERATOR or len(trace.program.calls) == 1:
+        return all(answers)
+    votes = Counter(answers)
+    return votes[True] > votes[False]
 
 
 def _raises_in_each_member(
@@ -155,7 +171,7 @@ def _raises_in_each_member(
     if len(groups) < len(calls):
         return False
     members = (x for group, call in zip(groups, calls, strict=True) for x in call.stand_ins[group])
-    return not all(map(predicate.holds_alone, members))
+    return not all(map(predicate.holds_alone, filter(predicate.answer_alone, members)))
 
 
 def _passes_on_a_write(call: Call, trace: Trace) -> bool:

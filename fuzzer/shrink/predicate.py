@@ -86,10 +86,12 @@ class FailurePredicate:
         """Whether it shows the failure outside any pack."""
         return self.shows(self._alone(trace.program))
 
-    def fails_alone(self, trace: Trace) -> bool:
-        """Whether it shows the failure, or else raises or crashes alike at any other site."""
+    def answer_alone(self, trace: Trace) -> bool | None:
+        """Answer as `answers` does, but outside any pack, and for an error or crash at any site."""
         verdict = self._alone(trace.program)
-        return self.shows(verdict) or verdict.kind is self.verdict.kind
+        if self.shows(verdict) or verdict.kind is self.verdict.kind:
+            return True
+        return False if verdict.outcome is Outcome.PASS else None
 
     def distrust_packs(self) -> None:
         self.may_pack = False

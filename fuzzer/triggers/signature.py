@@ -26,7 +26,7 @@ class Signature(NamedTuple):
     stage: str | None
     culprit: tuple[str, ...]  # the backend's code where it is known, and otherwise the operators
     site: str  # of an error or a crash
-    needs: tuple[tuple[Fact, ...], ...]  # of each call, and then of the program
+    needs: tuple[tuple[Fact, ...], ...]  # of the calls, and then of the program
 
     @property
     def digest(self) -> str:
@@ -41,6 +41,9 @@ def signature(backend: str, trigger: Trigger) -> Signature:
         # Very different programs lead the same rewrites into the same mistake.
         return Signature(backend, origin.stage, origin.code, site or kind, ())
     ops = tuple(call.op for call in trigger.calls)
+    if form := _misread_form(trigger):
+        # One fix reads the arguments of this form, whichever of them happened to show it.
+        return Signature(backend, origin.stage, origin.code or ops, site, ((form,), trigger.facts))
     if trigger.ignored:
         # One fix reads the argument, whichever of its values showed that it is not read.
         ignored = ((Fact(Property.GIVEN, trigger.ignored),),)
@@ -54,10 +57,25 @@ def signature(backend: str, trigger: Trigger) -> Signature:
         return Signature(backend, origin.stage, origin.code or ops, site, ())
     code = () if is_general else origin.code  # That is only the code of one member.
     needs = (*map(_needs, trigger.calls), trigger.facts)
+    if len(ops) > 1:
+        # The same calls meet a mistake in several orders, and one's operand is often the other's.
+        ops = tuple(sorted(set(ops)))
+        needs = (tuple(sorted({fact for call in needs[:-1] for fact in call})), trigger.facts)
     # Code that several operators share can fail for each of them in a different way. Only a
     # common need shows that the mistake is in the shared part.
     culprit = code if code and any(needs) else (*code, *ops)
     return Signature(backend, origin.stage, culprit, site, needs)
+
+
+def _misread_form(trigger: Trigger) -> Fact | None:
+    """Return the spelling of a call that needs an argument, and is right if written another way."""
+    if len(trigger.calls) != 1 or trigger.symptom.kind is Kind.ERROR:
+        return None
+    (call,) = trigger.calls
+    is_right_otherwise = call.spellings or not _MANNERS.isdisjoint(call.facts)
+    if is_right_otherwise and any(fact.argument for fact in call.facts):
+        return Fact(Property.SPELLING, value=min(call.spellings, default=call.op))
+    return None
 
 
 def _any_rank(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -67,15 +85,6 @@ def _any_rank(names: tuple[str, ...]) -> tuple[str, ...]:
 
 def _needs(call: CallPattern) -> tuple[Fact, ...]:
     needs = [fact for fact in call.facts if fact.property not in _VISIBILITY]
-    if any(fact.argument for fact in needs) and _depends_on_writing(call):
-        # The operator is right when it is written another way. So the mistake is in how the
-        # arguments of this form are read, whichever of them happened to show it.
-        needs = [fact for fact in needs if not (fact.argument or fact in _MANNERS)]
-        needs.append(Fact(Property.SPELLING, value=min(call.spellings, default=call.op)))
     if (dtype := call.plainest_dtype) and dtype != "float32":
         needs.append(Fact(Property.DTYPE, value=dtype))
     return tuple(needs)
-
-
-def _depends_on_writing(call: CallPattern) -> bool:
-    return bool(call.spellings) or not _MANNERS.isdisjoint(call.facts)

@@ -153,7 +153,10 @@ def norm_magnitudes(call: AtenCall, results: list[Tensor]) -> list[Tensor]:
     rows = (len(size), len(scale), -1) if "training" in call.arguments else (1, scale.numel(), -1)
     terms = (size.reshape(rows) * scale.reshape(-1, 1)).reshape(size.shape)
     weight = call.arguments.get("weight")
-    return [(terms * (1 if weight is None else weight.abs().max())).nan_to_num(0, 0)]
+    terms = (terms * (1 if weight is None else weight.abs().max())).nan_to_num(0, 0)
+    # The other results are the mean, the scale, and any running statistics.
+    _, mean, _, *running = sum_magnitudes(call, results)
+    return [terms, mean, torch.zeros_like(scale), *running]
 
 
 def divides_evenly(call: AtenCall, dtype: torch.dtype) -> Tensor:

@@ -20,12 +20,12 @@ def cast_first(call: AtenCall, result: Tensor) -> list[Tensor]:
 
 def scaled_by_zero(call: AtenCall, result: Tensor) -> list[Tensor]:
     """With `alpha=0`, BLAS skips the product. Only `beta=0` is documented to keep NaN out."""
-    term, *factors = call.operands[:3]
-    if call.arguments.get("alpha") != 0 or all(map(is_finite, factors)):
+    if call.arguments.get("alpha") != 0:
         return []
-    skipped = call.without_outs().map(torch.zeros_like, except_for=[term]).map(torch.clone).run()
-    product = call.without_outs().having(self=torch.zeros_like(result), alpha=1).run()
-    return [skipped, skipped + 0 * product]
+    pure, term = call.without_outs(), call.operands[0]
+    skipped = pure.map(torch.zeros_like, except_for=[term]).map(torch.clone).run()
+    product = pure.having(self=torch.zeros_like(result), alpha=1).run()
+    return [] if is_finite(product) else [skipped, skipped + 0 * product]
 
 
 def lerp_formula(call: AtenCall, result: Tensor) -> list[Tensor]:

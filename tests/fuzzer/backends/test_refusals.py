@@ -46,6 +46,7 @@ def get_inputs():
         ("aot-eager", BRANCH),
         ("aot-eager", "return x.unflatten(0, (x.long().sum().item() // 2, -1))"),
         ("aot-eager", "x[1:].as_strided((1,), (1,)).add_(1); return x"),
+        ("aot-eager", "x.unfold(0, 2, 1).add_(1); return x"),
         ("inductor", "torch._dynamo.graph_break(); return x + 1"),
         ("export", BRANCH),
         ("onnx", BRANCH),

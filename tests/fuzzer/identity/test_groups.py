@@ -3,7 +3,10 @@ from dataclasses import replace
 import torch
 
 from fuzzer.triggers.signature import signature
+from fuzzer.triggers.symptom import Symptom
 from fuzzer.triggers.trigger import CallPattern, Group, Origin, Trigger
+from fuzzer.verdict import Kind
+from strategies.eager.facts import Fact, Property
 from tests.fuzzer.filing.filing import runner_of, shrink
 from tests.written import Writer
 
@@ -30,6 +33,22 @@ def test_a_bug_after_any_reduction_is_one_failure():
         first = shrink(runner, reduced("mean")).ending.finding
         assert first.title == "any reduction → cos: wrong values"
         assert shrink(runner, reduced("prod"), [first]).ending.failure == 1
+
+
+def test_a_stand_in_that_is_refused_does_not_split_a_group():
+    w = Writer()
+    view = w.call("permute", w.input(2, 3), dims=(1, 0))
+    program = w.program(w.call("cos", view, "Tensor.cos_"))
+    with runner_of("copying_views") as runner:
+        assert shrink(runner, program).ending.finding.title == "any view → any write: wrong values"
+
+
+def test_calls_that_meet_a_mistake_in_either_order_are_one_failure():
+    write, view = CallPattern(Group.WRITE), CallPattern(Group.VIEW, (Fact(Property.STRIDED),))
+    first, second = (Trigger(Symptom(Kind.VALUE), x) for x in [(write, view), (view, write)])
+    assert signature("", first) == signature("", second)
+    plain = replace(first, calls=(write, CallPattern(Group.VIEW)))
+    assert signature("", first) != signature("", plain)
 
 
 def test_one_error_is_one_failure_whether_or_not_a_group_raises_it():

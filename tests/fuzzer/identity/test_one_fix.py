@@ -18,6 +18,13 @@ def convolve(module, x):
     convolution = F.conv1d if module.weight.ndim == 3 else F.conv2d
     return convolution(x, module.weight, module.bias, module.stride, module.padding)
 
+def logged(function):
+    def wrapper(*args, **kwargs):
+        result = function(*args, **kwargs)
+        return result
+    return wrapper
+
+@logged
 def hyperbolic(function, x):
     y = function(x)
     return y + 1
@@ -69,6 +76,7 @@ def test_an_operator_of_the_baseline_has_a_location_too(runner):
     w = Writer()
     found = shrink(runner, w.program(w.call("sinh", w.input(3)))).ending.finding
     assert found.locations[0].endswith(" hyperbolic")
+    assert not any(each.endswith("wrapper") for each in found.locations)
 
 
 def test_a_title_says_that_an_argument_must_be_absent(runner):

@@ -6,6 +6,16 @@ HALVES = "T([0.3, 1.1]).half(), T([1024.0, 512.0]).half()"
 
 HONEST = {
     "cancelling sum": ("x.sum()", "T([1e8, 1.0, -1e8, 1.0] * 5)", "x.double().sum().float()"),
+    "cancelling mean beside a variance": (
+        "torch.var_mean(x)[1], torch.std_mean(x)[1]",
+        "T([0.0, 2.0, -1e10, 1e10])",
+        "T(0.0), T(0.0)",
+    ),
+    "overflowing product that is scaled by zero": (
+        "torch.addmv(x, y, y[0], alpha=0)",
+        "T([1.0]), T([[1e30, 2.0]])",
+        "x + 0 * (y @ y[0])",
+    ),
     "terms at the limit of float64": (
         "x.sum()",
         "T([1.7e308, -1.7e308, 3.0], dtype=torch.float64)",
@@ -170,3 +180,10 @@ def test_a_convolution_may_round_as_winograd_does(judge):
 def test_one_flat_group_does_not_loosen_the_others(judge):
     body, inputs = "F.group_norm(x, 2)", "T([[1.0, 1.0, 1000.0, 2000.0]])"
     assert judge(body, inputs, f"{body} + T([0, 0, 0, 1e-2])").outcome == "fail"
+
+
+def test_a_running_mean_has_the_error_of_its_terms(judge):
+    body = "F.batch_norm(x, y, y + 1, training=True); y"
+    for size, outcome in ((1e10, "pass"), (10, "fail")):
+        inputs = f"T([[0.0], [2.0], [-{size}], [{size}]]), T([0.0])"
+        assert judge(body, inputs, "y", writes_back=True).outcome == outcome
