@@ -146,7 +146,7 @@ def under(mode: Callable[[], Any]) -> Backend:
         with mode():
             return model(*inputs)
 
-    return Backend("benchmark", uncompiled(run), traits=TRAITS, is_reference=True)
+    return Backend(uncompiled(run), traits=TRAITS, is_reference=True)
 
 
 def subjects(dtypes: str, nodes: tuple[int, int], count: int, seed: int) -> Iterator[Subject]:

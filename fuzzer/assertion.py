@@ -63,7 +63,7 @@ def assert_module_agrees(
 def _backend(given: str | Run) -> Backend:
     if isinstance(given, str):
         return _load(given, threads=torch.get_num_threads())
-    return Backend(repr(given), uncompiled(given), takes_any_model=True)
+    return Backend(uncompiled(given), name=repr(given), takes_any_model=True)
 
 
 def _judge(
@@ -104,7 +104,7 @@ def _by_name(function: Run) -> Backend | None:
     if "<" in name or code is None:
         return None
     place = f"{code.co_filename}:{name}"
-    return Backend(place, user.compile_model, {"function": place})
+    return Backend(user.compile_model, {"function": place}, name=place)
 
 
 def _script(reference: Reference, backend: Backend | None, verdict: Verdict) -> str:

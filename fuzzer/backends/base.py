@@ -110,12 +110,12 @@ class Template:
 class Backend:
     """A backend with one choice of settings and options."""
 
-    name: str  # canonical, with its settings
     compile: Compile
     settings: Mapping[str, Any] = field(default_factory=dict)  # keywords of `compile`
     traits: Traits = field(default_factory=Traits)
     stages: tuple[Stage, ...] = ()  # in order
-    options: tuple[Option, ...] = ()  # those that apply with these settings
+    name: str = ""  # canonical, with its settings; the registry fills it in
+    options: tuple[Option, ...] = ()  # those that apply with these settings, if not the manifest's
     threads: int | None = None  # torch's thread count during a run, if an option sets it
     # `lowered(model, inputs)` names the translator's own operators that a model becomes.
     lowered: Callable[..., Iterable[str]] | None = None

@@ -199,7 +199,6 @@ def configure(device: str, /, plugin: str | None = None) -> Backend:
     precision = "torch.backends.cudnn.allow_tf32 = False\n" * (kind == "cuda")
     needs_set_up = plugin or kind in ("lazy", "npu")
     return Backend(
-        device,
         compile_plugin if plugin and kind != "npu" else special.get(kind, compile_model),
         {"device": device} | ({"plugin": plugin} if plugin else {}),
         Traits(

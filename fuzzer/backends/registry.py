@@ -143,13 +143,14 @@ def configure(text: str, drawn: Mapping[str, Value] | None = None) -> Backend:
         settings.pop("python", None) if interpreter.current() or not is_function(spec) else None
     )
     backend = found.configure(**settings)
+    options = backend.options or found.options
     if drawn:
         # A case file may hold anything, so only what a campaign could have drawn is accepted.
-        choices = {option.name: Setting(option.name, option.values) for option in backend.options}
+        choices = {option.name: Setting(option.name, option.values) for option in options}
         backend = found.configure(**_checked(Spec(spec.name, drawn), choices) | settings)
     if python and (other := backend.stands_in_for):
         backend = replace(backend, stands_in_for=canonical(f"{other},python={python}"))
-    return replace(backend, name=str(spec))
+    return replace(backend, name=str(spec), options=options)
 
 
 def resolve(text: str) -> Spec:

@@ -102,7 +102,6 @@ def configure(function: str, /, **settings: Any) -> Backend:
     except TypeError as error:
         raise InputError(f"Cannot call {name}(model, inputs): {error}.") from error
     return Backend(
-        function,
         compile_checked,
         {"function": function, **settings},
         Traits(

@@ -41,7 +41,7 @@ def under_torch_function(runner: Runner, subject: Subject, verdict: Verdict) -> 
         with tracing(TORCH_FUNCTION.sources) as execution, _PassThrough():
             return model(*inputs)
 
-    eager = Backend(TORCH_FUNCTION.name, uncompiled(run), traits=runner.traits, is_reference=True)
+    eager = Backend(uncompiled(run), traits=runner.traits, is_reference=True)
     try:
         observed = observe(subject, eager)
     except BackendError:

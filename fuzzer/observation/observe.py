@@ -35,7 +35,6 @@ Inspector = Callable[[Mapping[Place, Any]], None]
 _LEADING = (__name__, "fuzzer.observation.flattening", "fuzzer.sandbox.tasks")
 
 EAGER = Backend(
-    "eager",
     uncompiled(lambda model, inputs: model(*inputs)),
     traits=Traits(writes_back=True, keeps_structure=True, keeps_aliasing=True, trains=True),
     takes_any_model=True,

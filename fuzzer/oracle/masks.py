@@ -99,7 +99,7 @@ class Masks:
     def of_inference(self) -> dict[str, Spread]:
         """The extra masks, by cause, for a backend that need not write to inputs and buffers."""
         outputs = {at: value for at, value in self._expected.items() if at.role == "output"}
-        on_copies = Backend("apart", uncompiled(_run_apart), is_reference=True)
+        on_copies = Backend(uncompiled(_run_apart), is_reference=True)
         apart = rerun(self._subject, backend=on_copies) or outputs
         found = {_SHARED_WRITE: self._moved(outputs, apart)}
         if self.survey.updates_statistics:

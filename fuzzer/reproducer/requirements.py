@@ -18,7 +18,7 @@ from fuzzer.oracle.tolerance import Tolerance
 from fuzzer.subject import Subject, loaded
 from fuzzer.verdict import Difference, Kind, Place, Verdict
 
-_IDLE = Backend("idle", uncompiled(lambda model, inputs: ()), traits=Traits(writes_back=True))
+_IDLE = Backend(uncompiled(lambda model, inputs: ()), traits=Traits(writes_back=True))
 
 Answers = Mapping[int, list[tuple[Any, float]]]
 """By an element's flat position, the answers that are as right as eager's, with allowed errors."""

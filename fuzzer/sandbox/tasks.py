@@ -136,7 +136,7 @@ def lowered(request: Request) -> Attempt:
         return ()
 
     with suppress(BackendError), _conditions(backend, request):
-        observe(request.subject, Backend(backend.name, uncompiled(lower)))
+        observe(request.subject, Backend(uncompiled(lower)))
     return Attempt(Observation({}, ()), 0, Seen(tuple(sorted(names))))
 
 

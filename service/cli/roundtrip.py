@@ -77,9 +77,7 @@ def _translate(subject: Subject, importer: str) -> "Translation":
     with loaded(subject) as module:
         model, (inputs, *_) = build(module)
         try:
-            return run_fitted(
-                run, Backend("roundtrip", uncompiled(run)), model, [inputs], unpacking
-            )[0]
+            return run_fitted(run, Backend(uncompiled(run)), model, [inputs], unpacking)[0]
         except Exception as error:
             if not refuses(error):
                 err.print(traceback.format_exc(), end="")

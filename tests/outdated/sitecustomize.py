@@ -58,7 +58,6 @@ def broken_stage(model, inputs):
 
 def configure():
     return Backend(
-        "aot-eager",
         compile_model,
         stages=(
             Stage("early", compile=broken_stage, is_quick=True),

@@ -12,12 +12,10 @@ OPTIONS = (dynamo.DYNAMIC,)
 
 def configure(**settings: Any) -> Backend:
     return Backend(
-        "aot-eager",
         dynamo.compiling(dynamo.compile_model),
         {"backend": "aot_eager", **settings},
         dynamo.TRAITS,
         stages=(dynamo.stages(**settings)[0], dynamo.STAGES["aot_eager"]),
-        options=OPTIONS,
         refuses=Refusals(CAPTURE),
         speedups=speedups.DYNAMO,
         start=dynamo.start,

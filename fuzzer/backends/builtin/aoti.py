@@ -53,7 +53,6 @@ def stage(shared: Stage, **settings: Any) -> Stage:
 def configure(threads: int | None = None, **rest: Any) -> Backend:
     settings = inductor.compile_settings(**rest)
     return Backend(
-        "aoti",
         compile_model,
         settings,
         Traits(writes_back=True, keeps_structure=True, features=export.FEATURES, dynamic=True),
@@ -63,7 +62,6 @@ def configure(threads: int | None = None, **rest: Any) -> Backend:
             stage(dynamo.INDUCTOR, **settings),
             Stage("aoti", (*dynamo.INDUCTOR.sources, "torch/export/pt2_archive/")),
         ),
-        options=OPTIONS,
         threads=threads,
         refuses=Refusals(export.REFUSALS + inductor.REFUSALS),
         speedups=speedups.AOTI,

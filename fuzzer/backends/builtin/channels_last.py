@@ -51,7 +51,7 @@ def call_channels_last(op: Any, args: Any, kwargs: Any) -> Any:
 
 def configure() -> Backend:
     traits = Traits(writes_back=True, keeps_structure=True)
-    return Backend("channels-last", compile_model, traits=traits, forks=True)
+    return Backend(compile_model, traits=traits, forks=True)
 
 
 MANIFEST = Manifest(configure, entry_point="torch.channels_last")

@@ -90,11 +90,9 @@ def configure(xnnpack: bool = False) -> Backend:
     else:
         stages += [Stage("kernels")]
     return Backend(
-        "executorch",
         on_kernels,
         {"xnnpack": True} if xnnpack else {},
         stages=tuple(stages),
-        options=OPTIONS,
         lowered=lowered,
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,

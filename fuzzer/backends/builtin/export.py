@@ -102,12 +102,10 @@ def configure(reload: bool = False, **options: Any) -> Backend:
     features = FEATURES | {Feature.COMPLEX}
     template = Template(CALLS, DYNAMIC_EXPORT + "program.run_decompositions().module()({args})")
     return Backend(
-        "export",
         compile_reloaded if reload else compile_model,
         options,
         Traits(writes_back=True, keeps_structure=True, features=features, dynamic=True),
         stages=tuple(stages),
-        options=OPTIONS,
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,
         forks=True,

@@ -79,7 +79,6 @@ def configure(
 ) -> Backend:
     settings = compile_settings(**rest)
     backend = Backend(
-        "inductor",
         compiling(compile_cached if warm_cache else compile_model),
         settings,
         dynamo.TRAITS,

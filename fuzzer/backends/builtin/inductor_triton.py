@@ -37,12 +37,10 @@ def configure(dynamic: bool = False, **rest: Any) -> Backend:
     }
     settings = {**shared, "options": {"cpu_backend": "triton", **options}}
     return Backend(
-        "inductor-triton",
         dynamo.compiling(compile_interpreted),
         settings,
         dynamo.TRAITS,
         stages=(*dynamo.stages(**settings), dynamo.INDUCTOR),
-        options=OPTIONS,
         refuses=Refusals(REFUSALS),
         speedups=speedups.INDUCTOR,
         start=dynamo.start,

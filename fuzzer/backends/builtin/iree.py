@@ -100,11 +100,9 @@ def lowered(model: nn.Module, inputs: list[Tensor]) -> set[str]:
 def configure(**settings: str) -> Backend:
     level = "".join(f', "--iree-opt-level={value}"' for value in settings.values())
     return Backend(
-        "iree",
         guarded(compile_model, "export"),
         settings,
         stages=(export_stage(compile_decomposed), Stage("iree")),
-        options=OPTIONS,
         lowered=lowered,
         refuses=Refusals(REFUSALS),
         speedups=speedups.EXPORT,

@@ -60,7 +60,6 @@ def compile_passes(model: nn.Module, examples: list[Inputs]) -> Compiled:
 
 def configure() -> Backend:
     return Backend(
-        "litert",
         guarded(compile_model, "export"),
         stages=(
             export_stage(),

@@ -54,7 +54,7 @@ def probe() -> dict[str, str]:
 
 def configure() -> Backend:
     traits = Traits(writes_back=True, keeps_structure=True)
-    return Backend("nnpack", compile_model, traits=traits, probe=probe, forks=True)
+    return Backend(compile_model, traits=traits, probe=probe, forks=True)
 
 
 MANIFEST = Manifest(

@@ -36,7 +36,6 @@ def probe() -> dict[str, str]:
 def configure() -> Backend:
     traits = Traits(writes_back=True, keeps_structure=True)
     return Backend(
-        "onednn-off",
         compile_model,
         traits=traits,
         probe=probe,

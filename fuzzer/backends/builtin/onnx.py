@@ -173,12 +173,10 @@ def configure(
         stages.append(Stage("optimiser", REWRITES, reference))
     template = Template(CALLS, export.DYNAMIC_EXPORT + DYNAMIC_CALLS, "flat")
     return Backend(
-        "onnx",
         compile_model,
         options | runtime_settings(**runtime),
         Traits(features=export.FEATURES, dynamic=True),
         stages=(*stages, Stage("runtime")),
-        options=OPTIONS,
         threads=threads,
         lowered=partial(lowered, **options),
         refuses=Refusals(REFUSALS),

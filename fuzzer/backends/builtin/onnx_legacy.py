@@ -79,12 +79,10 @@ def compile_reference(model: nn.Module, examples: list[Inputs]) -> Compiled:
 
 def configure(threads: int | None = None, **runtime: str) -> Backend:
     return Backend(
-        "onnx-legacy",
         stateless(compile_model),
         onnx.runtime_settings(**runtime),
         Traits(features=STRAIGHT_LINE),
         stages=(TRACED, Stage("exporter", CONVERTERS, compile_reference), Stage("runtime")),
-        options=onnx.RUNTIME_OPTIONS,
         threads=threads,
         refuses=Refusals(REFUSALS),
         probe=partial(onnx.probe, runtime.get("provider")),

@@ -137,13 +137,11 @@ def configure(source: str = "traced", **settings: Any) -> Backend:
     is_traced = source == "traced"
     template = Template(CALLS % SOURCES[source], None, "flat", "torch.from_numpy({})")
     return Backend(
-        "openvino",
         stateless(compile_traced) if is_traced else guarded(compile_exported, "export"),
         settings,
         Traits(limits=LIMITS),
         # OpenVINO does not decompose an exported program first.
         stages=(TRACED if is_traced else export_stage(export.compile_captured), Stage("openvino")),
-        options=OPTIONS,
         lowered=partial(lowered, source=source, dynamic="dynamic" in settings),
         refuses=Refusals(REFUSALS),
         speedups=() if is_traced else speedups.EXPORT,

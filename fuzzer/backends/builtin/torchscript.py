@@ -89,11 +89,9 @@ TRACED = Stage("tracer", compile=compile_trace, is_shared=True, needs=("torch.ji
 def configure(mode: str = "script", freeze: bool = False) -> Backend:
     compile = compile_script if mode == "script" else compile_trace
     return Backend(
-        "torchscript",
         for_inference(compile) if freeze else compile,
         {"freeze": True} if freeze else {},
         Traits(writes_back=True),
-        options=OPTIONS,
         refuses=Refusals(FRONTEND if mode == "script" else TRACER),
         forks=True,
         template=None if freeze else Template(CALLS[mode]),

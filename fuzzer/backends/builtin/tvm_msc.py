@@ -38,7 +38,6 @@ def compile_model(model: nn.Module, examples: list[Inputs], route: str = "direct
 
 def configure(route: str = "direct") -> Backend:
     return Backend(
-        "tvm-msc",
         guarded(compile_model, "fx") if route == "direct" else compile_model,
         {"route": route},
         refuses=refuses,

@@ -28,7 +28,6 @@ def compile_model(
 def configure(importer: str = "fx", weights: str = "embedded") -> Backend:
     setting = "" if weights == "embedded" else f",weights={weights}"
     return Backend(
-        "tvm-roundtrip",
         guarded(compile_model, importer),
         {"importer": importer, "keep_params": weights == "parameters"},
         stands_in_for=f"tvm-{importer}{setting}",

@@ -127,12 +127,10 @@ def manifest(
         )
         is_exported = importer == "export"
         return Backend(
-            f"tvm-{importer}",
             guarded(compile, importer),
             {**keep_params, **options},
             Traits(dynamic=True),
             stages=(export_stage(), *stages) if is_exported else stages,
-            options=OPTIONS,
             lowered=partial(lowered, to_relax=to_relax),
             refuses=refuses,
             speedups=(*speedups.TVM, *speedups.EXPORT) if is_exported else speedups.TVM,

@@ -17,7 +17,7 @@ from fuzzer.sandbox.processes import Limits, Sandbox
 def test_a_rebuild_under_one_version_string_is_a_new_version(tmp_path, monkeypatch):
     def version(folder):
         monkeypatch.syspath_prepend(folder)
-        return build_info(Backend("vendor", print, modules=("vendor",))).version
+        return build_info(Backend(print, name="vendor", modules=("vendor",))).version
 
     package = tmp_path / "here" / "vendor"
     (package / "lib").mkdir(parents=True)
@@ -38,7 +38,7 @@ def test_a_package_in_a_namespace_has_its_distributions_version(tmp_path, monkey
     (tmp_path / "its_compiler-3.1.dist-info").mkdir()
     (tmp_path / "its_compiler-3.1.dist-info/METADATA").write_text("Name: x\nVersion: 3.1\n")
     monkeypatch.syspath_prepend(tmp_path)
-    backend = Backend("vendor", print, modules=("shared_name.compiler",))
+    backend = Backend(print, name="vendor", modules=("shared_name.compiler",))
     found = build_info(backend, packages={"shared_name.compiler": "its-compiler"})
     assert found.version.startswith("shared_name.compiler 3.1 ")
     assert root("shared_name.compiler") == tmp_path / "shared_name" / "compiler"
@@ -46,7 +46,7 @@ def test_a_package_in_a_namespace_has_its_distributions_version(tmp_path, monkey
 
 
 def test_names_who_is_blamed_and_what_it_ran_on():
-    found = build_info(Backend("trip", print, stands_in_for="other", modules=("numpy",)))
+    found = build_info(Backend(print, name="trip", stands_in_for="other", modules=("numpy",)))
     assert found.filed_under == "other" and found.version.startswith("numpy ")
     assert found.environment["torch"] == torch.__version__ and found.environment["cpu"]
 

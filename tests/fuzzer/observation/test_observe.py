@@ -58,7 +58,7 @@ def test_an_observation_survives_a_plain_pickle():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_torchscript_finds_the_source():
-    scripted = Backend("script", uncompiled(lambda model, inputs: torch.jit.script(model)(*inputs)))
+    scripted = Backend(uncompiled(lambda model, inputs: torch.jit.script(model)(*inputs)))
     assert output(SOURCE, scripted).is_identical(output(SOURCE))
 
 
@@ -83,11 +83,11 @@ def test_each_file_imports_its_own_siblings(tmp_path):
 
 def test_only_what_the_backend_raises_is_its_error():
     with pytest.raises(BackendError) as caught:
-        output(SOURCE, Backend("bad", uncompiled(lambda model, inputs: model(torch.ones(5)))))
+        output(SOURCE, Backend(uncompiled(lambda model, inputs: model(torch.ones(5)))))
     assert isinstance(caught.value.__cause__, RuntimeError)
     assert "return self.linear(x)" in caught.value.log
     with pytest.raises(ZeroDivisionError):
-        output(SOURCE + "1 / 0", Backend("good", uncompiled(lambda model, inputs: model(*inputs))))
+        output(SOURCE + "1 / 0", Backend(uncompiled(lambda model, inputs: model(*inputs))))
 
 
 def test_an_input_that_is_written_to_has_no_gradient_of_its_own():

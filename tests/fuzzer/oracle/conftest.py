@@ -39,9 +39,7 @@ def judge():
 
     def verdict(body, inputs, instead, *, rtol=None, atol=None, thorough=False, **traits):
         inputs = inputs if inputs.startswith("(") else f"[{inputs}]"
-        backend = Backend(
-            "planted", uncompiled(lambda model, given: model(*given)), traits=Traits(**traits)
-        )
+        backend = Backend(uncompiled(lambda model, given: model(*given)), traits=Traits(**traits))
         observation = observe(subject_of(instead, inputs), backend)
         reference = Reference(subject_of(body, inputs), rtol, atol, thorough=thorough)
         return reference.judge(observation, backend.traits)

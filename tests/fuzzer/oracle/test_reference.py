@@ -106,7 +106,7 @@ def verdict_on(run_dynamic, quick=False):
         results = iter(run_dynamic(model, examples))
         return lambda inputs: next(results)
 
-    backend = Backend("planted", compile_model, traits=traits)
+    backend = Backend(compile_model, traits=traits)
     return Reference(Subject(STATEFUL)).judge(
         observe(Subject(STATEFUL), backend), traits, quick=quick
     )

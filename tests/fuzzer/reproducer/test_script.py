@@ -46,7 +46,7 @@ def adapter(body, traits=FLAT, imports="", **settings):
 
 def verdict_of(source, backend):
     exec(f"import torch\n{backend.source}", scope := {})
-    planted = Backend("planted", scope["compile_model"], traits=backend.traits)
+    planted = Backend(scope["compile_model"], traits=backend.traits)
     return Reference(Subject(source)).judge(observe(Subject(source), planted), backend.traits)
 
 

@@ -56,7 +56,7 @@ def drafts(reference, adapter, verdict):
 def judged(program, source=WRONG):
     exec(source, scope := {})
     reference = Reference(subject_of(program))
-    observed = observe(reference.subject, Backend("planted", scope["compile_model"], traits=TRAITS))
+    observed = observe(reference.subject, Backend(scope["compile_model"], traits=TRAITS))
     return reference, reference.judge(observed, TRAITS)
 
 
