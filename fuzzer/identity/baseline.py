@@ -29,12 +29,12 @@ def get_inputs(extra=0):
     return [torch.ones(3 + extra, 4, requires_grad={gradient})]
 """
 # The panel is fixed, so that a signature does not depend on what a campaign happened to run. It
-# uses what programs have in common: weights, constants, several results, and a cast and a reshape
-# such as converters add.
+# uses what programs have in common: weights, constants, several results, a reduction, and a cast and
+# a reshape such as converters add.
 _PANEL = (
     "torch.{cosh}(x)",
     "torch.{sinh}(x {mul} self.w).{reshape}, torch.{split}(x, 2, 1)[1]",
-    "torch.{cosh}(self.w) {add} 2.0, torch.{split}(x{to}, 2, 1)[0]",
+    "torch.{cosh}(self.w) {add} 2.0, torch.{split}(x{to}, 2, 1)[0], torch.{sum}(x)",
 )
 # Each of its operators, as it is written and with a stand-in for when it is under suspicion itself.
 _OPERATORS = {
@@ -44,6 +44,7 @@ _OPERATORS = {
     "add": ("+", "-"),
     "reshape": ("reshape(-1, 2)", "flatten()"),
     "split": ("split", "chunk"),
+    "sum": ("sum", "mean"),
     "to": (".to(torch.float64)", ""),
 }
 

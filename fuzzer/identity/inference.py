@@ -33,10 +33,11 @@ def infer(failing: Sequence[Trace], predicate: FailurePredicate, verdict: Verdic
     trace, symptom = failing[-1], symptom_of(verdict)
     assert symptom
     program = trace.program
+    facts = program_facts(program) - (_FORMS if program.calls else set())
     # A fact that any failing program lacked is not needed, whatever happens without it now.
     common = {
-        id: facts.intersection(*(each.facts.get(id, facts) for each in failing))
-        for id, facts in trace.facts.items()
+        id: held.intersection(*(each.facts.get(id, held) for each in failing))
+        for id, held in trace.facts.items()
     }
     if len(program.calls) > _MAX_CALLS:
         patterns = [CallPattern(call.op, _notable(trace.facts[call.id])) for call in program.calls]
@@ -48,11 +49,8 @@ def infer(failing: Sequence[Trace], predicate: FailurePredicate, verdict: Verdic
         # Most answers come from one pack, which the predicate remembers.
         predicate.answers([each for call in calls for each in call.first()], trace, likely=True)
         patterns = [_pattern(call, trace, predicate) for call in calls]
-        if _raises_in_each_member(patterns, calls, predicate):
+        if _has_no_one_site(patterns, facts, calls, predicate):
             symptom = Symptom(symptom.kind)
-    facts = program_facts(program)
-    if patterns:
-        facts -= _FORMS
     return Trigger(symptom, arranged(patterns, program.calls), tuple(sorted(facts)))
 
 
@@ -163,15 +161,19 @@ def _stands_for(
     return votes[True] > votes[False]
 
 
-def _raises_in_each_member(
-    patterns: list[CallPattern], calls: list[_Variants], predicate: FailurePredicate
+def _has_no_one_site(
+    patterns: list[CallPattern], facts: Facts, calls: list[_Variants], predicate: FailurePredicate
 ) -> bool:
-    """Whether every call stands for a group, whose members raise at sites of their own."""
+    """Whether every call stands for a group, whose members may raise at sites of their own.
+
+    If the program as a whole needs something, that is the mistake, and a call only notices it.
+    """
     groups = [pattern.op for pattern in patterns if isinstance(pattern.op, Group)]
-    if len(groups) < len(calls):
+    if not groups or len(groups) < len(calls):
         return False
     members = (x for group, call in zip(groups, calls, strict=True) for x in call.stand_ins[group])
-    return not all(map(predicate.holds_alone, filter(predicate.answer_alone, members)))
+    failing = filter(predicate.answer_alone, members)
+    return bool(facts) or not all(map(predicate.holds_alone, failing))
 
 
 def _passes_on_a_write(call: Call, trace: Trace) -> bool:

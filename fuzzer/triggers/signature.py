@@ -51,7 +51,8 @@ def signature(backend: str, trigger: Trigger) -> Signature:
     is_general = all(isinstance(op, Group) for op in ops)
     if kind is Kind.ERROR and is_general and origin.code and not site:
         # Each member raises in its own way, and needs other operands to do so.
-        return Signature(backend, origin.stage, (*origin.code, *ops), site, (trigger.facts,))
+        groups = sorted({*ops} - {Group.OPERATOR})
+        return Signature(backend, origin.stage, (*origin.code, *groups), site, (trigger.facts,))
     if kind is Kind.ERROR and (not is_general or (origin.code and site)):
         # One exception from one function is one mistake, whichever argument leads to it.
         return Signature(backend, origin.stage, origin.code or ops, site, ())

@@ -152,11 +152,11 @@ def norm_magnitudes(call: AtenCall, results: list[Tensor]) -> list[Tensor]:
     # Batch norm has a scale for each channel. The others have theirs on the leading axes.
     rows = (len(size), len(scale), -1) if "training" in call.arguments else (1, scale.numel(), -1)
     terms = (size.reshape(rows) * scale.reshape(-1, 1)).reshape(size.shape)
-    weight = call.arguments.get("weight")
-    terms = (terms * (1 if weight is None else weight.abs().max())).nan_to_num(0, 0)
+    if (weight := call.arguments.get("weight")) is not None:
+        terms *= weight.abs().nan_to_num(0, 0).max()
     # The other results are the mean, the scale, and any running statistics.
     _, mean, _, *running = sum_magnitudes(call, results)
-    return [terms, mean, torch.zeros_like(scale), *running]
+    return [terms.nan_to_num(0, 0), mean, torch.zeros_like(scale), *running]
 
 
 def divides_evenly(call: AtenCall, dtype: torch.dtype) -> Tensor:

@@ -171,6 +171,11 @@ def test_a_norm_without_variance_may_keep_what_its_scale_makes_of_rounding(judge
     assert judge(body, inputs, "x * 1e-2").outcome == "fail"
 
 
+def test_an_infinite_weight_does_not_tighten_the_other_channels(judge):
+    body, inputs = "F.group_norm(x, 2, y)[:, 0]", "T([[10.0, 4.6]]), T([1.0, inf])"
+    assert judge(body, inputs, "x[:, 0] * 1e-5").outcome == "pass"
+
+
 def test_a_convolution_may_round_as_winograd_does(judge):
     body, inputs = "F.conv2d(x, y, padding=1)", "torch.randn(1, 1, 4, 2), torch.randn(1, 1, 3, 3)"
     assert judge(body, inputs, f"{body} + 1e-5").outcome == "pass"
