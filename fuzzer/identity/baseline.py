@@ -29,8 +29,8 @@ def get_inputs(extra=0):
     return [torch.ones(3 + extra, 4, requires_grad={gradient})]
 """
 # The panel is fixed, so that a signature does not depend on what a campaign happened to run. It
-# uses what programs have in common: weights, constants, several results, a reduction, and a cast and
-# a reshape such as converters add.
+# uses what programs have in common: weights, constants, several results, a reduction, and a cast
+# and a reshape such as converters add.
 _PANEL = (
     "torch.{cosh}(x)",
     "torch.{sinh}(x {mul} self.w).{reshape}, torch.{split}(x, 2, 1)[1]",

@@ -55,7 +55,9 @@ def signature(backend: str, trigger: Trigger) -> Signature:
         return Signature(backend, origin.stage, (*origin.code, *groups), site, (trigger.facts,))
     if kind is Kind.ERROR and (not is_general or (origin.code and site)):
         # One exception from one function is one mistake, whichever argument leads to it.
-        return Signature(backend, origin.stage, origin.code or ops, site, ())
+        # Many converters can trip one native check, but few mistakes need several calls to do so.
+        callers = ops if len(ops) == 1 or not site else ()
+        return Signature(backend, origin.stage, origin.code or callers, site, ())
     code = () if is_general else origin.code  # That is only the code of one member.
     needs = (*map(_needs, trigger.calls), trigger.facts)
     if len(ops) > 1:

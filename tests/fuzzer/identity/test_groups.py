@@ -61,3 +61,12 @@ def test_one_error_is_one_failure_whether_or_not_a_group_raises_it():
     located = replace(trigger, origin=Origin("importer", code=("importer.py:cast",)))
     specific = replace(located, calls=(CallPattern("cat"), CallPattern("flip")))
     assert signature("", located) == signature("", specific)
+
+
+def test_one_native_check_is_one_failure_only_if_it_takes_several_calls():
+    def raised_by(*ops):
+        symptom = Symptom(Kind.ERROR, "RuntimeError at node.cpp: axis out of range")
+        return signature("", Trigger(symptom, tuple(map(CallPattern, ops))))
+
+    assert raised_by("any", "any") == raised_by("amin", "sum")
+    assert raised_by("any") != raised_by("amin")
