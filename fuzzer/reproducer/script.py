@@ -156,7 +156,9 @@ def _running(trial: _Trial) -> Iterator[str]:
     if not is_the_bug:
         yield from cannot_tell
         return
-    yield from cannot_tell[:2]
+    yield "except Exception as raised:"
+    yield "    raised.__suppress_context__ = False  # A compiler may hide the cause."
+    yield "    traceback.print_exc()"
     yield "    # Another error, such as a refusal or a missing tool, is not this bug."
     yield '    error = " ".join(traceback.format_exc().split())'
     yield from _indented(is_the_bug)

@@ -41,6 +41,7 @@ def run(text: str, threads: int) -> Ending:
         status = code if isinstance(code, int) else int(code is not None)
         ending = Ending(status, death=f"exit({status})")
     except Exception as error:
+        error.__suppress_context__ = False  # Inductor hides the cause, which a verdict names.
         ending = Ending(1, str(error), traceback.format_exc())
     else:
         ending = Ending(0)

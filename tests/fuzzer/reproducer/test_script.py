@@ -170,6 +170,12 @@ def test_only_the_recorded_error_is_the_bug(exit_code, backend, code):
     assert exit_code(script(model(), backend, verdict)) == code
 
 
+def test_the_recorded_error_may_be_the_hidden_cause_of_another(exit_code):
+    wrapping = "try: {}['no converter']\nexcept KeyError: raise OSError('failed') from None"
+    verdict = Verdict(Outcome.FAIL, Kind.ERROR, "KeyError: 'no converter'")
+    assert exit_code(script(model(), adapter(wrapping), verdict)) == 1
+
+
 def test_an_error_in_place_of_a_wrong_result_cannot_tell(exit_code):
     assert exit_code(script(model(), adapter("raise KeyError"))) == 125
 
