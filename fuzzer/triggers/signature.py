@@ -17,7 +17,8 @@ from fuzzer.verdict import Kind
 from strategies.eager.facts import Fact, Property
 
 # These say when a wrong formula can be seen, rather than which mistake it is.
-_VISIBILITY = (Property.NEGATIVE, Property.ZERO, Property.LONG)
+_VISIBILITY = (Property.NEGATIVE, Property.ZERO, Property.LONG, Property.UNIT_SIZE)
+_NONFINITE, _MIXED = Fact(Property.NONFINITE), Fact(Property.MIXED_DTYPES)
 _MANNERS = frozenset({Fact(Property.BY_KEYWORD), Fact(Property.BY_POSITION)})
 
 
@@ -59,7 +60,7 @@ def signature(backend: str, trigger: Trigger) -> Signature:
         callers = ops if len(ops) == 1 or not site else ()
         return Signature(backend, origin.stage, origin.code or callers, site, ())
     code = () if is_general else origin.code  # That is only the code of one member.
-    needs = (*map(_needs, trigger.calls), trigger.facts)
+    needs = (*(_needs(call, kind) for call in trigger.calls), trigger.facts)
     if len(ops) > 1:
         # The same calls meet a mistake in several orders, and one's operand is often the other's.
         ops = tuple(sorted(set(ops)))
@@ -86,8 +87,11 @@ def _any_rank(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(re.sub(r"[123](?=[dD](\b|_))", "N", name) for name in names)
 
 
-def _needs(call: CallPattern) -> tuple[Fact, ...]:
+def _needs(call: CallPattern, kind: Kind) -> tuple[Fact, ...]:
+    if kind is Kind.NONFINITE and _NONFINITE in call.facts:
+        return (_NONFINITE,)  # The other needs only let such a value through to the result.
     needs = [fact for fact in call.facts if fact.property not in _VISIBILITY]
-    if (dtype := call.plainest_dtype) and dtype != "float32":
+    # Which of several dtypes is the call's own depends on the order of its operands.
+    if (dtype := call.plainest_dtype) and dtype != "float32" and _MIXED not in needs:
         needs.append(Fact(Property.DTYPE, value=dtype))
     return tuple(needs)

@@ -78,6 +78,12 @@ def mirrored(result: Rounding) -> Tensor:
     return result.call.operands[0].abs().double().nan_to_num_(0, 0) * result.info.eps
 
 
+def poles_of_tangent(result: Rounding) -> Tensor:
+    """There is no bound where the operand's own error reaches a pole."""
+    angle = result.call.operands[0].abs().double()
+    return torch.where(angle.cos().abs() < angle * (2 * result.nudge), math.inf, 0.0)
+
+
 def positions(result: Rounding) -> Tensor:
     """The error of a computed position grows with the size of the image or of the range."""
     operands = result.call.operands

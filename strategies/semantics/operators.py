@@ -166,6 +166,7 @@ _declare(
 _declare("celu elu", POINTWISE)
 _declare("sigmoid", POINTWISE, bounds=(0, 1))
 _declare("softmax", bounds=(0, 1))
+_declare("tan", errors=(accuracy.poles_of_tangent,))
 _declare("log_sigmoid_forward softplus", shortcuts=(accuracy.absolute, accuracy.mirrored))
 _declare("glu mish silu", shortcuts=(accuracy.absolute, accuracy.gated))
 _ABSOLUTE = _declare(

@@ -15,7 +15,7 @@ from fuzzer.triggers.trigger import Trigger
 
 LINES = Path(__file__).with_name("corpus.jsonl").read_text(encoding="utf-8").splitlines()
 CORPUS = list(map(json.loads, LINES))
-SIGNATURES = 291  # when it was recorded
+SIGNATURES = 288
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,11 @@ import torch
 
 from fuzzer.jobs import Target
 from fuzzer.run.runner import Runner
+from fuzzer.triggers.signature import signature
+from fuzzer.triggers.symptom import Symptom
+from fuzzer.triggers.trigger import CallPattern, Origin, Trigger
+from fuzzer.verdict import Kind
+from strategies.eager.facts import Fact, Property
 from tests.fuzzer.filing.filing import shrink
 from tests.written import Writer
 
@@ -84,3 +89,32 @@ def test_a_title_says_that_an_argument_must_be_absent(runner):
     program = w.program(w.call("layer_norm", w.input(2, 3), "nn.LayerNorm", normalized_shape=(3,)))
     title = shrink(runner, program).ending.finding.title
     assert title == "nn.LayerNorm without weight: raises TypeError"
+
+
+def signature_of(op, *facts, kind=Kind.VALUE, ignored="", **pattern):
+    call, origin = CallPattern(op, facts, **pattern), Origin("importer", code=("a.py:convert",))
+    return signature("", Trigger(Symptom(kind), (call,), origin=origin, ignored=ignored))
+
+
+def given(argument):
+    return Fact(Property.GIVEN, argument)
+
+
+def test_a_spelling_whose_arguments_are_not_read_is_one_failure():
+    keyword = Fact(Property.BY_KEYWORD)
+    stride = signature_of("conv1d", given("stride"), keyword, ignored="stride")
+    assert stride == signature_of("conv1d", given("padding"), keyword)
+    assert stride != signature_of("conv1d", given("stride"), ignored="stride")
+
+
+def test_a_function_that_mishandles_nan_is_one_failure():
+    nan = Fact(Property.NONFINITE)
+    lower = signature_of("clamp", given("min"), nan, kind=Kind.NONFINITE)
+    assert lower == signature_of("hardtanh", nan, kind=Kind.NONFINITE)
+    assert lower != signature_of("clamp", given("min"), given("max"))
+
+
+def test_mixed_dtypes_are_one_failure_in_either_order():
+    mixed = Fact(Property.MIXED_DTYPES)
+    assert signature_of("cat", mixed) == signature_of("cat", mixed, dtypes=("float64",))
+    assert signature_of("cat") != signature_of("cat", dtypes=("float64",))
