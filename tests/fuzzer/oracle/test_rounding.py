@@ -174,7 +174,7 @@ def test_a_norm_without_variance_may_keep_what_its_scale_makes_of_rounding(judge
 
 
 def test_an_infinite_weight_does_not_tighten_the_other_channels(judge):
-    body, inputs = "F.group_norm(x, 2, y)[:, 0]", "T([[10.0, 4.6]]), T([1.0, inf])"
+    body, inputs = "F.group_norm(x, 2, y)[:, 0]", "T([[10.0, 4.6]] * 2), T([1.0, inf])"
     assert judge(body, inputs, "x[:, 0] * 1e-5").outcome == "pass"
 
 
