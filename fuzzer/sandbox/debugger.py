@@ -16,15 +16,27 @@ _ATTACH_SECONDS = 30
 _SETTINGS = (
     "set debuginfod enabled off",
     "set auto-load off",
+    "set auto-solib-add off",
     "set print frame-arguments none",
     # With the system's symbols, libc's frames would name source files, and pass for the backend's.
     "set debug-file-directory /dev/null",
 )
+_FRAMES = 40
+# The symbols of all torch's libraries take over a gigabyte, so gdb reads only those on the stack.
+# It cannot unwind through a library before it has read it.
+_READ_LIBRARIES = f"""
+import re
+for level in range({_FRAMES}):
+    gdb.execute(f"select-frame level {{level}}")
+    if library := gdb.solib_name(gdb.selected_frame().pc()):
+        gdb.execute("sharedlibrary " + re.sub(r"\\W", ".", library), to_string=True)
+"""
 _COMMANDS = (
     "handle all nostop noprint pass",
     "handle SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT stop print",
     "continue",
-    "backtrace 40",
+    f"python exec({_READ_LIBRARIES!r})",
+    f"backtrace {_FRAMES}",
     "continue",  # on to the fault handler, which writes the Python stack
     "detach",
 )
