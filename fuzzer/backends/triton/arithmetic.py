@@ -21,7 +21,7 @@ class KernelAssertionError(AssertionError):
 def gpu_arithmetic(set_attribute: Callable[[object, str, object], None]) -> None:
     import numpy as np
     import triton.language as tl
-    from triton.runtime.interpreter import ReduceOps, ScanOps, interpreter_builder
+    from triton.runtime.interpreter import ASTTransformer, ReduceOps, ScanOps, interpreter_builder
 
     def check(condition: Any, message: str) -> None:
         if not condition:
@@ -50,6 +50,18 @@ def gpu_arithmetic(set_attribute: Callable[[object, str, object], None]) -> None
     # The interpreter combines one element at a time, which is slow and rounds unlike a GPU.
     set_attribute(ReduceOps, "generic_reduce", reduce_in_a_tree)
     set_attribute(ScanOps, "generic_scan", scan_in_a_tree)
+    set_attribute(ASTTransformer, "visit_UnaryOp", with_elementwise_not)
+
+
+def with_elementwise_not(transformer: Any, node: Any) -> Any:
+    """Triton's `not` negates each element, where the interpreter takes a whole block for true."""
+    import ast
+
+    node = transformer.generic_visit(node)
+    if not isinstance(node.op, ast.Not):
+        return node
+    negate = "lambda x: x.__not__() if isinstance(x, tl.tensor) else not x"
+    return ast.Call(ast.parse(negate, mode="eval").body, [node.operand], [])
 
 
 def as_array(handle: Any) -> Any:

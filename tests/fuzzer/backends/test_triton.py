@@ -40,6 +40,15 @@ def test_reductions_and_scans(persistent):
     assert ("for r0_offset in" not in code) == persistent and "cpp_pybinding" not in code
 
 
+@pytest.mark.parametrize("length", [3, 21])
+def test_nan_is_both_the_largest_and_the_smallest(length):
+    def function(x):
+        return x.argmax(), x.argmin()
+
+    x = torch.arange(float(length)).index_fill(0, torch.tensor(1), torch.nan)
+    assert run(function, x) == (1, 1)
+
+
 def test_bfloat16_rounds_to_nearest_even():
     def function(x, y):
         return x.bfloat16(), y.long(), y.double(), y.long().bfloat16(), torch.full_like(y, 0.3)
