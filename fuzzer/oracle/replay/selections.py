@@ -241,7 +241,7 @@ class _Indices:
         at = torch.from_numpy(elements)
         indices = torch.from_numpy(np.where(is_index, answers, 0).astype(np.int64))
         eagers = self.by_low[at], self.by_high[at]
-        # A pool's window may lie wholly in the padding. Eager's index then points at no key.
+        # A pool's window may lie wholly in the padding. Eager's index then points outside it.
         is_undefined = torch.maximum(*eagers) >= count
         answer, lowest, highest = (
             first[at] + step * each.clamp(max=count - 1) for each in (indices, *eagers)
@@ -252,8 +252,9 @@ class _Indices:
             is_exact = (low[answer] == high[answer]) & (low[lowest] == high[lowest])
             allowed &= ~(is_exact & (lowest == highest) & (answer != lowest))
         if window := self.ranked.ranking.window:
-            places = map(torch.from_numpy, np.unravel_index(elements, self.ranked.shape))
-            allowed &= window(self.ranked.call, tuple(places), indices)
+            places = tuple(map(torch.from_numpy, np.unravel_index(elements, self.ranked.shape)))
+            allowed &= window(self.ranked.call, places, indices)
+            is_undefined |= ~window(self.ranked.call, places, eagers[0])
         return np.asarray(is_index & allowed.numpy() | is_undefined.numpy())
 
     def listed(self, element: int) -> tuple[Array, Array]:

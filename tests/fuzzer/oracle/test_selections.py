@@ -93,3 +93,5 @@ def test_another_rank_for_nan_is_a_minor_failure(judge, body, instead):
 def test_a_window_that_lies_wholly_in_the_padding_may_have_any_index(judge):
     body = "F.max_pool1d(x[None], 2, 2, padding=1, dilation=2, return_indices=True)[1]"
     assert judge(body, "T([1.0])", "T([[-1]])").outcome == "pass"
+    body = "F.max_pool2d(x.view(1, 4, 1), 2, None, 1, 3, True, return_indices=True)[1]"
+    assert judge(body, "T([1.0, 2.0, 3.0, 4.0])", "T([[[-2], [0]]])").outcome == "pass"
