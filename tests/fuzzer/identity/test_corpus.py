@@ -1,7 +1,7 @@
 """Signatures, tested on the findings of real campaigns.
 
 Each line of `corpus.jsonl` is a trigger, with the record that its campaign filed it under. Its
-cause is model-labelled, from its program, results and location. The signature was not tuned on it.
+cause is model-labelled, from its program, results and location.
 """
 
 import json
@@ -33,7 +33,7 @@ def test_at_most_two_signatures_in_a_hundred_hold_a_second_bug(by_signature):
 
 
 def test_no_record_would_be_split_further(by_signature):
-    """This guards the duplicates that docs/findings.md counts. It does not claim that they are few.
+    """This keeps duplicates from growing. It does not claim that they are few.
 
     A record has several signatures if a call was seen to come down to another's faulty operator.
     """
