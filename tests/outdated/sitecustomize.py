@@ -68,4 +68,4 @@ def configure():
     )
 
 
-aot_eager.MANIFEST = replace(aot_eager.MANIFEST, configure=configure)
+aot_eager.MANIFEST = replace(aot_eager.MANIFEST, configure=configure, options=())
