@@ -149,8 +149,8 @@ def _stands_for(
 ) -> bool:
     """Whether the stand-ins fail alike. A group can hide other bugs, so each runs outside a pack.
 
-    One that is refused, or fails in another way, says nothing. If the group is a kind of operator
-    and the failure needs other calls too, the trigger stays narrow, so a majority is enough.
+    For a single call, or for "any operator", all of them must. Otherwise the other calls keep the
+    trigger narrow, so it is enough that more fail alike than pass. The first one must not pass.
     """
     if predicate.answers(members[:1], trace) == [False]:
         return False
